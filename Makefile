@@ -1,0 +1,75 @@
+# `make` builds build/attnd. `make help` lists the rest.
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+# The distribution's interpreter, which sees the packages that .ci/setup installs.
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+
+CORE_LIBRARIES := jansson openblas libutf8proc libpcre2-8 libxxhash
+SERVER_LIBRARIES := libmicrohttpd libcurl libcrypto zlib
+# Looked up at first use, which comes after `make run` has installed them.
+LIBRARY_FLAGS = $(eval LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell \
+    $(PKG_CONFIG) --cflags $(CORE_LIBRARIES) $(SERVER_LIBRARIES))))$(LIBRARY_FLAGS)
+LIBS = $(shell $(PKG_CONFIG) --libs $(CORE_LIBRARIES) $(SERVER_LIBRARIES)) -lm -pthread
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wno-format-nonliteral -Wvla \
+    -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wno-missing-field-initializers
+# Contraction is off so that the compiler cannot make two paths round differently.
+LANGUAGE = -std=c11 -D_GNU_SOURCE -ffp-contract=off -pthread -I. $(LIBRARY_FLAGS)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(CFLAGS) $(LDFLAGS)
+
+sources = $(sort $(shell find $(1) -name '*.c'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+CORE_OBJECTS := $(call objects,$(call sources,core))
+API_OBJECTS := $(call objects,$(call sources,api))
+SERVER_OBJECTS := $(call objects,$(filter-out server/main.c,$(call sources,server)))
+ARCHIVES := $(BUILD)/libattnd-server.a $(BUILD)/libattnd-api.a $(BUILD)/libattnd.a
+
+# Builds in parallel whether or not the user said -j.
+SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: all run install uninstall clean help libraries
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/attnd ## Build the program; installs nothing
+
+run: ## Install missing packages, build and serve: make run [MODEL=id] [PORT=8080]
+	@.ci/setup build
+	@$(SUBMAKE) all
+	@exec $(BUILD)/attnd $(if $(MODEL),--model '$(MODEL)') $(if $(PORT),--port '$(PORT)')
+
+install: all ## Copy the program to $(DESTDIR)$(PREFIX)/bin
+	install -D -m 755 $(BUILD)/attnd '$(DESTDIR)$(PREFIX)/bin/attnd'
+
+uninstall:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/attnd'
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD)
+
+help:
+	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
+
+libraries:
+	@$(PKG_CONFIG) --exists $(CORE_LIBRARIES) $(SERVER_LIBRARIES) || .ci/setup --check build
+
+$(BUILD)/attnd: $(BUILD)/obj/server/main.o $(ARCHIVES)
+	@echo "LD $@"
+	@$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/libattnd.a: $(CORE_OBJECTS)
+$(BUILD)/libattnd-api.a: $(API_OBJECTS)
+$(BUILD)/libattnd-server.a: $(SERVER_OBJECTS)
+$(ARCHIVES):
+	@mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/obj/%.o: %.c | libraries
+	@echo "CC $<"
+	@mkdir -p $(@D) && $(COMPILE) -MMD -MP -c $< -o $@
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(wildcard server/rules.mk tests/rules.mk tests/*/rules.mk docker/rules.mk)

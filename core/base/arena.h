@@ -1,0 +1,41 @@
+/* Memory that is given out piece by piece and freed all at once. One thread at a time. */
+#pragma once
+
+#include <stddef.h>
+
+#include "core/base/budget.h"
+#include "core/base/error.h"
+
+typedef struct ArenaBlock ArenaBlock;
+
+/* Start from `(Arena){.budget = ..., .error = ...}`. */
+typedef struct {
+    Budget *budget;    /* charged for every block; NULL for no limit */
+    Error *error;      /* where a failure is recorded */
+    ArenaBlock *top;   /* the block being filled */
+    ArenaBlock *spare; /* released blocks, kept for their warm pages */
+} Arena;
+
+typedef struct {
+    ArenaBlock *block;
+    size_t used;
+} ArenaMark;
+
+/*
+ * Room for `count` items, not cleared; 64-byte aligned if it is that large, else 16. Returns NULL
+ * on failure, and whenever the arena's error is set: after several allocations, check the last.
+ */
+void *arena_alloc(Arena *arena, size_t count, size_t item_size);
+void *arena_zeroed(Arena *arena, size_t count, size_t item_size);
+#define ARENA_NEW(arena, Type, count) ((Type *)arena_zeroed(arena, count, sizeof(Type)))
+
+/* A copy of `size` bytes, with a NUL after them. */
+void *arena_copy(Arena *arena, const void *data, size_t size);
+char *arena_printf(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Releasing a mark ends the life of everything allocated since it was taken. */
+ArenaMark arena_mark(const Arena *arena);
+void arena_release(Arena *arena, ArenaMark mark);
+
+/* Gives all memory back. The arena may be used again. */
+void arena_free(Arena *arena);

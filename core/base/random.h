@@ -1,0 +1,25 @@
+/* PyTorch's CPU random numbers: a seed here gives what `torch.manual_seed` gives there. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RANDOM_STATE_SIZE = 624 };
+
+/* 32-bit MT19937. */
+typedef struct {
+    uint32_t state[RANDOM_STATE_SIZE];
+    size_t next;
+} Random;
+
+void random_seed(Random *random, uint32_t seed);
+uint32_t random_bits(Random *random);
+
+/* In [0, 1), from the low 24 bits of one draw. */
+float random_uniform(Random *random);
+
+/* As `tensor.uniform_(-bound, bound)`. */
+void random_fill_uniform(Random *random, float *values, size_t count, float bound);
+
+/* As `tensor.normal_()` for 16 values or more; fewer are merely repeatable. */
+void random_fill_normal(Random *random, float *values, size_t count);

@@ -1,0 +1,38 @@
+/* Borrowed strings, and help with words that users mistype. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+/* Bytes that may include NUL. */
+typedef struct {
+    const char *data;
+    size_t size;
+} Text;
+
+static inline Text text_of(const char *string) {
+    return (Text){string, strlen(string)};
+}
+
+bool text_starts_with(const char *string, const char *prefix);
+bool text_ends_with(const char *string, const char *suffix);
+
+/* Finds the known word nearest to a wrong one: start from `{.word = typed}`, offer each. */
+typedef struct {
+    const char *word;
+    char best[128]; /* empty until something is offered */
+    size_t distance;
+} Nearest;
+
+void nearest_offer(Nearest *nearest, const char *known);
+
+/* Whether the best is near enough to be what was meant. */
+bool nearest_is_close(const Nearest *nearest);
+
+/* "a, b, c", for messages: start from zero. A list that is too long ends in "...". */
+typedef struct {
+    char text[400];
+} WordList;
+
+void word_list_add(WordList *list, const char *word);

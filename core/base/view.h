@@ -1,0 +1,28 @@
+/* A window on float32 values that someone else owns. */
+#pragma once
+
+#include <stddef.h>
+
+/* Activations are 2-D: rows are a batch's tokens packed end to end, a head is a range of columns.
+ */
+typedef struct {
+    float *data;
+    size_t n_rows, n_cols;
+    size_t stride; /* floats from the start of one row to the next */
+} View;
+
+static inline View view_of(float *data, size_t n_rows, size_t n_cols) {
+    return (View){data, n_rows, n_cols, n_cols};
+}
+
+static inline float *view_row(View view, size_t row) {
+    return view.data + row * view.stride;
+}
+
+static inline View view_rows(View view, size_t first, size_t count) {
+    return (View){view_row(view, first), count, view.n_cols, view.stride};
+}
+
+static inline View view_cols(View view, size_t first, size_t count) {
+    return (View){view.data + first, view.n_rows, count, view.stride};
+}

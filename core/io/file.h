@@ -1,0 +1,29 @@
+/* Reading a model's files. Every error names the file and the cure. */
+#pragma once
+
+#include <jansson.h>
+#include <limits.h>
+
+#include "core/base/error.h"
+
+/* Holds "folder/name". One too long for the system is left empty, which no file is called. */
+typedef struct {
+    char text[PATH_MAX];
+} Path;
+
+Path path_join(const char *folder, const char *name);
+
+/* Whether anything has this name, a dangling link included: opening it then explains. */
+bool file_exists(const char *path);
+
+/* A whole regular file, read-only. `data` is not NULL even when the file is empty. */
+typedef struct {
+    const char *data;
+    size_t size;
+} MappedFile;
+
+bool file_map(const char *path, MappedFile *file, Error *error);
+void file_unmap(MappedFile *file); /* accepts a zeroed one */
+
+/* A JSON file's value, which the caller releases, or NULL. A BOM is skipped. */
+json_t *file_read_json(const char *path, Error *error);

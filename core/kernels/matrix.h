@@ -1,0 +1,39 @@
+/* Weights, laid out once for the kernel that will multiply by them. */
+#pragma once
+
+#include "core/base/pool.h"
+#include "core/kernels/kernels.h"
+
+/* (n_out, n_in), as a PyTorch Linear's weight or an embedding table. The layout is private. */
+typedef struct {
+    size_t n_out, n_in;
+    DType dtype; /* 16-bit weights stay that size, and are widened in registers */
+    void *data;  /* the owner supplies matrix_size() bytes, aligned as an arena aligns */
+} Matrix;
+
+/* The bytes that `data` needs; SIZE_MAX on overflow. */
+size_t matrix_size(const Matrix *matrix);
+
+/*
+ * Fills the matrix from values of its own dtype and any alignment: element (out, in) is number
+ * `out * out_stride + in * in_stride` of `source`. One of the strides is 1.
+ * Returns false if a value is NaN or infinite.
+ */
+bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stride,
+                 size_t in_stride);
+
+/* Writes row `out`, n_in values. */
+void matrix_row(const Matrix *matrix, size_t out, float *values);
+
+/* What happens to each sum while it is in registers. Any part may be zero. */
+typedef struct {
+    const float *bias; /* (n_out) */
+    Activation activation;
+    View residual; /* shaped as y */
+} Epilogue;
+
+/*
+ * y = activation(x matrix^T + bias) + residual, for x (M, n_in) and y (M, n_out), which overlaps
+ * no input. Bit for bit what kernel_activate and kernel_add would make of the biased product.
+ */
+void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y);

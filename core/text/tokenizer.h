@@ -1,0 +1,59 @@
+/* Text to ids and back, as Hugging Face's `tokenizers` does it. Immutable, so shared by threads. */
+#pragma once
+
+#include <stdint.h>
+
+#include "core/base/run.h"
+#include "core/base/text.h"
+
+typedef struct Tokenizer Tokenizer;
+
+/* Whether the folder has a tokenizer's files. A model without them takes ids only. */
+bool tokenizer_exists(const char *folder);
+
+/* A setting that is not implemented is refused by name. */
+Tokenizer *tokenizer_load(const char *folder, Error *error);
+void tokenizer_free(Tokenizer *tokenizer); /* accepts NULL */
+
+/* One more than the largest id. A model's table may be longer. */
+size_t tokenizer_size(const Tokenizer *tokenizer);
+bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
+
+typedef enum { OFFSET_CODEPOINT, OFFSET_UTF16, OFFSET_BYTE } OffsetUnit;
+
+typedef struct {
+    bool add_special_tokens;
+    bool is_target;    /* Marian cuts its two languages differently */
+    size_t max_tokens; /* cuts the longer text first, keeping special tokens; 0: no cut */
+    OffsetUnit offset_unit;
+} EncodeOptions;
+
+typedef struct {
+    int32_t id, type_id;
+    int32_t sequence;    /* 0 for the text, 1 for its pair, -1 for a token of the template */
+    int32_t word;        /* counts from 0 within its sequence; -1 for a token of the template */
+    uint32_t start, end; /* in its own sequence's text; both 0 for a token of the template */
+} Token;
+
+typedef struct {
+    Token *tokens; /* in run->kept */
+    size_t n_tokens;
+    size_t n_cut[2]; /* tokens that max_tokens took from the text and from its pair */
+} Encoding;
+
+/* `text` and `pair` (or NULL) are valid UTF-8. Takes time linear in their size, or nearly. */
+bool tokenizer_encode(Run *run, const Tokenizer *tokenizer, Text text, const Text *pair,
+                      const EncodeOptions *options, Encoding *encoding);
+
+/*
+ * The following return valid UTF-8 in `arena`, with a NUL after it; `data` is NULL on failure.
+ * Any id is accepted.
+ *
+ * A label for one token: "##ing", " cat", "[CLS]". Space markers become spaces, a byte that is
+ * only part of a character reads <0xE2>, and an id with no token reads <id:50300>.
+ */
+Text tokenizer_piece(Arena *arena, const Tokenizer *tokenizer, int32_t id);
+
+/* Ids with no token are left out, and broken characters become U+FFFD, as in the reference. */
+Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
+                      bool skip_special_tokens);

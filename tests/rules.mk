@@ -1,0 +1,59 @@
+# `make test` and `make lint`.
+
+TEST_OBJECTS := $(call objects,$(call sources,tests/support tests/unit tests/api))
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
+    -fno-sanitize-recover=all
+
+.PHONY: test test-unit test-sanitized test-http lint lint-c lint-scripts format
+
+test: ## Install missing packages, then run every test that needs no download
+	@.ci/setup build test
+	@$(SUBMAKE) all $(BUILD)/tests
+	@$(MAKE) --no-print-directory test-unit test-sanitized test-http
+
+test-unit: $(BUILD)/tests
+	$(BUILD)/tests
+
+test-sanitized:
+	@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-unit
+
+test-http: $(BUILD)/attnd
+	ATTND=$(abspath $<) $(PYTHON) -m pytest -q -p no:cacheprovider tests/http
+
+$(BUILD)/tests: $(TEST_OBJECTS) $(ARCHIVES)
+	@echo "LD $@"
+	@$(LINK) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs check)
+
+files = $(sort $(shell find core api server tests docker .ci -name node_modules -prune -o \
+    -name '$(1)' -print 2>/dev/null))
+LINTERS := $(BUILD)/linters
+
+lint: ## Check format, include direction, warnings, clang-tidy, ruff, mypy and shellcheck
+	@.ci/setup build test lint
+	@$(SUBMAKE) lint-c lint-scripts $(LINT_TARGETS)
+
+lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(call files,*.c))
+	@clang-format --dry-run --Werror $(call files,*.[ch])
+	@$(PYTHON) .ci/check_includes.py
+
+# One file at a time, so that a second run checks only what changed.
+$(BUILD)/lint/%.ok: % .clang-tidy
+	@echo "LINT $<"
+	@mkdir -p $(@D) && $(COMPILE) -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
+	@clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics
+	@touch $@
+
+lint-scripts: $(LINTERS)/ready
+	$(LINTERS)/bin/ruff check --no-cache .ci docker tests
+	$(LINTERS)/bin/ruff format --no-cache --check .ci docker tests
+	$(LINTERS)/bin/mypy --config-file .mypy.ini --cache-dir $(BUILD)/mypy
+	shellcheck .ci/run .ci/setup $(call files,*.sh)
+
+$(LINTERS)/ready: .ci/linters.txt
+	$(PYTHON) -m venv $(LINTERS) && $(LINTERS)/bin/pip install --quiet -r $< && touch $@
+
+format: $(LINTERS)/ready ## Rewrite C and Python in the project's format
+	clang-format -i $(call files,*.[ch])
+	$(LINTERS)/bin/ruff format --no-cache .ci docker tests
+
+-include $(shell find $(BUILD)/lint -name '*.d' 2>/dev/null)
