@@ -25,5 +25,8 @@ typedef struct {
 bool file_map(const char *path, MappedFile *file, Error *error);
 void file_unmap(MappedFile *file); /* accepts a zeroed one */
 
-/* A JSON file's value, which the caller releases, or NULL. A BOM is skipped. */
+/*
+ * A JSON file's object or array, which the caller releases, or NULL. A BOM is skipped, strings may
+ * hold NUL, and an integer past 10^18 is read as a real.
+ */
 json_t *file_read_json(const char *path, Error *error);

@@ -1,0 +1,109 @@
+#include "core/io/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/io/document.h"
+
+Path path_join(const char *folder, const char *name) {
+    Path path;
+    int size = snprintf(path.text, sizeof path.text, "%s%s%s", folder,
+                        text_ends_with(folder, "/") ? "" : "/", name);
+    if (size < 0 || (size_t)size >= sizeof path.text || !*folder)
+        path.text[0] = '\0';
+    return path;
+}
+
+bool file_exists(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+static bool cannot_open(const char *path, int cause, Error *error) {
+    if (!*path)
+        return error_invalid(error, "unreadable_file", NULL,
+                             "A file's path is empty or too long. Use a shorter one.");
+    if (cause == ENOENT && file_exists(path))
+        return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
+                         "%s is a link to nothing. Copy a cached model with `cp -rL`, which "
+                         "follows links, or download it again.",
+                         path);
+    if (cause == ENOENT || cause == ENOTDIR)
+        return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
+                         "%s does not exist. Check the path, or download the file again.", path);
+    if (cause == EACCES)
+        return error_invalid(error, "unreadable_file", NULL,
+                             "%s may not be read by user %u. Allow it with `chmod -R a+rX` on its "
+                             "folder.",
+                             path, (unsigned)geteuid());
+    return error_set(error, ERROR_UNAVAILABLE, "unreadable_file", NULL, "%s cannot be read: %s.",
+                     path, strerror(cause));
+}
+
+static bool map_descriptor(const char *path, int descriptor, MappedFile *file, Error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return cannot_open(path, errno, error);
+    if (!S_ISREG(status.st_mode))
+        return error_invalid(error, "unreadable_file", NULL,
+                             "%s is a %s, not a file. Put the file itself there.", path,
+                             S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+    size_t size = (size_t)status.st_size;
+    const void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
+    if (data == MAP_FAILED)
+        return cannot_open(path, errno, error);
+    *file = (MappedFile){data, size};
+    return true;
+}
+
+static bool starts_with(const MappedFile *file, const char *prefix) {
+    return file->size >= strlen(prefix) && memcmp(file->data, prefix, strlen(prefix)) == 0;
+}
+
+bool file_map(const char *path, MappedFile *file, Error *error) {
+    *file = (MappedFile){0};
+    /* Without O_NONBLOCK, opening a named pipe waits for a writer. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0)
+        return cannot_open(path, errno, error);
+    bool ok = map_descriptor(path, descriptor, file, error);
+    close(descriptor);
+    if (ok && starts_with(file, "version https://git-lfs.github.com/spec/")) {
+        file_unmap(file);
+        return error_invalid(error, "unreadable_file", NULL,
+                             "%s is a Git LFS pointer, not the file itself. Run `git lfs pull` in "
+                             "its folder.",
+                             path);
+    }
+    return ok;
+}
+
+void file_unmap(MappedFile *file) {
+    if (file->size)
+        munmap((void *)file->data, file->size);
+    *file = (MappedFile){0};
+}
+
+json_t *file_read_json(const char *path, Error *error) {
+    MappedFile file;
+    if (!file_map(path, &file, error))
+        return NULL;
+    size_t start = starts_with(&file, "\xEF\xBB\xBF") ? 3 : 0;
+    Text text = {file.data + start, file.size - start};
+    Error fault = {0};
+    json_t *value = document_parse(text, JSON_ALLOW_NUL, &fault);
+    if (fault.kind == ERROR_UNAVAILABLE)
+        error_no_memory(error);
+    else if (!value && document_is_web_page(text))
+        error_record(error, ERROR_INVALID, fault.code, NULL,
+                     "%s is a web page, not JSON. Download the raw file.", path);
+    else if (!value)
+        error_record(error, ERROR_INVALID, fault.code, NULL,
+                     "%s holds %s. Mend it, or download it again.", path, fault.message);
+    file_unmap(&file);
+    return value;
+}
