@@ -1,0 +1,143 @@
+/* Products on weights stored row by row, computed by plain C or by OpenBLAS. */
+#include <cblas.h>
+#include <string.h>
+
+#include "core/base/size.h"
+#include "core/kernels/table.h"
+
+/* c = scale * a b^T, added to what c holds if `adds`. */
+typedef void Multiply(View a, View b, float scale, bool adds, View c);
+
+/* 16-bit weights are widened on the stack, this many at a time. */
+enum { WIDE_ROWS = 128, WIDE_COLS = 128 };
+
+static void pack(const Matrix *matrix, Source source) {
+    size_t size = dtype_size(matrix->dtype);
+    for (size_t out = 0; out < matrix->n_out; out++) {
+        char *to = matrix_part(matrix, out, 1).data;
+        const char *from = source_at(source, matrix->dtype, out, 0).data;
+        if (source.in_stride == 1)
+            memcpy(to, from, matrix->n_in * size);
+        else
+            values_gather(matrix->dtype, from, source.in_stride, to, matrix->n_in);
+    }
+}
+
+static void multiply_widened(Multiply *multiply, const Matrix *matrix, View x, View y) {
+    float buffer[WIDE_ROWS * WIDE_COLS];
+    Source source = {matrix->data, matrix->n_in, 1};
+    for (size_t out = 0; out < matrix->n_out; out += WIDE_ROWS)
+        for (size_t in = 0; in < matrix->n_in; in += WIDE_COLS) {
+            View wide = view_of(buffer, size_min(WIDE_ROWS, matrix->n_out - out),
+                                size_min(WIDE_COLS, matrix->n_in - in));
+            for (size_t row = 0; row < wide.n_rows; row++)
+                kernel_widen(matrix->dtype, source_at(source, matrix->dtype, out + row, in).data,
+                             view_row(wide, row), wide.n_cols);
+            multiply(view_cols(x, in, wide.n_cols), wide, 1, in > 0,
+                     view_cols(y, out, wide.n_rows));
+        }
+}
+
+static void apply(Multiply *multiply, const Matrix *matrix, View x, const Epilogue *epilogue,
+                  View y) {
+    if (matrix->dtype == DTYPE_F32)
+        multiply(x, view_of(matrix->data, matrix->n_out, matrix->n_in), 1, false, y);
+    else
+        multiply_widened(multiply, matrix, x, y);
+    epilogue_apply(epilogue, y);
+}
+
+static float dot(const float *a, const float *b, size_t n) {
+    enum { N_SUMS = 8 }; /* independent, so that the additions overlap */
+    float sums[N_SUMS] = {0}, sum = 0;
+    size_t i = 0;
+    for (; i + N_SUMS <= n; i += N_SUMS)
+        for (size_t j = 0; j < N_SUMS; j++)
+            sums[j] += a[i + j] * b[i + j];
+    for (; i < n; i++)
+        sum += a[i] * b[i];
+    for (size_t j = 0; j < N_SUMS; j++)
+        sum += sums[j];
+    return sum;
+}
+
+static void plain_multiply(View a, View b, float scale, bool adds, View c) {
+    for (size_t row = 0; row < c.n_rows; row++)
+        for (size_t col = 0; col < c.n_cols; col++) {
+            float *result = view_row(c, row) + col;
+            float sum = scale * dot(view_row(a, row), view_row(b, col), a.n_cols);
+            *result = adds ? *result + sum : sum;
+        }
+}
+
+static void plain_product_transposed(View a, View b, float scale, View c) {
+    plain_multiply(a, b, scale, false, c);
+}
+
+static void plain_product(View a, View b, View c) {
+    for (size_t row = 0; row < c.n_rows; row++) {
+        float *sums = memset(view_row(c, row), 0, c.n_cols * sizeof *sums);
+        for (size_t k = 0; k < a.n_cols; k++)
+            for (size_t col = 0; col < c.n_cols; col++)
+                sums[col] += view_row(a, row)[k] * view_row(b, k)[col];
+    }
+}
+
+static void plain_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    apply(plain_multiply, matrix, x, epilogue, y);
+}
+
+void dense_install_plain(KernelTable *table) {
+    table->product_transposed = plain_product_transposed;
+    table->product = plain_product;
+    table->panel_width = 1;
+    table->pack = pack;
+    table->apply = plain_apply;
+    table->unit_rows = 128;
+    table->unit_cols = 16;
+}
+
+/* BLAS refuses a stride below the width, even where there is only one row. */
+static blasint stride_of(View view) {
+    return (blasint)size_max(view.stride, view.n_cols);
+}
+
+static void blas_multiply_as(enum CBLAS_TRANSPOSE b_order, View a, View b, float scale, bool adds,
+                             View c) {
+    /* For one row sgemv is five times faster, as it does not repack b. */
+    if (a.n_rows == 1)
+        cblas_sgemv(CblasRowMajor, b_order == CblasTrans ? CblasNoTrans : CblasTrans,
+                    (blasint)b.n_rows, (blasint)b.n_cols, scale, b.data, stride_of(b), a.data, 1,
+                    adds ? 1 : 0, adds ? c.data : memset(c.data, 0, c.n_cols * sizeof *c.data), 1);
+    else
+        cblas_sgemm(CblasRowMajor, CblasNoTrans, b_order, (blasint)c.n_rows, (blasint)c.n_cols,
+                    (blasint)a.n_cols, scale, a.data, stride_of(a), b.data, stride_of(b),
+                    adds ? 1 : 0, c.data, stride_of(c));
+}
+
+static void blas_multiply(View a, View b, float scale, bool adds, View c) {
+    blas_multiply_as(CblasTrans, a, b, scale, adds, c);
+}
+
+static void blas_product_transposed(View a, View b, float scale, View c) {
+    blas_multiply(a, b, scale, false, c);
+}
+
+static void blas_product(View a, View b, View c) {
+    blas_multiply_as(CblasNoTrans, a, b, 1, false, c);
+}
+
+static void blas_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    apply(blas_multiply, matrix, x, epilogue, y);
+}
+
+void dense_install_openblas(KernelTable *table) {
+    /* Its own threads share one lock, spin after each call, and change results by their count. */
+    openblas_set_num_threads(1);
+    table->product_transposed = blas_product_transposed;
+    table->product = blas_product;
+    table->apply = blas_apply;
+    /* Every call repacks both operands, which only a large unit repays. */
+    table->unit_rows = 512;
+    table->unit_cols = 192;
+}

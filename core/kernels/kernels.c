@@ -1,0 +1,110 @@
+#include "core/kernels/kernels.h"
+
+#include <string.h>
+
+#include "core/base/size.h"
+#include "core/kernels/decimal.h"
+#include "core/kernels/table.h"
+
+KernelTable kernel_table;
+static const char *selected;
+
+bool kernels_select(const char *name, Error *error) {
+    bool is_plain = strcmp(name, "plain") == 0;
+    if (!is_plain && strcmp(name, "auto") != 0 && strcmp(name, "openblas") != 0)
+        return error_invalid(error, "unknown_kernels", NULL,
+                             "There are no kernels \"%s\". Choose auto, openblas or plain.", name);
+    plain_install(&kernel_table);
+    (is_plain ? dense_install_plain : dense_install_openblas)(&kernel_table);
+    selected = is_plain ? "plain" : "openblas";
+    return true;
+}
+
+/* Before main, so that no call has to ask whether the table is ready. */
+__attribute__((constructor)) static void select_at_start(void) {
+    kernels_select("auto", &(Error){0});
+}
+
+const char *kernels_name(void) {
+    return selected;
+}
+
+void kernel_activate(Activation activation, const float *x, float *y, size_t n) {
+    if (activation != ACTIVATION_NONE)
+        kernel_table.activate(activation, x, y, n);
+    else if (y != x && n > 0)
+        memcpy(y, x, n * sizeof *y);
+}
+
+void kernel_add(const float *a, const float *b, float *y, size_t n) {
+    kernel_table.add(a, b, y, n);
+}
+
+void kernel_multiply(const float *a, const float *b, float *y, size_t n) {
+    kernel_table.multiply(a, b, y, n);
+}
+
+void kernel_scale(const float *x, float factor, float *y, size_t n) {
+    kernel_table.scale(x, factor, y, n);
+}
+
+void kernel_layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
+                       size_t n) {
+    if (n > 0)
+        kernel_table.layer_norm(x, weight, bias, eps, y, n);
+}
+
+void kernel_rms_norm(const float *x, const float *weight, float eps, float *y, size_t n) {
+    if (n > 0)
+        kernel_table.rms_norm(x, weight, eps, y, n);
+}
+
+bool kernel_softmax(float *x, size_t n) {
+    return n > 0 && kernel_table.softmax(x, n);
+}
+
+float kernel_log_sum_exp(const float *x, size_t n) {
+    return kernel_table.log_sum_exp(x, n);
+}
+
+float kernel_entropy(const float *p, size_t n) {
+    return kernel_table.entropy(p, n);
+}
+
+bool kernel_all_finite(const float *x, size_t n) {
+    return plain_all_finite(DTYPE_F32, x, n);
+}
+
+void kernel_widen(DType dtype, const void *stored, float *y, size_t n) {
+    if (dtype != DTYPE_F32)
+        kernel_table.widen(dtype, stored, y, n);
+    else if (n > 0)
+        memmove(y, stored, n * sizeof *y);
+}
+
+void kernel_narrow_f16(const float *x, void *stored, size_t n) {
+    kernel_table.narrow_f16(x, stored, n);
+}
+
+/* Deals with a product that has no terms or no results, so that no table has to. */
+static bool settle_if_empty(View a, View c) {
+    if (c.n_rows == 0 || c.n_cols == 0)
+        return true;
+    for (size_t row = 0; a.n_cols == 0 && row < c.n_rows; row++)
+        memset(view_row(c, row), 0, c.n_cols * sizeof *c.data);
+    return a.n_cols == 0;
+}
+
+void kernel_product_transposed(View a, View b, float scale, View c) {
+    if (!settle_if_empty(a, c))
+        kernel_table.product_transposed(a, b, scale, c);
+}
+
+void kernel_product(View a, View b, View c) {
+    if (!settle_if_empty(a, c))
+        kernel_table.product(a, b, c);
+}
+
+char *decimal_write(char *out, const float *values, size_t n, int decimals) {
+    return kernel_table.write_decimals(out, values, n, decimals);
+}

@@ -1,0 +1,150 @@
+/* Cuts the work on a matrix into units and shares them out. The table does the arithmetic. */
+#include "core/kernels/matrix.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "core/base/size.h"
+#include "core/kernels/table.h"
+
+enum {
+    PACK_ROWS = 64,         /* a task's share of packing: it is checked while still in cache */
+    UNIT_COST = 256 * 1024, /* multiply-adds that repay handing a unit to another thread */
+    FETCH_COST = 8,         /* fetching a weight takes as long as this many multiply-adds */
+    MAX_LANES = 64,
+};
+
+size_t matrix_size(const Matrix *matrix) {
+    size_t n_stored = size_round_up(matrix->n_out, kernel_table.panel_width);
+    return size_mul(size_mul(n_stored, matrix->n_in), dtype_size(matrix->dtype));
+}
+
+void values_gather(DType dtype, const char *from, size_t stride, char *to, size_t n) {
+    if (dtype == DTYPE_F32)
+        for (size_t i = 0; i < n; i++)
+            memcpy(to + i * 4, from + i * stride * 4, 4);
+    else
+        for (size_t i = 0; i < n; i++)
+            memcpy(to + i * 2, from + i * stride * 2, 2);
+}
+
+void matrix_row(const Matrix *matrix, size_t out, float *values) {
+    enum { STEP = 256 };
+    size_t width = kernel_table.panel_width;
+    Source panel = {matrix_part(matrix, out - out % width, width).data, 1, width};
+    for (size_t in = 0; in < matrix->n_in; in += STEP) {
+        char stored[STEP * sizeof *values];
+        size_t n = size_min(STEP, matrix->n_in - in);
+        values_gather(matrix->dtype, source_at(panel, matrix->dtype, out % width, in).data, width,
+                      stored, n);
+        kernel_widen(matrix->dtype, stored, values + in, n);
+    }
+}
+
+/*
+ * Units are dealt into lanes, one a thread, and a thread leaves its lane only when that is empty.
+ * So it reads memory in one long run that prefetching can follow, and still nobody idles.
+ */
+typedef struct {
+    struct {
+        _Alignas(64) atomic_size_t next;
+        size_t end;
+    } lanes[MAX_LANES];
+    size_t n_lanes;
+    void (*run)(void *context, size_t unit);
+    void *context;
+} Deal;
+
+/* There are as many tasks as units, so each finds one. */
+static void run_next_unit(void *context, size_t task, size_t worker) {
+    (void)task;
+    Deal *deal = context;
+    for (size_t lane = worker % deal->n_lanes;; lane = (lane + 1) % deal->n_lanes) {
+        size_t end = deal->lanes[lane].end;
+        size_t unit = deal->lanes[lane].next < end ? deal->lanes[lane].next++ : end;
+        if (unit < end) {
+            deal->run(deal->context, unit);
+            return;
+        }
+    }
+}
+
+static void run_units(Pool *pool, size_t n_units, void (*run)(void *, size_t), void *context) {
+    Deal deal;
+    deal.n_lanes = size_min(size_min(pool_width(pool), n_units), MAX_LANES);
+    deal.run = run;
+    deal.context = context;
+    for (size_t i = 0; i < deal.n_lanes; i++) {
+        atomic_init(&deal.lanes[i].next, n_units * i / deal.n_lanes);
+        deal.lanes[i].end = n_units * (i + 1) / deal.n_lanes;
+    }
+    pool_for(pool, n_units, run_next_unit, &deal);
+}
+
+typedef struct {
+    const Matrix *matrix;
+    Source source;
+    atomic_bool is_finite;
+} Packing;
+
+static void pack_unit(void *context, size_t unit) {
+    Packing *job = context;
+    size_t first = unit * PACK_ROWS;
+    Matrix part = matrix_part(job->matrix, first, size_min(PACK_ROWS, job->matrix->n_out - first));
+    kernel_table.pack(&part, source_at(job->source, part.dtype, first, 0));
+    if (!plain_all_finite(part.dtype, part.data, matrix_size(&part) / dtype_size(part.dtype)))
+        job->is_finite = false;
+}
+
+bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stride,
+                 size_t in_stride) {
+    Packing job = {matrix, {source, out_stride, in_stride}, true};
+    if (matrix->n_in > 0)
+        run_units(pool, size_div_up(matrix->n_out, PACK_ROWS), pack_unit, &job);
+    return job.is_finite;
+}
+
+void epilogue_apply(const Epilogue *epilogue, View y) {
+    for (size_t row = 0; row < y.n_rows; row++) {
+        float *values = view_row(y, row);
+        if (epilogue->bias)
+            kernel_add(values, epilogue->bias, values, y.n_cols);
+        kernel_activate(epilogue->activation, values, values, y.n_cols);
+        if (epilogue->residual.data)
+            kernel_add(values, view_row(epilogue->residual, row), values, y.n_cols);
+    }
+}
+
+typedef struct {
+    const Matrix *matrix;
+    View x, y;
+    const Epilogue *epilogue;
+    size_t unit_rows, unit_cols, n_across;
+} Product;
+
+static void apply_unit(void *context, size_t unit) {
+    const Product *job = context;
+    size_t row = unit / job->n_across * job->unit_rows, col = unit % job->n_across * job->unit_cols;
+    size_t n_rows = size_min(job->unit_rows, job->y.n_rows - row);
+    Matrix part = matrix_part(job->matrix, col, size_min(job->unit_cols, job->y.n_cols - col));
+    Epilogue epilogue = epilogue_at(job->epilogue, row, col);
+    kernel_table.apply(&part, view_rows(job->x, row, n_rows), &epilogue,
+                       view_cols(view_rows(job->y, row, n_rows), col, part.n_out));
+}
+
+void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    if (y.n_rows == 0 || y.n_cols == 0)
+        return;
+    Product job = {matrix, x, y, epilogue ? epilogue : &(Epilogue){0}};
+    if (matrix->n_in == 0) {
+        kernel_product(x, view_of(NULL, 0, y.n_cols), y);
+        epilogue_apply(job.epilogue, y);
+        return;
+    }
+    /* The units follow from the shape alone, because OpenBLAS rounds by the shape of a call. */
+    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernel_table.unit_rows));
+    size_t column_cost = matrix->n_in * size_max(job.unit_rows, FETCH_COST);
+    job.unit_cols = size_round_up(size_div_up(UNIT_COST, column_cost), kernel_table.unit_cols);
+    job.n_across = size_div_up(y.n_cols, job.unit_cols);
+    run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);
+}

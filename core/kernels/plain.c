@@ -1,0 +1,193 @@
+/* The reference for everything but products: plain C, with sums and functions in double. */
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "core/kernels/digits.h"
+#include "core/kernels/table.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored values are read in place");
+
+static double relu(double x) {
+    return x < 0 ? 0 : x;
+}
+
+static double gelu(double x) {
+    return 0.5 * x * erfc(-x * M_SQRT1_2);
+}
+
+static double gelu_tanh(double x) {
+    return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+}
+
+static double silu(double x) {
+    return x / (1 + exp(-x));
+}
+
+static void activate(Activation activation, const float *x, float *y, size_t n) {
+    static double (*const functions[])(double) = {
+        [ACTIVATION_RELU] = relu, [ACTIVATION_GELU] = gelu, [ACTIVATION_GELU_TANH] = gelu_tanh,
+        [ACTIVATION_SILU] = silu, [ACTIVATION_TANH] = tanh,
+    };
+    for (size_t i = 0; i < n; i++)
+        y[i] = (float)functions[activation](x[i]);
+}
+
+static void add(const float *a, const float *b, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = a[i] + b[i];
+}
+
+static void multiply(const float *a, const float *b, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = a[i] * b[i];
+}
+
+static void scale(const float *x, float factor, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = x[i] * factor;
+}
+
+static void normalize(const float *x, double mean, const float *weight, const float *bias,
+                      float eps, float *y, size_t n) {
+    double squares = 0;
+    for (size_t i = 0; i < n; i++)
+        squares += (x[i] - mean) * (x[i] - mean);
+    double factor = norm_factor(squares, n, eps);
+    for (size_t i = 0; i < n; i++)
+        y[i] = (float)((x[i] - mean) * factor * (weight ? weight[i] : 1) + (bias ? bias[i] : 0));
+}
+
+static void layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
+                       size_t n) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++)
+        sum += x[i];
+    normalize(x, sum / (double)n, weight, bias, eps, y, n);
+}
+
+static void rms_norm(const float *x, const float *weight, float eps, float *y, size_t n) {
+    normalize(x, 0, weight, NULL, eps, y, n);
+}
+
+/* NaN if any value is. */
+static double largest(const float *x, size_t n) {
+    float top = -INFINITY;
+    for (size_t i = 0; i < n; i++)
+        if (x[i] > top || isnan(x[i]))
+            top = x[i];
+    return top;
+}
+
+static bool softmax(float *x, size_t n) {
+    double top = largest(x, n), sum = 0;
+    if (top == -INFINITY) {
+        memset(x, 0, n * sizeof *x);
+        return false;
+    }
+    for (size_t i = 0; i < n; i++)
+        sum += x[i] = (float)exp(x[i] - top);
+    for (size_t i = 0; i < n; i++) {
+        double weight = x[i] / sum;
+        x[i] = weight < FLT_MIN ? 0 : (float)weight;
+    }
+    return true;
+}
+
+static float log_sum_exp(const float *x, size_t n) {
+    double top = largest(x, n), sum = 0;
+    if (isinf(top))
+        return (float)top;
+    for (size_t i = 0; i < n; i++)
+        sum += exp(x[i] - top);
+    return (float)(top + log(sum));
+}
+
+static float entropy(const float *p, size_t n) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++)
+        if (p[i] != 0)
+            sum -= p[i] * log((double)p[i]);
+    return (float)sum;
+}
+
+static float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static float widen_f16(uint32_t half) {
+    uint32_t magnitude = half & 0x7FFF;
+    float value = magnitude < 0x0400   ? (float)magnitude * 0x1p-24F
+                  : magnitude < 0x7C00 ? float_of((magnitude << 13) + ((127 - 15) << 23))
+                                       : float_of(magnitude << 13 | 0x7F800000);
+    return half & 0x8000 ? -value : value;
+}
+
+static void widen(DType dtype, const void *stored, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        uint16_t half;
+        memcpy(&half, (const char *)stored + i * sizeof half, sizeof half);
+        y[i] = dtype == DTYPE_F16 ? widen_f16(half) : float_of((uint32_t)half << 16);
+    }
+}
+
+static uint32_t narrow_magnitude(float x) {
+    if (!(x < 0x1p16F))
+        return isnan(x) ? 0x7E00 : 0x7C00;
+    /* Counted in last places. A count that rounds up to 2048 carries into the exponent. */
+    int exponent = x < 0x1p-14F ? -14 : ilogbf(x);
+    return (uint32_t)((exponent + 14) << 10) + (uint32_t)rintf(ldexpf(x, 10 - exponent));
+}
+
+static void narrow_f16(const float *x, void *stored, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        uint16_t half = (uint16_t)(narrow_magnitude(fabsf(x[i])) | (signbit(x[i]) ? 0x8000 : 0));
+        memcpy((char *)stored + i * sizeof half, &half, sizeof half);
+    }
+}
+
+bool plain_all_finite(DType dtype, const void *stored, size_t n) {
+    /* Adding one to an exponent of all ones carries into the sign. A word holds 2 or 4 values. */
+    static const uint64_t exponents[] = {[DTYPE_F32] = 0x7F8000007F800000,
+                                         [DTYPE_F16] = 0x7C007C007C007C00,
+                                         [DTYPE_BF16] = 0x7F807F807F807F80};
+    enum { STEP = 128 }; /* a loop of fixed length is one that compilers vectorise at -O2 */
+    const uint64_t mask = exponents[dtype], ones = mask & ~(mask << 1);
+    const char *bytes = stored;
+    size_t size = n * dtype_size(dtype);
+    uint64_t seen = 0;
+    for (size_t done = 0; done < size; done += STEP) {
+        char tail[STEP];
+        const char *step = bytes + done;
+        if (size - done < STEP)
+            step = memcpy(memset(tail, 0, STEP), step, size - done);
+        for (size_t i = 0; i < STEP; i += sizeof seen) {
+            uint64_t word;
+            memcpy(&word, step + i, sizeof word);
+            seen |= (word & mask) + ones;
+        }
+    }
+    return (seen & ~mask) == 0;
+}
+
+void plain_install(KernelTable *table) {
+    digits_prepare();
+    *table = (KernelTable){
+        .activate = activate,
+        .add = add,
+        .multiply = multiply,
+        .scale = scale,
+        .layer_norm = layer_norm,
+        .rms_norm = rms_norm,
+        .softmax = softmax,
+        .log_sum_exp = log_sum_exp,
+        .entropy = entropy,
+        .widen = widen,
+        .narrow_f16 = narrow_f16,
+        .write_decimals = digits_write,
+    };
+    dense_install_plain(table);
+}

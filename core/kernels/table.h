@@ -1,0 +1,85 @@
+/*
+ * What stands behind kernels.h, matrix.h and decimal.h. plain.c fills every slot; an instruction
+ * set or a library then overrides those that it does better. Private to this folder.
+ */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+
+#include "core/kernels/matrix.h"
+
+/* Stored values: element (out, in) is number `out * out_stride + in * in_stride`. */
+typedef struct {
+    const char *data;
+    size_t out_stride, in_stride;
+} Source;
+
+typedef struct {
+    void (*activate)(Activation activation, const float *x, float *y, size_t n);
+    void (*add)(const float *a, const float *b, float *y, size_t n);
+    void (*multiply)(const float *a, const float *b, float *y, size_t n);
+    void (*scale)(const float *x, float factor, float *y, size_t n);
+    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
+                       size_t n);
+    void (*rms_norm)(const float *x, const float *weight, float eps, float *y, size_t n);
+    bool (*softmax)(float *x, size_t n);
+    float (*log_sum_exp)(const float *x, size_t n);
+    float (*entropy)(const float *p, size_t n);
+    void (*widen)(DType dtype, const void *stored, float *y, size_t n);
+    void (*narrow_f16)(const float *x, void *stored, size_t n);
+    char *(*write_decimals)(char *out, const float *values, size_t n, int decimals);
+
+    /* The products, which are overridden together. No size is 0. */
+    void (*product_transposed)(View a, View b, float scale, View c);
+    void (*product)(View a, View b, View c);
+    /* A Matrix is stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
+    size_t panel_width;
+    void (*pack)(const Matrix *matrix, Source source);
+    void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
+    /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
+    size_t unit_rows, unit_cols;
+} KernelTable;
+
+/* The table in use. Only kernels_select writes it. */
+extern KernelTable kernel_table;
+
+void plain_install(KernelTable *table);
+void dense_install_plain(KernelTable *table);
+void dense_install_openblas(KernelTable *table);
+
+/* Whether no stored value is NaN or infinite. */
+bool plain_all_finite(DType dtype, const void *stored, size_t n);
+
+/* Copies every `stride`th stored value. */
+void values_gather(DType dtype, const char *from, size_t stride, char *to, size_t n);
+
+/* Runs an epilogue as a pass of its own, in place. */
+void epilogue_apply(const Epilogue *epilogue, View y);
+
+/* What a norm multiplies by. An overflow must not pass for a factor of 0. */
+static inline double norm_factor(double sum_of_squares, size_t n, float eps) {
+    return sum_of_squares <= FLT_MAX ? 1 / sqrt(sum_of_squares / (double)n + eps) : NAN;
+}
+
+/* The source as seen from element (out, in). */
+static inline Source source_at(Source source, DType dtype, size_t out, size_t in) {
+    source.data += (out * source.out_stride + in * source.in_stride) * dtype_size(dtype);
+    return source;
+}
+
+/* Rows `first` onward, where `first` starts a panel. */
+static inline Matrix matrix_part(const Matrix *matrix, size_t first, size_t count) {
+    char *data = (char *)matrix->data + first * matrix->n_in * dtype_size(matrix->dtype);
+    return (Matrix){count, matrix->n_in, matrix->dtype, data};
+}
+
+/* The epilogue of the part of y that starts at (row, col). */
+static inline Epilogue epilogue_at(const Epilogue *whole, size_t row, size_t col) {
+    Epilogue part = *whole;
+    if (part.bias)
+        part.bias += col;
+    if (part.residual.data)
+        part.residual.data = view_row(part.residual, row) + col;
+    return part;
+}
