@@ -1,6 +1,8 @@
 /* The named tensors of a model's folder: model.safetensors, or the shards that its index lists. */
 #pragma once
 
+#include <jansson.h>
+
 #include "core/base/error.h"
 #include "core/base/shape.h"
 
@@ -12,7 +14,16 @@ typedef struct {
     DType dtype;
     Shape shape;
     const void *data; /* little-endian, of any alignment, not known to be finite */
+    size_t size;      /* of `data`, in bytes */
 } StoredTensor;
+
+#define CHECKPOINT_WEIGHTS "model.safetensors"
+#define CHECKPOINT_INDEX "model.safetensors.index.json"
+
+/* The cure for a model that was published as a pickle. */
+#define CHECKPOINT_CONVERSION                                                            \
+    "Convert it with transformers: load it with the class that config.json names under " \
+    "\"architectures\", and call save_pretrained(FOLDER) on it and on its tokenizer."
 
 typedef struct Checkpoint Checkpoint;
 
@@ -23,5 +34,11 @@ void checkpoint_close(Checkpoint *checkpoint); /* accepts NULL */
 /* Every tensor, sorted by name with strcmp. Valid until the checkpoint is closed. */
 const StoredTensor *checkpoint_tensors(const Checkpoint *checkpoint, size_t *n_tensors);
 
-/* Drops a tensor's pages from this process, so that a copy of it is not counted twice. */
+/* Drops the pages of a checkpoint's tensor from memory, so that a copy is not counted twice. */
 void checkpoint_evict(const StoredTensor *tensor);
+
+/*
+ * A shard index's object of tensors' names and their files, which the caller releases, or NULL.
+ * Every file is a string that passes path_is_inside.
+ */
+json_t *checkpoint_read_index(const char *path, Error *error);

@@ -18,6 +18,17 @@ Path path_join(const char *folder, const char *name) {
     return path;
 }
 
+bool path_is_inside(const char *name) {
+    for (;; name++) {
+        size_t size = strcspn(name, "/");
+        if (size <= 2 && strspn(name, ".") == size)
+            return false;
+        name += size;
+        if (!*name)
+            return true;
+    }
+}
+
 bool file_exists(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0;

@@ -13,6 +13,9 @@ typedef struct {
 
 Path path_join(const char *folder, const char *name);
 
+/* Whether a name from a file or a hub stays below its folder: no part is empty, "." or "..". */
+bool path_is_inside(const char *name);
+
 /* Whether anything has this name, a dangling link included: opening it then explains. */
 bool file_exists(const char *path);
 

@@ -1,0 +1,185 @@
+#include "core/io/checkpoint.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/base/size.h"
+#include "core/io/file.h"
+#include "core/io/safetensors.h"
+
+typedef struct Shard {
+    const char *path;
+    MappedFile file;
+    TensorList tensors;
+    struct Shard *next;
+} Shard;
+
+struct Checkpoint {
+    Arena arena;
+    Shard *shards;
+    TensorList tensors;
+};
+
+static const Shard *find_shard(const Checkpoint *checkpoint, const char *path) {
+    const Shard *shard = checkpoint->shards;
+    while (shard && strcmp(shard->path, path) != 0)
+        shard = shard->next;
+    return shard;
+}
+
+static bool add_shard(Checkpoint *checkpoint, const char *path, Error *error) {
+    Shard *shard = ARENA_NEW(&checkpoint->arena, Shard, 1);
+    const char *kept_path = arena_copy(&checkpoint->arena, path, strlen(path));
+    if (!kept_path)
+        return false;
+    *shard = (Shard){.path = kept_path, .next = checkpoint->shards};
+    checkpoint->shards = shard;
+    return file_map(path, &shard->file, error) &&
+           safetensors_parse((Text){shard->file.data, shard->file.size}, kept_path,
+                             &checkpoint->arena, &shard->tensors);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const StoredTensor *)a)->name, ((const StoredTensor *)b)->name);
+}
+
+static bool merge_shards(Checkpoint *checkpoint, Error *error) {
+    size_t count = 0;
+    for (const Shard *shard = checkpoint->shards; shard; shard = shard->next)
+        count += shard->tensors.count;
+    StoredTensor *all = arena_alloc(&checkpoint->arena, count, sizeof *all);
+    if (!all)
+        return false;
+    checkpoint->tensors = (TensorList){all, count};
+    size_t at = 0;
+    for (const Shard *shard = checkpoint->shards; shard; shard = shard->next) {
+        memcpy(all + at, shard->tensors.items, shard->tensors.count * sizeof *all);
+        at += shard->tensors.count;
+    }
+    qsort(all, count, sizeof *all, compare_names);
+    for (size_t i = 1; i < count; i++)
+        if (compare_names(&all[i - 1], &all[i]) == 0)
+            return error_invalid(error, "invalid_checkpoint", NULL,
+                                 "Tensor %.150s is in both %s and %s. Download the model again, "
+                                 "so that all its shards are of one revision.",
+                                 all[i].name, all[i - 1].file, all[i].file);
+    return true;
+}
+
+static bool check_index(const char *path, json_t *map, Error *error) {
+    if (json_object_size(map) == 0)
+        return error_invalid(error, "invalid_checkpoint", NULL,
+                             "%s has no \"weight_map\" of tensors and their files. Download it "
+                             "again.",
+                             path);
+    const char *tensor;
+    json_t *file;
+    json_object_foreach (map, tensor, file) {
+        const char *name = json_string_value(file);
+        if (!name || strlen(name) != json_string_length(file) || !path_is_inside(name) ||
+            !text_ends_with(name, ".safetensors"))
+            return error_invalid(error, "invalid_checkpoint", NULL,
+                                 "%s puts tensor %.150s in \"%.100s\". It must name a .safetensors "
+                                 "file inside the model's folder.",
+                                 path, tensor, name ? name : "");
+    }
+    return true;
+}
+
+json_t *checkpoint_read_index(const char *path, Error *error) {
+    json_t *index = file_read_json(path, error);
+    json_t *map = json_object_get(index, "weight_map");
+    map = index && check_index(path, map, error) ? json_incref(map) : NULL;
+    json_decref(index);
+    return map;
+}
+
+static bool add_listed_shards(Checkpoint *checkpoint, const char *folder, json_t *map,
+                              Error *error) {
+    const char *name;
+    json_t *file;
+    json_object_foreach (map, name, file) {
+        Path path = path_join(folder, json_string_value(file));
+        if (!find_shard(checkpoint, path.text) && !add_shard(checkpoint, path.text, error))
+            return false;
+    }
+    if (!merge_shards(checkpoint, error))
+        return false;
+    json_object_foreach (map, name, file) {
+        Path path = path_join(folder, json_string_value(file));
+        const StoredTensor *found =
+            bsearch(&(StoredTensor){.name = name}, checkpoint->tensors.items,
+                    checkpoint->tensors.count, sizeof *found, compare_names);
+        if (!found || strcmp(found->file, path.text) != 0)
+            return error_invalid(error, "invalid_checkpoint", NULL,
+                                 "%s lacks tensor %.150s, which " CHECKPOINT_INDEX " puts there. "
+                                 "Download the model again, so that its files are of one revision.",
+                                 path.text, name);
+    }
+    return true;
+}
+
+static bool explain_no_weights(const char *folder, Error *error) {
+    static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
+    for (size_t i = 0; i < COUNT_OF(pickles); i++)
+        if (file_exists(path_join(folder, pickles[i]).text))
+            return error_invalid(error, "pickle_checkpoint", NULL,
+                                 "%s has its weights only as a pickle (%s), which is never read "
+                                 "because it can run code. " CHECKPOINT_CONVERSION,
+                                 folder, pickles[i]);
+    return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
+                     "%s has neither " CHECKPOINT_WEIGHTS " nor " CHECKPOINT_INDEX
+                     ". Name the folder that holds the model's weights.",
+                     folder);
+}
+
+static bool read_folder(Checkpoint *checkpoint, const char *folder, Error *error) {
+    Path weights = path_join(folder, CHECKPOINT_WEIGHTS);
+    if (file_exists(weights.text))
+        return add_shard(checkpoint, weights.text, error) && merge_shards(checkpoint, error);
+    Path index = path_join(folder, CHECKPOINT_INDEX);
+    if (!file_exists(index.text))
+        return explain_no_weights(folder, error);
+    json_t *map = checkpoint_read_index(index.text, error);
+    bool ok = map && add_listed_shards(checkpoint, folder, map, error);
+    json_decref(map);
+    return ok;
+}
+
+Checkpoint *checkpoint_open(const char *folder, Error *error) {
+    Checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
+    if (!checkpoint) {
+        error_no_memory(error);
+        return NULL;
+    }
+    checkpoint->arena.error = error;
+    if (!read_folder(checkpoint, folder, error)) {
+        checkpoint_close(checkpoint);
+        return NULL;
+    }
+    checkpoint->arena.error = NULL; /* the caller's may not live as long */
+    return checkpoint;
+}
+
+void checkpoint_close(Checkpoint *checkpoint) {
+    if (!checkpoint)
+        return;
+    for (Shard *shard = checkpoint->shards; shard; shard = shard->next)
+        file_unmap(&shard->file);
+    arena_free(&checkpoint->arena);
+    free(checkpoint);
+}
+
+const StoredTensor *checkpoint_tensors(const Checkpoint *checkpoint, size_t *n_tensors) {
+    *n_tensors = checkpoint->tensors.count;
+    return checkpoint->tensors.items;
+}
+
+void checkpoint_evict(const StoredTensor *tensor) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t skip = -(uintptr_t)tensor->data % page;
+    /* The mapping is never written, so a page that is read again comes back from the file. */
+    if (tensor->size >= skip + page)
+        madvise((char *)tensor->data + skip, (tensor->size - skip) / page * page, MADV_DONTNEED);
+}

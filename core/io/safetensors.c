@@ -1,0 +1,201 @@
+#include "core/io/safetensors.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/base/size.h"
+#include "core/io/document.h"
+
+enum { LENGTH_SIZE = 8, MAX_HEADER_SIZE = 100 * 1000 * 1000 };
+
+typedef struct {
+    const char *name;
+    size_t bits;
+    bool is_float;
+    DType dtype;
+} StoredType;
+
+/* clang-format off */
+static const StoredType STORED_TYPES[] = {
+    {"F32", 32, true, DTYPE_F32}, {"F16", 16, true, DTYPE_F16}, {"BF16", 16, true, DTYPE_BF16},
+    {"BOOL", 8}, {"U8", 8}, {"I8", 8}, {"U16", 16}, {"I16", 16}, {"U32", 32}, {"I32", 32},
+    {"U64", 64}, {"I64", 64}, {"F64", 64}, {"C64", 64}, {"F4", 4}, {"F6_E2M3", 6}, {"F6_E3M2", 6},
+    {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8},
+};
+/* clang-format on */
+
+typedef struct {
+    const char *file;
+    Text data; /* what follows the header */
+    Arena *arena;
+} Parser;
+
+__attribute__((format(printf, 2, 3))) static void record_damage(const Parser *parser,
+                                                                const char *format, ...) {
+    char fault[400];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(fault, sizeof fault, format, args);
+    va_end(args);
+    error_record(parser->arena->error, ERROR_INVALID, "invalid_checkpoint", NULL,
+                 "%s: %s. Download it again, or save the model anew.", parser->file, fault);
+}
+
+#define damaged(...) (record_damage(__VA_ARGS__), error_false())
+
+static bool read_size(const json_t *value, size_t *size) {
+    *size = (size_t)json_integer_value(value);
+    return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
+static bool read_shape(const json_t *list, Shape *shape) {
+    shape->rank = json_array_size(list);
+    bool ok = json_is_array(list) && shape->rank <= SHAPE_MAX_RANK;
+    for (size_t i = 0; ok && i < shape->rank; i++)
+        ok = read_size(json_array_get(list, i), &shape->dims[i]);
+    return ok;
+}
+
+static const StoredType *find_type(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(STORED_TYPES); i++)
+        if (strcmp(name, STORED_TYPES[i].name) == 0)
+            return &STORED_TYPES[i];
+    return NULL;
+}
+
+static bool read_tensor(const Parser *parser, const char *name, const json_t *entry,
+                        StoredTensor *tensor) {
+    const char *type_name = json_string_value(json_object_get(entry, "dtype"));
+    if (!type_name)
+        return damaged(parser, "tensor %.150s has no dtype", name);
+    const StoredType *type = find_type(type_name);
+    if (!type)
+        return damaged(parser, "tensor %.150s has the unknown dtype \"%.20s\"", name, type_name);
+
+    Shape shape = {0};
+    if (!read_shape(json_object_get(entry, "shape"), &shape))
+        return damaged(parser, "the shape of tensor %.150s is not a list of up to %d sizes", name,
+                       SHAPE_MAX_RANK);
+
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    size_t start, end;
+    if (json_array_size(offsets) != 2 || !read_size(json_array_get(offsets, 0), &start) ||
+        !read_size(json_array_get(offsets, 1), &end) || start > end)
+        return damaged(parser, "the data_offsets of tensor %.150s are not a start and an end",
+                       name);
+
+    size_t bits = size_mul(shape_count(&shape), type->bits);
+    if (bits % 8 != 0 || bits / 8 != end - start) /* an overflow saturates at an odd number */
+        return damaged(parser, "tensor %.150s is %s %s, which does not match its %zu bytes", name,
+                       type->name, shape_text(&shape).text, end - start);
+    if (end > parser->data.size)
+        return damaged(parser, "the file is cut off: tensor %.150s ends %zu bytes past its end",
+                       name, end - parser->data.size);
+
+    *tensor = (StoredTensor){
+        .name = arena_copy(parser->arena, name, strlen(name)),
+        .file = parser->file,
+        .dtype_name = type->name,
+        .is_float = type->is_float,
+        .dtype = type->dtype,
+        .shape = shape,
+        .data = parser->data.data + start,
+        .size = end - start,
+    };
+    return tensor->name != NULL;
+}
+
+static int compare_places(const void *left, const void *right) {
+    const StoredTensor *a = left, *b = right;
+    if (a->data != b->data)
+        return a->data < b->data ? -1 : 1;
+    return (a->size > b->size) - (a->size < b->size);
+}
+
+static bool check_coverage(const Parser *parser, const TensorList *tensors) {
+    qsort(tensors->items, tensors->count, sizeof *tensors->items, compare_places);
+    size_t covered = 0;
+    for (size_t i = 0; i < tensors->count; i++) {
+        const StoredTensor *tensor = &tensors->items[i];
+        size_t start = (size_t)((const char *)tensor->data - parser->data.data);
+        if (start < covered)
+            return damaged(parser, "tensors %.150s and %.150s overlap", tensor[-1].name,
+                           tensor->name);
+        if (start > covered)
+            return damaged(parser, "%zu bytes before tensor %.150s belong to no tensor",
+                           start - covered, tensor->name);
+        covered += tensor->size;
+    }
+    if (covered != parser->data.size)
+        return damaged(parser, "the last %zu bytes belong to no tensor",
+                       parser->data.size - covered);
+    return true;
+}
+
+static bool is_metadata(json_t *entry) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (entry, key, value)
+        if (!json_is_string(value))
+            return false;
+    return json_is_object(entry) || json_is_null(entry);
+}
+
+static bool read_tensors(const Parser *parser, json_t *header, TensorList *tensors) {
+    if (!json_is_object(header))
+        return damaged(parser, "the header is not a JSON object");
+    tensors->items = arena_alloc(parser->arena, json_object_size(header), sizeof *tensors->items);
+    if (!tensors->items)
+        return false;
+    const char *name;
+    json_t *entry;
+    json_object_foreach (header, name, entry) {
+        if (strcmp(name, "__metadata__") == 0) {
+            if (!is_metadata(entry))
+                return damaged(parser, "__metadata__ is not an object of strings");
+        } else if (!read_tensor(parser, name, entry, &tensors->items[tensors->count++])) {
+            return false;
+        }
+    }
+    return check_coverage(parser, tensors);
+}
+
+/* What a file that does not begin like ours is instead, and the cure. */
+static const char *recognise(Text bytes) {
+    if (document_is_web_page(bytes))
+        return "a web page. Download the raw file.";
+    if (memcmp(bytes.data, "PK\3\4", 4) == 0 || memcmp(bytes.data, "\x80\2\x8a\n", 4) == 0)
+        return "a PyTorch pickle under another name. Save the model with save_pretrained().";
+    if (memcmp(bytes.data, "GGUF", 4) == 0)
+        return "a GGUF file. Use the model's safetensors release.";
+    return "of an unknown format. Download it again.";
+}
+
+bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *tensors) {
+    *tensors = (TensorList){0};
+    Parser parser = {.file = file, .arena = arena};
+    if (bytes.size < LENGTH_SIZE)
+        return damaged(&parser, "the file is cut off after %zu bytes", bytes.size);
+    uint64_t length = 0;
+    for (size_t i = LENGTH_SIZE; i-- > 0;)
+        length = length << 8 | (unsigned char)bytes.data[i];
+    if (length == 0 || length > MAX_HEADER_SIZE)
+        return error_invalid(arena->error, "invalid_checkpoint", NULL,
+                             "%s is not a safetensors file: it is %s", file, recognise(bytes));
+    Text rest = {bytes.data + LENGTH_SIZE, bytes.size - LENGTH_SIZE};
+    if (length > rest.size)
+        return damaged(&parser, "the file is cut off within its header, after %zu bytes",
+                       bytes.size);
+    parser.data = (Text){rest.data + length, rest.size - length};
+
+    Error fault = {0};
+    json_t *header = document_parse((Text){rest.data, length}, JSON_REJECT_DUPLICATES, &fault);
+    if (fault.kind == ERROR_UNAVAILABLE)
+        return error_no_memory(arena->error);
+    if (!header)
+        return damaged(&parser, "the header holds %s", fault.message);
+    bool ok = read_tensors(&parser, header, tensors);
+    json_decref(header);
+    return ok;
+}
