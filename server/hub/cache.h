@@ -1,0 +1,50 @@
+/*
+ * One model's part of Hugging Face's cache, laid out as huggingface_hub lays it out:
+ *
+ *   models--org--name/refs/REVISION            holds a commit
+ *   models--org--name/blobs/HASH               a file's content, only ever whole
+ *   models--org--name/snapshots/COMMIT/NAME    a link to a blob
+ *   models--org--name/.no_exist/COMMIT/NAME    says that the commit has no such file
+ *   models--org--name/trees/COMMIT.json        lists the commit's files; we only read it
+ *   .locks/models--org--name/HASH.lock         held while a blob is written
+ *
+ * Every `name` here must pass path_is_inside.
+ */
+#pragma once
+
+#include "core/io/file.h"
+#include "server/hub/model_id.h"
+
+typedef struct {
+    Path root, model, locks;
+    char commit[SHA1_DIGITS + 1]; /* the snapshot in use; empty if the revision is unknown */
+} Cache;
+
+/* Finds the folders and the revision's commit. Writes nothing. */
+bool cache_open(Cache *cache, const ModelId *id, Error *error);
+
+Path cache_snapshot(const Cache *cache);
+Path cache_file(const Cache *cache, const char *name);
+Path cache_blob(const Cache *cache, const char *hash, const char *suffix);
+
+bool cache_has(const Cache *cache, const char *name);
+
+/* Whether the commit is known to have no such file. */
+bool cache_rules_out(const Cache *cache, const char *name);
+
+/*
+ * Makes the folders, and waits until no other process is writing this blob. Returns a descriptor,
+ * to be closed afterwards, or -1.
+ */
+int cache_lock(const Cache *cache, const char *hash, const char *name, Error *error);
+
+/* Puts a whole blob in the snapshot. Hold its lock. */
+bool cache_link(const Cache *cache, const char *name, const char *hash, Error *error);
+
+bool cache_note_absent(const Cache *cache, const char *name, Error *error);
+
+/* Makes a branch or tag stand for the snapshot in use. */
+bool cache_set_revision(const Cache *cache, const char *revision, Error *error);
+
+/* Records that a write failed with the errno `cause`, and what to do about it. */
+void cache_explain(const Cache *cache, int cause, Error *error);

@@ -1,0 +1,27 @@
+/* What a download tells the user, on standard error: a bar on a terminal, a few lines in a log. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    const char *name;
+    uint64_t total, first, done; /* bytes: in all, at the start, so far */
+    double started_at, shown_at;
+    bool is_terminal;
+} Progress;
+
+Progress progress_start(const char *name, uint64_t done, uint64_t total);
+void progress_update(Progress *progress, uint64_t done);
+
+/* Ends the bar's line, so that a message can follow. */
+void progress_stop(Progress *progress);
+
+/* Prints one line, with no control characters whatever the arguments hold. */
+void progress_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* "90.9 MB" */
+typedef struct {
+    char text[24];
+} ByteCount;
+ByteCount progress_bytes(uint64_t count);
