@@ -53,12 +53,15 @@ def join_rows(rows: list[torch.Tensor], axis: int, fill: float) -> torch.Tensor:
     return torch.cat(padded, dim=axis)
 
 
-def rank(logits: torch.Tensor, count: int) -> Any:
-    """The likeliest ids along the last axis, as nested lists of {"id", "prob"}."""
+def rank(logits: torch.Tensor, count: int, classes: dict[int, str]) -> Any:
+    """The likeliest ids along the last axis, as nested lists of predictions."""
     if logits.dim() > 1:
-        return [rank(row, count) for row in logits]
+        return [rank(row, count, classes) for row in logits]
     best = logits.softmax(dim=-1).topk(min(count, len(logits)))
-    return [{"id": int(i), "prob": float(p)} for p, i in zip(*best, strict=True)]
+    return [
+        {"id": int(i), "prob": float(p)} | ({"label": classes[int(i)]} if classes else {})
+        for p, i in zip(*best, strict=True)
+    ]
 
 
 def select(name: str, tensor: torch.Tensor, chosen: Json) -> torch.Tensor:
@@ -80,6 +83,8 @@ class Reference:
         self.config = self.model.config
         self.has_two_stacks = self.config.is_encoder_decoder
         self.is_decoder_only = self.config.model_type in ("gpt2", "llama")
+        is_classifier = type(self.model).__name__.endswith("Classification")
+        self.classes = self.config.id2label if is_classifier else {}
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -125,7 +130,7 @@ class Reference:
             if is_point:
                 reply.setdefault("activations", {})[name] = value
             elif name in ("predictions", "logit_lens"):
-                reply[name] = rank(value, request.get("top_k", 5))
+                reply[name] = rank(value, request.get("top_k", 5), self.classes)
             else:
                 reply[name] = value[value.isfinite()].mean() if name == "loss" else value
         return reply

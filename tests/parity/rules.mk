@@ -5,7 +5,21 @@ ATTND_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/attnd
 REFERENCE := $(ATTND_CACHE)/python-$(shell sha256sum tests/parity/requirements.txt | cut -c 1-12)
 REFERENCE_PYTHON := $(REFERENCE)/bin/python
 
-.PHONY: reference-python model-fixtures
+PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
+    tests/parity/test_configs.py tests/parity/test_checkpoints.py
+
+.PHONY: parity parity-models parity-quick reference-python model-fixtures
+
+parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
+	@$(MAKE) --no-print-directory parity-models
+
+parity-models: reference-python ## The models' part of that: make parity-models [ONLY=gpt2]
+	@.ci/setup build && $(SUBMAKE) all
+	$(PARITY) $(if $(ONLY),-k '$(ONLY)')
+
+parity-quick: reference-python ## The random configs and three small checkpoints
+	@.ci/setup build && $(SUBMAKE) all
+	$(PARITY) -m quick
 
 reference-python:
 	@tests/parity/environment.sh '$(REFERENCE)' '$(PYTHON)'

@@ -1,0 +1,82 @@
+"""The tolerances, and a table of the largest differences that the run saw."""
+
+from collections import defaultdict
+
+import pytest
+import torch
+
+# (absolute, relative to the reference's value)
+WEIGHTS = (1e-4, 0.0)
+VALUES = (1e-3, 1e-4)
+COLUMNS = ("attention", "states", "logits", "activations")
+
+# subject -> column -> (largest difference, largest share of its tolerance)
+LARGEST = defaultdict(dict)
+
+
+def column_of(path):
+    if path[0] == "activations":
+        return "attention" if path[1].endswith("pattern") else "activations"
+    if path[-1].endswith("attention"):
+        return "attention"
+    is_state = path[0].endswith(("output", "states", "pooled"))
+    return "states" if is_state else "logits"
+
+
+def as_tensor(value):
+    def nulls_to_nan(item):
+        if isinstance(item, list):
+            return [nulls_to_nan(inner) for inner in item]
+        return torch.nan if item is None else item
+
+    return value if isinstance(value, torch.Tensor) else torch.tensor(nulls_to_nan(value))
+
+
+def compare_numbers(subject, path, want, got):
+    where, column = ".".join(path), column_of(path)
+    assert got.shape == want.shape, f"{where} has the wrong shape"
+    present = want.isfinite()
+    assert torch.equal(got.isfinite(), present), f"{where} is null in the wrong places"
+    absolute, relative = WEIGHTS if column == "attention" else VALUES
+    difference = torch.where(present, (got - want).abs(), 0)
+    share = difference / (absolute + relative * torch.where(present, want.abs(), 0))
+    seen = difference.max().item(), share.max().item()
+    LARGEST[subject][column] = tuple(map(max, seen, LARGEST[subject].get(column, seen)))
+    worst = tuple(map(int, torch.unravel_index(share.argmax(), share.shape)))
+    assert seen[1] <= 1, f"{where}{list(worst)} is {got[worst]:.7g}, expected {want[worst]:.7g}"
+
+
+def compare(subject, want, got, path=()):
+    if isinstance(want, torch.Tensor | float):
+        compare_numbers(subject, path, as_tensor(want), as_tensor(got))
+    elif isinstance(want, dict):
+        for key, item in want.items():
+            assert key in got, f"{'.'.join((*path, key))} is missing"
+            compare(subject, item, got[key], (*path, key))
+    elif isinstance(want, list) and want and isinstance(want[0], list | dict):
+        for index, pair in enumerate(zip(want, got, strict=True)):
+            compare(subject, *pair, (*path, str(index)))
+    else:
+        assert got == want, f"{'.'.join(path)} differs"
+
+
+@pytest.fixture
+def assert_agrees():
+    """Asserts that a reply holds the reference's: numbers within tolerance, the rest exactly."""
+    return compare
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: part of make parity-quick")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not LARGEST:
+        return
+    terminalreporter.section("largest differences, and the most of a tolerance used")
+    rows = [["Model", *map(str.title, COLUMNS)], ["---"] * (len(COLUMNS) + 1)]
+    for subject, seen in LARGEST.items():
+        cells = ["{:.1e} ({:.0%})".format(*seen[name]) if name in seen else "" for name in COLUMNS]
+        rows.append([subject, *cells])
+    for row in rows:
+        terminalreporter.write_line(f"| {' | '.join(row)} |")
