@@ -1,0 +1,113 @@
+"""Several clients at once."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from tests.bench.models import folder_of, serve, tokens
+from tests.bench.peers import peer_server
+from tests.bench.timing import (
+    PAUSE_SECONDS,
+    THREADS,
+    Call,
+    Effort,
+    at_least,
+    heading,
+    interleave,
+    milliseconds,
+    row,
+    seconds,
+    take_turn,
+    verdict,
+)
+from tests.parity.server import Server
+
+CLIENTS = 16
+TINY_REQUEST = {"tokens": [[1, 2, 3, 4]], "masks": {"causal": True}}
+
+
+def wrk(server: Server, request: Any, clients: int, effort: Effort) -> Callable[[], float]:
+    """A measure of requests a second."""
+
+    def measure() -> float:
+        time.sleep(2 * PAUSE_SECONDS)  # The last turn's queue has to drain, too.
+        with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+            script.write(f'wrk.method = "POST"\nwrk.body = [=[{json.dumps(request)}]=]\n')
+            script.flush()
+            options = ["-t1", f"-c{clients}", f"-d{1 if effort.is_quick else 4}s", "--timeout=30s"]
+            url = f"http://127.0.0.1:{server.port}/v1/forward"
+            report = subprocess.check_output(["wrk", *options, "-s", script.name, url], text=True)
+        rate = re.search(r"Requests/sec:\s*(\S+)", report)
+        if not rate or "Non-2xx" in report or "Socket errors" in report:
+            raise RuntimeError(f"some requests failed:\n{report}")
+        return float(rate[1])
+
+    return measure
+
+
+def clients(effort: Effort) -> None:
+    """Sixteen clients against one, and a short request sent during a long one."""
+    columns = "1 client", f"{CLIENTS} clients", "Ratio", "Target"
+    heading("Requests a second, 16 tokens with attention", "Model", *columns)
+    for name in ("MiniLM-L6", "BERT-base"):
+        with folder_of(name) as folder, serve(folder) as server:
+            measures = {
+                str(count): wrk(server, {"tokens": tokens(16)}, count, effort)
+                for count in (1, CLIENTS)
+            }
+            one, many = interleave(measures, min(effort.rounds, 5)).values()
+            row(name, f"{one:,.1f}", f"{many:,.1f}", *at_least(many / max(one, 1e-9), 1))
+    short_behind_long(effort)
+
+
+def short_behind_long(effort: Effort) -> None:
+    with folder_of("BERT-base") as folder, serve(folder) as server, ThreadPoolExecutor() as pool:
+        short, long = (
+            Call(server, "/v1/forward", {"tokens": rows, "return": ["pooled"]})
+            for rows in (tokens(16), tokens(512, 512))
+        )
+        lead = seconds(long) / 10
+
+        def behind() -> float:
+            running = pool.submit(long)
+            time.sleep(lead)
+            waited = seconds(short)
+            running.result()
+            return waited
+
+        measures = {
+            "long": lambda: seconds(long),
+            "short": lambda: take_turn(short, effort.turn_seconds),
+            "behind": behind,
+        }
+        times = interleave(measures, effort.rounds)
+    columns = "2 rows of 512 tokens", "16 tokens", "16 tokens, sent during the long one", "Target"
+    heading("A short request behind a long one (ms)", "Model", *columns)
+    target = verdict("under a quarter of the long one", times["behind"] < times["long"] / 4)
+    row("BERT-base", *map(milliseconds, times.values()), target)
+
+
+def tiny(effort: Effort) -> None:
+    """The built-in model against the same block behind FastAPI."""
+    command = [sys.executable, "-m", "uvicorn", "tests.bench.fastapi_peer:app"]
+    command += [f"--workers={THREADS}", "--loop=uvloop", "--http=httptools", "--log-level=error"]
+    with serve() as ours, peer_server(command, "/v1/forward", TINY_REQUEST) as peer:
+        replies = [server.post("/v1/forward", TINY_REQUEST) for server in (ours, peer)]
+        for name in ("output", "attention"):
+            np.testing.assert_allclose(replies[0][name], replies[1][name], atol=1e-5)
+        measures = {
+            "attnd": wrk(ours, TINY_REQUEST, CLIENTS, effort),
+            "FastAPI": wrk(peer, TINY_REQUEST, CLIENTS, effort),
+        }
+        fast, slow = interleave(measures, min(effort.rounds, 5)).values()
+    columns = "attnd", "FastAPI", "Ratio", "Target"
+    heading(f"Requests a second under wrk, {CLIENTS} connections", "Model", *columns)
+    row("tiny", f"{fast:,.0f}", f"{slow:,.0f}", *at_least(fast / slow, 10))
