@@ -1,0 +1,48 @@
+/* From tokens' texts back to text: a list of steps, each of which rewrites the list of tokens. */
+#pragma once
+
+#include "core/text/pattern.h"
+#include "core/text/tokenizer.h"
+
+enum { MAX_DECODE_STEPS = 32 };
+
+typedef struct DecodeStep DecodeStep;
+
+/* Changes the tokens in place, and returns how many are left. There is at least one. */
+typedef size_t Decode(Work *work, const DecodeStep *step, Text *tokens, size_t n_tokens);
+
+struct DecodeStep {
+    Decode *decode;
+    Pattern pattern;
+    Text text;
+    union {
+        struct {
+            bool is_first_deleted, is_last_deleted; /* a match there becomes nothing, not `text` */
+        } replace;
+        struct {
+            size_t n_left, n_right;
+        } strip;
+        const Tokenizer *tokenizer;
+    };
+};
+
+typedef struct {
+    DecodeStep steps[MAX_DECODE_STEPS];
+    size_t n_steps;
+} Decoder;
+
+void decoder_read(Decoder *decoder, Spec document);
+
+/* The result may point into the tokens' texts or the run's scratch. */
+Text decoder_run(Work *work, const Decoder *decoder, Text *tokens, size_t n_tokens);
+
+/* The tokens end to end, with `glue` between them. Empty on failure. */
+Text decoder_join(Work *work, const Text *tokens, size_t n_tokens, Text glue);
+
+Decode decode_replace; /* `pattern` by `text` */
+
+/* Writes at most token.size bytes: those it spells in GPT-2's alphabet, or else its own. */
+size_t token_to_bytes(Text token, char *bytes);
+
+/* The byte that a token such as <0xE2> stands for, or -1. */
+int token_to_byte(Text token);

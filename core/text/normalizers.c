@@ -1,0 +1,154 @@
+/* The reference's normalizers, as steps. */
+#include <utf8proc.h>
+
+#include "core/text/steps.h"
+
+typedef struct {
+    int32_t first, last;
+} CharRange;
+
+static bool is_within(int32_t c, const CharRange *sorted, size_t n_ranges) {
+    for (size_t i = 0; i < n_ranges && c >= sorted[i].first; i++)
+        if (c <= sorted[i].last)
+            return true;
+    return false;
+}
+
+size_t map_to_lowercase(int32_t c, int32_t mapped[MAX_MAPPED]) {
+    mapped[0] = utf8proc_tolower(c);
+    mapped[1] = 0x307;
+    return c == 0x130 ? 2 : 1; /* the Turkish capital İ keeps its dot */
+}
+
+static size_t map_without_controls(int32_t c, int32_t mapped[MAX_MAPPED]) {
+    mapped[0] = char_is_space(c) ? ' ' : c;
+    if ((c >= ' ' && c <= '~') || c == '\t' || c == '\n' || c == '\r')
+        return 1;
+    utf8proc_category_t category = utf8proc_category(c);
+    return category != UTF8PROC_CATEGORY_CC && category != UTF8PROC_CATEGORY_CF &&
+           category != UTF8PROC_CATEGORY_CO && c != 0xFFFD;
+}
+
+static size_t map_chinese_apart(int32_t c, int32_t mapped[MAX_MAPPED]) {
+    static const CharRange chinese[] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},
+                                        {0x20000, 0x2A6DF}, {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF},
+                                        {0x2F800, 0x2FA1F}};
+    bool is_chinese = is_within(c, chinese, COUNT_OF(chinese));
+    mapped[0] = mapped[2] = ' ';
+    mapped[is_chinese] = c;
+    return is_chinese ? 3 : 1;
+}
+
+static size_t map_without_accents(int32_t c, int32_t mapped[MAX_MAPPED]) {
+    mapped[0] = c;
+    return c < 0x80 || utf8proc_category(c) != UTF8PROC_CATEGORY_MN;
+}
+
+static size_t map_without_marks(int32_t c, int32_t mapped[MAX_MAPPED]) {
+    mapped[0] = c;
+    return !char_is_mark(c);
+}
+
+static size_t map_as_nmt(int32_t c, int32_t mapped[MAX_MAPPED]) {
+    static const CharRange dropped[] = {{0x01, 0x08}, {0x0B, 0x0B}, {0x0E, 0x1F},
+                                        {0x7F, 0x7F}, {0x8F, 0x8F}, {0x9F, 0x9F}};
+    static const CharRange spaces[] = {{0x09, 0x0D},     {0x1680, 0x1680}, {0x200B, 0x200F},
+                                       {0x2028, 0x2029}, {0x2581, 0x2581}, {0xFEFF, 0xFEFF},
+                                       {0xFFFD, 0xFFFD}};
+    mapped[0] = is_within(c, spaces, COUNT_OF(spaces)) ? ' ' : c;
+    return !is_within(c, dropped, COUNT_OF(dropped));
+}
+
+static void add_map(Spec spec, Steps *steps, CharMap *map) {
+    steps_add(spec, steps, (Step){rewrite_chars, .map = map});
+}
+
+static void read_bert(Spec spec, void *steps) {
+    bool lowers = spec_flag(spec, "lowercase", true);
+    if (spec_flag(spec, "clean_text", true))
+        add_map(spec, steps, map_without_controls);
+    if (spec_flag(spec, "handle_chinese_chars", true))
+        add_map(spec, steps, map_chinese_apart);
+    if (spec_flag(spec, "strip_accents", lowers)) {
+        steps_add(spec, steps, (Step){rewrite_normal_form});
+        add_map(spec, steps, map_without_accents);
+    }
+    if (lowers)
+        add_map(spec, steps, map_to_lowercase);
+}
+
+static void read_lowercase(Spec spec, void *steps) {
+    add_map(spec, steps, map_to_lowercase);
+}
+
+static void read_strip_accents(Spec spec, void *steps) {
+    add_map(spec, steps, map_without_marks);
+}
+
+static void read_nmt(Spec spec, void *steps) {
+    add_map(spec, steps, map_as_nmt);
+}
+
+static void read_normal_form(Spec spec, void *steps) {
+    const char *name = json_text(spec_get(spec, "type")).data;
+    Step step = {rewrite_normal_form, .form = {strchr(name, 'K'), strchr(name, 'C')}};
+    steps_add(spec, steps, step);
+}
+
+static void read_strip(Spec spec, void *steps) {
+    Step step = {rewrite_strip, .strip = {spec_flag(spec, "strip_left", true),
+                                          spec_flag(spec, "strip_right", true)}};
+    steps_add(spec, steps, step);
+}
+
+static void read_replace(Spec spec, void *steps) {
+    Pattern pattern = pattern_read(spec);
+    steps_add(spec, steps, (Step){rewrite_replace, pattern, spec_text(spec, "content", NULL)});
+}
+
+static void read_prepend(Spec spec, void *steps) {
+    steps_add(spec, steps, (Step){rewrite_prepend, .text = spec_text(spec, "prepend", NULL)});
+}
+
+static void read_byte_level(Spec spec, void *steps) {
+    spec.loader->spelling->is_byte_level = true;
+    steps_add(spec, steps, (Step){rewrite_bytes});
+}
+
+static Text read_base64(Spec spec, const char *key) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    Text text = spec_get(spec, key) ? json_text(spec_need(spec, key, JSON_STRING)) : text_of("");
+    size_t n_digits = strspn(text.data, digits), size = 0;
+    if (n_digits + strspn(text.data + n_digits, "=") != text.size)
+        spec_reject(spec, "`%s` is not base64", key);
+    char *bytes = arena_alloc(&spec.loader->run->scratch, n_digits, 1);
+    for (size_t i = 0, bits = 0; bytes && i < n_digits; i++) {
+        bits = bits << 6 | (size_t)(strchr(digits, text.data[i]) - digits);
+        if (i % 4 != 0)
+            bytes[size++] = (char)(bits >> (6 - i % 4 * 2));
+    }
+    return (Text){bytes, size};
+}
+
+static void read_precompiled(Spec spec, void *steps) {
+    const Charsmap *map = charsmap_read(spec, read_base64(spec, "precompiled_charsmap"));
+    steps_add(spec, steps, (Step){rewrite_graphemes, .charsmap = map});
+}
+
+static const PartKind kinds[] = {
+    {"BertNormalizer", "clean_text handle_chinese_chars strip_accents lowercase", read_bert},
+    {"ByteLevel", "", read_byte_level},
+    {"Lowercase", "", read_lowercase},
+    {"NFC", "", read_normal_form},
+    {"NFD", "", read_normal_form},
+    {"NFKC", "", read_normal_form},
+    {"NFKD", "", read_normal_form},
+    {"Nmt", "", read_nmt},
+    {"Precompiled", "precompiled_charsmap", read_precompiled},
+    {"Prepend", "prepend", read_prepend},
+    {"Replace", "pattern content", read_replace},
+    {"Strip", "strip_left strip_right", read_strip},
+    {"StripAccents", "", read_strip_accents},
+};
+
+const Stage normalizer_stage = {"normalizer", "normalizers", kinds, COUNT_OF(kinds)};

@@ -1,0 +1,114 @@
+/* Loading. */
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "core/io/file.h"
+#include "core/text/pipeline.h"
+
+#define MAIN_FILE "tokenizer.json"
+
+bool tokenizer_exists(const char *folder) {
+    return file_exists(path_join(folder, MAIN_FILE).text) || legacy_exists(folder);
+}
+
+json_t *tokenizer_read_file(const Loader *loader, const char *folder, const char *name) {
+    Path path = path_join(folder, name);
+    if (!run_ok(loader->run) || !file_exists(path.text))
+        return NULL;
+    json_t *json = file_read_json(path.text, &loader->run->error);
+    if (!json || json_is_object(json))
+        return json;
+    spec_reject((Spec){loader, json, path.text}, "it must hold a JSON object");
+    json_decref(json);
+    return NULL;
+}
+
+/* sentence-transformers can lower the case ahead of the tokenizer. */
+static void read_sentence_config(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
+    static const char name[] = "sentence_bert_config.json";
+    Path path = path_join(folder, name);
+    Spec spec = {loader, tokenizer_read_file(loader, folder, name), path.text};
+    if (spec_flag(spec, "do_lower_case", false))
+        steps_add(spec, &tokenizer->normalizer, (Step){rewrite_chars, .map = map_to_lowercase});
+    json_decref(spec.json);
+}
+
+static size_t count_ids(const Tokenizer *tokenizer) {
+    size_t size = tokenizer->source.cutter.vocab.n_ids;
+    for (size_t i = 0; i < tokenizer->added.n_tokens; i++)
+        size = size_max(size, (size_t)tokenizer->added.tokens[i].id + 1);
+    for (size_t i = 0; i < COUNT_OF(tokenizer->post.templates); i++)
+        for (size_t j = 0; j < tokenizer->post.templates[i].n_slots; j++)
+            size = size_max(size, (size_t)tokenizer->post.templates[i].slots[j].id + 1);
+    return size;
+}
+
+/* "truncation" and "padding" are what the last user of the file chose; a request chooses anew. */
+static void read_document(Tokenizer *tokenizer, Spec document) {
+    spec_choice(document, "version", (const char *[]){"1.0", NULL}, 0);
+    stage_read(&normalizer_stage, document, &tokenizer->normalizer);
+    stage_read(&pre_tokenizer_stage, document, &tokenizer->source.pre_tokenizer);
+    cutter_read(&tokenizer->source.cutter, document);
+    post_processor_read(&tokenizer->post, document);
+    decoder_read(&tokenizer->decoder, document);
+    added_read(&tokenizer->added, document, &tokenizer->source.cutter.vocab,
+               &tokenizer->normalizer);
+    tokenizer->size = count_ids(tokenizer);
+}
+
+static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
+    read_sentence_config(tokenizer, loader, folder);
+    const char *name = MAIN_FILE;
+    json_t *document = tokenizer_read_file(loader, folder, name);
+    bool is_legacy = !document;
+    if (is_legacy && run_ok(loader->run))
+        document = legacy_translate(loader, folder, &name);
+    if (run_ok(loader->run)) {
+        read_document(tokenizer, (Spec){loader, document, ""});
+        if (!run_ok(loader->run))
+            error_add_context(&loader->run->error, "%s", path_join(folder, name).text);
+    }
+    json_decref(document);
+    if (is_legacy && run_ok(loader->run) && marian_exists(folder))
+        marian_read(tokenizer, loader, folder);
+}
+
+Tokenizer *tokenizer_load(const char *folder, Error *error) {
+    Tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
+    if (!tokenizer) {
+        error_no_memory(error);
+        return NULL;
+    }
+    Run run;
+    run_start(&run, NULL);
+    tokenizer->arena.error = &run.error;
+    read_folder(tokenizer,
+                &(Loader){&run, &tokenizer->arena, &tokenizer->regexes, &tokenizer->spelling},
+                folder);
+    tokenizer->arena.error = NULL;
+    if (!run_ok(&run)) {
+        error_record(error, run.error.kind, run.error.code, NULL, "%s", run.error.message);
+        tokenizer_free(tokenizer);
+        tokenizer = NULL;
+    }
+    run_finish(&run);
+    malloc_trim(0); /* the parsed JSON took many times the room of the tables */
+    return tokenizer;
+}
+
+void tokenizer_free(Tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    regex_free_all(tokenizer->regexes);
+    arena_free(&tokenizer->arena);
+    free(tokenizer);
+}
+
+size_t tokenizer_size(const Tokenizer *tokenizer) {
+    return tokenizer->size;
+}
+
+bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {
+    const AddedToken *token = added_by_id(&tokenizer->added, id);
+    return token && token->is_special;
+}
