@@ -1,12 +1,8 @@
-/* Products on weights stored row by row, computed by plain C or by OpenBLAS. */
-#include <cblas.h>
+/* Products in plain C, on weights stored row by row. */
 #include <string.h>
 
 #include "core/base/size.h"
 #include "core/kernels/table.h"
-
-/* c = scale * a b^T, added to what c holds if `adds`. */
-typedef void Multiply(View a, View b, float scale, bool adds, View c);
 
 /* 16-bit weights are widened on the stack, this many at a time. */
 enum { WIDE_ROWS = 128, WIDE_COLS = 128 };
@@ -38,8 +34,8 @@ static void multiply_widened(Multiply *multiply, const Matrix *matrix, View x, V
         }
 }
 
-static void apply(Multiply *multiply, const Matrix *matrix, View x, const Epilogue *epilogue,
-                  View y) {
+void dense_apply(Multiply *multiply, const Matrix *matrix, View x, const Epilogue *epilogue,
+                 View y) {
     if (matrix->dtype == DTYPE_F32)
         multiply(x, view_of(matrix->data, matrix->n_out, matrix->n_in), 1, false, y);
     else
@@ -84,10 +80,10 @@ static void plain_product(View a, View b, View c) {
 }
 
 static void plain_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    apply(plain_multiply, matrix, x, epilogue, y);
+    dense_apply(plain_multiply, matrix, x, epilogue, y);
 }
 
-void dense_install_plain(KernelTable *table) {
+void dense_install(KernelTable *table) {
     table->product_transposed = plain_product_transposed;
     table->product = plain_product;
     table->panel_width = 1;
@@ -95,49 +91,5 @@ void dense_install_plain(KernelTable *table) {
     table->apply = plain_apply;
     table->unit_rows = 128;
     table->unit_cols = 16;
-}
-
-/* BLAS refuses a stride below the width, even where there is only one row. */
-static blasint stride_of(View view) {
-    return (blasint)size_max(view.stride, view.n_cols);
-}
-
-static void blas_multiply_as(enum CBLAS_TRANSPOSE b_order, View a, View b, float scale, bool adds,
-                             View c) {
-    /* For one row sgemv is five times faster, as it does not repack b. */
-    if (a.n_rows == 1)
-        cblas_sgemv(CblasRowMajor, b_order == CblasTrans ? CblasNoTrans : CblasTrans,
-                    (blasint)b.n_rows, (blasint)b.n_cols, scale, b.data, stride_of(b), a.data, 1,
-                    adds ? 1 : 0, adds ? c.data : memset(c.data, 0, c.n_cols * sizeof *c.data), 1);
-    else
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, b_order, (blasint)c.n_rows, (blasint)c.n_cols,
-                    (blasint)a.n_cols, scale, a.data, stride_of(a), b.data, stride_of(b),
-                    adds ? 1 : 0, c.data, stride_of(c));
-}
-
-static void blas_multiply(View a, View b, float scale, bool adds, View c) {
-    blas_multiply_as(CblasTrans, a, b, scale, adds, c);
-}
-
-static void blas_product_transposed(View a, View b, float scale, View c) {
-    blas_multiply(a, b, scale, false, c);
-}
-
-static void blas_product(View a, View b, View c) {
-    blas_multiply_as(CblasNoTrans, a, b, 1, false, c);
-}
-
-static void blas_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    apply(blas_multiply, matrix, x, epilogue, y);
-}
-
-void dense_install_openblas(KernelTable *table) {
-    /* Its own threads share one lock, spin after each call, and change results by their count. */
-    openblas_set_num_threads(1);
-    table->product_transposed = blas_product_transposed;
-    table->product = blas_product;
-    table->apply = blas_apply;
-    /* Every call repacks both operands, which only a large unit repays. */
-    table->unit_rows = 512;
-    table->unit_cols = 192;
+    table->thin_unit_cols = 16;
 }

@@ -4,19 +4,50 @@
 
 #include "core/base/size.h"
 #include "core/kernels/decimal.h"
-#include "core/kernels/table.h"
+#include "core/kernels/simd.h"
 
 KernelTable kernel_table;
 static const char *selected;
 
+/* Our instruction set, or NULL if this processor lacks it. */
+static const char *simd_name(void) {
+#ifdef SIMD_NAME
+    if (simd_is_supported())
+        return SIMD_NAME;
+#endif
+    return NULL;
+}
+
+static void install_faster(bool insists_on_openblas, bool insists_on_simd) {
+#ifdef SIMD_NAME
+    if (simd_is_supported()) {
+        simd_install_vectors(&kernel_table);
+        if (insists_on_simd || (SIMD_BEATS_OPENBLAS && !insists_on_openblas)) {
+            simd_install_products(&kernel_table);
+            selected = SIMD_NAME;
+            return;
+        }
+    }
+#else
+    (void)insists_on_openblas, (void)insists_on_simd;
+#endif
+    openblas_install(&kernel_table);
+    selected = "openblas";
+}
+
 bool kernels_select(const char *name, Error *error) {
-    bool is_plain = strcmp(name, "plain") == 0;
-    if (!is_plain && strcmp(name, "auto") != 0 && strcmp(name, "openblas") != 0)
+    const char *simd = simd_name();
+    bool is_plain = strcmp(name, "plain") == 0, is_openblas = strcmp(name, "openblas") == 0;
+    bool is_simd = simd && strcmp(name, simd) == 0;
+    if (!is_plain && !is_openblas && !is_simd && strcmp(name, "auto") != 0)
         return error_invalid(error, "unknown_kernels", NULL,
-                             "There are no kernels \"%s\". Choose auto, openblas or plain.", name);
+                             "There are no kernels \"%s\" for this processor. "
+                             "Choose auto, %s%sopenblas or plain.",
+                             name, simd ? simd : "", simd ? ", " : "");
     plain_install(&kernel_table);
-    (is_plain ? dense_install_plain : dense_install_openblas)(&kernel_table);
-    selected = is_plain ? "plain" : "openblas";
+    selected = "plain";
+    if (!is_plain)
+        install_faster(is_openblas, is_simd);
     return true;
 }
 

@@ -144,7 +144,8 @@ void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epil
     /* The units follow from the shape alone, because OpenBLAS rounds by the shape of a call. */
     job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernel_table.unit_rows));
     size_t column_cost = matrix->n_in * size_max(job.unit_rows, FETCH_COST);
-    job.unit_cols = size_round_up(size_div_up(UNIT_COST, column_cost), kernel_table.unit_cols);
+    size_t least = y.n_rows < FETCH_COST ? kernel_table.thin_unit_cols : kernel_table.unit_cols;
+    job.unit_cols = size_round_up(size_div_up(UNIT_COST, column_cost), least);
     job.n_across = size_div_up(y.n_cols, job.unit_cols);
     run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);
 }

@@ -97,7 +97,7 @@ static bool softmax(float *x, size_t n) {
 
 static float log_sum_exp(const float *x, size_t n) {
     double top = largest(x, n), sum = 0;
-    if (isinf(top))
+    if (top == -INFINITY)
         return (float)top;
     for (size_t i = 0; i < n; i++)
         sum += exp(x[i] - top);
@@ -189,5 +189,5 @@ void plain_install(KernelTable *table) {
         .narrow_f16 = narrow_f16,
         .write_decimals = digits_write,
     };
-    dense_install_plain(table);
+    dense_install(table);
 }

@@ -39,14 +39,22 @@ typedef struct {
     void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
     /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
     size_t unit_rows, unit_cols;
+    size_t thin_unit_cols; /* where x has so few rows that memory sets the pace */
 } KernelTable;
 
 /* The table in use. Only kernels_select writes it. */
 extern KernelTable kernel_table;
 
 void plain_install(KernelTable *table);
-void dense_install_plain(KernelTable *table);
-void dense_install_openblas(KernelTable *table);
+void dense_install(KernelTable *table);
+void openblas_install(KernelTable *table);
+
+/* c = scale * a b^T, added to what c holds if `adds`. */
+typedef void Multiply(View a, View b, float scale, bool adds, View c);
+
+/* The `apply` slot for a matrix stored row by row. */
+void dense_apply(Multiply *multiply, const Matrix *matrix, View x, const Epilogue *epilogue,
+                 View y);
 
 /* Whether no stored value is NaN or infinite. */
 bool plain_all_finite(DType dtype, const void *stored, size_t n);

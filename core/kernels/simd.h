@@ -1,0 +1,60 @@
+/*
+ * The few operations that differ between instruction sets. The simd_*.c files are written once,
+ * in these and in the operators that GCC and Clang give to vector types.
+ *
+ * Each instruction set supplies:
+ *   SIMD_NAME, LANES     what kernels_select calls it, and the floats in a vector
+ *   SIMD, SIMD_INLINE    what stands before a function that uses vectors
+ *   Vec, Bits            floats, and 32-bit integers; a comparison gives Bits of all ones or zeros
+ *   vec_max              which passes on a NaN in its second argument
+ *   vec_load_part        the first n lanes, 0 < n < LANES, touching no other memory
+ *   vec_load_u16         16-bit values, as the low halves of Bits
+ *   and the rest, which do what their names say.
+ */
+#pragma once
+
+#if defined(__x86_64__)
+#include "core/kernels/simd_avx2.h"
+#elif defined(__aarch64__)
+#include "core/kernels/simd_neon.h"
+#endif
+
+#include "core/kernels/table.h"
+
+#ifdef SIMD_NAME
+
+/* Before a loop of known length, so that the arrays it indexes stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 24")
+
+/* These exist only where SIMD_NAME does, and may be called only if simd_is_supported(). */
+void simd_install_vectors(KernelTable *table);
+void simd_install_products(KernelTable *table);
+void simd_install_decimals(KernelTable *table);
+
+/* Up to `n` values; lanes past them hold `fill`. So a tail runs the same code as the rest. */
+SIMD_INLINE Vec vec_load_upto(const float *x, size_t n, float fill) {
+    return __builtin_expect(n >= LANES, 1) ? vec_load(x) : vec_load_part(x, n, fill);
+}
+
+SIMD_INLINE void vec_store_upto(float *y, size_t n, Vec v) {
+    if (__builtin_expect(n >= LANES, 1))
+        vec_store(y, v);
+    else
+        vec_store_part(y, n, v);
+}
+
+SIMD_INLINE Vec vec_load_stored(DType dtype, const void *stored) {
+    return dtype == DTYPE_F32   ? vec_load(stored)
+           : dtype == DTYPE_F16 ? vec_load_f16(stored)
+                                : vec_load_bf16(stored);
+}
+
+SIMD_INLINE Vec vec_abs(Vec v) {
+    return (Vec)((Bits)v & INT32_MAX);
+}
+
+SIMD_INLINE Vec vec_zero_where(Bits mask, Vec v) {
+    return (Vec)(~mask & (Bits)v);
+}
+
+#endif

@@ -1,0 +1,145 @@
+/* Whole products out of tiles: which comes when, so that caches and memory keep up. */
+#include <string.h>
+
+#include "core/base/size.h"
+#include "core/kernels/simd_tile.h"
+
+#ifdef SIMD_NAME
+
+enum {
+    SLICE_DEPTH = 1024, /* of a panel that stays in cache while the rows pass it */
+    STACK_DEPTH = 256,  /* of a panel that is packed on the stack */
+    LEAD = 16,          /* depths by which a lone tile's prefetching runs ahead */
+};
+
+/* The last columns, fewer than a panel, are computed in a padded copy. */
+static void multiply_narrow(const Strip *strip) {
+    float padded[TILE_ROWS * PANEL] = {0};
+    size_t size = strip->c.n_cols * sizeof *padded;
+    Strip tile = *strip;
+    tile.epilogue = NULL;
+    for (size_t first = 0; first < strip->c.n_rows; first += TILE_ROWS) {
+        size_t height = size_min(TILE_ROWS, strip->c.n_rows - first);
+        tile.a = view_rows(strip->a, first, height);
+        tile.c = view_of(padded, height, PANEL);
+        for (size_t row = 0; tile.resumes && row < height; row++)
+            memcpy(view_row(tile.c, row), view_row(strip->c, first + row), size);
+        tile_multiply(&tile, 0, height, 1);
+        for (size_t row = 0; row < height; row++)
+            memcpy(view_row(strip->c, first + row), view_row(tile.c, row), size);
+    }
+    if (strip->epilogue)
+        epilogue_apply(strip->epilogue, strip->c);
+}
+
+/*
+ * Rows are shared evenly among tiles, 16 as 6 + 5 + 5, because a low tile is slow. So is the
+ * prefetching, because memory is fastest at a steady pace. Uses the strip up.
+ */
+static void multiply_strip(Strip *strip) {
+    if (strip->c.n_cols < PANEL) {
+        multiply_narrow(strip);
+        return;
+    }
+    size_t n_rows = strip->c.n_rows, n_tiles = size_div_up(n_rows, TILE_ROWS);
+    size_t height = n_rows / n_tiles, n_taller = n_rows % n_tiles;
+    strip->ahead_step = size_div_up(strip->ahead_step, n_tiles);
+    if (n_taller > 0)
+        tile_multiply(strip, 0, height + 1, n_taller);
+    strip->ahead += n_taller * strip->a.n_cols * strip->ahead_step;
+    tile_multiply(strip, n_taller * (height + 1), height, n_tiles - n_taller);
+}
+
+static size_t strip_width(size_t n_rows, size_t n_cols_left) {
+    size_t wide = tile_panels(n_rows) * PANEL;
+    return n_cols_left >= wide ? wide : size_min(PANEL, n_cols_left);
+}
+
+/* x is read where it lies. The slice that follows in memory is fetched while this one is used. */
+static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    size_t step = PANEL * dtype_size(matrix->dtype);
+    for (size_t col = 0, width; col < y.n_cols; col += width) {
+        width = strip_width(y.n_rows, y.n_cols - col);
+        Epilogue part = epilogue_at(epilogue, 0, col);
+        for (size_t k = 0; k < x.n_cols; k += SLICE_DEPTH) {
+            size_t depth = size_min(SLICE_DEPTH, x.n_cols - k);
+            const char *slice = (char *)matrix_part(matrix, col, width).data + k * step;
+            multiply_strip(&(Strip){
+                .a = view_cols(x, k, depth),
+                .dtype = matrix->dtype,
+                .b = slice,
+                .b_step = step,
+                .b_gap = x.n_cols * step,
+                .c = view_cols(y, col, width),
+                .resumes = k > 0,
+                .scale = 1,
+                .epilogue = k + depth == x.n_cols ? &part : NULL,
+                .ahead = (uintptr_t)slice + (y.n_rows > TILE_ROWS ? depth : LEAD) * step,
+                .ahead_step = step,
+            });
+        }
+    }
+}
+
+static void pack(const Matrix *matrix, Source source) {
+    /* Where a source's lines run across the panels, each is used up before it leaves the cache. */
+    size_t most = source.out_stride == 1 ? 32 : matrix->n_in;
+    size_t step = PANEL * dtype_size(matrix->dtype);
+    for (size_t in = 0; in < matrix->n_in; in += most)
+        for (size_t out = 0; out < matrix->n_out; out += PANEL)
+            tile_pack(matrix->dtype, source_at(source, matrix->dtype, out, in),
+                      size_min(PANEL, matrix->n_out - out), size_min(most, matrix->n_in - in),
+                      (char *)matrix_part(matrix, out, PANEL).data + in * step);
+}
+
+/* c = scale * a b^T, for a `b` that is not packed. */
+static void multiply_unpacked(View a, Source b, float scale, View c) {
+    _Alignas(CACHE_LINE) float panels[TILE_PANELS][STACK_DEPTH * PANEL];
+    for (size_t k = 0; k < a.n_cols; k += STACK_DEPTH) {
+        size_t depth = size_min(STACK_DEPTH, a.n_cols - k);
+        for (size_t col = 0, width; col < c.n_cols; col += width) {
+            width = strip_width(c.n_rows, c.n_cols - col);
+            Strip strip = {.a = view_cols(a, k, depth),
+                           .b = (const char *)panels,
+                           .b_step = PANEL * sizeof(float),
+                           .b_gap = sizeof *panels,
+                           .c = view_cols(c, col, width),
+                           .resumes = k > 0,
+                           .scale = k + depth == a.n_cols ? scale : 1,
+                           .ahead = (uintptr_t)panels};
+            if (b.out_stride == 1 && c.n_rows <= TILE_ROWS && width >= PANEL) {
+                /* Values that are read once are read where they are. */
+                strip.b = source_at(b, DTYPE_F32, col, k).data;
+                strip.b_step = strip.ahead_step = b.in_stride * sizeof(float);
+                strip.b_gap = PANEL * sizeof(float);
+                strip.ahead = (uintptr_t)strip.b + LEAD * strip.b_step;
+            } else {
+                for (size_t i = 0; i < width; i += PANEL)
+                    tile_pack(DTYPE_F32, source_at(b, DTYPE_F32, col + i, k),
+                              size_min(PANEL, width), depth, panels[i / PANEL]);
+            }
+            multiply_strip(&strip);
+        }
+    }
+}
+
+static void product_transposed(View a, View b, float scale, View c) {
+    multiply_unpacked(a, (Source){(const char *)b.data, b.stride, 1}, scale, c);
+}
+
+static void product(View a, View b, View c) {
+    multiply_unpacked(a, (Source){(const char *)b.data, 1, b.stride}, 1, c);
+}
+
+void simd_install_products(KernelTable *table) {
+    table->product_transposed = product_transposed;
+    table->product = product;
+    table->panel_width = PANEL;
+    table->pack = pack;
+    table->apply = apply;
+    table->unit_rows = 88 * TILE_ROWS;
+    table->unit_cols = PANEL;
+    table->thin_unit_cols = TILE_PANELS * PANEL;
+}
+
+#endif

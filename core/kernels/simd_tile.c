@@ -1,0 +1,184 @@
+#include "core/kernels/simd_tile.h"
+
+#include <string.h>
+
+#include "core/kernels/simd_math.h"
+
+#ifdef SIMD_NAME
+
+enum { PANEL_VECS = PANEL / LANES, MAX_SUMS = TILE_ROWS * PANEL_VECS };
+
+/* Constants wherever it is used, so that each form compiles to a loop of its own. */
+typedef struct {
+    DType dtype;
+    size_t n_rows, n_panels;
+} Form;
+
+/* Adds one depth's terms to sums[panel][row][vector]. */
+SIMD_INLINE void add_terms(Form form, Vec *sums, const float *a, size_t a_stride, const char *b,
+                           size_t b_gap) {
+    UNROLLED
+    for (size_t panel = 0; panel < form.n_panels; panel++) {
+        Vec weights[PANEL_VECS];
+        UNROLLED
+        for (size_t v = 0; v < PANEL_VECS; v++)
+            weights[v] =
+                vec_load_stored(form.dtype, b + panel * b_gap + v * LANES * dtype_size(form.dtype));
+        UNROLLED
+        for (size_t row = 0; row < form.n_rows; row++) {
+            Vec input = vec_set(a[row * a_stride]);
+            UNROLLED
+            for (size_t v = 0; v < PANEL_VECS; v++, sums++)
+                *sums = vec_fma(input, weights[v], *sums);
+        }
+    }
+}
+
+SIMD_INLINE float *place_of_sum(Form form, View c, size_t i) {
+    size_t panel = i / PANEL_VECS / form.n_rows, row = i / PANEL_VECS % form.n_rows;
+    return view_row(c, row) + panel * PANEL + i % PANEL_VECS * LANES;
+}
+
+SIMD_INLINE void multiply_tile(Form form, const Strip *strip, size_t row, uintptr_t ahead) {
+    const size_t n_sums = form.n_panels * form.n_rows * PANEL_VECS;
+    View c = view_rows(strip->c, row, form.n_rows);
+    Vec sums[MAX_SUMS];
+    UNROLLED
+    for (size_t i = 0; i < n_sums; i++)
+        sums[i] = strip->resumes ? vec_load(place_of_sum(form, c, i)) : vec_set(0);
+    const float *a = view_row(strip->a, row), *end = a + strip->a.n_cols;
+    const char *b = strip->b;
+#pragma GCC unroll 4
+    for (; a != end; a++, b += strip->b_step, ahead += strip->ahead_step) {
+        UNROLLED
+        for (size_t panel = 0; panel < form.n_panels; panel++)
+            prefetch(ahead + panel * strip->b_gap);
+        add_terms(form, sums, a, strip->a.stride, b, strip->b_gap);
+    }
+    Vec scale = vec_set(strip->scale);
+    UNROLLED
+    for (size_t i = 0; i < n_sums; i++)
+        vec_store(place_of_sum(form, c, i), sums[i] * scale);
+}
+
+/* Asks for the lines that the tile's end will touch. */
+SIMD_INLINE void prefetch_rows(const View *view, size_t first, size_t count) {
+    for (size_t row = first; view->data && row < first + count; row++)
+        prefetch((uintptr_t)view_row(*view, row));
+}
+
+SIMD_INLINE void finish_as(Activation activation, const Strip *strip, size_t first, size_t count) {
+    const float *bias = strip->epilogue->bias;
+    const View c = strip->c, residual = strip->epilogue->residual;
+    for (size_t col = 0; col < c.n_cols; col += LANES)
+        for (size_t row = first; row < first + count; row++) {
+            Vec v = vec_load(view_row(c, row) + col);
+            v = vec_activate(activation, bias ? v + vec_load(bias + col) : v);
+            if (residual.data)
+                v += vec_load(view_row(residual, row) + col);
+            vec_store(view_row(c, row) + col, v);
+        }
+}
+
+/* The epilogue, on a tile that has just left the registers. One copy serves every form. */
+SIMD __attribute__((noinline)) static void finish(const Strip *strip, size_t first, size_t count) {
+    if (strip->epilogue->activation == ACTIVATION_NONE)
+        finish_as(ACTIVATION_NONE, strip, first, count);
+    else if (strip->epilogue->activation == ACTIVATION_GELU)
+        finish_as(ACTIVATION_GELU, strip, first, count);
+    else
+        finish_as(strip->epilogue->activation, strip, first, count);
+}
+
+SIMD_INLINE void multiply_as(Form form, const Strip *strip, size_t first, size_t n_tiles) {
+    for (size_t i = 0, row = first; i < n_tiles; i++, row += form.n_rows) {
+        if (strip->epilogue) {
+            prefetch_rows(&strip->c, row, form.n_rows);
+            prefetch_rows(&strip->epilogue->residual, row, form.n_rows);
+        }
+        multiply_tile(form, strip, row, strip->ahead + i * strip->a.n_cols * strip->ahead_step);
+        if (strip->epilogue)
+            finish(strip, row, form.n_rows);
+    }
+}
+
+SIMD_INLINE void multiply_stored_as(DType dtype, const Strip *strip, size_t first, size_t height,
+                                    size_t n_tiles) {
+    bool is_wide = strip->c.n_cols > PANEL;
+    if (height == 6)
+        multiply_as((Form){dtype, 6, 1}, strip, first, n_tiles);
+    else if (height == 5)
+        multiply_as((Form){dtype, 5, 1}, strip, first, n_tiles);
+    else if (height == 4)
+        multiply_as((Form){dtype, 4, 1}, strip, first, n_tiles);
+    else if (height == 3 && !is_wide)
+        multiply_as((Form){dtype, 3, 1}, strip, first, n_tiles);
+    else if (height == 2 && !is_wide)
+        multiply_as((Form){dtype, 2, 1}, strip, first, n_tiles);
+    else if (!is_wide)
+        multiply_as((Form){dtype, 1, 1}, strip, first, n_tiles);
+    else if (height == 3)
+        multiply_as((Form){dtype, 3, tile_panels(3)}, strip, first, n_tiles);
+    else if (height == 2)
+        multiply_as((Form){dtype, 2, tile_panels(2)}, strip, first, n_tiles);
+    else
+        multiply_as((Form){dtype, 1, tile_panels(1)}, strip, first, n_tiles);
+}
+
+SIMD void tile_multiply(const Strip *strip, size_t first, size_t height, size_t n_tiles) {
+    if (strip->dtype == DTYPE_F32)
+        multiply_stored_as(DTYPE_F32, strip, first, height, n_tiles);
+    else if (strip->dtype == DTYPE_F16)
+        multiply_stored_as(DTYPE_F16, strip, first, height, n_tiles);
+    else
+        multiply_stored_as(DTYPE_BF16, strip, first, height, n_tiles);
+}
+
+/* Moves a square of LANES x LANES values, of `size` bytes each, without changing their bits. */
+SIMD_INLINE void transpose_square(size_t size, const char *from, size_t from_step, char *to) {
+    Vec square[LANES];
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++, from += from_step)
+        square[i] = size == 4 ? vec_load(from) : (Vec)vec_load_u16(from);
+    vec_transpose(square);
+    UNROLLED
+    for (size_t i = 0; i < LANES; i++, to += PANEL * size)
+        if (size == 4)
+            vec_store(to, square[i]);
+        else
+            vec_store_u16(to, (Bits)square[i]);
+}
+
+/* Packs as much of a full panel's depth as vectors can, and returns how much that is. */
+SIMD_INLINE size_t pack_vectors(size_t size, Source source, size_t depth, char *panel) {
+    if (source.out_stride == 1) {
+        for (size_t k = 0; k < depth; k++) {
+            UNROLLED
+            for (size_t i = 0; i < PANEL * size; i += sizeof(Vec))
+                vec_store(panel + k * PANEL * size + i,
+                          vec_load(source.data + k * source.in_stride * size + i));
+        }
+        return depth;
+    }
+    size_t k = 0;
+    for (; k + LANES <= depth; k += LANES)
+        for (size_t out = 0; out < PANEL; out += LANES)
+            transpose_square(size, source.data + (out * source.out_stride + k) * size,
+                             source.out_stride * size, panel + (k * PANEL + out) * size);
+    return k;
+}
+
+SIMD void tile_pack(DType dtype, Source source, size_t n_out, size_t depth, void *panel) {
+    size_t k = 0, step = PANEL * dtype_size(dtype);
+    if (n_out < PANEL)
+        memset(panel, 0, depth * step);
+    else if (dtype == DTYPE_F32)
+        k = pack_vectors(4, source, depth, panel);
+    else
+        k = pack_vectors(2, source, depth, panel);
+    for (; k < depth; k++)
+        values_gather(dtype, source_at(source, dtype, 0, k).data, source.out_stride,
+                      (char *)panel + k * step, n_out);
+}
+
+#endif

@@ -1,0 +1,169 @@
+/* Vector code for everything but products and text. */
+#include <string.h>
+
+#include "core/kernels/simd_math.h"
+
+#ifdef SIMD_NAME
+
+/* A long sum in floats drifts, so the lanes are emptied into a double now and then. */
+typedef struct {
+    Vec recent;
+    double earlier;
+} Sum;
+
+SIMD_INLINE double sum_total(Sum sum) {
+    return sum.earlier + vec_sum(sum.recent);
+}
+
+/* `i` is the index of the vector's first value. */
+SIMD_INLINE void sum_add(Sum *sum, Vec v, size_t i) {
+    enum { PERIOD = 32 * LANES };
+    sum->recent += v;
+    if (i % PERIOD == PERIOD - LANES)
+        *sum = (Sum){.earlier = sum_total(*sum)};
+}
+
+SIMD static void activate(Activation activation, const float *x, float *y, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        vec_store_upto(y + i, n - i, vec_activate(activation, vec_load_upto(x + i, n - i, 0)));
+}
+
+SIMD static void add(const float *a, const float *b, float *y, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        vec_store_upto(y + i, n - i,
+                       vec_load_upto(a + i, n - i, 0) + vec_load_upto(b + i, n - i, 0));
+}
+
+SIMD static void multiply(const float *a, const float *b, float *y, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        vec_store_upto(y + i, n - i,
+                       vec_load_upto(a + i, n - i, 0) * vec_load_upto(b + i, n - i, 0));
+}
+
+SIMD static void scale(const float *x, float factor, float *y, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        vec_store_upto(y + i, n - i, vec_load_upto(x + i, n - i, 0) * factor);
+}
+
+SIMD static void layer_norm(const float *x, const float *weight, const float *bias, float eps,
+                            float *y, size_t n) {
+    Sum values = {0}, offsets = {0}, squares = {0};
+    for (size_t i = 0; i < n; i += LANES)
+        sum_add(&values, vec_load_upto(x + i, n - i, 0), i);
+    /* Far from zero a float misses the mean by much of the spread. The offsets say by how much. */
+    float centre = (float)(sum_total(values) / (double)n);
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec offset = vec_load_upto(x + i, n - i, centre) - centre;
+        sum_add(&offsets, offset, i);
+        sum_add(&squares, offset * offset, i);
+    }
+    double miss = sum_total(offsets) / (double)n;
+    double spread = sum_total(squares) - miss * miss * (double)n;
+    float factor = (float)norm_factor(spread < 0 ? 0 : spread, n, eps);
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec v = (vec_load_upto(x + i, n - i, 0) - centre - (float)miss) * factor;
+        if (weight)
+            v *= vec_load_upto(weight + i, n - i, 0);
+        if (bias)
+            v += vec_load_upto(bias + i, n - i, 0);
+        vec_store_upto(y + i, n - i, v);
+    }
+}
+
+SIMD static void rms_norm(const float *x, const float *weight, float eps, float *y, size_t n) {
+    Sum squares = {0};
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec v = vec_load_upto(x + i, n - i, 0);
+        sum_add(&squares, v * v, i);
+    }
+    float factor = (float)norm_factor(sum_total(squares), n, eps);
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec v = vec_load_upto(x + i, n - i, 0) * factor;
+        vec_store_upto(y + i, n - i, weight ? v * vec_load_upto(weight + i, n - i, 0) : v);
+    }
+}
+
+/* What to subtract before exponentiating. It may miss a NaN, which the sum then catches. */
+SIMD_INLINE float finite_largest(const float *x, size_t n) {
+    Vec top = vec_set(-FLT_MAX);
+    for (size_t i = 0; i < n; i += LANES)
+        top = vec_max(vec_load_upto(x + i, n - i, -FLT_MAX), top);
+    return vec_largest(top);
+}
+
+SIMD static bool softmax(float *x, size_t n) {
+    float top = finite_largest(x, n);
+    Sum sum = {0};
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec power = vec_exp(vec_load_upto(x + i, n - i, -INFINITY) - top);
+        vec_store_upto(x + i, n - i, power);
+        sum_add(&sum, power, i);
+    }
+    float total = (float)sum_total(sum);
+    if (total == 0)
+        return false;
+    /* Dropped before the product, since making a subnormal is slow too. */
+    float least = total * (FLT_MIN * (1 + 4 * FLT_EPSILON)), share = 1 / total;
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec power = vec_load_upto(x + i, n - i, 0);
+        vec_store_upto(x + i, n - i, vec_zero_where(power < least, power) * share);
+    }
+    return true;
+}
+
+SIMD static float log_sum_exp(const float *x, size_t n) {
+    float top = finite_largest(x, n);
+    Sum sum = {0};
+    for (size_t i = 0; i < n; i += LANES)
+        sum_add(&sum, vec_exp(vec_load_upto(x + i, n - i, -INFINITY) - top), i);
+    return (float)(top + log(sum_total(sum)));
+}
+
+SIMD static float entropy(const float *p, size_t n) {
+    Sum sum = {0};
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec v = vec_load_upto(p + i, n - i, 0);
+        sum_add(&sum, -v * vec_log(vec_abs(v)), i);
+    }
+    return (float)sum_total(sum);
+}
+
+SIMD static void widen(DType dtype, const void *stored, float *y, size_t n) {
+    const char *halves = stored;
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        vec_store(y + i, vec_load_stored(dtype, halves + i * 2));
+    if (i < n) {
+        char tail[sizeof(Vec)] = {0};
+        memcpy(tail, halves + i * 2, (n - i) * 2);
+        vec_store_part(y + i, n - i, vec_load_stored(dtype, tail));
+    }
+}
+
+SIMD static void narrow_f16(const float *x, void *stored, size_t n) {
+    char *halves = stored;
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        vec_store_f16(halves + i * 2, vec_load(x + i));
+    if (i < n) {
+        char tail[LANES * 2];
+        vec_store_f16(tail, vec_load_part(x + i, n - i, 0));
+        memcpy(halves + i * 2, tail, (n - i) * 2);
+    }
+}
+
+void simd_install_vectors(KernelTable *table) {
+    table->activate = activate;
+    table->add = add;
+    table->multiply = multiply;
+    table->scale = scale;
+    table->layer_norm = layer_norm;
+    table->rms_norm = rms_norm;
+    table->softmax = softmax;
+    table->log_sum_exp = log_sum_exp;
+    table->entropy = entropy;
+    table->widen = widen;
+    table->narrow_f16 = narrow_f16;
+}
+
+#endif
