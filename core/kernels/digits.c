@@ -15,7 +15,6 @@ typedef struct {
 } Decimal;
 
 double digits_gaps[256];
-const double digits_powers[10] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9};
 
 /* Subnormals are spaced as the least normal floats are. */
 static int binary_power(uint32_t stored_exponent) {
@@ -56,7 +55,7 @@ static Decimal shortest(float magnitude) {
 }
 
 static Decimal rounded(float magnitude, int decimals) {
-    double exact = magnitude * digits_powers[decimals]; /* 24 bits times at most 21: no error */
+    double exact = magnitude * DIGITS_POWERS[decimals]; /* 24 bits times at most 21: no error */
     return (Decimal){(uint64_t)(exact < 0x1p52 ? nearest(exact) : exact), -decimals};
 }
 

@@ -27,7 +27,8 @@ enum { DIGITS_LOG10_2 = 1233, DIGITS_LOG_SHIFT = 12, DIGITS_BIAS = 150 };
 
 /* The gap for each stored exponent. digits_prepare fills it. */
 extern double digits_gaps[256];
-extern const double digits_powers[10];
+
+static const double DIGITS_POWERS[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9};
 
 void digits_prepare(void);
 

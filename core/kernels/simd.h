@@ -29,7 +29,7 @@
 /* These exist only where SIMD_NAME does, and may be called only if simd_is_supported(). */
 void simd_install_vectors(KernelTable *table);
 void simd_install_products(KernelTable *table);
-void simd_install_decimals(KernelTable *table);
+void avx2_install_digits(KernelTable *table);
 
 /* Up to `n` values; lanes past them hold `fill`. So a tail runs the same code as the rest. */
 SIMD_INLINE Vec vec_load_upto(const float *x, size_t n, float fill) {

@@ -164,6 +164,9 @@ void simd_install_vectors(KernelTable *table) {
     table->entropy = entropy;
     table->widen = widen;
     table->narrow_f16 = narrow_f16;
+#ifdef __x86_64__
+    avx2_install_digits(table);
+#endif
 }
 
 #endif

@@ -1,0 +1,33 @@
+# Checks of the kernels that are too slow for `make test`, and their benchmarks.
+
+.PHONY: bench-kernels test-all-floats test-neon
+
+bench-kernels: ## Time each kernel in plain C, OpenBLAS and vector code [ONLY=linear]
+	@.ci/setup build
+	@$(SUBMAKE) $(BUILD)/fma_peak $(BUILD)/kernel_bench
+	@echo "One core's FMA peak: $$($(BUILD)/fma_peak 1) GFLOP/s"
+	@$(BUILD)/kernel_bench '$(ONLY)'
+
+test-all-floats: ## Check that each of the 2^32 floats reads back from its text; takes minutes
+	@.ci/setup build
+	@$(SUBMAKE) $(BUILD)/all_floats
+	$(BUILD)/all_floats
+
+KERNEL_TOOLS := $(addprefix $(BUILD)/,fma_peak kernel_bench all_floats)
+$(KERNEL_TOOLS): $(BUILD)/%: $(BUILD)/obj/tests/kernels/%.o $(BUILD)/libattnd.a
+	@echo "LD $@"
+	@$(LINK) -o $@ $^ $(LIBS)
+
+NEON_SOURCES := $(filter-out %/openblas.c,$(wildcard core/kernels/*.c)) core/base/pool.c \
+    core/base/random.c tests/kernels/cross/stand_ins.c tests/support/kernel_tables.c \
+    $(patsubst %,tests/unit/%_test.c,kernels matrix decimal)
+
+test-neon: ## Cross-compile the kernels' tests for AArch64 and run them under qemu
+	@.ci/setup build neon
+	@$(SUBMAKE) BUILD=$(BUILD)/neon CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -Werror' \
+	    LIBRARY_FLAGS=-Itests/kernels/cross $(BUILD)/neon/cross_tests
+	qemu-aarch64 $(BUILD)/neon/cross_tests
+
+$(BUILD)/cross_tests: $(call objects,$(NEON_SOURCES))
+	@echo "LD $@"
+	@$(LINK) -static -o $@ $^ -lm -pthread
