@@ -1,0 +1,43 @@
+/* The one table of flags. It gives the parser, the ATTND_* variables and --help. */
+#pragma once
+
+#include <stdio.h>
+
+#include "server/options.h"
+#include "server/quantity.h"
+
+typedef enum {
+    FLAG_COUNT = QUANTITY_COUNT,     /* size_t */
+    FLAG_BYTES = QUANTITY_BYTES,     /* size_t */
+    FLAG_SECONDS = QUANTITY_SECONDS, /* double */
+    FLAG_TEXT,                       /* const char * */
+    FLAG_LIST,   /* StringList: repeat the flag, or put commas in its variable */
+    FLAG_CHOICE, /* unsigned: an index into the placeholder's "a|b|c" */
+} FlagType;
+
+typedef struct {
+    const char *name;        /* with its dashes */
+    const char *placeholder; /* stands for the value in --help */
+    FlagType type;
+    size_t offset; /* in Options */
+    const char *help;
+    double least, most;  /* of a number; a `most` of 0 means no bound */
+    unsigned also_for;   /* CommandIds that take it besides COMMAND_SERVE */
+    const char *heading; /* starts a section of --help */
+} Flag;
+
+extern const Flag FLAGS[]; /* ends with a NULL name */
+extern const Options OPTIONS_DEFAULT;
+
+bool flag_is_for(const Flag *flag, CommandId command);
+
+/* Whether the default is OPTION_AUTO, which is spelled "auto". */
+bool flag_takes_auto(const Flag *flag);
+
+/* ATTND_MAX_BODY for --max-body. */
+typedef struct {
+    char text[48];
+} FlagVariable;
+FlagVariable flag_variable(const Flag *flag);
+
+void flags_print_help(CommandId command, FILE *out);

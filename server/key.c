@@ -1,0 +1,71 @@
+#include "server/key.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <strings.h>
+
+static bool set_key(Key *key, Text text, const char *flag, Error *error) {
+    if (text.size == 0 || text.size >= sizeof key->padded)
+        return error_invalid(error, "bad_key", NULL, "%s: a key has 1 to %zu characters.", flag,
+                             sizeof key->padded - 1);
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] <= ' ' || text.data[i] > '~')
+            return error_invalid(error, "bad_key", NULL,
+                                 "%s: character %zu can't travel in a header. A key is printable "
+                                 "ASCII with no spaces.",
+                                 flag, i + 1);
+    memcpy(key->padded, text.data, text.size);
+    return true;
+}
+
+static bool read_key(Key *key, const char *path, Error *error) {
+    char text[2 * sizeof key->padded];
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(text, 1, sizeof text, file) : 0;
+    int cause = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    if (cause)
+        return error_invalid(error, "bad_key", NULL, "--api-key-file: could not read %s: %s.", path,
+                             strerror(cause));
+    while (size > 0 && isspace((unsigned char)text[size - 1]))
+        size--;
+    return set_key(key, (Text){text, size}, "--api-key-file", error);
+}
+
+bool key_load(Key *key, const Options *options, Error *error) {
+    *key = (Key){0};
+    if (options->api_key && options->api_key_file)
+        return error_invalid(error, "bad_key", NULL,
+                             "Both --api-key and --api-key-file are set, as flags or as variables. "
+                             "Keep one.");
+    if (options->api_key)
+        return set_key(key, text_of(options->api_key), "--api-key", error);
+    return !options->api_key_file || read_key(key, options->api_key_file, error);
+}
+
+bool key_is_set(const Key *key) {
+    return key->padded[0] != '\0';
+}
+
+bool key_check(const Key *key, const char *authorization, Error *error) {
+    static const char SCHEME[] = "Bearer ";
+    if (!key_is_set(key))
+        return true;
+    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+        return error_set(error, ERROR_UNAUTHORIZED, "missing_api_key", NULL,
+                         "This server needs a key. Send the header `Authorization: Bearer KEY`.");
+    const char *token = authorization + strlen(SCHEME);
+    token += strspn(token, " ");
+    size_t size = strlen(token);
+    while (size > 0 && isblank((unsigned char)token[size - 1]))
+        size--;
+    /* One that is too long fills the last byte, which is zero in every key. */
+    Key offered = {0};
+    memcpy(offered.padded, token, size_min(size, sizeof offered.padded));
+    return CRYPTO_memcmp(offered.padded, key->padded, sizeof key->padded) == 0 ||
+           error_set(error, ERROR_UNAUTHORIZED, "invalid_api_key", NULL,
+                     "The key in the Authorization header is not this server's.");
+}

@@ -1,0 +1,94 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/commands.h"
+#include "server/flags.h"
+
+enum { EXIT_USAGE = 2 };
+
+typedef struct {
+    const char *name;
+    CommandId id;
+    bool (*run)(const Options *options, Error *error);
+    const char *operand; /* as --help shows it: in brackets if optional, empty if there is none */
+    const char *help;
+} Command;
+
+/* The first is what runs when none is named. */
+static const Command COMMANDS[] = {
+    {"serve", COMMAND_SERVE, command_serve, "", "Serve what Transformers compute, over HTTP"},
+    {"pull", COMMAND_PULL, command_pull, "ID",
+     "Download a Hugging Face model, org/name[@revision], and print its folder"},
+    {"health", COMMAND_HEALTH, command_health, "[URL]", "Exit 0 if a server's /health passes"},
+};
+
+static void print_help(const Command *command) {
+    if (command == COMMANDS) {
+        printf("Usage: attnd [COMMAND] [FLAG]...\n\nCommands (the first is the default):\n");
+        for (const Command *each = COMMANDS; each < COMMANDS + COUNT_OF(COMMANDS); each++)
+            printf("  %s %-*s %s\n", each->name, 13 - (int)strlen(each->name), each->operand,
+                   each->help);
+        printf("  %-14s %s\n", "--version", "Print the version");
+    } else {
+        printf("Usage: attnd %s %s\n\n%s.\n", command->name, command->operand, command->help);
+    }
+    flags_print_help(command->id, stdout);
+}
+
+static const Command *find_command(const char *name, Error *error) {
+    Nearest nearest = {.word = name};
+    WordList names = {0};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (strcmp(COMMANDS[i].name, name) == 0)
+            return &COMMANDS[i];
+        nearest_offer(&nearest, COMMANDS[i].name);
+        word_list_add(&names, COMMANDS[i].name);
+    }
+    if (nearest_is_close(&nearest))
+        error_invalid(error, "usage", NULL, "Unknown command \"%s\". Did you mean %s?", name,
+                      nearest.best);
+    else
+        error_invalid(error, "usage", NULL,
+                      "Unknown command \"%s\"; there are %s. A model is named with --model.", name,
+                      names.text);
+    return NULL;
+}
+
+static bool check_operand(const Command *command, const char *operand, Error *error) {
+    if (operand && !command->operand[0])
+        return error_invalid(error, "usage", NULL,
+                             "%s takes only flags, not \"%s\". A model is named with --model.",
+                             command->name, operand);
+    if (!operand && command->operand[0] && command->operand[0] != '[')
+        return error_invalid(error, "usage", NULL, "%s needs an argument: attnd %s %s.",
+                             command->name, command->name, command->operand);
+    return true;
+}
+
+static int run(char *const *words, Arena *arena, Error *error) {
+    const Command *command = COMMANDS;
+    if (*words && **words != '-' && !(command = find_command(*words++, error)))
+        return EXIT_USAGE;
+    Options options;
+    if (!options_parse(&options, command->id, words, environ, arena, error))
+        return EXIT_USAGE;
+    if (options.wants_help)
+        print_help(command);
+    else if (options.wants_version)
+        puts("attnd " ATTND_VERSION);
+    else if (!check_operand(command, options.operand, error))
+        return EXIT_USAGE;
+    else if (!command->run(&options, error))
+        return EXIT_FAILURE;
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    Error error = {0};
+    Arena arena = {.error = &error};
+    int status = run(argv + (argc > 0), &arena, &error);
+    if (status != EXIT_SUCCESS)
+        fprintf(stderr, "attnd: %s\n", error.message);
+    arena_free(&arena);
+    return status;
+}

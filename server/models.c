@@ -1,0 +1,59 @@
+#include "server/models.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "server/hub/hub.h"
+
+static bool resolve(ModelChoice *choice, const char *value, Arena *arena, Error *error) {
+    /* A folder's own name may hold the sign, as in runs/lr=0.1. */
+    const char *equals = file_exists(value) ? NULL : strchr(value, '=');
+    const char *source = equals ? equals + 1 : value;
+    if (equals == value || !*source)
+        return error_invalid(error, "usage", NULL,
+                             "--model: \"%s\" has nothing on one side of its =. Give SOURCE or "
+                             "NAME=SOURCE.",
+                             value);
+    Path folder;
+    if (!hub_resolve(source, &folder, error))
+        return false;
+    choice->name = arena_copy(arena, value, equals ? (size_t)(equals - value) : strlen(value));
+    choice->folder = arena_copy(arena, folder.text, strlen(folder.text));
+    return choice->folder || error_no_memory(error);
+}
+
+bool models_resolve(ModelChoices *choices, const StringList *values, Arena *arena, Error *error) {
+    for (choices->count = 0; choices->count < values->count; choices->count++)
+        if (!resolve(&choices->items[choices->count], values->items[choices->count], arena, error))
+            return false;
+    return true;
+}
+
+bool models_load(const ModelChoices *choices, Service *service, Error *error) {
+    for (size_t i = 0; i < choices->count; i++)
+        if (!service_load(service, choices->items[i].name, choices->items[i].folder, error))
+            return false;
+    return true;
+}
+
+static size_t weigh(const char *path) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return 0;
+    size_t total = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct stat file;
+        if (text_ends_with(entry->d_name, ".safetensors") &&
+            fstatat(dirfd(folder), entry->d_name, &file, 0) == 0)
+            total = size_add(total, (size_t)file.st_size);
+    }
+    closedir(folder);
+    return total;
+}
+
+size_t models_weigh(const ModelChoices *choices) {
+    size_t total = 0;
+    for (size_t i = 0; i < choices->count; i++)
+        total = size_add(total, weigh(choices->items[i].folder));
+    return total;
+}

@@ -1,0 +1,172 @@
+#include "server/options.h"
+
+#include "server/flags.h"
+
+#define usage_error(error, ...) error_invalid(error, "usage", NULL, __VA_ARGS__)
+
+static void *field_of(Options *options, const Flag *flag) {
+    return (char *)options + flag->offset;
+}
+
+static bool set_number(void *field, const Flag *flag, const char *text, Error *error) {
+    static const char *const EXPECTED[] = {[FLAG_COUNT] = "a whole number, such as 8 or 64M",
+                                           [FLAG_BYTES] = "a size, such as 4096, 32MiB or 1.5GB",
+                                           [FLAG_SECONDS] = "a time, such as 60, 0.5 or 500ms"};
+    if (flag_takes_auto(flag) && strcmp(text, "auto") == 0) {
+        *(size_t *)field = OPTION_AUTO;
+        return true;
+    }
+    Quantity quantity = (Quantity)flag->type;
+    double value;
+    if (!quantity_parse(quantity, text, &value))
+        return usage_error(error, "\"%s\" is not %s.", text, EXPECTED[flag->type]);
+    if (value < flag->least)
+        return usage_error(error, "%s is too small; the least is %s.", text,
+                           quantity_text(quantity, flag->least).text);
+    if (flag->most > 0 && value > flag->most)
+        return usage_error(error, "%s is too large; the most is %s.", text,
+                           quantity_text(quantity, flag->most).text);
+    if (flag->type == FLAG_SECONDS)
+        *(double *)field = value;
+    else
+        *(size_t *)field = (size_t)value;
+    return true;
+}
+
+static bool set_choice(unsigned *field, const Flag *flag, const char *text, Error *error) {
+    const char *choice = flag->placeholder;
+    for (unsigned index = 0; *choice; index++) {
+        size_t size = strcspn(choice, "|");
+        if (size == strlen(text) && memcmp(choice, text, size) == 0) {
+            *field = index;
+            return true;
+        }
+        choice += size + (choice[size] == '|');
+    }
+    return usage_error(error, "\"%s\" is not one of %s.", text, flag->placeholder);
+}
+
+static bool append(StringList *list, const char *item, Error *error) {
+    if (list->count == COUNT_OF(list->items))
+        return usage_error(error, "takes at most %zu values.", COUNT_OF(list->items));
+    list->items[list->count++] = item;
+    return true;
+}
+
+static bool set(Options *options, const Flag *flag, const char *text, Error *error) {
+    void *field = field_of(options, flag);
+    switch (flag->type) {
+    case FLAG_TEXT:
+        *(const char **)field = text;
+        return true;
+    case FLAG_LIST:
+        return append(field, text, error);
+    case FLAG_CHOICE:
+        return set_choice(field, flag, text, error);
+    default:
+        return set_number(field, flag, text, error);
+    }
+}
+
+static bool append_each(StringList *list, const char *text, Arena *arena, Error *error) {
+    char *rest = arena_copy(arena, text, strlen(text));
+    if (!rest)
+        return error_no_memory(error);
+    while (rest) {
+        char *item = strsep(&rest, ",");
+        item += strspn(item, " ");
+        for (char *end = item + strlen(item); end > item && end[-1] == ' ';)
+            *--end = '\0';
+        if (*item && !append(list, item, error))
+            return false;
+    }
+    return true;
+}
+
+static const char *look_up(char *const *variables, const char *name) {
+    for (; *variables; variables++)
+        if (text_starts_with(*variables, name) && (*variables)[strlen(name)] == '=')
+            return *variables + strlen(name) + 1;
+    return NULL;
+}
+
+static bool read_variable(Options *options, const Flag *flag, char *const *variables, Arena *arena,
+                          Error *error) {
+    FlagVariable variable = flag_variable(flag);
+    const char *text = look_up(variables, variable.text);
+    /* Kubernetes sets ATTND_PORT=tcp://... wherever a Service is named attnd. */
+    if (!text || !*text || (flag->type == FLAG_COUNT && text_starts_with(text, "tcp://")))
+        return true;
+    if (flag->type == FLAG_LIST ? append_each(field_of(options, flag), text, arena, error)
+                                : set(options, flag, text, error))
+        return true;
+    error_add_context(error, "%s", variable.text);
+    return false;
+}
+
+/* `word` may go on with "=VALUE", which is never quoted back: it may be the key. */
+static const Flag *find_flag(CommandId command, const char *word, Error *error) {
+    char name[64];
+    snprintf(name, sizeof name, "%.*s", (int)size_min(strcspn(word, "="), sizeof name - 1), word);
+    Nearest nearest = {.word = name};
+    nearest_offer(&nearest, "--help");
+    nearest_offer(&nearest, "--version");
+    for (const Flag *flag = FLAGS; flag->name; flag++) {
+        if (!flag_is_for(flag, command))
+            continue;
+        if (strcmp(flag->name, name) == 0)
+            return flag;
+        nearest_offer(&nearest, flag->name);
+    }
+    if (nearest_is_close(&nearest))
+        usage_error(error, "Unknown flag %s. Did you mean %s?", name, nearest.best);
+    else
+        usage_error(error, "Unknown flag %s. --help lists them.", name);
+    return NULL;
+}
+
+/* Reads the flag at `**words` and its value, and marks it in `given`, a bit for each flag. */
+static bool read_flag(Options *options, CommandId command, char *const **words, uint64_t *given,
+                      Error *error) {
+    const Flag *flag = find_flag(command, **words, error);
+    if (!flag)
+        return false;
+    const char *equals = strchr(**words, '=');
+    const char *text = equals ? equals + 1 : *++*words;
+    if (!text || !*text || (!equals && text_starts_with(text, "--")))
+        return usage_error(error, "%s needs a value: %s %s.", flag->name, flag->name,
+                           flag->placeholder);
+    *given |= UINT64_C(1) << (flag - FLAGS);
+    if (set(options, flag, text, error))
+        return true;
+    error_add_context(error, "%s", flag->name);
+    return false;
+}
+
+bool options_parse(Options *options, CommandId command, char *const *words, char *const *variables,
+                   Arena *arena, Error *error) {
+    *options = OPTIONS_DEFAULT;
+    uint64_t given = 0;
+    for (; *words; words++) {
+        const char *word = *words;
+        options->wants_help = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+        options->wants_version = strcmp(word, "--version") == 0;
+        if (options->wants_help || options->wants_version)
+            return true;
+        if (word[0] == '-') {
+            if (!read_flag(options, command, &words, &given, error))
+                return false;
+        } else if (options->operand) {
+            return usage_error(error, "\"%s\" is one argument too many. See --help.", word);
+        } else {
+            options->operand = word;
+        }
+    }
+    for (const Flag *flag = FLAGS; flag->name; flag++) {
+        bool is_given = given >> (flag - FLAGS) & 1;
+        if (!is_given && flag_is_for(flag, command) &&
+            !read_variable(options, flag, variables, arena, error))
+            return false;
+    }
+    return true;
+}

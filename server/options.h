@@ -1,0 +1,49 @@
+/* What the command line and the ATTND_* variables say. server/flags.c describes each field. */
+#pragma once
+
+#include "api/api.h"
+#include "core/base/arena.h"
+
+typedef enum { COMMAND_SERVE = 1, COMMAND_PULL = 2, COMMAND_HEALTH = 4 } CommandId;
+
+/* A count or size that is left for the server to work out from the machine. */
+#define OPTION_AUTO SIZE_MAX
+
+enum { STRING_LIST_CAPACITY = 64 };
+
+typedef struct {
+    const char *items[STRING_LIST_CAPACITY];
+    size_t count;
+} StringList;
+
+typedef enum { LOG_TEXT, LOG_JSON, LOG_NONE } LogFormat;
+typedef enum { COMPRESS_AUTO, COMPRESS_ALWAYS, COMPRESS_NEVER } Compression;
+
+typedef struct {
+    const char *host;
+    size_t port;
+    StringList models;
+    size_t threads;
+    const char *kernels;
+
+    const char *api_key, *api_key_file; /* NULL if not given */
+    StringList cors_origins;
+
+    Limits limits;
+
+    size_t memory_budget, max_concurrent, max_queue, max_connections, min_rate;
+    double client_timeout, idle_timeout, drain_timeout;
+
+    unsigned log_format; /* a LogFormat */
+    unsigned compress;   /* a Compression */
+
+    const char *operand; /* the word that is no flag, or NULL */
+    bool wants_help, wants_version;
+} Options;
+
+/*
+ * Reads one command's flags: defaults, then `variables`, then `words`. Both lists end in NULL and
+ * must outlive the options, as must the arena.
+ */
+bool options_parse(Options *options, CommandId command, char *const *words, char *const *variables,
+                   Arena *arena, Error *error);
