@@ -24,5 +24,5 @@ parity-quick: reference-python ## The random configs and three small checkpoints
 reference-python:
 	@tests/parity/environment.sh '$(REFERENCE)' '$(PYTHON)'
 
-model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds
-	$(REFERENCE_PYTHON) -m tests.fixtures.models.make
+model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds [NAMES=bert]
+	$(REFERENCE_PYTHON) -m tests.fixtures.models.make $(NAMES)
