@@ -54,10 +54,15 @@ static void prepare_layout(size_t layout) {
         layout_orders[layout][i] = (uint8_t)(strchr(PLACES, text[i]) - PLACES);
 }
 
-SIMD_INLINE __m128i shortest_counts(__m128i mantissas, const uint32_t exponents[4]) {
+static inline double gap_of(const float *value) {
+    uint32_t bits;
+    memcpy(&bits, value, sizeof bits);
+    return digits_gaps[bits >> 23 & 0xFF];
+}
+
+SIMD_INLINE __m128i shortest_counts(__m128i mantissas, const float values[4]) {
     /* Four loads, as a gather instruction is slower on most processors. */
-    __m256d gap = {digits_gaps[exponents[0]], digits_gaps[exponents[1]], digits_gaps[exponents[2]],
-                   digits_gaps[exponents[3]]};
+    __m256d gap = {gap_of(values), gap_of(values + 1), gap_of(values + 2), gap_of(values + 3)};
     __m256d exact = gap * _mm256_cvtepi32_pd(mantissas);
     __m256d tens = _mm256_round_pd(exact * 0.1, _MM_FROUND_NINT | _MM_FROUND_NO_EXC) * 10;
     __m256d distance = _mm256_andnot_pd(_mm256_set1_pd(-0.0), tens - exact);
@@ -68,13 +73,8 @@ SIMD_INLINE Decimals shortest(const float *values) {
     enum { HIDDEN_BIT = 1 << 23, ONE = 127 };
     Bits bits = (Bits)vec_load(values), exponent = bits >> 23 & 0xFF;
     Bits mantissa = (bits & (HIDDEN_BIT - 1)) | HIDDEN_BIT;
-    uint32_t exponents[LANES];
-    memcpy(exponents, values, sizeof exponents);
-    UNROLLED
-    for (size_t i = 0; i < LANES; i++)
-        exponents[i] = exponents[i] >> 23 & 0xFF;
-    __m128i low = shortest_counts(_mm256_castsi256_si128((__m256i)mantissa), exponents);
-    __m128i high = shortest_counts(_mm256_extracti128_si256((__m256i)mantissa, 1), exponents + 4);
+    __m128i low = shortest_counts(_mm256_castsi256_si128((__m256i)mantissa), values);
+    __m128i high = shortest_counts(_mm256_extracti128_si256((__m256i)mantissa, 1), values + 4);
     /* A power of two has a lopsided range, which makes no difference from 2^-12 to 2^23. */
     Bits is_lopsided = (mantissa == HIDDEN_BIT) & ((exponent < ONE - 12) | (exponent > ONE + 23));
     return (Decimals){

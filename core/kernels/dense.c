@@ -8,15 +8,19 @@
 enum { WIDE_ROWS = 128, WIDE_COLS = 128 };
 
 static void pack(const Matrix *matrix, Source source) {
-    size_t size = dtype_size(matrix->dtype);
-    for (size_t out = 0; out < matrix->n_out; out++) {
-        char *to = matrix_part(matrix, out, 1).data;
-        const char *from = source_at(source, matrix->dtype, out, 0).data;
-        if (source.in_stride == 1)
-            memcpy(to, from, matrix->n_in * size);
-        else
-            values_gather(matrix->dtype, from, source.in_stride, to, matrix->n_in);
+    if (source.in_stride == 1) {
+        for (size_t out = 0; out < matrix->n_out; out++)
+            memcpy(matrix_part(matrix, out, 1).data, source_at(source, matrix->dtype, out, 0).data,
+                   matrix->n_in * dtype_size(matrix->dtype));
+        return;
     }
+    enum { STEP = 16 }; /* source rows, few enough to stay in cache until they are used up */
+    for (size_t in = 0; in < matrix->n_in; in += STEP)
+        for (size_t out = 0; out < matrix->n_out; out++)
+            values_gather(matrix->dtype, source_at(source, matrix->dtype, out, in).data,
+                          source.in_stride,
+                          (char *)matrix_part(matrix, out, 1).data + in * dtype_size(matrix->dtype),
+                          size_min(STEP, matrix->n_in - in));
 }
 
 static void multiply_widened(Multiply *multiply, const Matrix *matrix, View x, View y) {

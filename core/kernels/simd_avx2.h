@@ -124,3 +124,16 @@ SIMD_INLINE void vec_transpose(Vec v[LANES]) {
     transpose_halves(v);
     transpose_halves(v + 4);
 }
+
+/* Loads rows that are `step` bytes apart. Loading by halves saves a third of the shuffles. */
+SIMD_INLINE void vec_load_transposed(const void *from, size_t step, Vec v[LANES]) {
+    const char *row = from;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++, row += step) {
+        const __m128i_u *low = (const __m128i_u *)row, *high = (const __m128i_u *)(row + 4 * step);
+        v[i] = (Vec)_mm256_loadu2_m128i(high, low);
+        v[i + 4] = (Vec)_mm256_loadu2_m128i(high + 1, low + 1);
+    }
+    transpose_halves(v);
+    transpose_halves(v + 4);
+}

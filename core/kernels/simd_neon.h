@@ -93,3 +93,11 @@ SIMD_INLINE void vec_transpose(Vec v[LANES]) {
     v[2] = vzip1q_f32(even.val[1], odd.val[1]);
     v[3] = vzip2q_f32(even.val[1], odd.val[1]);
 }
+
+/* Loads rows that are `step` bytes apart. */
+SIMD_INLINE void vec_load_transposed(const void *from, size_t step, Vec v[LANES]) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < LANES; i++)
+        v[i] = vec_load((const char *)from + i * step);
+    vec_transpose(v);
+}

@@ -124,7 +124,12 @@ static void multiply_unpacked(View a, Source b, float scale, View c) {
 }
 
 static void product_transposed(View a, View b, float scale, View c) {
-    multiply_unpacked(a, (Source){(const char *)b.data, b.stride, 1}, scale, c);
+    size_t col = 0;
+    for (; a.n_rows == 1 && a.n_cols % LANES == 0 && col + PANEL <= c.n_cols; col += PANEL)
+        tile_multiply_row(a.data, view_rows(b, col, PANEL), scale, c.data + col);
+    if (col < c.n_cols)
+        multiply_unpacked(a, (Source){(const char *)view_row(b, col), b.stride, 1}, scale,
+                          view_cols(c, col, c.n_cols - col));
 }
 
 static void product(View a, View b, View c) {

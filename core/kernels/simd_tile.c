@@ -134,13 +134,38 @@ SIMD void tile_multiply(const Strip *strip, size_t first, size_t height, size_t 
         multiply_stored_as(DTYPE_BF16, strip, first, height, n_tiles);
 }
 
+SIMD void tile_multiply_row(const float *a, View b, float scale, float *c) {
+    Vec sums[PANEL_VECS] = {0};
+    for (size_t k = 0; k < b.n_cols; k += LANES) {
+        UNROLLED
+        for (size_t v = 0; v < PANEL_VECS; v++) {
+            Vec square[LANES];
+            vec_load_transposed(view_row(b, v * LANES) + k, b.stride * sizeof *a, square);
+            UNROLLED
+            for (size_t i = 0; i < LANES; i++)
+                sums[v] = vec_fma(vec_set(a[k + i]), square[i], sums[v]);
+        }
+        /* Fetches as much of the next PANEL rows as was just used of these. */
+        const float *next = b.data + k / PANEL * PANEL;
+        for (size_t row = PANEL + k % PANEL, end = row + LANES; row < end; row++)
+            prefetch((uintptr_t)next + row * b.stride * sizeof *next);
+    }
+    UNROLLED
+    for (size_t v = 0; v < PANEL_VECS; v++)
+        vec_store(c + v * LANES, sums[v] * scale);
+}
+
 /* Moves a square of LANES x LANES values, of `size` bytes each, without changing their bits. */
 SIMD_INLINE void transpose_square(size_t size, const char *from, size_t from_step, char *to) {
     Vec square[LANES];
-    UNROLLED
-    for (size_t i = 0; i < LANES; i++, from += from_step)
-        square[i] = size == 4 ? vec_load(from) : (Vec)vec_load_u16(from);
-    vec_transpose(square);
+    if (size == 4) {
+        vec_load_transposed(from, from_step, square);
+    } else {
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            square[i] = (Vec)vec_load_u16(from + i * from_step);
+        vec_transpose(square);
+    }
     UNROLLED
     for (size_t i = 0; i < LANES; i++, to += PANEL * size)
         if (size == 4)

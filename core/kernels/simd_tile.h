@@ -47,6 +47,12 @@ static inline void prefetch(uintptr_t address) {
 /* Computes `n_tiles` tiles of `height` rows each, at most TILE_ROWS, from row `first` down. */
 void tile_multiply(const Strip *strip, size_t first, size_t height, size_t n_tiles);
 
+/*
+ * c = scale * a b^T for one row of a, and PANEL rows of b whose length is a multiple of LANES.
+ * Packing would cost more than the product, so b is turned in registers. The sums are a tile's.
+ */
+void tile_multiply_row(const float *a, View b, float scale, float *c);
+
 /* Copies up to PANEL rows of a source into a panel, padded with zeros. */
 void tile_pack(DType dtype, Source source, size_t n_out, size_t depth, void *panel);
 

@@ -69,6 +69,25 @@ static void mix(const Case *c) {
     kernel_product(view_of(probabilities, c->m, c->k), head(x, c->k, c->n), head(y, c->m, c->n));
 }
 
+/* Decoding finds a layer's keys and values in memory: m heads, with n positions of width k. */
+static View next_cache(const Case *c) {
+    return view_of(next_matrix(&(Case){.n = c->n, .k = c->m * c->k}).data, c->n, c->m * c->k);
+}
+
+static void decode_scores(const Case *c) {
+    View keys = next_cache(c);
+    for (size_t i = 0; i < keys.n_cols; i += c->k)
+        kernel_product_transposed(view_of(x + i, 1, c->k), view_cols(keys, i, c->k), 0.125F,
+                                  view_of(y, 1, c->n));
+}
+
+static void decode_mix(const Case *c) {
+    View values = next_cache(c);
+    for (size_t i = 0; i < values.n_cols; i += c->k)
+        kernel_product(view_of(probabilities, 1, c->n), view_cols(values, i, c->k),
+                       view_of(y + i, 1, c->k));
+}
+
 static void activate(const Case *c) {
     kernel_activate((Activation)c->option, x, y, c->m * c->n);
 }
@@ -110,11 +129,11 @@ static const Case CASES[] = {
     {"linear f16", linear, 128, 3072, 768, DTYPE_F16},
     {"linear bf16", linear, 1, 3072, 768, DTYPE_BF16},
     {"linear bf16", linear, 128, 3072, 768, DTYPE_BF16},
-    {"scores", scores, 1, 512, 64},
+    {"scores, decoding", decode_scores, 12, 512, 64},
     {"scores", scores, 16, 16, 64},
     {"scores", scores, 96, 128, 32},
     {"scores", scores, 96, 512, 64},
-    {"mix", mix, 1, 64, 512},
+    {"mix, decoding", decode_mix, 12, 512, 64},
     {"mix", mix, 16, 64, 16},
     {"mix", mix, 96, 32, 128},
     {"mix", mix, 96, 64, 512},
