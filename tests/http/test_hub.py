@@ -1,0 +1,488 @@
+"""`attnd pull` and `--model ID` against a mock hub. Nothing here leaves loopback."""
+
+import contextlib
+import fcntl
+import json
+import os
+import pty
+import random
+import resource
+import shutil
+import signal
+import ssl
+import subprocess
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from mock_hub import MockHub, Reply, blob_name
+
+ATTND = os.path.abspath(os.environ.get("ATTND", "build/attnd"))
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
+WEIGHTS = "model.safetensors"
+DATA = random.Random(1).randbytes(300_000)
+MODEL = {"config.json": b"{}", "tokenizer.json": b"[1]", WEIGHTS: DATA}
+
+
+def read_folder(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+class User:
+    """Runs attnd with a home of its own, and no variables but those in `env`."""
+
+    def __init__(self, home, hub):
+        self.home = home
+        self.env = {"HOME": str(home), "HF_ENDPOINT": hub.url}
+        self.cache = home / ".cache/huggingface/hub"
+        self.model = self.cache / "models--org--model"
+        self.draft = self.model / "blobs" / f"{blob_name(WEIGHTS, DATA)}.incomplete"
+
+    def start(self, *args, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        return subprocess.Popen([ATTND, *args], env=self.env, cwd=self.home, text=True, **options)
+
+    def pull(self, source="org/model"):
+        """Returns the folder."""
+        process = self.start("pull", source)
+        folder, self.log = process.communicate()
+        assert process.returncode == 0, self.log
+        return Path(folder.strip())
+
+    def fail_to_pull(self, source="org/model", **options):
+        """Returns the error."""
+        process = self.start("pull", source, **options)
+        folder, self.log = process.communicate()
+        assert (process.returncode, folder) == (1, "")
+        assert not (self.model / "refs").exists()
+        return self.log.splitlines()[-1]
+
+    def serve(self, source="org/model"):
+        """Returns what the server prints until it listens or gives up."""
+        with self.start("--port", "0", "--model", source) as process:
+            log = read_until(process.stderr, "listening on")
+            process.kill()
+        return log
+
+
+def read_until(stream, text):
+    log = ""
+    while text not in log and (line := stream.readline()):
+        log += line
+    return log
+
+
+@pytest.fixture
+def hub():
+    with contextlib.closing(MockHub()) as hub:
+        hub.publish("org/model", MODEL)
+        yield hub
+
+
+@pytest.fixture
+def user(tmp_path, hub):
+    return User(tmp_path, hub)
+
+
+def answer(status, **headers):
+    return lambda _: Reply(status, {key.replace("_", "-"): text for key, text in headers.items()})
+
+
+def with_header(key, value):
+    return lambda reply: replace(reply, headers=reply.headers | {key: value})
+
+
+def drop_after(n_bytes):
+    return lambda reply: replace(reply, drop_after=n_bytes)
+
+
+def corrupt(reply):
+    return replace(reply, body=reply.body[::-1])
+
+
+# What is fetched, and where it goes.
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_the_cache_has_hugging_faces_layout(hub, user, is_mirror):
+    hub.is_mirror = is_mirror
+    needed = MODEL | {
+        "modules.json": b'[{"path": ""}, {"path": "1 Pool"}, {"path": "2_Normalize"}]',
+        "1 Pool/config.json": b"[2]",
+        "added_tokens.json": b"",
+    }
+    needless = dict.fromkeys(["vocab.txt", "pytorch_model.bin", "onnx/config.json"], b"x")
+    commit = hub.publish("org/model", needed | needless)
+    folder = user.pull()
+    assert folder == user.model / "snapshots" / commit
+    assert read_folder(folder) == needed
+    assert read_folder(user.model / "blobs") == {blob_name(*f): f[1] for f in needed.items()}
+    assert read_folder(user.model / "refs") == {"main": commit.encode()}
+    assert os.readlink(folder / "1 Pool/config.json") == f"../../../blobs/{blob_name('', b'[2]')}"
+    assert (user.model / ".no_exist" / commit / "2_Normalize/config.json").is_file()
+    assert not any(request.name in needless for request in hub.requests)
+
+
+def test_shards_and_older_tokenizer_files_are_fetched(hub, user):
+    shards = {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}
+    older = ["vocab.txt", "vocab.json", "merges.txt", "source.spm", "target.spm"]
+    files = {name: name.encode() for name in ["config.json", *older, *shards.values()]}
+    files["model.safetensors.index.json"] = json.dumps({"weight_map": shards}).encode()
+    hub.publish("bare", files | {"consolidated.safetensors": b"x"})
+    assert read_folder(user.pull("bare")) == files
+    assert sum(request.name == "1.safetensors" for request in hub.requests) == 3  # HEAD, 2 GETs
+
+
+def test_revisions_share_blobs(hub, user):
+    first = user.pull()
+    commit = hub.publish("org/model", MODEL | {"config.json": b"[]"}, "refs/pr/1")
+    assert user.pull("org/model@refs/pr/1").name == user.pull(f"org/model@{commit}").name == commit
+    assert read_folder(user.model / "refs") == {
+        "main": first.name.encode(),
+        "refs/pr/1": commit.encode(),
+    }
+    assert len(hub.downloads(WEIGHTS)) == 1
+
+
+def test_a_push_during_a_pull_does_not_mix_revisions(hub, user):
+    def push(reply):
+        hub.publish("org/model", dict.fromkeys(MODEL, b"new"))
+        return reply
+
+    hub.misbehave("GET", "config.json", push)
+    assert read_folder(user.pull()) == MODEL
+    assert read_folder(user.pull()) == dict.fromkeys(MODEL, b"new")
+
+
+def test_pulling_again_repairs_a_damaged_file(user):
+    (user.pull() / WEIGHTS).write_bytes(DATA[::-1])
+    assert read_folder(user.pull()) == MODEL
+
+
+@pytest.mark.parametrize(
+    ("variables", "cache"),
+    [
+        ({"XDG_CACHE_HOME": "~/x", "HF_HOME": ""}, "x/huggingface/hub"),
+        ({"XDG_CACHE_HOME": "~/x", "HF_HOME": "~/h"}, "h/hub"),
+        ({"HF_HOME": "~/h", "HF_HUB_CACHE": "~/c"}, "c"),
+    ],
+)
+def test_variables_place_the_cache(user, variables, cache):
+    user.env |= variables
+    assert user.pull().parents[2] == user.home / cache
+
+
+def test_a_bar_is_drawn_only_on_a_terminal(user):
+    ours, theirs = pty.openpty()
+    user.start("pull", "org/model", stderr=theirs).communicate()
+    os.close(theirs)
+    screen = b""
+    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        while chunk := terminal.read(4096):
+            screen += chunk
+    assert b"[====================] 100% of 300.0 kB" in screen
+    shutil.rmtree(user.cache)
+    user.pull()
+    assert "  model.safetensors (300.0 kB)\n" in user.log
+    assert "\033" not in user.log
+
+
+# Bad connections and bad data.
+
+
+def test_dropped_connections_resume(hub, user):
+    hub.misbehave("HEAD", "config.json", drop_after(-1))
+    hub.misbehave("GET", WEIGHTS, drop_after(1000), drop_after(0), drop_after(2000))
+    assert read_folder(user.pull()) == MODEL
+    ranges = [request.range for request in hub.downloads(WEIGHTS)]
+    assert ranges == [None, "bytes=1000-", "bytes=1000-", "bytes=3000-"]
+
+
+def test_a_server_may_ignore_the_range_or_end_early(hub, user):
+    hub.misbehave(
+        "GET", WEIGHTS, lambda _: Reply(200, {}, DATA[:9]), lambda _: Reply(200, {}, DATA)
+    )
+    assert read_folder(user.pull()) == MODEL
+    assert len(hub.downloads(WEIGHTS)) == 2
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", WEIGHTS])
+def test_corrupt_data_is_fetched_again_and_never_kept(hub, user, name):
+    hub.misbehave("GET", name, corrupt, corrupt, corrupt)
+    assert "does not match its checksum" in user.fail_to_pull()
+    assert not list(user.model.glob(f"blobs/{blob_name(name, MODEL[name])}*"))
+    assert read_folder(user.pull()) == MODEL
+
+
+@pytest.mark.parametrize("leftover", [b"wrong", DATA + b"more", DATA], ids=len)
+def test_any_leftover_gives_the_right_file(user, leftover):
+    user.draft.parent.mkdir(parents=True)
+    user.draft.write_bytes(leftover)
+    assert read_folder(user.pull()) == MODEL
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [Reply(200, {}, DATA * 2), Reply(206, {"Content-Range": "bytes 5-9/300000"}, DATA[5:10])],
+)
+def test_bytes_out_of_place_are_refused(hub, user, reply):
+    hub.misbehave("GET", WEIGHTS, lambda _: reply)
+    assert "no part of model.safetensors" in user.fail_to_pull()
+    assert user.draft.stat().st_size <= len(DATA)
+
+
+@contextlib.contextmanager
+def half_done_pull(hub, user):
+    pause = threading.Event()
+    hub.misbehave("GET", WEIGHTS, lambda reply: replace(reply, pause=pause))
+    with user.start("pull", "org/model") as process:
+        try:
+            while not user.draft.exists() or user.draft.stat().st_size < len(DATA) // 2:
+                assert process.poll() is None
+                time.sleep(0.01)
+            yield process
+        finally:
+            pause.set()
+            process.communicate()
+
+
+def test_a_killed_pull_leaves_nothing_that_looks_whole_and_resumes(hub, user):
+    with half_done_pull(hub, user) as process:
+        process.kill()
+    assert not list(user.model.glob(f"snapshots/*/{WEIGHTS}"))
+    assert not (user.model / "refs").exists()
+    assert read_folder(user.pull()) == MODEL
+    assert hub.downloads(WEIGHTS)[-1].range == f"bytes={len(DATA) // 2}-"
+
+
+def test_two_processes_download_a_file_once(hub, user):
+    with half_done_pull(hub, user) as first:
+        second = user.start("pull", "org/model")
+        assert "waiting for another process" in read_until(second.stderr, "waiting")
+        lock = user.cache / ".locks/models--org--model" / f"{blob_name(WEIGHTS, DATA)}.lock"
+        with lock.open() as file, pytest.raises(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # as Python's hub client would
+    assert read_folder(second.communicate()[0].strip()) == MODEL
+    assert first.returncode == second.returncode == 0
+    assert len(hub.downloads(WEIGHTS)) == 1
+
+
+def test_the_hub_says_how_long_to_wait(hub, user):
+    hub.misbehave(
+        "GET",
+        WEIGHTS,
+        answer(429, Retry_After="1"),
+        answer(500),
+        answer(503, Retry_After="Wed, 21 Oct 2015 07:28:00 GMT"),
+        answer(429, RateLimit='"resolvers";r=0;t=0'),
+    )
+    assert read_folder(user.pull()) == MODEL
+    waits = [line.split(" in ")[1] for line in user.log.splitlines() if "trying again" in line]
+    assert waits == ["1 s", "0.5 s", "0 s", "0 s"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (answer(429, Retry_After="0"), "set HF_TOKEN for a higher limit"),
+        (answer(429, Retry_After="9" * 30), "limits the rate"),
+        (answer(503, Retry_After="0"), "(HTTP 503)"),
+        (answer(403), "does not offer it (HTTP 403)"),
+        (answer(200), "does not answer like a model hub"),
+        (answer(302, Location="tokenizer.json"), "too many redirects"),
+        (answer(302, Location="file:///nonexistent"), "not safe to follow"),
+    ],
+)
+def test_a_hub_that_keeps_failing_is_given_up(hub, user, fault, message):
+    hub.misbehave("HEAD", "tokenizer.json", *[fault] * 20)
+    assert message in user.fail_to_pull()
+    assert not list(user.model.glob(".no_exist/*/tokenizer.json"))
+
+
+# Mistakes.
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("org/typo", "Check the spelling; if the model is private, set HF_TOKEN"),
+        ("org/model@v9", 'has no revision "v9"'),
+        ("org/dataset", "has no config.json"),
+        ("org/pickle", "save_pretrained"),
+        ("org/holed", "lacks 1.safetensors"),
+        ("org/model@../../x", "An id looks like"),
+        ("org/model@", "An id looks like"),
+        ("org--model", "An id looks like"),
+        ("org/..", "An id looks like"),
+        ("org/" + "x" * 300, "An id looks like"),
+        ("./model", "is a path"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_wrong_id_is_explained(hub, user, source, message):
+    hub.publish("org/dataset", {})
+    hub.publish("org/pickle", {"config.json": b"{}", "pytorch_model.bin": b"x"})
+    index = b'{"weight_map": {"a": "1.safetensors"}}'
+    hub.publish("org/holed", {"config.json": b"{}", "model.safetensors.index.json": index})
+    assert message in user.fail_to_pull(source)
+
+
+def test_a_wrong_path_is_explained_without_asking_the_hub(hub, user):
+    (user.home / "weights").touch()
+    assert "weights is a file. Name the folder" in user.serve("weights")
+    for path in ["./missing", "missing/", "a/b/c", str(user.home / "missing")]:
+        assert f"Cannot open the folder {path}: No such file" in user.serve(path)
+    assert "not by a web address" in user.serve(f"{hub.url}/org/model")
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("HF_ENDPOINT", "not an address", "HF_ENDPOINT is not an address"),
+        ("HF_TOKEN", "a\r\nX-Extra: b", "HF_TOKEN does not hold a token"),
+        ("HF_HUB_OFFLINE", "True", "HF_HUB_OFFLINE forbids"),
+    ],
+)
+def test_a_variable_that_stops_a_pull_is_named(hub, user, variable, value, message):
+    user.env[variable] = value
+    assert message in user.fail_to_pull()
+    assert hub.requests == []
+
+
+def test_a_cache_that_cannot_be_written_is_explained(hub, user):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    assert "Free some space" in user.fail_to_pull(preexec_fn=limit_file_size)
+    hub.misbehave("HEAD", WEIGHTS, with_header("X-Linked-Size", str(10**18)))
+    assert "model.safetensors needs 1.0 EB, and the model cache" in user.fail_to_pull()
+    user.env["HF_HUB_CACHE"] = str(user.draft / "cache")
+    assert "Make it writable, or set HF_HUB_CACHE" in user.fail_to_pull()
+
+
+# Trust.
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_the_token_goes_to_the_hub_alone(hub, user, is_stored):
+    hub.token = "hf_secret"
+    assert "is gated. Accept its terms" in user.fail_to_pull()
+    user.cache.mkdir(parents=True)
+    (user.cache.parent / "token").write_text("hf_secret\n" if is_stored else "hf_stale")
+    user.env["HF_TOKEN"] = "" if is_stored else "hf_secret"
+    assert read_folder(user.pull()) == MODEL
+    assert [request.authorization for request in hub.downloads(WEIGHTS)] == [None]
+    assert "hf_secret" not in user.log
+
+
+ESCAPE = "../../../../../escaped"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("modules.json", [{"path": ESCAPE}]),
+        ("modules.json", [{"path": "\033[2J"}]),
+        ("model.safetensors.index.json", {"weight_map": {"a": f"{ESCAPE}.safetensors"}}),
+    ],
+)
+def test_a_repository_cannot_name_files_outside_the_cache(hub, user, name, content):
+    hub.publish("org/model", {"config.json": b"{}", name: json.dumps(content).encode()})
+    assert "inside the model's folder" in user.fail_to_pull()
+    assert not list(user.home.rglob("escaped*"))
+    assert "\033" not in user.log
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "value"),
+    [
+        ("config.json", "X-Repo-Commit", ESCAPE.ljust(40, "0")),
+        ("config.json", "X-Linked-ETag", ESCAPE.ljust(40, "0")),
+        (WEIGHTS, "X-Repo-Commit", "0" * 40),
+        (WEIGHTS, "X-Linked-Size", "-1"),
+    ],
+)
+def test_headers_are_checked_before_they_are_used(hub, user, name, header, value):
+    hub.misbehave("HEAD", name, with_header(header, value))
+    assert "does not answer like a model hub" in user.fail_to_pull()
+    assert not list(user.home.rglob("escaped*"))
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"])
+def test_tls_needs_a_trusted_certificate_and_is_never_left(hub, tmp_path, variable):
+    make = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
+        " -out certificate.pem -subj /CN=mock -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
+    with contextlib.closing(MockHub(tls)) as secure:
+        secure.publish("org/model", MODEL)
+        user = User(tmp_path, secure)
+        assert "certificate is not trusted" in user.fail_to_pull()
+        user.env[variable] = str(tmp_path / "certificate.pem")
+        secure.misbehave("GET", WEIGHTS, answer(302, Location=f"{hub.url}/x/resolve/main/x"))
+        assert "not safe to follow" in user.fail_to_pull()
+        assert hub.requests == []
+        assert read_folder(user.pull()) == MODEL
+
+
+# Serving from the cache.
+
+
+@pytest.mark.parametrize("fixture", ["sentence-mean", "gpt2-sharded"])
+def test_a_cached_model_starts_with_no_network(hub, user, fixture):
+    hub.publish("org/model", read_folder(FIXTURES / fixture))
+    assert "listening on" in user.serve()
+    hub.publish("org/model", MODEL)
+    hub.requests.clear()
+    log = user.serve()
+    assert "listening on" in log
+    assert "warning" not in log
+    assert hub.requests == []
+
+
+@pytest.fixture
+def partial(hub, user):
+    """A snapshot of what `AutoModel.from_pretrained` fetches, at a commit that is now old."""
+    files = read_folder(FIXTURES / "sentence-mean")
+    commit = hub.publish("org/model", files)
+    hub.publish("org/model", MODEL)
+    folder = user.model / "snapshots" / commit
+    folder.mkdir(parents=True)
+    for name in ["config.json", WEIGHTS]:
+        (folder / name).write_bytes(files[name])
+    (user.model / "refs").mkdir()
+    (user.model / "refs/main").write_text(commit)
+    return folder
+
+
+def test_a_partial_snapshot_is_completed_at_its_own_commit(hub, user, partial):
+    assert "listening on" in user.serve()
+    assert (partial / "1_Pooling/config.json").is_file()
+    assert not any(request.name == WEIGHTS for request in hub.requests)
+
+
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_a_partial_snapshot_is_served_with_a_warning_if_need_be(hub, user, partial, is_offline):
+    user.env["HF_HUB_OFFLINE"] = str(int(is_offline))
+    hub.misbehave("HEAD", "config.json", answer(503))
+    log = user.serve()
+    assert "listening on" in log
+    assert "warning: using the cached org/model without" in log
+    assert "modules.json" in log
+    assert len(hub.requests) == (0 if is_offline else 1)
+
+
+def test_pythons_listing_of_a_commit_spares_the_questions(hub, user, partial):
+    listing = {"format_version": 1, "files": {"config.json": {}, WEIGHTS: {}}}
+    (user.model / "trees").mkdir()
+    (user.model / "trees" / f"{partial.name}.json").write_text(json.dumps(listing))
+    assert "listening on" in user.serve()
+    assert hub.requests == []
