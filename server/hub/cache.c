@@ -29,7 +29,7 @@ static void read_revision(const Cache *cache, const char *revision, char *commit
 }
 
 bool cache_open(Cache *cache, const ModelId *id, Error *error) {
-    *cache = (Cache){0};
+    *cache = (Cache){.repository = id->repository};
     if (!settings_cache_folder(&cache->root, error))
         return false;
     const char *slash = strchr(id->repository, '/');

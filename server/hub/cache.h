@@ -16,11 +16,12 @@
 #include "server/hub/model_id.h"
 
 typedef struct {
+    const char *repository; /* the id's, for messages */
     Path root, model, locks;
     char commit[SHA1_DIGITS + 1]; /* the snapshot in use; empty if the revision is unknown */
 } Cache;
 
-/* Finds the folders and the revision's commit. Writes nothing. */
+/* Finds the folders and the revision's commit. Writes nothing. `id` must outlive the cache. */
 bool cache_open(Cache *cache, const ModelId *id, Error *error);
 
 Path cache_snapshot(const Cache *cache);

@@ -28,15 +28,16 @@ static const struct {
 };
 
 /* For the names that a repository's own files give, which also reach the terminal. */
-static bool visit_named(FileVisitor visitor, const char *name, const char *origin, Error *error) {
+static bool visit_named(const Cache *cache, FileVisitor visitor, const char *name,
+                        const char *origin, Error *error) {
     bool ok = path_is_inside(name);
     for (const char *c = name; ok && *c; c++)
         ok = isprint((unsigned char)*c);
     if (!ok)
         return error_invalid(error, "invalid_checkpoint", NULL,
-                             "The model's %s names \"%.200s\", which is not a plain path inside "
+                             "%s: %s names \"%.200s\", which is not a plain path inside "
                              "the model's folder. Use another model or revision.",
-                             origin, name);
+                             cache->repository, origin, name);
     return visitor.visit(visitor.context, name, error);
 }
 
@@ -45,13 +46,14 @@ static bool visit_modules(const Cache *cache, FileVisitor visitor, Error *error)
     json_t *modules = file_read_json(cache_file(cache, "modules.json").text, error);
     bool ok = modules != NULL;
     if (json_array_size(modules) > MAX_MODULES)
-        ok = error_invalid(
-            error, "invalid_checkpoint", NULL,
-            "The model's modules.json lists more than %d modules. Use another model.", MAX_MODULES);
+        ok = error_invalid(error, "invalid_checkpoint", NULL,
+                           "%s: modules.json lists more than %d modules. Use another model.",
+                           MAX_MODULES);
     for (size_t i = 0; ok && i < json_array_size(modules); i++) {
         const char *folder = json_string_value(json_object_get(json_array_get(modules, i), "path"));
         if (folder && *folder)
-            ok = visit_named(visitor, path_join(folder, MODEL_CONFIG).text, "modules.json", error);
+            ok = visit_named(cache, visitor, path_join(folder, MODEL_CONFIG).text, "modules.json",
+                             error);
     }
     json_decref(modules);
     return ok;
@@ -68,13 +70,13 @@ bool model_files_visit_settings(const Cache *cache, FileVisitor visitor, Error *
 }
 
 static bool visit_shard(const Cache *cache, FileVisitor visitor, const char *name, Error *error) {
-    if (!visit_named(visitor, name, CHECKPOINT_INDEX, error))
+    if (!visit_named(cache, visitor, name, CHECKPOINT_INDEX, error))
         return false;
     if (!cache_has(cache, name))
         return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
-                         "The model lacks %.200s, which its " CHECKPOINT_INDEX " lists. Use "
+                         "%s lacks %.200s, which its " CHECKPOINT_INDEX " lists. Use "
                          "another revision.",
-                         name);
+                         cache->repository, name);
     return true;
 }
 
@@ -103,6 +105,7 @@ bool model_files_visit_weights(const Cache *cache, FileVisitor visitor, Error *e
     if (cache_has(cache, CHECKPOINT_INDEX))
         return visit_shards(cache, visitor, error);
     return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
-                     "The model has no " CHECKPOINT_WEIGHTS ", and a pickle (pytorch_model.bin) is "
-                     "never read because it can run code. " CHECKPOINT_CONVERSION);
+                     "%s has no " CHECKPOINT_WEIGHTS ", and a pickle (pytorch_model.bin) is "
+                     "never read because it can run code. " CHECKPOINT_CONVERSION,
+                     cache->repository);
 }

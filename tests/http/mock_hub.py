@@ -8,7 +8,7 @@ import ssl
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
@@ -45,6 +45,22 @@ class Request:
 
 # Turns the right reply to a request into the one that is sent.
 Fault = Callable[[Reply], Reply]
+
+
+def answer(status: int, **headers: str) -> Fault:
+    return lambda _: Reply(status, {key.replace("_", "-"): text for key, text in headers.items()})
+
+
+def with_header(key: str, value: str) -> Fault:
+    return lambda reply: replace(reply, headers=reply.headers | {key: value})
+
+
+def drop_after(n_bytes: int) -> Fault:
+    return lambda reply: replace(reply, drop_after=n_bytes)
+
+
+def corrupt(reply: Reply) -> Reply:
+    return replace(reply, body=reply.body[::-1])
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -12,15 +12,14 @@ import signal
 import ssl
 import subprocess
 import threading
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from mock_hub import MockHub, Reply, blob_name
+from conftest import PROGRAM, ROOT, eventually
+from mock_hub import MockHub, Reply, answer, blob_name, corrupt, drop_after, with_header
 
-ATTND = os.path.abspath(os.environ.get("ATTND", "build/attnd"))
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
+FIXTURES = ROOT / "tests/fixtures/models"
 WEIGHTS = "model.safetensors"
 DATA = random.Random(1).randbytes(300_000)
 MODEL = {"config.json": b"{}", "tokenizer.json": b"[1]", WEIGHTS: DATA}
@@ -43,7 +42,7 @@ class User:
 
     def start(self, *args, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        return subprocess.Popen([ATTND, *args], env=self.env, cwd=self.home, text=True, **options)
+        return subprocess.Popen([PROGRAM, *args], env=self.env, cwd=self.home, text=True, **options)
 
     def pull(self, source="org/model"):
         """Returns the folder."""
@@ -85,22 +84,6 @@ def hub():
 @pytest.fixture
 def user(tmp_path, hub):
     return User(tmp_path, hub)
-
-
-def answer(status, **headers):
-    return lambda _: Reply(status, {key.replace("_", "-"): text for key, text in headers.items()})
-
-
-def with_header(key, value):
-    return lambda reply: replace(reply, headers=reply.headers | {key: value})
-
-
-def drop_after(n_bytes):
-    return lambda reply: replace(reply, drop_after=n_bytes)
-
-
-def corrupt(reply):
-    return replace(reply, body=reply.body[::-1])
 
 
 # What is fetched, and where it goes.
@@ -201,6 +184,12 @@ def test_dropped_connections_resume(hub, user):
     assert ranges == [None, "bytes=1000-", "bytes=1000-", "bytes=3000-"]
 
 
+def test_a_stalled_connection_is_replaced(hub, user):
+    user.env["HF_HUB_DOWNLOAD_TIMEOUT"] = "1"
+    hub.misbehave("GET", WEIGHTS, lambda _: Reply(200, {}, DATA[:1], pause=threading.Event()))
+    assert read_folder(user.pull()) == MODEL
+
+
 def test_a_server_may_ignore_the_range_or_end_early(hub, user):
     hub.misbehave(
         "GET", WEIGHTS, lambda _: Reply(200, {}, DATA[:9]), lambda _: Reply(200, {}, DATA)
@@ -240,9 +229,7 @@ def half_done_pull(hub, user):
     hub.misbehave("GET", WEIGHTS, lambda reply: replace(reply, pause=pause))
     with user.start("pull", "org/model") as process:
         try:
-            while not user.draft.exists() or user.draft.stat().st_size < len(DATA) // 2:
-                assert process.poll() is None
-                time.sleep(0.01)
+            eventually(lambda: user.draft.exists() and user.draft.stat().st_size == len(DATA) // 2)
             yield process
         finally:
             pause.set()
@@ -311,8 +298,8 @@ def test_a_hub_that_keeps_failing_is_given_up(hub, user, fault, message):
         ("org/typo", "Check the spelling; if the model is private, set HF_TOKEN"),
         ("org/model@v9", 'has no revision "v9"'),
         ("org/dataset", "has no config.json"),
-        ("org/pickle", "save_pretrained"),
-        ("org/holed", "lacks 1.safetensors"),
+        ("org/pickle", "org/pickle has no model.safetensors, and a pickle"),
+        ("org/holed", "org/holed lacks 1.safetensors"),
         ("org/model@../../x", "An id looks like"),
         ("org/model@", "An id looks like"),
         ("org--model", "An id looks like"),
