@@ -10,8 +10,9 @@
 
 /* Under AddressSanitizer the gaps between pieces are poisoned, as if each came from malloc. */
 #ifndef __has_feature
-#define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier): clang's, missing in gcc \
-                                  */
+#define __has_feature(feature)                                         \
+    0 /* NOLINT(bugprone-reserved-identifier): clang's, missing in gcc \
+       */
 #endif
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>

@@ -26,3 +26,9 @@ static inline View view_rows(View view, size_t first, size_t count) {
 static inline View view_cols(View view, size_t first, size_t count) {
     return (View){view.data + first, view.n_rows, count, view.stride};
 }
+
+static inline void view_fill(View view, float value) {
+    for (size_t i = 0; i < view.n_rows; i++)
+        for (size_t j = 0; j < view.n_cols; j++)
+            view.data[i * view.stride + j] = value;
+}

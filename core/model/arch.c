@@ -1,0 +1,65 @@
+#include "core/model/arch.h"
+
+#include "core/base/size.h"
+
+const char *const ARCH_KIND_NAMES[] = {"encoder", "decoder", "encoder-decoder", NULL};
+
+static bool check_heads(Arch *arch, Error *error) {
+    if (arch->d_head == 0 && arch->d_model % arch->n_heads != 0)
+        return error_invalid(error, "invalid_config", NULL,
+                             "A width of %zu cannot be split among %zu heads. Choose a number of "
+                             "heads that divides it.",
+                             arch->d_model, arch->n_heads);
+    if (arch->d_head == 0)
+        arch->d_head = arch->d_model / arch->n_heads;
+    if (arch->n_key_heads == 0)
+        arch->n_key_heads = arch->n_heads;
+    if (arch->n_heads % arch->n_key_heads != 0)
+        return error_invalid(error, "invalid_config", NULL,
+                             "%zu query heads cannot share %zu key heads evenly.", arch->n_heads,
+                             arch->n_key_heads);
+    return true;
+}
+
+static bool check_positions(const Arch *arch, Error *error) {
+    Buckets buckets = arch->positions.buckets;
+    if (arch->positions.kind == POSITIONS_ROTARY && arch->d_head % 2 != 0)
+        return error_invalid(error, "invalid_config", NULL,
+                             "Rotary positions turn pairs of columns, but a head is %zu wide.",
+                             arch->d_head);
+    if (buckets.n_buckets &&
+        (buckets.n_buckets < 4 || buckets.max_distance <= buckets.n_buckets / 2))
+        return error_invalid(
+            error, "invalid_config", NULL,
+            "A relative bias needs at least 4 buckets and a longest distance above "
+            "half their number, not %zu and %zu.",
+            buckets.n_buckets, buckets.max_distance);
+    if (arch->positions.follow_pad_id &&
+        (arch->ids.pad == NO_ID || (size_t)arch->ids.pad + 1 >= arch->positions.n_positions))
+        return error_invalid(error, "invalid_config", NULL,
+                             "Positions count from the pad id, which must be set and leave room "
+                             "among the %zu positions.",
+                             arch->positions.n_positions);
+    return true;
+}
+
+bool arch_resolve(Arch *arch, Error *error) {
+    size_t n_ids = arch_vocab_size(arch, arch_last_stack(arch));
+    bool has_start = arch->ids.start != NO_ID && (size_t)arch->ids.start < n_ids;
+    if (arch->kind == ARCH_ENCODER_DECODER && !has_start)
+        return error_invalid(error, "invalid_config", NULL,
+                             "The decoder needs a start token, with an id from 0 to %zu.",
+                             n_ids - 1);
+    if (!has_start)
+        arch->ids.start = NO_ID;
+    if (arch->head.kind == HEAD_VOCABULARY)
+        arch->head.n_outputs = n_ids;
+    return check_heads(arch, error) && check_positions(arch, error);
+}
+
+size_t arch_max_tokens(const Arch *arch) {
+    size_t n = arch->positions.n_positions;
+    if (n == 0)
+        return SIZE_MAX;
+    return arch->positions.follow_pad_id ? n - (size_t)arch->ids.pad - 1 : n;
+}

@@ -1,0 +1,106 @@
+/* What a model is, in mechanisms and sizes. The forward pass never learns a family's name. */
+#pragma once
+
+#include "core/ops/norm.h"
+#include "core/ops/position.h"
+
+typedef enum { ARCH_ENCODER, ARCH_DECODER, ARCH_ENCODER_DECODER } ArchKind;
+typedef enum { NORM_AFTER, NORM_BEFORE } NormPlace;
+
+typedef enum {
+    POSITIONS_SINUSOIDAL,
+    POSITIONS_LEARNED,
+    POSITIONS_NONE,
+    POSITIONS_ROTARY,
+} PositionKind;
+
+typedef enum {
+    HEAD_NONE,
+    HEAD_VOCABULARY, /* masked or next token */
+    HEAD_SEQUENCE,   /* a class for each row */
+    HEAD_TOKEN,      /* a class for each token */
+    HEAD_SPAN,       /* start and end logits for each token */
+} HeadKind;
+
+/* The token that stands for the row in a HEAD_SEQUENCE. */
+typedef enum { PICK_FIRST, PICK_LAST, PICK_LAST_EOS } Pick;
+
+enum { NO_ID = -1 };
+
+typedef struct {
+    ArchKind kind;
+    size_t vocab_size;
+    size_t target_vocab_size; /* 0: both stacks share one table */
+    size_t n_token_types;     /* 0: no such table */
+    size_t d_model, d_ff;
+    size_t n_heads, n_key_heads, d_head; /* the last two default to H and D / H */
+    size_t n_layers[2];                  /* of the stack that reads the tokens, and of the second */
+
+    Activation activation;
+    bool is_gated; /* the feed-forward is down(activation(gate x) * up x) */
+    bool has_attention_bias, has_ffn_bias;
+    bool scales_scores;     /* by 1 / sqrt(d_head) */
+    bool scales_embeddings; /* by sqrt(d_model) */
+
+    struct {
+        NormKind kind;
+        NormPlace place;
+        double eps;
+        bool on_embeddings, is_final;
+    } norm;
+
+    struct {
+        PositionKind kind;
+        size_t n_positions; /* that the model has room for; 0: any number */
+        size_t offset;      /* rows of the learned table before position 0 */
+        bool follow_pad_id; /* count from pad + 1, skipping pad tokens, which get pad itself */
+        bool is_shared;     /* one learned table serves both stacks */
+        Sinusoid sinusoid;
+        Rotary rotary;
+        Buckets buckets; /* a relative bias, beside any of the kinds */
+    } positions;
+
+    struct {
+        HeadKind kind;
+        size_t n_outputs;
+        Activation transform; /* unless NONE, a D x D layer comes first */
+        bool has_norm;        /* after the transform */
+        bool has_bias;
+        bool is_tied;        /* to the last stack's embeddings, unless it has weights of its own */
+        bool scales_input;   /* by 1 / sqrt(d_model) */
+        bool is_multi_label; /* classes are independent: a sigmoid each, not a softmax */
+        Pick pick;
+    } head;
+
+    struct {
+        int32_t start, eos, pad; /* NO_ID if none. A decoder begins with `start`. */
+    } ids;
+    bool ignores_pad_labels; /* a label equal to the pad id is left out of the loss */
+    bool targets_own_source; /* given no target, the decoder reads the source, shifted */
+} Arch;
+
+/* Fills in the sizes that follow from others, and checks that they all fit together. */
+bool arch_resolve(Arch *arch, Error *error);
+
+static inline size_t arch_n_stacks(const Arch *arch) {
+    return arch->kind == ARCH_ENCODER_DECODER ? 2 : 1;
+}
+
+static inline size_t arch_last_stack(const Arch *arch) {
+    return arch_n_stacks(arch) - 1;
+}
+
+/* Whether the stack is causal unless told otherwise. */
+static inline bool arch_is_decoder(const Arch *arch, size_t stack) {
+    return stack == 1 || arch->kind == ARCH_DECODER;
+}
+
+static inline size_t arch_vocab_size(const Arch *arch, size_t stack) {
+    return stack == 1 && arch->target_vocab_size ? arch->target_vocab_size : arch->vocab_size;
+}
+
+/* The most tokens in a row; SIZE_MAX if the model sets no limit. */
+size_t arch_max_tokens(const Arch *arch);
+
+/* "encoder", "decoder", "encoder-decoder", then NULL. */
+extern const char *const ARCH_KIND_NAMES[];

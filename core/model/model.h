@@ -1,0 +1,53 @@
+/* An architecture with its weights. Immutable once built, so any number of requests share one. */
+#pragma once
+
+#include "core/model/arch.h"
+#include "core/ops/linear.h"
+#include "core/text/tokenizer.h"
+
+typedef struct {
+    Linear q, k, v, out;
+    Norm norm;
+} AttentionWeights;
+
+typedef struct {
+    AttentionWeights self, cross; /* cross only in the second stack */
+    Linear gate, up, down;        /* gate only if the architecture is gated */
+    Norm ffn_norm;
+} Layer;
+
+/* A part that the architecture lacks stays zeroed. Tied matrices share their data. */
+typedef struct {
+    Matrix embedding, positions, token_types, relative_bias;
+    Norm embedding_norm, final_norm;
+    Layer *layers;
+} Stack;
+
+typedef struct {
+    Linear transform, out;
+    Norm norm;
+} Head;
+
+typedef enum { POOL_MEAN, POOL_FIRST, POOL_MAX, POOL_MEAN_SQRT, POOL_WEIGHTED, POOL_LAST } PoolMode;
+
+typedef struct {
+    PoolMode mode;
+    bool normalizes;
+} Pooling;
+
+typedef struct {
+    Arch arch;
+    Stack stacks[2];
+    Head head;
+    Pooling pooling;
+    size_t n_parameters;
+
+    /* The rest is known only of a model that was read from a folder. */
+    const char *family;
+    Tokenizer *tokenizer;   /* or NULL */
+    size_t max_text_tokens; /* a limit for text below the architecture's, or 0 */
+    const char **labels;    /* a classifier's head.n_outputs names */
+    DType dtype;            /* of the embeddings */
+    char weights_hash[33];
+    Arena memory;
+} Model;

@@ -1,0 +1,146 @@
+#include "core/model/params.h"
+
+#include "core/base/size.h"
+
+typedef struct {
+    const Arch *arch;
+    ParamVisitor *visitor;
+    void *context;
+    size_t stack, layer;
+    bool ok;
+} Walk;
+
+static void visit(Walk *walk, Param param) {
+    param.stack = walk->stack;
+    param.layer = walk->layer;
+    walk->ok = walk->ok && walk->visitor(walk->context, &param);
+}
+
+static void table(Walk *walk, Role role, Matrix *matrix, size_t n_rows, size_t n_cols,
+                  const Matrix *twin) {
+    visit(walk, (Param){role, .n_rows = n_rows, .n_cols = n_cols, .init = INIT_NORMAL,
+                        .matrix = matrix, .twin = twin});
+}
+
+static void weight(Walk *walk, Role role, Linear *linear, size_t n_out, size_t n_in,
+                   const Matrix *twin) {
+    visit(walk, (Param){role, .n_rows = n_out, .n_cols = n_in, .init = INIT_UNIFORM, .fan_in = n_in,
+                        .matrix = &linear->weight, .twin = twin});
+}
+
+static void bias(Walk *walk, Role role, Linear *linear, size_t n_out, size_t n_in) {
+    visit(walk, (Param){role, .is_bias = true, .n_rows = n_out, .n_cols = 1, .init = INIT_UNIFORM,
+                        .fan_in = n_in, .vector = &linear->bias});
+}
+
+static void linear(Walk *walk, Role role, Linear *layer, size_t n_out, size_t n_in, bool has_bias) {
+    weight(walk, role, layer, n_out, n_in, NULL);
+    if (has_bias)
+        bias(walk, role, layer, n_out, n_in);
+}
+
+static void norm(Walk *walk, Role role, Norm *module) {
+    const Arch *arch = walk->arch;
+    module->kind = arch->norm.kind;
+    module->eps = (float)arch->norm.eps;
+    visit(walk, (Param){role, .n_rows = arch->d_model, .n_cols = 1, .init = INIT_ONES,
+                        .vector = &module->weight});
+    if (arch->norm.kind == NORM_LAYER)
+        visit(walk, (Param){role, .is_bias = true, .n_rows = arch->d_model, .n_cols = 1,
+                            .init = INIT_ZEROS, .vector = &module->bias});
+}
+
+/* PyTorch fuses Q, K and V, so their three weights are drawn before their three biases. */
+static void attention(Walk *walk, Role q_role, AttentionWeights *weights) {
+    const Arch *arch = walk->arch;
+    size_t d_queries = arch->n_heads * arch->d_head, d_keys = arch->n_key_heads * arch->d_head;
+    Linear *parts[] = {&weights->q, &weights->k, &weights->v};
+    for (unsigned i = 0; i < 3; i++)
+        weight(walk, q_role + i, parts[i], i ? d_keys : d_queries, arch->d_model, NULL);
+    for (unsigned i = 0; i < 3 && arch->has_attention_bias; i++)
+        bias(walk, q_role + i, parts[i], i ? d_keys : d_queries, arch->d_model);
+    linear(walk, q_role + (ROLE_OUT - ROLE_Q), &weights->out, arch->d_model, d_queries,
+           arch->has_attention_bias);
+    norm(walk, q_role + (ROLE_ATTENTION_NORM - ROLE_Q), &weights->norm);
+}
+
+static void layer(Walk *walk, Layer *weights) {
+    const Arch *arch = walk->arch;
+    attention(walk, ROLE_Q, &weights->self);
+    if (walk->stack == 1)
+        attention(walk, ROLE_CROSS_Q, &weights->cross);
+    if (arch->is_gated)
+        linear(walk, ROLE_GATE, &weights->gate, arch->d_ff, arch->d_model, arch->has_ffn_bias);
+    linear(walk, ROLE_UP, &weights->up, arch->d_ff, arch->d_model, arch->has_ffn_bias);
+    linear(walk, ROLE_DOWN, &weights->down, arch->d_model, arch->d_ff, arch->has_ffn_bias);
+    norm(walk, ROLE_FFN_NORM, &weights->ffn_norm);
+}
+
+static void tables(Walk *walk, Stack *stacks) {
+    const Arch *arch = walk->arch;
+    size_t n_stacks = arch_n_stacks(arch), d = arch->d_model;
+    for (size_t i = walk->stack = 0; i < n_stacks; i = ++walk->stack)
+        table(walk, ROLE_EMBEDDING, &stacks[i].embedding, arch_vocab_size(arch, i), d,
+              i == 1 && !arch->target_vocab_size ? &stacks[0].embedding : NULL);
+    for (size_t i = walk->stack = 0; i < n_stacks; i = ++walk->stack) {
+        if (arch->positions.kind == POSITIONS_LEARNED)
+            table(walk, ROLE_POSITIONS, &stacks[i].positions,
+                  arch->positions.n_positions + arch->positions.offset, d,
+                  i == 1 && arch->positions.is_shared ? &stacks[0].positions : NULL);
+        if (arch->n_token_types)
+            table(walk, ROLE_TOKEN_TYPES, &stacks[i].token_types, arch->n_token_types, d, NULL);
+        if (arch->positions.buckets.n_buckets)
+            table(walk, ROLE_RELATIVE_BIAS, &stacks[i].relative_bias,
+                  arch->positions.buckets.n_buckets, arch->n_heads, NULL);
+    }
+}
+
+static void head(Walk *walk, Model *model) {
+    const Arch *arch = walk->arch;
+    Head *weights = &model->head;
+    size_t d = arch->d_model;
+    walk->stack = arch_last_stack(arch);
+    if (arch->head.transform != ACTIVATION_NONE)
+        linear(walk, ROLE_HEAD_TRANSFORM, &weights->transform, d, d, true);
+    if (arch->head.has_norm)
+        norm(walk, ROLE_HEAD_NORM, &weights->norm);
+    bool is_tied = arch->head.kind == HEAD_VOCABULARY && arch->head.is_tied;
+    weight(walk, ROLE_HEAD, &weights->out, arch->head.n_outputs, d,
+           is_tied ? &model->stacks[walk->stack].embedding : NULL);
+    if (arch->head.has_bias)
+        bias(walk, ROLE_HEAD, &weights->out, arch->head.n_outputs, d);
+}
+
+bool params_visit(Model *model, ParamVisitor *visitor, void *context) {
+    const Arch *arch = &model->arch;
+    Walk walk = {arch, visitor, context, .ok = true};
+    Layer stand_in = {0};
+    tables(&walk, model->stacks);
+    for (walk.stack = 0; walk.stack < arch_n_stacks(arch); walk.stack++) {
+        Stack *stack = &model->stacks[walk.stack];
+        if (arch->norm.on_embeddings)
+            norm(&walk, ROLE_EMBEDDING_NORM, &stack->embedding_norm);
+        for (walk.layer = 0; walk.ok && walk.layer < arch->n_layers[walk.stack]; walk.layer++)
+            layer(&walk, stack->layers ? &stack->layers[walk.layer] : &stand_in);
+        walk.layer = 0;
+        if (arch->norm.is_final)
+            norm(&walk, ROLE_FINAL_NORM, &stack->final_norm);
+    }
+    if (arch->head.kind != HEAD_NONE)
+        head(&walk, model);
+    return walk.ok;
+}
+
+static bool count_param(void *context, const Param *param) {
+    size_t *count = context;
+    if (!param->twin)
+        *count = size_add(*count, size_mul(param->n_rows, param->n_cols));
+    return true;
+}
+
+size_t params_count(const Arch *arch) {
+    Model model = {.arch = *arch};
+    size_t count = 0;
+    params_visit(&model, count_param, &count);
+    return count;
+}

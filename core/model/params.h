@@ -1,0 +1,59 @@
+/* The one enumeration of a model's parameters, which drives counting, seeding and loading. */
+#pragma once
+
+#include "core/model/model.h"
+
+/* A module of the model. Each has a weight, and some have a bias. */
+typedef enum {
+    ROLE_END, /* ends a table */
+    ROLE_EMBEDDING,
+    ROLE_POSITIONS,
+    ROLE_TOKEN_TYPES,
+    ROLE_RELATIVE_BIAS,
+    ROLE_EMBEDDING_NORM,
+    ROLE_Q,
+    ROLE_K,
+    ROLE_V,
+    ROLE_OUT,
+    ROLE_ATTENTION_NORM,
+    ROLE_CROSS_Q,
+    ROLE_CROSS_K,
+    ROLE_CROSS_V,
+    ROLE_CROSS_OUT,
+    ROLE_CROSS_NORM,
+    ROLE_GATE,
+    ROLE_UP,
+    ROLE_DOWN,
+    ROLE_FFN_NORM,
+    ROLE_FINAL_NORM,
+    ROLE_HEAD_TRANSFORM,
+    ROLE_HEAD_NORM,
+    ROLE_HEAD,
+} Role;
+
+/* How PyTorch's module of that kind starts. */
+typedef enum { INIT_NORMAL, INIT_UNIFORM, INIT_ONES, INIT_ZEROS } Init;
+
+typedef struct {
+    Role role;
+    bool is_bias;
+    size_t stack, layer;
+    size_t n_rows, n_cols; /* a vector has n_rows values, and n_cols is 1 */
+    Init init;
+    size_t fan_in;  /* INIT_UNIFORM's bound is 1 / sqrt(fan_in) */
+    Matrix *matrix; /* where it goes: one of these two */
+    float **vector;
+    const Matrix *twin; /* an earlier matrix that it is tied to, or NULL */
+} Param;
+
+typedef bool ParamVisitor(void *context, const Param *param);
+
+/*
+ * Visits each parameter, in the order in which PyTorch would draw them, until the visitor returns
+ * false. It also gives each Norm its kind and eps. With no layers allocated yet, every layer's
+ * parameters point into one stand-in.
+ */
+bool params_visit(Model *model, ParamVisitor *visitor, void *context);
+
+/* How many values the architecture has, tied ones counted once; SIZE_MAX on overflow. */
+size_t params_count(const Arch *arch);

@@ -1,0 +1,227 @@
+#include "core/ops/attention.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#include "core/base/size.h"
+#include "core/kernels/kernels.h"
+
+/* Enough queries to repay packing the keys; few enough to skip most of what a mask hides. */
+enum { TILE_QUERIES = 96 };
+enum { SOFTMAX_COST = 40 };
+
+/* A tile goes through all three at once, unless an edit must see the whole matrix in between. */
+typedef enum { STAGE_SCORE, STAGE_SOFTMAX, STAGE_WEIGH } Stage;
+
+/* Neighbouring queries of one sequence. With a head, it makes a Tile. */
+typedef struct {
+    size_t sequence;
+    Span queries, keys;
+} Band;
+
+typedef struct {
+    const Attention *in;
+    Band *bands;
+    size_t n_bands;
+    size_t largest_tile; /* in values */
+    size_t n_heads_per_task;
+    Stage first_stage, last_stage;
+    float *tiles; /* one for each worker; NULL when there are edits */
+    View whole;   /* when there are edits: (query tokens, H * longest S) */
+    View z;
+    atomic_bool has_blind_query;
+} Job;
+
+static Query query_of(const Attention *in, size_t sequence, size_t head, size_t index) {
+    return (Query){&in->queries->sequences[sequence], &in->keys->sequences[sequence], head, index};
+}
+
+/* The smallest range that holds every query's reach. */
+static Span band_reach(const Attention *in, size_t sequence, Span queries) {
+    size_t first = SIZE_MAX, end = 0;
+    for (size_t i = 0; i < queries.count; i++) {
+        Span reach = mask_reach(in->mask, query_of(in, sequence, 0, queries.first + i));
+        if (reach.count > 0) {
+            first = size_min(first, reach.first);
+            end = size_max(end, reach.first + reach.count);
+        }
+    }
+    return end > 0 ? (Span){first, end - first} : (Span){0, 0};
+}
+
+static void plan_bands(Run *run, Job *job) {
+    const Layout *queries = job->in->queries;
+    size_t n_most = queries->n_tokens / TILE_QUERIES + queries->n_sequences;
+    job->bands = ARENA_NEW(&run->scratch, Band, n_most);
+    for (size_t b = 0; job->bands && b < queries->n_sequences; b++) {
+        size_t length = queries->sequences[b].length, n = size_div_up(length, TILE_QUERIES);
+        for (size_t i = 0; i < n; i++) {
+            Span span = {length * i / n, length * (i + 1) / n - length * i / n};
+            Band band = {b, span, band_reach(job->in, b, span)};
+            job->bands[job->n_bands++] = band;
+            job->largest_tile = size_max(job->largest_tile, span.count * band.keys.count);
+        }
+    }
+}
+
+/* One head's columns of some rows of a sequence. */
+static View head_of(View x, size_t n_heads, size_t head, const Sequence *sequence, Span rows) {
+    size_t d = x.n_cols / n_heads;
+    return view_cols(view_rows(x, sequence->first + rows.first, rows.count), head * d, d);
+}
+
+static View key_head_of(const Attention *in, View x, const Tile *tile) {
+    size_t head = tile->head / (in->n_heads / in->n_key_heads);
+    return head_of(x, in->n_key_heads, head, &in->keys->sequences[tile->sequence], tile->keys);
+}
+
+static View query_head_of(const Attention *in, View x, const Tile *tile) {
+    const Sequence *sequence = &in->queries->sequences[tile->sequence];
+    return head_of(x, in->n_heads, tile->head, sequence, tile->queries);
+}
+
+/* One query of a tile, narrowed to its own reach. */
+typedef struct {
+    Query query;
+    Span keys;
+    float *values;
+} Line;
+
+/* Sets what lies outside the line's reach to `hidden`. */
+static Line tile_line(const Attention *in, const Tile *tile, size_t i, float hidden) {
+    Line line = {.query = query_of(in, tile->sequence, tile->head, tile->queries.first + i)};
+    line.keys = mask_reach(in->mask, line.query);
+    float *row = view_row(tile->values, i);
+    size_t n_before = line.keys.count > 0 ? line.keys.first - tile->keys.first : 0;
+    view_fill(view_of(row, 1, n_before), hidden);
+    line.values = row + n_before;
+    view_fill(
+        view_of(line.values + line.keys.count, 1, tile->keys.count - n_before - line.keys.count),
+        hidden);
+    return line;
+}
+
+static void score(const Attention *in, const Tile *tile) {
+    if (tile->keys.count > 0)
+        kernel_product_transposed(query_head_of(in, in->q, tile), key_head_of(in, in->k, tile),
+                                  in->scale, tile->values);
+    for (size_t i = 0; i < tile->queries.count; i++) {
+        Line line = tile_line(in, tile, i, -INFINITY);
+        mask_add_bias(in->mask, line.query, line.keys, line.values);
+        mask_hide(in->mask, line.query, line.keys, line.values, -INFINITY);
+    }
+}
+
+/* Shows the tile to its readers. No edit may uncover a hidden key, so those are hidden again. */
+static void show(const Attention *in, const Hook *hooks, const Tile *tile, float hidden) {
+    for (size_t i = 0, n = hook_edits(hooks) ? tile->queries.count : 0; i < n; i++) {
+        Line line = tile_line(in, tile, i, hidden);
+        mask_hide(in->mask, line.query, line.keys, line.values, hidden);
+    }
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        if (hook->read_tile)
+            hook->read_tile(hook, tile);
+}
+
+static void softmax(Job *job, const Tile *tile) {
+    show(job->in, job->in->scores, tile, -INFINITY);
+    for (size_t i = 0; i < tile->queries.count; i++) {
+        Line line = tile_line(job->in, tile, i, 0);
+        if (line.keys.count == 0 || !kernel_softmax(line.values, line.keys.count))
+            job->has_blind_query = true;
+    }
+}
+
+static void weigh(const Job *job, const Tile *tile) {
+    const Attention *in = job->in;
+    show(in, in->pattern, tile, 0);
+    View z = query_head_of(in, job->z, tile);
+    if (tile->keys.count > 0)
+        kernel_product(tile->values, key_head_of(in, in->v, tile), z);
+    else
+        view_fill(z, 0);
+}
+
+/* The tile's place in the whole matrix. An edit may copy from around it, so that is set too. */
+static View place_in_whole(const Job *job, const Tile *tile) {
+    View all_keys = query_head_of(job->in, job->whole, tile);
+    size_t end = tile->keys.first + tile->keys.count;
+    float hidden = job->first_stage == STAGE_SCORE ? -INFINITY : 0;
+    view_fill(view_cols(all_keys, 0, tile->keys.first), hidden);
+    view_fill(view_cols(all_keys, end, all_keys.n_cols - end), hidden);
+    return view_cols(all_keys, tile->keys.first, tile->keys.count);
+}
+
+static void attend(void *context, size_t task, size_t worker) {
+    Job *job = context;
+    const Attention *in = job->in;
+    const Band *band = &job->bands[task % job->n_bands];
+    Tile tile = {.sequence = band->sequence, .queries = band->queries, .keys = band->keys};
+    tile.n_keys = in->keys->sequences[band->sequence].length;
+    tile.worker = worker;
+    for (size_t i = 0; i < job->n_heads_per_task; i++) {
+        tile.head = task / job->n_bands + i;
+        tile.values = job->tiles ? view_of(job->tiles + worker * job->largest_tile,
+                                           tile.queries.count, tile.keys.count)
+                                 : place_in_whole(job, &tile);
+        if (job->first_stage == STAGE_SCORE)
+            score(in, &tile);
+        if (job->first_stage <= STAGE_SOFTMAX && job->last_stage >= STAGE_SOFTMAX)
+            softmax(job, &tile);
+        if (job->last_stage == STAGE_WEIGH)
+            weigh(job, &tile);
+    }
+}
+
+static void run_stages(Run *run, Job *job, Stage first, Stage last) {
+    const Attention *in = job->in;
+    job->first_stage = first;
+    job->last_stage = last;
+    size_t per_value = (in->q.n_cols + job->z.n_cols) / in->n_heads + SOFTMAX_COST;
+    /* With few queries the time goes into reading the keys, as if there were some more. */
+    size_t n_values = size_max(job->largest_tile, 8 * job->bands[0].keys.count);
+    op_parallel(run, job->n_bands * (in->n_heads / job->n_heads_per_task),
+                job->n_heads_per_task * n_values * per_value, attend, job);
+}
+
+static void run_with_edits(Run *run, Job *job) {
+    const Attention *in = job->in;
+    job->whole = op_result(run, in->q.n_rows, size_mul(in->n_heads, in->keys->longest));
+    run_stages(run, job, STAGE_SCORE, STAGE_SCORE);
+    hook_edit(run, in->scores, job->whole, in->queries);
+    run_stages(run, job, STAGE_SOFTMAX, STAGE_SOFTMAX);
+    hook_edit(run, in->pattern, job->whole, in->queries);
+    run_stages(run, job, STAGE_WEIGH, STAGE_WEIGH);
+}
+
+static bool needs_heads_in_order(const Hook *hooks) {
+    while (hooks && !hooks->needs_heads_in_order)
+        hooks = hooks->next;
+    return hooks != NULL;
+}
+
+View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
+    const Attention *in = attention;
+    Job job = {.in = in};
+    job.z = op_result(run, in->q.n_rows, in->v.n_cols / in->n_key_heads * in->n_heads);
+    bool in_order = needs_heads_in_order(in->scores) || needs_heads_in_order(in->pattern);
+    job.n_heads_per_task = in_order ? in->n_heads : 1;
+    ArenaMark mark = arena_mark(&run->scratch);
+    if (run_ok(run))
+        plan_bands(run, &job);
+    if (!job.bands)
+        return (View){0};
+
+    if (hook_edits(in->scores) || hook_edits(in->pattern)) {
+        run_with_edits(run, &job);
+    } else {
+        job.largest_tile = size_round_up(job.largest_tile, 16); /* no shared cache lines */
+        job.tiles = op_result(run, pool_width(run->options.pool), job.largest_tile).data;
+        run_stages(run, &job, STAGE_SCORE, STAGE_WEIGH);
+    }
+    arena_release(&run->scratch, mark);
+    hook_read(run, in->scores, (View){0}, in->queries);
+    hook_read(run, in->pattern, (View){0}, in->queries);
+    *has_blind_query |= job.has_blind_query;
+    return job.z;
+}

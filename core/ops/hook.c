@@ -1,0 +1,31 @@
+#include "core/ops/hook.h"
+
+void hook_append(Hook **hooks, Hook *hook) {
+    while (*hooks)
+        hooks = &(*hooks)->next;
+    *hooks = hook;
+}
+
+bool hook_edits(const Hook *hooks) {
+    while (hooks && !hooks->edit)
+        hooks = hooks->next;
+    return hooks != NULL;
+}
+
+void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout) {
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        if (hook->edit && run_continue(run))
+            hook->edit(hook, run, x, layout);
+}
+
+void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout) {
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        if (hook->read && run_continue(run))
+            hook->read(hook, run, x, layout);
+}
+
+View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout) {
+    hook_edit(run, hooks, x, layout);
+    hook_read(run, hooks, x, layout);
+    return x;
+}

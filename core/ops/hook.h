@@ -1,0 +1,47 @@
+/*
+ * The one way to see or change a value in the middle of a pass. Attention weights, hidden states,
+ * activations, statistics and edits are all hooks, so a pass that is asked for none pays nothing.
+ */
+#pragma once
+
+#include "core/base/view.h"
+#include "core/ops/layout.h"
+
+/* One head's scores or weights for some neighbouring queries of one sequence. */
+typedef struct {
+    size_t sequence, head;
+    Span queries, keys; /* within the sequence; the keys outside are hidden from all the queries */
+    size_t n_keys;      /* that the sequence has in all */
+    View values;        /* (queries.count, keys.count) */
+    size_t worker;      /* for per-thread scratch */
+} Tile;
+
+/* Embed it first in a struct with the callback's own data. Any callback may be NULL. */
+typedef struct Hook Hook;
+struct Hook {
+    Hook *next;
+
+    /*
+     * Changes x in place. Scores and weights come as (tokens, H * longest S), and asking for them
+     * this way makes attention hold that whole matrix.
+     */
+    void (*edit)(const Hook *hook, Run *run, View x, const Layout *layout);
+
+    /* Sees x after every edit. For scores and weights x is empty: all tiles have been read. */
+    void (*read)(const Hook *hook, Run *run, View x, const Layout *layout);
+
+    /* Sees scores or weights, after every edit, on any thread and beside other tiles. */
+    void (*read_tile)(const Hook *hook, const Tile *tile);
+
+    /* A query's heads then come one after another, so sums over them are safe and repeatable. */
+    bool needs_heads_in_order;
+};
+
+/* `hooks` is a list, in the order of adding; NULL is the empty one. */
+void hook_append(Hook **hooks, Hook *hook);
+bool hook_edits(const Hook *hooks);
+void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout);
+void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout);
+
+/* Edits x, then shows it to the readers. Returns x. */
+View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout);

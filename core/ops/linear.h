@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/kernels/matrix.h"
+#include "core/ops/op.h"
+
+typedef struct {
+    Matrix weight; /* (n_out, n_in) */
+    float *bias;   /* (n_out), or NULL */
+} Linear;
+
+/* x W^T + b: (M, n_in) to (M, n_out). */
+View op_linear(Run *run, const Linear *linear, View x);
+
+/* activation(x W^T + b) + residual, bit for bit as in three steps. `residual` may be empty. */
+View op_linear_fused(Run *run, const Linear *linear, View x, Activation activation, View residual);
+
+/* A Linear in run->scratch from row-major float32 values, which must be finite. */
+Linear linear_from(Run *run, View weight, float *bias);

@@ -1,0 +1,64 @@
+#include "core/ops/mask.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#include "core/kernels/kernels.h"
+
+/* The key that a query lines up with. Negative if there are more queries than keys. */
+static ptrdiff_t diagonal(Query query) {
+    return (ptrdiff_t)(query.index + query.keys->length) - (ptrdiff_t)query.queries->length;
+}
+
+Span mask_reach(const Mask *mask, Query query) {
+    ptrdiff_t own = diagonal(query), window = (ptrdiff_t)mask->window;
+    ptrdiff_t first = 0, end = (ptrdiff_t)(query.keys->length - query.keys->n_trailing);
+    if (mask->causal && own + 1 < end)
+        end = own + 1;
+    if (window > 0 && own + window < end)
+        end = own + window;
+    if (window > 0 && own - window + 1 > first)
+        first = own - window + 1;
+    return first < end ? (Span){(size_t)first, (size_t)(end - first)} : (Span){0, 0};
+}
+
+static const float *values_for(const Broadcast *tensor, Query query, Span keys) {
+    return tensor->data + query.queries->row * tensor->row_stride +
+           query.head * tensor->head_stride + query.index * tensor->query_stride +
+           keys.first * tensor->key_stride;
+}
+
+void mask_add_bias(const Mask *mask, Query query, Span keys, float *values) {
+    View relative = mask->relative_bias;
+    if (relative.data && keys.count > 0) {
+        const float *at_zero = view_row(relative, query.head) + relative.n_cols / 2;
+        kernel_add(values, at_zero + ((ptrdiff_t)keys.first - diagonal(query)), values, keys.count);
+    }
+    if (mask->bias.data) {
+        const float *bias = values_for(&mask->bias, query, keys);
+        for (size_t j = 0; j < keys.count; j++)
+            values[j] += bias[j * mask->bias.key_stride];
+    }
+    if (!kernel_all_finite(values, keys.count))
+        for (size_t j = 0; j < keys.count; j++)
+            values[j] = isfinite(values[j]) ? values[j] : NAN;
+}
+
+static void hide_where_equal(const Broadcast *tensor, float mark, Query query, Span keys,
+                             float *values, float hidden) {
+    if (!tensor->data)
+        return;
+    const float *marks = values_for(tensor, query, keys);
+    for (size_t j = 0; j < keys.count; j++)
+        if (marks[j * tensor->key_stride] == mark)
+            values[j] = hidden;
+}
+
+void mask_hide(const Mask *mask, Query query, Span keys, float *values, float hidden) {
+    for (size_t j = 0; mask->is_padding && j < keys.count; j++)
+        if (mask->is_padding[query.keys->first + keys.first + j])
+            values[j] = hidden;
+    hide_where_equal(&mask->blocked, 1, query, keys, values, hidden);
+    hide_where_equal(&mask->allowed, 0, query, keys, values, hidden);
+    hide_where_equal(&mask->bias, -INFINITY, query, keys, values, hidden);
+}

@@ -1,0 +1,39 @@
+/* Which keys a query may see, worked out one query at a time: no T x S table is ever built. */
+#pragma once
+
+#include "core/base/view.h"
+#include "core/ops/layout.h"
+
+/* A (B, H, T, S) tensor in which an axis of size 1 has stride 0. `data` is NULL if not given. */
+typedef struct {
+    const float *data;
+    size_t row_stride, head_stride, query_stride, key_stride;
+} Broadcast;
+
+/* All the parts apply together. A zeroed Mask hides nothing. */
+typedef struct {
+    bool causal;
+    size_t window;          /* 0: none */
+    const bool *is_padding; /* one for each row of the keys' View, or NULL */
+    Broadcast blocked;      /* 1: hidden */
+    Broadcast allowed;      /* 0: hidden */
+    Broadcast bias;         /* added to the scores; -inf hides */
+    View relative_bias;     /* from op_relative_bias, or empty */
+} Mask;
+
+/* Query `index` of a sequence's T lines up with key index + S - T: the last sees them all. */
+typedef struct {
+    const Sequence *queries, *keys;
+    size_t head, index;
+} Query;
+
+/* The keys outside this range are hidden, so they need no score. It may be empty. */
+Span mask_reach(const Mask *mask, Query query);
+
+/* In the next two, `values` holds one value for each of `keys`, which lie within the reach. */
+
+/* Adds the biases. A score that has overflowed becomes NaN: -inf would pass for hidden. */
+void mask_add_bias(const Mask *mask, Query query, Span keys, float *values);
+
+/* Overwrites the value of each hidden key, so that no score is large enough to show through. */
+void mask_hide(const Mask *mask, Query query, Span keys, float *values, float hidden);

@@ -1,0 +1,44 @@
+/* Three ways to tell a Transformer where a token stands, besides a learned table. */
+#pragma once
+
+#include <stdint.h>
+
+#include "core/kernels/matrix.h"
+#include "core/ops/op.h"
+
+typedef struct {
+    double base;
+    bool in_halves; /* all sines, then all cosines, instead of taking turns */
+} Sinusoid;
+
+/* (n, d_model): sin and cos of position / base^(2i / d_model). An odd width ends in a sine. */
+View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n, size_t d_model);
+
+typedef enum { ROTARY_PLAIN, ROTARY_LINEAR, ROTARY_LLAMA3 } RotaryScaling;
+
+typedef struct {
+    double theta;
+    RotaryScaling scaling;
+    double factor;                  /* slows every frequency, or in Llama 3 the low ones */
+    double low_factor, high_factor; /* Llama 3: turns in `original_length` that bound the blend */
+    size_t original_length;
+} Rotary;
+
+/* (n, d_head): each token's cosines, then its sines. One table serves every layer. */
+View op_rotary_angles(Run *run, const Rotary *rotary, const int32_t *positions, size_t n,
+                      size_t d_head);
+
+/* Turns each head of x, pairing column i with i + d_head / 2. */
+View op_rotate(Run *run, View x, View angles);
+
+typedef struct {
+    size_t n_buckets; /* 0: no relative bias */
+    size_t max_distance;
+} Buckets;
+
+/*
+ * T5's learned bias by distance, from a (n_buckets, H) table. The result is (H, 2 * reach - 1),
+ * where column reach - 1 + d is for a key d places after its query.
+ */
+View op_relative_bias(Run *run, const Matrix *table, Buckets buckets, bool looks_ahead,
+                      size_t reach);
