@@ -14,7 +14,7 @@ bool table_select(int index) {
         return true;
     Error error = {0};
     EXPECT(kernels_select(index == 0 ? "plain" : "openblas", &error), "%s", error.message);
-    return false;
+    return index == 0;
 }
 
 static size_t guarded_size(View view) {

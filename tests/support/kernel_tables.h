@@ -9,7 +9,7 @@
 
 enum { N_TABLES = 3 };
 
-/* Selects plain C, OpenBLAS or this processor's own kernels. Returns whether they are its own. */
+/* Selects plain C, OpenBLAS or this processor's vectors. Returns false if OpenBLAS multiplies. */
 bool table_select(int index);
 
 /* Random values in (-bound, bound). They start off alignment, and rows have gaps between them. */
