@@ -46,9 +46,10 @@ struct Cutter {
 /* Reads the document's "model". */
 void cutter_read(Cutter *cutter, Spec document);
 
-void wordpiece_read(Spec spec, void *cutter);
-void bpe_read(Spec spec, void *cutter);
-void unigram_read(Spec spec, void *cutter);
+/* `target` is a Cutter. */
+void wordpiece_read(Spec spec, void *target);
+void bpe_read(Spec spec, void *target);
+void unigram_read(Spec spec, void *target);
 
 /* Makes a cutter that has its vocabulary cut by these pieces. It keeps `scores`. */
 void unigram_build(Cutter *cutter, Spec spec, Entry *pieces, size_t n_pieces, const double *scores);

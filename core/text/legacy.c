@@ -255,12 +255,12 @@ static void read_numbered_tokens(const Legacy *legacy) {
 }
 
 /* `given` is the token's text, or an object with its settings, or NULL. Returns the text. */
-static const char *add_special(const Legacy *legacy, json_t *given, const char *fallback,
+static const char *add_special(const Legacy *legacy, Spec file, json_t *given, const char *fallback,
                                bool strips_left) {
     const json_t *text = json_is_object(given) ? json_object_get(given, "content") : given;
     const char *content = given ? json_string_value(text) : fallback;
     if (given && !content)
-        spec_reject(legacy->files[SETTINGS], "a special token must be a string, or have `content`");
+        spec_reject(file, "a special token must be a string, or have `content`");
     if (!content)
         return fallback;
     json_t *token = find_added(legacy, content);
@@ -275,27 +275,29 @@ static const char *add_special(const Legacy *legacy, json_t *given, const char *
     return content;
 }
 
-static json_t *find_setting(const Legacy *legacy, const char *key) {
-    json_t *older = spec_get(legacy->files[SPECIAL_TOKENS], key);
-    json_t *newer = spec_get(legacy->files[SETTINGS], key);
-    bool prefers_newer = spec_get(legacy->files[SETTINGS], "added_tokens_decoder");
-    return !older || (newer && prefers_newer) ? newer : older;
+/* The file that has the last word on a special token. */
+static Spec owner_of(const Legacy *legacy, const char *key) {
+    Spec older = legacy->files[SPECIAL_TOKENS], newer = legacy->files[SETTINGS];
+    bool prefers_newer = spec_get(newer, key) && spec_get(newer, "added_tokens_decoder");
+    return spec_get(older, key) && !prefers_newer ? older : newer;
 }
 
 static void read_special_tokens(Legacy *legacy) {
-    enum { MAX_LISTED = 2048 }; /* each is looked for among all the added tokens */
-    static const char *const list_keys[] = {"additional_special_tokens", "extra_special_tokens"};
-    for (size_t role = 0; role < N_ROLES; role++)
+    for (size_t role = 0; role < N_ROLES; role++) {
+        Spec file = owner_of(legacy, role_keys[role]);
         legacy->roles[role] =
-            add_special(legacy, find_setting(legacy, role_keys[role]), legacy->family->roles[role],
+            add_special(legacy, file, spec_get(file, role_keys[role]), legacy->family->roles[role],
                         role == MASK && legacy->family->is_mask_a_word);
+    }
+    static const char *const list_keys[] = {"additional_special_tokens", "extra_special_tokens"};
     for (size_t i = 0; i < COUNT_OF(list_keys); i++) {
-        const json_t *list = find_setting(legacy, list_keys[i]);
-        if (json_array_size(list) > MAX_LISTED ||
-            size_mul(json_array_size(list), json_array_size(legacy->added_tokens)) > 16 * MIB)
-            spec_refuse(legacy->files[SETTINGS], "so long a list of `%s`", list_keys[i]);
-        for (size_t j = 0; j < json_array_size(list) && run_ok(legacy->loader->run); j++)
-            add_special(legacy, json_array_get(list, j), NULL, false);
+        Spec file = owner_of(legacy, list_keys[i]);
+        const json_t *list = spec_get(file, list_keys[i]);
+        size_t count = json_array_size(list); /* each is looked for among all the added tokens */
+        if (size_mul(count, count + json_array_size(legacy->added_tokens)) > 32 * MIB)
+            spec_refuse(file, "so long a list of `%s`", list_keys[i]);
+        for (size_t j = 0; j < count && spec_ok(file); j++)
+            add_special(legacy, file, json_array_get(list, j), NULL, false);
     }
     if (spec_flag(legacy->files[SETTINGS], "split_special_tokens", false))
         spec_refuse(legacy->files[SETTINGS], "`split_special_tokens`");

@@ -44,7 +44,7 @@ static void sort_marks(Part *parts, size_t n_parts) {
 
 static bool absorb(Edit *starter, Edit next) {
     int32_t pair[] = {starter->c, next.c};
-    /* utf8proc before 2.11 swallows U+11A7 after a Hangul syllable. */
+    /* utf8proc 2.8 takes U+11A7, a vowel, for an empty final consonant, and swallows it. */
     if (next.c == 0x11A7 ||
         utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1)
         return false;

@@ -1,0 +1,168 @@
+/* Tokenizers' files: old, odd, broken and hostile. In JSON here, ' stands for ". */
+#include <stdio.h>
+
+#include "core/text/tokenizer.h"
+#include "tests/support/temp_folder.h"
+#include "tests/support/test.h"
+
+#define MODEL "'model':{'type':'WordLevel','vocab':{'?':0,'a':1},'unk_token':'?'}"
+#define WITH(part) "{" part "," MODEL "}"
+#define SPLIT(regex) \
+    WITH("'pre_tokenizer':{'type':'Split','behavior':'Isolated','pattern':{'Regex':'" regex "'}}")
+#define BPE(settings) "{'model':{'vocab':{'a':0,'b':1}," settings "}}"
+#define BERT_VOCAB "[UNK]\n[CLS]\n[SEP]\na\n"
+#define TIMES_4(part) part "," part "," part "," part
+#define TENFOLD "{'type':'Replace','pattern':{'String':'a'},'content':'aaaaaaaaaa'}"
+#define EXPLOSION "'normalizer':{'type':'Sequence','normalizers':[" TIMES_4(TIMES_4(TENFOLD)) "]}"
+
+static void write_json(const char *name, const char *text) {
+    char json[4096];
+    snprintf(json, sizeof json, "%s", text);
+    for (char *quote = json; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    temp_folder_write_text(name, json);
+}
+
+static void expect_refusal(const char *file, const char *reason) {
+    Error error = {0};
+    ck_assert_ptr_null(tokenizer_load(temp_folder(), &error));
+    EXPECT_CONTAINS(error.message, file);
+    EXPECT_CONTAINS(error.message, reason);
+}
+
+/* `expected` is the ids, each followed by a space, or else part of the error. */
+static void expect_encoding(const char *text, const char *expected) {
+    Run run;
+    run_start(&run, NULL);
+    Tokenizer *tokenizer = tokenizer_load(temp_folder(), &run.error);
+    EXPECT(tokenizer, "%s", run.error.message);
+    Encoding encoding;
+    const char *ids = "";
+    tokenizer_encode(&run, tokenizer, text_of(text), NULL, &(EncodeOptions){true}, &encoding);
+    for (size_t i = 0; i < encoding.n_tokens; i++)
+        ids = arena_printf(&run.kept, "%s%d ", ids, encoding.tokens[i].id);
+    if (run_ok(&run))
+        ck_assert_str_eq(ids, expected);
+    else
+        EXPECT_CONTAINS(run.error.message, expected);
+    run_finish(&run);
+    tokenizer_free(tokenizer);
+}
+
+static const char *const refused[][2] = {
+    {"[]", "must hold a JSON object"},
+    {"{}", "`model` must be an object"},
+    {WITH("'version':'2.0'"), "`version` \"2.0\" is not implemented"},
+    {WITH("'decoder':{'type':'CTC'}"), "decoder: the type \"CTC\" is not implemented"},
+    {WITH("'pre_tokenizer':{'type':'UnicodeScripts'}"), "\"UnicodeScripts\" is not implemented"},
+    {WITH("'normalizer':{'type':'NFC','fast':true}"), "NFC: the setting `fast` is not implemented"},
+    {WITH("'normalizer':{'type':'Strip','strip_left':1}"), "`strip_left` must be true or false"},
+    {WITH("'normalizer':{'type':'Precompiled','precompiled_charsmap':'/////w=='}"), "is damaged"},
+    {WITH("'normalizer':{'type':'Precompiled','precompiled_charsmap':'a b'}"), "not base64"},
+    {WITH("'normalizer':{'type':'Sequence','normalizers':[" TIMES_4(
+         TIMES_4("{'type':'BertNormalizer'}")) "]}"),
+     "more than 32 steps"},
+    {WITH("'pre_tokenizer':{'type':'Metaspace','replacement':''}"), "must be one character"},
+    {WITH("'post_processor':{'type':'TemplateProcessing','single':[],'pair':[]}"),
+     "each text once"},
+    {WITH("'added_tokens':[{'id':2}]"), "added_tokens: `content` must be a string"},
+    {WITH(EXPLOSION ",'added_tokens':[{'content':'a'}]"), "too much time or memory"},
+    {SPLIT("("), "missing closing parenthesis"},
+    {SPLIT("a\\\\Kb"), "the syntax at \"\\Kb\""},
+    {SPLIT("[a-z&&b]"), "the syntax at \"&&b]\""},
+    {SPLIT("(*ACCEPT)"), "the syntax at \"(*ACCEPT\""},
+    {BPE("'merges':[],'dropout':0.1"), "`dropout` is not implemented"},
+    {BPE("'merges':['a b']"), "merge 1 (\"a\" and \"b\") needs a token"},
+    {BPE("'merges':[['a']]"), "merge 1 is not a pair"},
+    {"{'model':{'vocab':{'a':2000000000},'merges':[]}}", "`a` must be a whole number from 0 to"},
+    {"{'model':{'vocab':{'a':0},'unk_token':'?'}}", "\"?\", which is not in the vocabulary"},
+    {"{'model':{'vocab':[['a',0]],'unk_id':1}}", "`unk_id` is past the end"},
+    {"{'model':{'vocab':[['a']]}}", "`vocab[0]` must be a piece and its score"},
+};
+
+TEST_EACH(a_refusal_names_the_file_and_the_setting, COUNT_OF(refused)) {
+    write_json("tokenizer.json", refused[row][0]);
+    expect_refusal("tokenizer.json", refused[row][1]);
+}
+
+static const char *const encoded[][3] = {
+    {"\xEF\xBB\xBF{\r\n" MODEL "\r\n}\r\n", "a", "1 "},
+    {WITH("'truncation':{'max_length':1},'pre_tokenizer':{'type':'Whitespace'}"), "a a", "1 1 "},
+    {WITH("'added_tokens':[{'content':'x'},{'content':''},{'content':'x'},{'content':'y'}]"), "yxa",
+     "3 2 1 "},
+    {WITH(EXPLOSION), "a", "more than 256 times its size"},
+    {SPLIT("(a|aa)+$"), "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab", "backtracks"},
+    {"{'model':{'vocab':[['a',0]]}}", "b", "has no unknown token"},
+    {BPE("'merges':[],'unk_token':'?'"), "c", "has no unknown token"},
+};
+
+TEST_EACH(odd_files_give_ids_or_an_error, COUNT_OF(encoded)) {
+    write_json("tokenizer.json", encoded[row][0]);
+    expect_encoding(encoded[row][1], encoded[row][2]);
+}
+
+TEST(a_match_may_outgrow_the_stack_of_compiled_patterns) {
+    static char text[100000];
+    write_json("tokenizer.json", SPLIT("(?:a|bc)+(?!c)"));
+    expect_encoding(memset(text, 'a', sizeof text - 1), "0 ");
+}
+
+TEST(sentence_transformers_can_lower_the_case) {
+    write_json("tokenizer.json", "{" MODEL "}");
+    expect_encoding("A", "0 ");
+    write_json("sentence_bert_config.json", "{'do_lower_case':true}");
+    expect_encoding("A", "1 ");
+}
+
+TEST(a_folder_may_have_no_tokenizer) {
+    ck_assert(!tokenizer_exists(temp_folder()));
+    expect_refusal(temp_folder(), "has no tokenizer.json");
+    temp_folder_write_text("vocab.txt", BERT_VOCAB);
+    ck_assert(tokenizer_exists(temp_folder()));
+}
+
+TEST(a_vocabulary_saved_on_windows_reads_the_same) {
+    temp_folder_write_text("vocab.txt", "\xEF\xBB\xBF[UNK]\r\n[CLS]\r\n[SEP]\r\na\r\n##b");
+    expect_encoding("Ab c", "1 3 4 0 2 ");
+}
+
+TEST(merges_saved_on_windows_read_the_same) {
+    write_json("vocab.json", "\xEF\xBB\xBF{'a':0,'b':1,'ab':2}");
+    expect_refusal("merges.txt", "does not exist");
+    temp_folder_write_text("merges.txt", "\xEF\xBB\xBF#version: 0.2\r\na b\r\n\r\n");
+    expect_encoding("aab<|endoftext|>", "0 2 3 ");
+}
+
+static const char *const refused_beside_vocab[][3] = {
+    {"tokenizer_config.json", "{'tokenizer_class':'BertJapaneseTokenizer'}", "BertJapanese"},
+    {"tokenizer_config.json", "{'do_basic_tokenize':false}", "`do_basic_tokenize` false is not"},
+    {"tokenizer_config.json", "{'cls_token':'<s>'}", "`cls_token` is \"<s>\", which is not in"},
+    {"tokenizer_config.json", "{'added_tokens_decoder':{'4':4}}", "added token 4 must be"},
+    {"special_tokens_map.json", "{'unk_token':4}", "must be a string"},
+    {"config.json", "{'model_type':'esm'}", "`model_type` \"esm\" with vocab.txt"},
+    {"vocab.txt", "caf\xE9\n", "not UTF-8"},
+};
+
+TEST_EACH(older_files_are_refused_by_name, COUNT_OF(refused_beside_vocab)) {
+    temp_folder_write_text("vocab.txt", BERT_VOCAB);
+    write_json(refused_beside_vocab[row][0], refused_beside_vocab[row][1]);
+    expect_refusal(refused_beside_vocab[row][0], refused_beside_vocab[row][2]);
+}
+
+TEST(sentencepiece_files_are_checked) {
+    write_json("vocab.json", "{'</s>':0,'<unk>':1,'a':2}");
+    /* The piece "a", a trainer whose model type is BPE, and a normalizer with no rules. */
+#define PIECE "\x0A\x03\x0A\x01\x61"
+#define BPE_TRAINER "\x12\x02\x18\x02"
+#define NORMALIZER "\x1A\x02\x18\x01"
+    temp_folder_write_text("source.spm", PIECE NORMALIZER);
+    expect_refusal("target.spm", "does not exist");
+    temp_folder_write_text("target.spm", PIECE BPE_TRAINER NORMALIZER);
+    expect_refusal("target.spm", "`model_type` other than unigram is not implemented");
+    for (size_t size = 0; size < strlen(PIECE NORMALIZER); size++) {
+        temp_folder_write("target.spm", PIECE NORMALIZER, size);
+        expect_refusal("target.spm", "cut off");
+    }
+    temp_folder_write_text("target.spm", PIECE NORMALIZER);
+    expect_encoding("a", "1 2 0 ");
+}
