@@ -8,7 +8,7 @@
 
 #include "core/text/unicode.h"
 
-enum { MAX_SOURCE_SIZE = 4096, MAX_EXPANSION = 80, STARTS_PER_CALL = 256 };
+enum { MAX_SOURCE_SIZE = 4096, STARTS_PER_CALL = 256 };
 
 struct Regex {
     pcre2_code *code;
@@ -25,13 +25,15 @@ struct Matcher {
 #define WORD                                                                    \
     "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{24B6}-\\x{24E9}\\x{1F130}-\\x{1F149}" \
     "\\x{1F150}-\\x{1F169}\\x{1F170}-\\x{1F189}"
+/* Oniguruma counts ², ³, ¹, ¼, ½ and ¾ as word characters too, but not within brackets. */
+#define BARE_WORD WORD "\\xB2\\xB3\\xB9\\xBC-\\xBE"
 
 static const struct {
     char letter;
     const char *alone, *in_class; /* NULL: refused */
 } escapes[] = {
-    {'s', "[" SPACE "]", SPACE}, {'S', "[^" SPACE "]", "\\S"}, {'w', "[" WORD "]", WORD},
-    {'W', "[^" WORD "]", NULL},  {'v', "\\x0B", "\\x0B"},
+    {'s', "[" SPACE "]", SPACE},     {'S', "[^" SPACE "]", "\\S"}, {'w', "[" BARE_WORD "]", WORD},
+    {'W', "[^" BARE_WORD "]", NULL}, {'v', "\\x0B", "\\x0B"},
 };
 static const char shared_escapes[] = "AZzDdPpaefnrtx";
 static const char *const shared_groups[] = {
@@ -102,7 +104,8 @@ static bool translate_next(Translation *t) {
 static const char *translate(Spec spec, Text source) {
     if (source.size > MAX_SOURCE_SIZE || strlen(source.data) != source.size)
         spec_refuse(spec, "a regular expression with a NUL or more than %d bytes", MAX_SOURCE_SIZE);
-    char *result = arena_zeroed(&spec.loader->run->scratch, source.size + 1, MAX_EXPANSION);
+    /* No byte of the source turns into more than the longest escape. */
+    char *result = arena_zeroed(&spec.loader->run->scratch, source.size + 1, sizeof BARE_WORD);
     for (Translation t = {source.data, result}; result && *t.in;)
         if (!translate_next(&t)) {
             spec_refuse(spec, "the syntax at \"%.8s\" in a regular expression", t.in);

@@ -90,6 +90,8 @@ static const char *const encoded[][3] = {
     {WITH("'truncation':{'max_length':1},'pre_tokenizer':{'type':'Whitespace'}"), "a a", "1 1 "},
     {WITH("'added_tokens':[{'content':'x'},{'content':''},{'content':'x'},{'content':'y'}]"), "yxa",
      "3 2 1 "},
+    {SPLIT("\\\\w+"), "a½", "0 "},
+    {SPLIT("[\\\\w]+"), "a½", "1 0 "},
     {WITH(EXPLOSION), "a", "more than 256 times its size"},
     {SPLIT("(a|aa)+$"), "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab", "backtracks"},
     {"{'model':{'vocab':[['a',0]]}}", "b", "has no unknown token"},
