@@ -20,52 +20,55 @@ const Options OPTIONS_DEFAULT = {
 
 #define AT(field) offsetof(Options, field)
 
+enum { SERVE = COMMAND_SERVE, HEALTH = COMMAND_HEALTH };
+
 const Flag FLAGS[] = {
-    {"--host", "ADDRESS", FLAG_TEXT, AT(host), "Address; 0.0.0.0 or :: means every interface",
-     .also_for = COMMAND_HEALTH, .heading = "Serving"},
-    {"--port", "N", FLAG_COUNT, AT(port), "Port; 0 picks a free one", 0, 65535,
-     .also_for = COMMAND_HEALTH},
-    {"--model", "[NAME=]SOURCE", FLAG_LIST, AT(models),
-     "A folder or Hugging Face id; repeat for more, the first is the default"},
-    {"--threads", "N", FLAG_COUNT, AT(threads), "Threads that compute", 1, 1024},
-    {"--kernels", "NAME", FLAG_TEXT, AT(kernels), "auto, plain, openblas or an instruction set"},
-    {"--log-format", "text|json|none", FLAG_CHOICE, AT(log_format),
+    {"--host", "ADDRESS", FLAG_TEXT, SERVE | HEALTH, AT(host),
+     "Address; 0.0.0.0 or :: means every interface", .heading = "Serving"},
+    {"--port", "N", FLAG_COUNT, SERVE | HEALTH, AT(port), "Port; 0 picks a free one", 0, 65535},
+    {"--model", "[NAME=]SOURCE", FLAG_LIST, SERVE, AT(models),
+     "A folder or Hugging Face id; repeat for more"},
+    {"--threads", "N", FLAG_COUNT, SERVE, AT(threads), "Threads that compute", 1, 1024},
+    {"--kernels", "NAME", FLAG_TEXT, SERVE, AT(kernels),
+     "auto, plain, openblas or an instruction set"},
+    {"--log-format", "text|json|none", FLAG_CHOICE, SERVE, AT(log_format),
      "Form of the line logged for each request"},
-    {"--compress", "auto|always|never", FLAG_CHOICE, AT(compress),
+    {"--compress", "auto|always|never", FLAG_CHOICE, SERVE, AT(compress),
      "gzip; auto means for public addresses only"},
 
-    {"--api-key", "KEY", FLAG_TEXT, AT(api_key), "Require `Authorization: Bearer KEY`",
+    {"--api-key", "KEY", FLAG_TEXT, SERVE, AT(api_key), "Require `Authorization: Bearer KEY`",
      .heading = "Access"},
-    {"--api-key-file", "FILE", FLAG_TEXT, AT(api_key_file), "Read that key from a file"},
-    {"--cors-origin", "ORIGIN", FLAG_LIST, AT(cors_origins),
+    {"--api-key-file", "FILE", FLAG_TEXT, SERVE, AT(api_key_file), "Read that key from a file"},
+    {"--cors-origin", "ORIGIN", FLAG_LIST, SERVE, AT(cors_origins),
      "A site whose pages may call, or none; repeat for more (default: *)"},
 
-    {"--max-body", "SIZE", FLAG_BYTES, AT(limits.max_body), "Size of the body", 1,
+    {"--max-body", "SIZE", FLAG_BYTES, SERVE, AT(limits.max_body), "Size of the body", 1,
      .heading = "Limits on one request"},
-    {"--max-depth", "N", FLAG_COUNT, AT(limits.max_depth), "Nesting of its JSON", 1, 1024},
-    {"--max-batch", "N", FLAG_COUNT, AT(limits.max_batch), "Rows", 1},
-    {"--max-tokens", "N", FLAG_COUNT, AT(limits.max_tokens), "Tokens in a row", 1},
-    {"--max-values", "N", FLAG_COUNT, AT(limits.max_values), "Numbers in the reply", 1},
-    {"--max-memory", "SIZE", FLAG_BYTES, AT(limits.max_memory), "Working memory", 1},
-    {"--max-parameters", "N", FLAG_COUNT, AT(limits.max_parameters),
+    {"--max-depth", "N", FLAG_COUNT, SERVE, AT(limits.max_depth), "Nesting of its JSON", 1, 1024},
+    {"--max-batch", "N", FLAG_COUNT, SERVE, AT(limits.max_batch), "Rows", 1},
+    {"--max-tokens", "N", FLAG_COUNT, SERVE, AT(limits.max_tokens), "Tokens in a row", 1},
+    {"--max-values", "N", FLAG_COUNT, SERVE, AT(limits.max_values), "Numbers in the reply", 1},
+    {"--max-memory", "SIZE", FLAG_BYTES, SERVE, AT(limits.max_memory), "Working memory", 1},
+    {"--max-parameters", "N", FLAG_COUNT, SERVE, AT(limits.max_parameters),
      "Parameters of a model built from `config`", 1},
-    {"--timeout", "SECONDS", FLAG_SECONDS, AT(limits.timeout), "Time to queue and compute", 1e-3},
+    {"--timeout", "SECONDS", FLAG_SECONDS, SERVE, AT(limits.timeout), "Time to queue and compute",
+     1e-3},
 
-    {"--memory-budget", "SIZE", FLAG_BYTES, AT(memory_budget), "Memory for all requests together",
-     1 << 20, .heading = "Load"},
-    {"--max-concurrent", "N", FLAG_COUNT, AT(max_concurrent), "Requests that share the threads", 1,
-     1 << 16},
-    {"--max-queue", "N", FLAG_COUNT, AT(max_queue), "Requests that wait; the next gets 429", 0,
-     1 << 16},
-    {"--max-connections", "N", FLAG_COUNT, AT(max_connections),
+    {"--memory-budget", "SIZE", FLAG_BYTES, SERVE, AT(memory_budget),
+     "Memory for all requests together", 1 << 20, .heading = "Load"},
+    {"--max-concurrent", "N", FLAG_COUNT, SERVE, AT(max_concurrent),
+     "Requests that share the threads", 1, 1 << 16},
+    {"--max-queue", "N", FLAG_COUNT, SERVE, AT(max_queue), "Requests that wait; the next gets 429",
+     0, 1 << 16},
+    {"--max-connections", "N", FLAG_COUNT, SERVE, AT(max_connections),
      "Open connections; the longest idle makes room", 2, 1 << 20},
-    {"--client-timeout", "SECONDS", FLAG_SECONDS, AT(client_timeout),
+    {"--client-timeout", "SECONDS", FLAG_SECONDS, SERVE, AT(client_timeout),
      "How far a client may fall behind --min-rate", 1e-3},
-    {"--min-rate", "SIZE", FLAG_BYTES, AT(min_rate), "Bytes a second that a client must keep up",
-     1},
-    {"--idle-timeout", "SECONDS", FLAG_SECONDS, AT(idle_timeout),
+    {"--min-rate", "SIZE", FLAG_BYTES, SERVE, AT(min_rate),
+     "Bytes a second that a client must keep up", 1},
+    {"--idle-timeout", "SECONDS", FLAG_SECONDS, SERVE, AT(idle_timeout),
      "How long a connection is kept with no request", 1e-3},
-    {"--drain-timeout", "SECONDS", FLAG_SECONDS, AT(drain_timeout),
+    {"--drain-timeout", "SECONDS", FLAG_SECONDS, SERVE, AT(drain_timeout),
      "How long requests may go on after SIGTERM"},
     {0},
 };
@@ -73,7 +76,7 @@ const Flag FLAGS[] = {
 _Static_assert(COUNT_OF(FLAGS) <= 64, "options_parse keeps a bit for each flag");
 
 bool flag_is_for(const Flag *flag, CommandId command) {
-    return (flag->also_for | COMMAND_SERVE) & command;
+    return flag->commands & command;
 }
 
 static const void *default_of(const Flag *flag) {

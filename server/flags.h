@@ -19,10 +19,10 @@ typedef struct {
     const char *name;        /* with its dashes */
     const char *placeholder; /* stands for the value in --help */
     FlagType type;
-    size_t offset; /* in Options */
+    unsigned commands; /* the CommandIds that take it */
+    size_t offset;     /* in Options */
     const char *help;
     double least, most;  /* of a number; a `most` of 0 means no bound */
-    unsigned also_for;   /* CommandIds that take it besides COMMAND_SERVE */
     const char *heading; /* starts a section of --help */
 } Flag;
 

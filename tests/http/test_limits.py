@@ -1,0 +1,114 @@
+"""Each limit on a request, just below and just above."""
+
+import pytest
+
+MIB = 1 << 20
+
+
+def padded(size):
+    return b'{"tokens": [1]}'.ljust(size)
+
+
+def nested(depth):
+    """The object is one level, and its tensor the rest."""
+    return b'{"input": %s1, 2%s}' % (b"[" * (depth - 1), b"]" * (depth - 1))
+
+
+def rows(n_rows, n_tokens):
+    return {"tokens": [[1] * n_tokens] * n_rows, "return": ["pooled"]}
+
+
+def assert_refused(reply, flag):
+    assert reply.status == 413, reply.body[:400]
+    assert flag in reply.error["message"] and len(reply.body) < 1024
+
+
+@pytest.mark.parametrize(
+    "flags, path, below, above",
+    [
+        (["--max-body", "1KiB"], "/v1/forward", padded(1024), padded(1025)),
+        (["--max-depth", 4], "/v1/layer-norm", nested(4), nested(5)),
+        (["--max-batch", 3], "/v1/forward", rows(3, 2), rows(4, 2)),
+        (["--max-tokens", 9], "/v1/forward", rows(2, 9), rows(2, 10)),
+        (
+            ["--max-values", 100],
+            "/v1/positional-encoding",
+            {"length": 100, "d_model": 1},
+            {"length": 101, "d_model": 1},
+        ),
+        (
+            ["--max-memory", "8MiB"],
+            "/v1/positional-encoding",
+            {"length": 1792, "d_model": 1024, "encoding": "safetensors"},
+            {"length": 2049, "d_model": 1024, "encoding": "safetensors"},
+        ),
+        (
+            ["--memory-budget", "8MiB"],
+            "/v1/positional-encoding",
+            {"length": 1792, "d_model": 1024, "encoding": "safetensors"},
+            {"length": 2049, "d_model": 1024, "encoding": "safetensors"},
+        ),
+        # torch.nn gives tiny 770: 80 in its embedding, 600 in its layer and 90 in its head.
+        (
+            ["--max-parameters", 770],
+            "/v1/forward",
+            {"config": {}, "tokens": [1]},
+            {"config": {"vocab_size": 11}, "tokens": [1]},
+        ),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_a_flag_sets_its_limit(serve, flags, path, below, above):
+    server = serve(*flags)
+    assert server.post(path, below).status == 200
+    assert_refused(server.post(path, above), flags[0])
+    assert server.get("/health").status == 200
+
+
+def test_the_default_body(server):
+    assert server.post("/v1/forward", padded(32 * MIB)).status == 200
+    assert_refused(server.post("/v1/forward", padded(32 * MIB + 1)), "--max-body")
+
+
+def test_the_default_depth(server):
+    assert server.post("/v1/layer-norm", nested(32)).status == 422  # read, but of too high a rank
+    assert_refused(server.post("/v1/layer-norm", nested(33)), "--max-depth")
+
+
+def test_the_default_batch(server):
+    assert server.post("/v1/forward", rows(256, 1)).status == 200
+    assert_refused(server.post("/v1/forward", rows(257, 1)), "--max-batch")
+
+
+def test_the_default_tokens(server):
+    cheaply = {"masks": {"window": 2}}
+    assert server.post("/v1/forward", rows(1, 16384) | cheaply).status == 200
+    assert_refused(server.post("/v1/forward", rows(1, 16385) | cheaply), "--max-tokens")
+
+
+def test_the_defaults_that_are_too_costly_to_reach_from_below(server):
+    values = {"length": 8192, "d_model": 8193}
+    assert_refused(server.post("/v1/positional-encoding", values), "--max-values")
+    parameters = {"config": {"vocab_size": 16 * MIB}, "tokens": [1]}
+    assert_refused(server.post("/v1/forward", parameters), "--max-parameters")
+
+
+@pytest.mark.parametrize(
+    "headers", [b"Content-Length: 33554433\r\nExpect: 100-continue", b"Content-Length: 9999999999"]
+)
+def test_a_body_is_refused_before_it_is_sent(server, headers):
+    wire = server.connect().send(b"POST /v1/forward HTTP/1.1\r\nHost: test\r\n%s\r\n\r\n" % headers)
+    assert_refused(wire.reply(), "--max-body")
+
+
+@pytest.mark.parametrize("size, status", [(1024, 200), (1025, 413), (4 * MIB, 413)])
+def test_a_chunked_body_is_measured_as_it_comes(serve, size, status):
+    wire = serve("--max-body", 1024).connect()
+    wire.send(b"POST /v1/forward HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n")
+    assert wire.send(b"%x\r\n%s\r\n0\r\n\r\n" % (size, padded(size))).reply().status == status
+    assert wire.post("/v1/forward", {"tokens": [1]}).reply().status == 200
+
+
+def test_a_body_that_can_never_fit_is_not_told_to_retry(serve):
+    server = serve("--memory-budget", "2MiB")
+    assert_refused(server.post("/v1/forward", padded(2 * MIB + 1)), "--memory-budget")
