@@ -48,7 +48,7 @@ static bool visit_modules(const Cache *cache, FileVisitor visitor, Error *error)
     if (json_array_size(modules) > MAX_MODULES)
         ok = error_invalid(error, "invalid_checkpoint", NULL,
                            "%s: modules.json lists more than %d modules. Use another model.",
-                           MAX_MODULES);
+                           cache->repository, MAX_MODULES);
     for (size_t i = 0; ok && i < json_array_size(modules); i++) {
         const char *folder = json_string_value(json_object_get(json_array_get(modules, i), "path"));
         if (folder && *folder)

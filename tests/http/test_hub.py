@@ -300,6 +300,7 @@ def test_a_hub_that_keeps_failing_is_given_up(hub, user, fault, message):
         ("org/dataset", "has no config.json"),
         ("org/pickle", "org/pickle has no model.safetensors, and a pickle"),
         ("org/holed", "org/holed lacks 1.safetensors"),
+        ("org/endless", "org/endless: modules.json lists more than 32"),
         ("org/model@../../x", "An id looks like"),
         ("org/model@", "An id looks like"),
         ("org--model", "An id looks like"),
@@ -311,6 +312,7 @@ def test_a_hub_that_keeps_failing_is_given_up(hub, user, fault, message):
 )
 def test_a_wrong_id_is_explained(hub, user, source, message):
     hub.publish("org/dataset", {})
+    hub.publish("org/endless", MODEL | {"modules.json": json.dumps([{}] * 33).encode()})
     hub.publish("org/pickle", {"config.json": b"{}", "pytorch_model.bin": b"x"})
     index = b'{"weight_map": {"a": "1.safetensors"}}'
     hub.publish("org/holed", {"config.json": b"{}", "model.safetensors.index.json": index})
