@@ -10,6 +10,7 @@ bench: reference-python ## Time attnd against its peers: make bench [PARTS='json
 	@$(SUBMAKE) all $(BUILD)/fma_peak $(if $(filter decoding,$(or $(PARTS),decoding)),llama-cpp)
 	@PATH="$$PATH:$(LLAMA)/bin" ATTND=$(abspath $(BUILD)/attnd) \
 	    $(REFERENCE_PYTHON) -m tests.bench.run $(if $(QUICK),--quick) $(PARTS)
+	@$(if $(PARTS)$(QUICK),:,echo && $(MAKE) --no-print-directory bench-tokenizers)
 
 # A llama-server on PATH is used as it is. With neither that nor micromamba, its row is left out.
 llama-cpp:

@@ -11,7 +11,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
-	@$(MAKE) --no-print-directory parity-models
+	@$(MAKE) --no-print-directory parity-models parity-tokenizers
 
 parity-models: reference-python ## The models' part of that: make parity-models [ONLY=gpt2]
 	@.ci/setup build && $(SUBMAKE) all
