@@ -63,7 +63,7 @@ static void prefer_huge_pages(char *start, size_t size) {
 static ArenaBlock *new_block(Arena *arena, size_t size) {
     free_blocks(arena, &arena->spare); /* none was large enough, and they count against us */
     size_t grown = arena->top ? size_min(2 * arena->top->size, LARGEST_SHARED_BLOCK) : FIRST_BLOCK;
-    size = size_max(size, grown);
+    size = size_max(size, arena->top ? size_max(grown, arena->least_block) : grown);
     if (!budget_take(arena->budget, size, arena->error))
         return NULL;
     ArenaBlock *block = size < PTRDIFF_MAX ? malloc(size) : NULL;

@@ -10,10 +10,11 @@ typedef struct ArenaBlock ArenaBlock;
 
 /* Start from `(Arena){.budget = ..., .error = ...}`. */
 typedef struct {
-    Budget *budget;    /* charged for every block; NULL for no limit */
-    Error *error;      /* where a failure is recorded */
-    ArenaBlock *top;   /* the block being filled */
-    ArenaBlock *spare; /* released blocks, kept for their warm pages */
+    Budget *budget;     /* charged for every block; NULL for no limit */
+    Error *error;       /* where a failure is recorded */
+    size_t least_block; /* 0, or large for many large pieces, so that they share huge pages */
+    ArenaBlock *top;    /* the block being filled */
+    ArenaBlock *spare;  /* released blocks, kept for their warm pages */
 } Arena;
 
 typedef struct {

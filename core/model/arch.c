@@ -52,8 +52,6 @@ bool arch_resolve(Arch *arch, Error *error) {
                              n_ids - 1);
     if (!has_start)
         arch->ids.start = NO_ID;
-    if (arch->head.kind == HEAD_VOCABULARY)
-        arch->head.n_outputs = n_ids;
     return check_heads(arch, error) && check_positions(arch, error);
 }
 

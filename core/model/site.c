@@ -47,7 +47,7 @@ SiteForm site_form(const Arch *arch, Site site) {
                       heads == KEY_HEADS ? key_stack : site.stack, key_stack};
 }
 
-static bool exists(const Arch *arch, Site site) {
+bool site_exists(const Arch *arch, Site site) {
     PositionKind kind = arch->positions.kind;
     if (site.point == POINT_POS_EMBED)
         return kind == POSITIONS_SINUSOIDAL || kind == POSITIONS_LEARNED;
@@ -64,7 +64,7 @@ bool site_next(const Arch *arch, Site *site) {
             *site = (Site){site->stack + 1, 0, POINT_EMBED};
         else
             return false;
-    } while (!exists(arch, *site));
+    } while (!site_exists(arch, *site));
     return true;
 }
 

@@ -55,6 +55,9 @@ static inline bool site_is_in_layer(Site site) {
     return site.point >= POINT_RESID_PRE;
 }
 
+/* Whether the architecture has this point at all. */
+bool site_exists(const Arch *arch, Site site);
+
 /* Walks the sites that an architecture has: `for (Site s = {0}; ok; ok = site_next(arch, &s))`. */
 bool site_next(const Arch *arch, Site *site);
 

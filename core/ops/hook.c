@@ -1,5 +1,14 @@
 #include "core/ops/hook.h"
 
+#include <string.h>
+
+void tile_spread(const Tile *tile, const float *values, float hidden, float *line) {
+    size_t end = tile->keys.first + tile->keys.count;
+    view_fill(view_of(line, 1, tile->keys.first), hidden);
+    memcpy(line + tile->keys.first, values, tile->keys.count * sizeof *line);
+    view_fill(view_of(line + end, 1, tile->n_keys - end), hidden);
+}
+
 void hook_append(Hook **hooks, Hook *hook) {
     while (*hooks)
         hooks = &(*hooks)->next;

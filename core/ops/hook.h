@@ -16,6 +16,9 @@ typedef struct {
     size_t worker;      /* for per-thread scratch */
 } Tile;
 
+/* Writes one of the tile's rows as n_keys values, with `hidden` for the keys outside it. */
+void tile_spread(const Tile *tile, const float *values, float hidden, float *line);
+
 /* Embed it first in a struct with the callback's own data. Any callback may be NULL. */
 typedef struct Hook Hook;
 struct Hook {

@@ -1,0 +1,157 @@
+#include "core/families/family.h"
+
+#include <stdio.h>
+
+#include "core/base/size.h"
+
+static const Family *const FAMILIES[] = {
+    &FAMILY_BERT,  &FAMILY_DISTILBERT, &FAMILY_ROBERTA, &FAMILY_MPNET,  &FAMILY_GPT2,
+    &FAMILY_LLAMA, &FAMILY_T5,         &FAMILY_BART,    &FAMILY_MARIAN,
+};
+
+/* Keys that mean the same in every family. */
+static const KeyRow COMMON_KEYS[] = {
+    {"vocab_size", KEY_SIZE, IN_ARCH(vocab_size)},
+    {"tie_word_embeddings", KEY_BOOL, IN_ARCH(head.is_tied)},
+    {"pad_token_id", KEY_ID, IN_ARCH(ids.pad)},
+    {"eos_token_id", KEY_ID, IN_ARCH(ids.eos)},
+    {"quantization_config", KEY_FIXED, .only = "null"},
+    {"pruned_heads", KEY_FIXED, .only = "{}"},
+    {"add_cross_attention", KEY_FIXED, .only = "false"},
+    {0},
+};
+
+static const struct {
+    const char *name;
+    Activation activation;
+} ACTIVATIONS[] = {
+    {"relu", ACTIVATION_RELU},           {"gelu", ACTIVATION_GELU},
+    {"gelu_python", ACTIVATION_GELU},    {"gelu_new", ACTIVATION_GELU_TANH},
+    {"gelu_fast", ACTIVATION_GELU_TANH}, {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
+    {"silu", ACTIVATION_SILU},           {"swish", ACTIVATION_SILU},
+    {"tanh", ACTIVATION_TANH},
+};
+
+/* Far above any real model, and small enough that products of two cannot overflow. */
+#define LARGEST_SIZE ((json_int_t)1 << 24)
+
+typedef struct {
+    char text[96];
+} Quote;
+
+static Quote quote(const json_t *value) {
+    Quote out = {0};
+    size_t room = sizeof out.text - 1;
+    if (json_dumpb(value, out.text, room, JSON_ENCODE_ANY | JSON_COMPACT) > room)
+        snprintf(out.text, sizeof out.text, "set");
+    return out;
+}
+
+bool family_refuse(const char *key, const json_t *value, const char *supported, Error *error) {
+    return error_invalid(error, "unsupported_setting", NULL,
+                         "`%s` is %s, and attnd implements only %s. Use a checkpoint without this "
+                         "setting.",
+                         key, quote(value).text, supported);
+}
+
+static bool malformed(const char *key, const json_t *value, const char *expected, Error *error) {
+    return error_invalid(error, "invalid_config", NULL, "`%s` is %s, but must be %s. Correct it.",
+                         key, quote(value).text, expected);
+}
+
+static bool read_activation(const char *key, const json_t *value, Activation *out, Error *error) {
+    WordList known = {0};
+    for (size_t i = 0; i < COUNT_OF(ACTIVATIONS); i++) {
+        if (json_is_string(value) && strcmp(json_string_value(value), ACTIVATIONS[i].name) == 0) {
+            *out = ACTIVATIONS[i].activation;
+            return true;
+        }
+        word_list_add(&known, ACTIVATIONS[i].name);
+    }
+    return family_refuse(key, value, known.text, error);
+}
+
+static bool is_integer_in(const json_t *value, json_int_t least) {
+    return json_is_integer(value) && json_integer_value(value) >= least &&
+           json_integer_value(value) <= LARGEST_SIZE;
+}
+
+static bool read_id(const char *key, const json_t *value, int32_t *out, Error *error) {
+    const json_t *id = json_array_size(value) > 0 ? json_array_get(value, 0) : value;
+    if (!json_is_null(id) && !is_integer_in(id, NO_ID))
+        return malformed(key, value, "a token id", error);
+    *out = json_is_null(id) ? NO_ID : (int32_t)json_integer_value(id);
+    return true;
+}
+
+static bool read_key(const KeyRow *row, const json_t *value, void *out, Error *error) {
+    switch (row->type) {
+    case KEY_SIZE:
+    case KEY_COUNT:
+        if (!is_integer_in(value, row->type == KEY_SIZE))
+            return malformed(row->key, value, "a positive integer of at most 16777216", error);
+        *(size_t *)out = (size_t)json_integer_value(value);
+        return true;
+    case KEY_NUMBER:
+        if (!(json_number_value(value) > 1e-38 && json_number_value(value) < 1e38))
+            return malformed(row->key, value, "a positive number", error);
+        *(double *)out = json_number_value(value);
+        return true;
+    case KEY_BOOL:
+        *(bool *)out = json_is_true(value);
+        return json_is_boolean(value) || malformed(row->key, value, "true or false", error);
+    case KEY_ID:
+        return read_id(row->key, value, out, error);
+    case KEY_ACTIVATION:
+        return read_activation(row->key, value, out, error);
+    case KEY_FIXED:
+        return strcmp(quote(value).text, row->only) == 0 ||
+               family_refuse(row->key, value, row->only, error);
+    default:
+        return (size_t)json_integer_value(value) == *(size_t *)out ||
+               family_refuse(row->key, value, "the same size in both stacks", error);
+    }
+}
+
+bool family_read_keys(const json_t *object, const KeyRow *keys, Arch *arch, Error *error) {
+    for (const KeyRow *row = keys; row->type != KEY_END; row++) {
+        const json_t *value = json_object_get(object, row->key);
+        bool is_given = value && (row->type == KEY_ID || !json_is_null(value));
+        if (is_given && !read_key(row, value, (char *)arch + row->offset, error))
+            return false;
+    }
+    return true;
+}
+
+static const Family *find_family(const json_t *config, Error *error) {
+    const char *type = json_string_value(json_object_get(config, "model_type"));
+    WordList known = {0};
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
+        const char *names[] = {FAMILIES[i]->model_type, FAMILIES[i]->twin_type};
+        for (size_t j = 0; j < COUNT_OF(names) && names[j]; j++) {
+            if (type && strcmp(type, names[j]) == 0)
+                return FAMILIES[i];
+            word_list_add(&known, names[j]);
+        }
+    }
+    if (type)
+        error_invalid(error, "unsupported_model", NULL,
+                      "`model_type` is \"%.60s\", which attnd does not implement. Use a model of "
+                      "one of these types: %s.",
+                      type, known.text);
+    else
+        error_invalid(error, "unsupported_model", NULL,
+                      "`model_type` is missing. Set it to one of: %s.", known.text);
+    return NULL;
+}
+
+const Family *family_read_config(const json_t *config, Arch *arch, Error *error) {
+    const Family *family = find_family(config, error);
+    if (!family)
+        return NULL;
+    *arch = family->defaults;
+    bool ok = family_read_keys(config, COMMON_KEYS, arch, error) &&
+              family_read_keys(config, family->keys, arch, error) &&
+              (!family->read_more || family->read_more(config, arch, error));
+    return ok ? family : NULL;
+}

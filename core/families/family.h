@@ -1,0 +1,75 @@
+/* A family of checkpoints is data: defaults, rows for config.json, and rows for tensor names. */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+
+#include "core/model/weights.h"
+
+typedef enum {
+    KEY_END,
+    KEY_SIZE,       /* size_t, at least 1 */
+    KEY_COUNT,      /* size_t, which may be 0 */
+    KEY_NUMBER,     /* double, positive */
+    KEY_BOOL,       /* bool */
+    KEY_ID,         /* int32_t: null is NO_ID, and of a list the first counts */
+    KEY_ACTIVATION, /* Activation, by transformers' name */
+    KEY_FIXED,      /* a setting that we implement only at the JSON value `only` */
+    KEY_SAME,       /* a size that we implement only if it equals the one at `offset` */
+} KeyType;
+
+/* A key that is absent leaves the family's default, which is transformers' too. */
+typedef struct {
+    const char *key;
+    KeyType type;
+    size_t offset; /* in Arch */
+    const char *only;
+} KeyRow;
+
+#define IN_ARCH(member) offsetof(Arch, member)
+
+/* One of the heads that a family's checkpoints come with. */
+typedef struct {
+    HeadKind kind;
+    const char *class_suffix; /* of the name in `architectures`, where tensors alone cannot tell */
+    TensorRow tensors[6];
+    Activation transform;
+    bool transform_follows_model; /* it is the feed-forward's activation */
+    bool has_norm;
+    bool may_lack_bias;
+    Pick pick;
+} HeadRow;
+
+typedef struct {
+    const char *model_type;
+    const char *twin_type; /* another name for the very same network, or NULL */
+    const char *prefix;    /* of the body's tensors, in checkpoints that have a head */
+    Arch defaults;
+    const KeyRow *keys;
+    const TensorRow *tensors;
+    const HeadRow *heads; /* ends with HEAD_NONE */
+    /* For settings that one row cannot express. May be NULL. */
+    bool (*read_more)(const json_t *config, Arch *arch, Error *error);
+} Family;
+
+extern const Family FAMILY_BERT, FAMILY_DISTILBERT, FAMILY_ROBERTA, FAMILY_MPNET, FAMILY_GPT2,
+    FAMILY_LLAMA, FAMILY_T5, FAMILY_BART, FAMILY_MARIAN;
+
+/* What more than one family uses. */
+#define BERT_BASE                                                                          \
+    .kind = ARCH_ENCODER, .d_model = 768, .d_ff = 3072, .n_heads = 12,                     \
+    .activation = ACTIVATION_GELU, .has_attention_bias = true, .has_ffn_bias = true,       \
+    .scales_scores = true, .norm = {NORM_LAYER, NORM_AFTER, 1e-12, .on_embeddings = true}, \
+    .head = {.is_tied = true}
+extern const KeyRow BERT_KEYS[];
+extern const TensorRow BERT_TENSORS[];
+extern const HeadRow ROBERTA_HEADS[];
+
+/* Finds the family of a config.json, and reads its architecture, less the head. */
+const Family *family_read_config(const json_t *config, Arch *arch, Error *error);
+
+/* Reads the keys of one table from an object. */
+bool family_read_keys(const json_t *object, const KeyRow *keys, Arch *arch, Error *error);
+
+/* Says that a setting is not implemented, and yields false. `supported` completes "only ...". */
+bool family_refuse(const char *key, const json_t *value, const char *supported, Error *error);

@@ -1,0 +1,76 @@
+/* GPT-2: LayerNorm before each sublayer, learned positions, matrices stored as (in, out). */
+#include "core/families/family.h"
+
+static const KeyRow KEYS[] = {
+    {"n_embd", KEY_SIZE, IN_ARCH(d_model)},
+    {"n_inner", KEY_SIZE, IN_ARCH(d_ff)},
+    {"n_head", KEY_SIZE, IN_ARCH(n_heads)},
+    {"n_layer", KEY_SIZE, IN_ARCH(n_layers[0])},
+    {"n_positions", KEY_SIZE, IN_ARCH(positions.n_positions)},
+    {"activation_function", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"layer_norm_epsilon", KEY_NUMBER, IN_ARCH(norm.eps)},
+    {"scale_attn_weights", KEY_BOOL, IN_ARCH(scales_scores)},
+    {"bos_token_id", KEY_ID, IN_ARCH(ids.start)},
+    {"scale_attn_by_inverse_layer_idx", KEY_FIXED, .only = "false"},
+    {0},
+};
+
+static const TensorRow TENSORS[] = {
+    {ROLE_EMBEDDING, "wte.weight"},
+    {ROLE_EMBEDDING, "lm_head.weight", ONLY_IF_TIED},
+    {ROLE_POSITIONS, "wpe.weight"},
+    {ROLE_ATTENTION_NORM, "h.#.ln_1.*"},
+    {ROLE_Q, "h.#.attn.c_attn.*", STORED_TRANSPOSED | STORED_THIRD},
+    {ROLE_K, "h.#.attn.c_attn.*", STORED_TRANSPOSED | STORED_THIRD},
+    {ROLE_V, "h.#.attn.c_attn.*", STORED_TRANSPOSED | STORED_THIRD},
+    {ROLE_OUT, "h.#.attn.c_proj.*", STORED_TRANSPOSED},
+    {ROLE_FFN_NORM, "h.#.ln_2.*"},
+    {ROLE_UP, "h.#.mlp.c_fc.*", STORED_TRANSPOSED},
+    {ROLE_DOWN, "h.#.mlp.c_proj.*", STORED_TRANSPOSED},
+    {ROLE_FINAL_NORM, "ln_f.*"},
+    {0},
+};
+
+static const HeadRow HEADS[] = {
+    {HEAD_SEQUENCE,
+     "ForSequenceClassification",
+     {{ROLE_HEAD, "score.*"}},
+     .may_lack_bias = true,
+     .pick = PICK_LAST},
+    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "classifier.*"}}},
+    {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
+    {HEAD_VOCABULARY, "LMHeadModel", {{ROLE_HEAD, "lm_head.*"}}, .may_lack_bias = true},
+    {0},
+};
+
+static bool read_more(const json_t *config, Arch *arch, Error *error) {
+    (void)config, (void)error;
+    if (arch->d_ff == 0)
+        arch->d_ff = 4 * arch->d_model;
+    return true;
+}
+
+const Family FAMILY_GPT2 = {
+    .model_type = "gpt2",
+    .prefix = "transformer.",
+    .defaults =
+        {
+            .kind = ARCH_DECODER,
+            .vocab_size = 50257,
+            .d_model = 768,
+            .n_heads = 12,
+            .n_layers = {12},
+            .activation = ACTIVATION_GELU_TANH,
+            .has_attention_bias = true,
+            .has_ffn_bias = true,
+            .scales_scores = true,
+            .norm = {NORM_LAYER, NORM_BEFORE, 1e-5, .is_final = true},
+            .positions = {POSITIONS_LEARNED, .n_positions = 1024},
+            .head = {.is_tied = true},
+            .ids = {.start = 50256, .eos = 50256, .pad = NO_ID},
+        },
+    .keys = KEYS,
+    .tensors = TENSORS,
+    .heads = HEADS,
+    .read_more = read_more,
+};

@@ -1,0 +1,103 @@
+/* Llama: RMSNorm before each sublayer, rotary positions, a gated feed-forward, grouped keys. */
+#include "core/families/family.h"
+
+static const KeyRow KEYS[] = {
+    {"hidden_size", KEY_SIZE, IN_ARCH(d_model)},
+    {"intermediate_size", KEY_SIZE, IN_ARCH(d_ff)},
+    {"num_attention_heads", KEY_SIZE, IN_ARCH(n_heads)},
+    {"num_key_value_heads", KEY_SIZE, IN_ARCH(n_key_heads)},
+    {"head_dim", KEY_SIZE, IN_ARCH(d_head)},
+    {"num_hidden_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
+    {"hidden_act", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"rms_norm_eps", KEY_NUMBER, IN_ARCH(norm.eps)},
+    {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
+    {"attention_bias", KEY_BOOL, IN_ARCH(has_attention_bias)},
+    {"mlp_bias", KEY_BOOL, IN_ARCH(has_ffn_bias)},
+    {"bos_token_id", KEY_ID, IN_ARCH(ids.start)},
+    {"rope_theta", KEY_NUMBER, IN_ARCH(positions.rotary.theta)},
+    {"partial_rotary_factor", KEY_FIXED, .only = "1.0"},
+    {"rope_interleaved", KEY_FIXED, .only = "false"},
+    {0},
+};
+
+/* Under `rope_parameters`, or in older files `rope_scaling`. */
+static const KeyRow ROTARY_KEYS[] = {
+    {"rope_theta", KEY_NUMBER, IN_ARCH(positions.rotary.theta)},
+    {"factor", KEY_NUMBER, IN_ARCH(positions.rotary.factor)},
+    {"low_freq_factor", KEY_NUMBER, IN_ARCH(positions.rotary.low_factor)},
+    {"high_freq_factor", KEY_NUMBER, IN_ARCH(positions.rotary.high_factor)},
+    {"original_max_position_embeddings", KEY_SIZE, IN_ARCH(positions.rotary.original_length)},
+    {"partial_rotary_factor", KEY_FIXED, .only = "1.0"},
+    {0},
+};
+
+static const TensorRow TENSORS[] = {
+    {ROLE_EMBEDDING, "embed_tokens.weight"},
+    {ROLE_EMBEDDING, "lm_head.weight", ONLY_IF_TIED},
+    {ROLE_ATTENTION_NORM, "layers.#.input_layernorm.*"},
+    {ROLE_Q, "layers.#.self_attn.q_proj.*"},
+    {ROLE_K, "layers.#.self_attn.k_proj.*"},
+    {ROLE_V, "layers.#.self_attn.v_proj.*"},
+    {ROLE_OUT, "layers.#.self_attn.o_proj.*"},
+    {ROLE_FFN_NORM, "layers.#.post_attention_layernorm.*"},
+    {ROLE_GATE, "layers.#.mlp.gate_proj.*"},
+    {ROLE_UP, "layers.#.mlp.up_proj.*"},
+    {ROLE_DOWN, "layers.#.mlp.down_proj.*"},
+    {ROLE_FINAL_NORM, "norm.*"},
+    {0},
+};
+
+static const HeadRow HEADS[] = {
+    {HEAD_SEQUENCE,
+     "ForSequenceClassification",
+     {{ROLE_HEAD, "score.*"}},
+     .may_lack_bias = true,
+     .pick = PICK_LAST},
+    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "score.*"}}},
+    {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
+    {HEAD_VOCABULARY, "ForCausalLM", {{ROLE_HEAD, "lm_head.*"}}, .may_lack_bias = true},
+    {0},
+};
+
+static bool read_rotary(const json_t *config, Arch *arch, Error *error) {
+    static const char *const scalings[] = {"default", "linear", "llama3"};
+    const json_t *settings = json_object_get(config, "rope_scaling");
+    if (!json_is_object(settings))
+        settings = json_object_get(config, "rope_parameters");
+    const json_t *type = json_object_get(settings, "rope_type");
+    type = type ? type : json_object_get(settings, "type");
+
+    Rotary *rotary = &arch->positions.rotary;
+    rotary->original_length = arch->positions.n_positions;
+    for (rotary->scaling = ROTARY_PLAIN; rotary->scaling <= ROTARY_LLAMA3; rotary->scaling++)
+        if (!type ||
+            (json_is_string(type) && !strcmp(json_string_value(type), scalings[rotary->scaling])))
+            return family_read_keys(settings, ROTARY_KEYS, arch, error);
+    return family_refuse("rope_type", type, "default, linear and llama3", error);
+}
+
+const Family FAMILY_LLAMA = {
+    .model_type = "llama",
+    .prefix = "model.",
+    .defaults =
+        {
+            .kind = ARCH_DECODER,
+            .vocab_size = 32000,
+            .d_model = 4096,
+            .d_ff = 11008,
+            .n_heads = 32,
+            .n_layers = {32},
+            .activation = ACTIVATION_SILU,
+            .is_gated = true,
+            .scales_scores = true,
+            .norm = {NORM_RMS, NORM_BEFORE, 1e-6, .is_final = true},
+            .positions =
+                {POSITIONS_ROTARY, .n_positions = 2048,
+                 .rotary = {.theta = 10000, .factor = 1, .low_factor = 1, .high_factor = 4}},
+            .ids = {.start = 1, .eos = 2, .pad = NO_ID},
+        },
+    .keys = KEYS,
+    .tensors = TENSORS,
+    .heads = HEADS,
+    .read_more = read_rotary,
+};

@@ -1,0 +1,105 @@
+/* T5 and Flan-T5: RMSNorm before each sublayer, a relative bias, no other biases, unscaled scores.
+ */
+#include "core/families/family.h"
+
+static const KeyRow KEYS[] = {
+    {"d_model", KEY_SIZE, IN_ARCH(d_model)},
+    {"d_ff", KEY_SIZE, IN_ARCH(d_ff)},
+    {"d_kv", KEY_SIZE, IN_ARCH(d_head)},
+    {"num_heads", KEY_SIZE, IN_ARCH(n_heads)},
+    {"num_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
+    {"num_layers", KEY_SIZE, IN_ARCH(n_layers[1])},
+    {"num_decoder_layers", KEY_SIZE, IN_ARCH(n_layers[1])},
+    {"layer_norm_epsilon", KEY_NUMBER, IN_ARCH(norm.eps)},
+    {"relative_attention_num_buckets", KEY_SIZE, IN_ARCH(positions.buckets.n_buckets)},
+    {"relative_attention_max_distance", KEY_SIZE, IN_ARCH(positions.buckets.max_distance)},
+    {"decoder_start_token_id", KEY_ID, IN_ARCH(ids.start)},
+    /* Older files say whether the output is scaled by saying whether the head is tied. */
+    {"tie_word_embeddings", KEY_BOOL, IN_ARCH(head.scales_input)},
+    {"scale_decoder_outputs", KEY_BOOL, IN_ARCH(head.scales_input)},
+    {0},
+};
+
+static const TensorRow TENSORS[] = {
+    {ROLE_EMBEDDING, "shared.weight"},
+    {ROLE_EMBEDDING, "encoder.embed_tokens.weight"},
+    {ROLE_EMBEDDING, "decoder.embed_tokens.weight"},
+    {ROLE_EMBEDDING, "lm_head.weight", ONLY_IF_TIED},
+    {ROLE_RELATIVE_BIAS, "@.block.0.layer.0.SelfAttention.relative_attention_bias.weight"},
+    {ROLE_ATTENTION_NORM, "@.block.#.layer.0.layer_norm.*"},
+    {ROLE_Q, "@.block.#.layer.0.SelfAttention.q.*"},
+    {ROLE_K, "@.block.#.layer.0.SelfAttention.k.*"},
+    {ROLE_V, "@.block.#.layer.0.SelfAttention.v.*"},
+    {ROLE_OUT, "@.block.#.layer.0.SelfAttention.o.*"},
+    {ROLE_CROSS_NORM, "decoder.block.#.layer.1.layer_norm.*"},
+    {ROLE_CROSS_Q, "decoder.block.#.layer.1.EncDecAttention.q.*"},
+    {ROLE_CROSS_K, "decoder.block.#.layer.1.EncDecAttention.k.*"},
+    {ROLE_CROSS_V, "decoder.block.#.layer.1.EncDecAttention.v.*"},
+    {ROLE_CROSS_OUT, "decoder.block.#.layer.1.EncDecAttention.o.*"},
+    {ROLE_FFN_NORM, "encoder.block.#.layer.1.layer_norm.*", ONLY_FIRST_STACK},
+    {ROLE_GATE, "encoder.block.#.layer.1.DenseReluDense.wi_0.*", ONLY_FIRST_STACK},
+    {ROLE_UP, "encoder.block.#.layer.1.DenseReluDense.wi.*", ONLY_FIRST_STACK | ONLY_IF_UNGATED},
+    {ROLE_UP, "encoder.block.#.layer.1.DenseReluDense.wi_1.*", ONLY_FIRST_STACK | ONLY_IF_GATED},
+    {ROLE_DOWN, "encoder.block.#.layer.1.DenseReluDense.wo.*", ONLY_FIRST_STACK},
+    {ROLE_FFN_NORM, "decoder.block.#.layer.2.layer_norm.*", ONLY_SECOND_STACK},
+    {ROLE_GATE, "decoder.block.#.layer.2.DenseReluDense.wi_0.*", ONLY_SECOND_STACK},
+    {ROLE_UP, "decoder.block.#.layer.2.DenseReluDense.wi.*", ONLY_SECOND_STACK | ONLY_IF_UNGATED},
+    {ROLE_UP, "decoder.block.#.layer.2.DenseReluDense.wi_1.*", ONLY_SECOND_STACK | ONLY_IF_GATED},
+    {ROLE_DOWN, "decoder.block.#.layer.2.DenseReluDense.wo.*", ONLY_SECOND_STACK},
+    {ROLE_FINAL_NORM, "@.final_layer_norm.*"},
+    {0},
+};
+
+static const HeadRow HEADS[] = {
+    {HEAD_VOCABULARY,
+     "ForConditionalGeneration",
+     {{ROLE_HEAD, "lm_head.*"}},
+     .may_lack_bias = true},
+    {0},
+};
+
+static bool read_feed_forward(const json_t *config, Arch *arch, Error *error) {
+    static const struct {
+        const char *name;
+        bool is_gated;
+        Activation activation;
+    } kinds[] = {
+        {"relu", false, ACTIVATION_RELU},           {"gelu", false, ACTIVATION_GELU},
+        {"gated-relu", true, ACTIVATION_RELU},      {"gated-silu", true, ACTIVATION_SILU},
+        {"gated-gelu", true, ACTIVATION_GELU_TANH},
+    };
+    const json_t *value = json_object_get(config, "feed_forward_proj");
+    const char *name = value ? json_string_value(value) : "relu";
+    WordList known = {0};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        if (name && strcmp(name, kinds[i].name) == 0) {
+            arch->is_gated = kinds[i].is_gated;
+            arch->activation = kinds[i].activation;
+            return true;
+        }
+        word_list_add(&known, kinds[i].name);
+    }
+    return family_refuse("feed_forward_proj", value, known.text, error);
+}
+
+const Family FAMILY_T5 = {
+    .model_type = "t5",
+    .defaults =
+        {
+            .kind = ARCH_ENCODER_DECODER,
+            .vocab_size = 32128,
+            .d_model = 512,
+            .d_ff = 2048,
+            .n_heads = 8,
+            .d_head = 64,
+            .n_layers = {6, 6},
+            .norm = {NORM_RMS, NORM_BEFORE, 1e-6, .is_final = true},
+            .positions = {POSITIONS_NONE, .buckets = {32, 128}},
+            .head = {.is_tied = true, .scales_input = true},
+            .ids = {.start = 0, .eos = 1, .pad = 0},
+        },
+    .keys = KEYS,
+    .tensors = TENSORS,
+    .heads = HEADS,
+    .read_more = read_feed_forward,
+};

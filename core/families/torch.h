@@ -1,0 +1,28 @@
+/* Models that a request describes: PyTorch's nn.Transformer, with its names and its seeding. */
+#pragma once
+
+#include "core/model/weights.h"
+
+/* What a request may choose. -1 stands for "as the preset has it". */
+typedef struct {
+    int preset; /* indexes TORCH_PRESET_NAMES; the other choices index their own names too */
+    int architecture, norm, activation, positions, attention;
+    int64_t vocab_size, target_vocab_size, d_model, d_ff, heads, layers, decoder_layers;
+    int64_t max_positions, bos_id, eos_id, pad_id, seed;
+    int final_norm, scale_embeddings, tie_embeddings;
+    double norm_eps, dropout;
+} TorchConfig;
+
+/* Each ends with NULL. */
+extern const char *const TORCH_PRESET_NAMES[],
+    *const TORCH_NORM_NAMES[], *const TORCH_ACTIVATION_NAMES[], *const TORCH_POSITION_NAMES[],
+                                                                    *const TORCH_ATTENTION_NAMES[];
+
+Activation torch_activation(int choice);
+
+/* Fills in what was left to the preset, and describes the result. What has no value stays -1. */
+bool torch_resolve(TorchConfig *config, Arch *arch, Error *error);
+
+/* Seeds `model->arch`'s parameters in `arena`, and replaces those in `tensors`, sorted by name. */
+bool torch_build(Run *run, Arena *arena, Model *model, uint32_t seed, const StoredTensor *tensors,
+                 size_t n_tensors);

@@ -1,0 +1,287 @@
+#include "core/model/weights.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "core/base/random.h"
+#include "core/base/size.h"
+
+typedef struct {
+    char text[160];
+} Name;
+
+static Name spell(const char *prefix, const TensorRow *row, const Arch *arch, const Param *param,
+                  bool is_old) {
+    static const char *const kinds[2][2] = {{"weight", "bias"}, {"gamma", "beta"}};
+    Name name;
+    size_t at = (size_t)snprintf(name.text, sizeof name.text, "%s", prefix);
+    for (const char *c = row->name; *c; c++) {
+        char *end = name.text + at;
+        if (*c == '#')
+            at += (size_t)sprintf(end, "%zu", param->layer);
+        else if (*c == '@')
+            at += (size_t)sprintf(end, arch_is_decoder(arch, param->stack) ? "decoder" : "encoder");
+        else if (*c == '*')
+            at += (size_t)sprintf(end, "%s", kinds[is_old][param->is_bias]);
+        else
+            name.text[at++] = *c;
+    }
+    name.text[at] = '\0';
+    return name;
+}
+
+static bool row_applies(const TensorRow *row, const Arch *arch, const Param *param) {
+    return row->role == param->role &&
+           !(row->flags & (param->stack == 0 ? ONLY_SECOND_STACK : ONLY_FIRST_STACK)) &&
+           (arch->head.is_tied || !(row->flags & ONLY_IF_TIED)) &&
+           !(row->flags & (arch->is_gated ? ONLY_IF_UNGATED : ONLY_IF_GATED)) &&
+           (strchr(row->name, '*') || param->is_bias == !!(row->flags & ONLY_BIAS));
+}
+
+static int compare_name(const void *name, const void *tensor) {
+    return strcmp(name, ((const StoredTensor *)tensor)->name);
+}
+
+typedef struct {
+    const StoredTensor *tensor; /* NULL if it is not stored */
+    const TensorRow *row;       /* the one that matched, else the first that could have, or NULL */
+} Match;
+
+static Match find(const WeightSource *source, const Arch *arch, const Param *param) {
+    Match match = {0};
+    for (size_t t = 0; t < COUNT_OF(source->tables) && source->tables[t]; t++) {
+        for (const TensorRow *row = source->tables[t]; row->role != ROLE_END; row++) {
+            if (!row_applies(row, arch, param))
+                continue;
+            match.row = match.row ? match.row : row;
+            for (unsigned spelling = 0; spelling < 4 && source->n_tensors > 0; spelling++) {
+                const char *prefix = spelling & 1 && source->prefix ? source->prefix : "";
+                Name name = spell(prefix, row, arch, param, spelling & 2);
+                const StoredTensor *tensor = bsearch(name.text, source->tensors, source->n_tensors,
+                                                     sizeof *tensor, compare_name);
+                if (tensor)
+                    return (Match){tensor, row};
+            }
+        }
+    }
+    return match;
+}
+
+const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, const Param *param) {
+    return find(source, arch, param).tensor;
+}
+
+typedef struct {
+    Run *run;
+    Arena *arena;
+    Model *model;
+    const WeightSource *source;
+    Random *random; /* NULL for a checkpoint */
+    bool *is_used;  /* for each stored tensor */
+    const StoredTensor *embeddings[2];
+    XXH128_hash_t hash;
+} Loader;
+
+/* A posted tensor is the request's fault, and a stored one its file's. */
+static bool refuse(const Loader *loader, const StoredTensor *tensor, const char *code,
+                   const char *fault, const char *cure) {
+    char param[sizeof(Name)];
+    snprintf(param, sizeof param, "weights.%s", tensor->name);
+    if (loader->random)
+        return run_invalid(loader->run, code, param, "`%s` %s.", tensor->name, fault);
+    return run_invalid(loader->run, code, NULL, "%s: tensor `%s` %s. %s", tensor->file,
+                       tensor->name, fault, cure);
+}
+
+static bool check_stored(const Loader *loader, Match match, const Param *param) {
+    const StoredTensor *tensor = match.tensor;
+    char fault[2 * sizeof(ShapeText) + 64];
+    if (!tensor->is_float) {
+        snprintf(fault, sizeof fault, "is of type %s, not F32, F16 or BF16", tensor->dtype_name);
+        return refuse(loader, tensor, "unsupported_dtype", fault,
+                      "Use a checkpoint that is not quantised.");
+    }
+    size_t n_rows = param->n_rows * (match.row->flags & STORED_THIRD ? 3 : 1);
+    Shape expected = param->vector                          ? SHAPE(n_rows)
+                     : match.row->flags & STORED_TRANSPOSED ? SHAPE(param->n_cols, n_rows)
+                                                            : SHAPE(n_rows, param->n_cols);
+    bool is_row_vector = param->vector && shape_equal(&tensor->shape, &SHAPE(1, n_rows));
+    if (shape_equal(&tensor->shape, &expected) || is_row_vector)
+        return true;
+    snprintf(fault, sizeof fault, "has shape %s, but the config needs %s",
+             shape_text(&tensor->shape).text, shape_text(&expected).text);
+    return refuse(loader, tensor, "shape_mismatch", fault,
+                  "Check that config.json and the weights belong to the same model.");
+}
+
+/* Copies values into the model. Returns false if one is not finite, or on failure. */
+static bool store(Loader *loader, const Param *param, DType dtype, const void *values,
+                  size_t out_stride, size_t in_stride) {
+    loader->model->n_parameters += param->n_rows * param->n_cols;
+    if (param->vector) {
+        float *vector = *param->vector = arena_alloc(loader->arena, param->n_rows, sizeof *vector);
+        if (vector)
+            kernel_widen(dtype, values, vector, param->n_rows);
+        return vector && kernel_all_finite(vector, param->n_rows);
+    }
+    Matrix *matrix = param->matrix;
+    *matrix = (Matrix){.n_out = param->n_rows, .n_in = param->n_cols, .dtype = dtype};
+    matrix->data = arena_alloc(loader->arena, matrix_size(matrix), 1);
+    return matrix->data &&
+           matrix_pack(loader->run->options.pool, matrix, values, out_stride, in_stride);
+}
+
+static size_t stored_size(const StoredTensor *tensor) {
+    return shape_count(&tensor->shape) * dtype_size(tensor->dtype);
+}
+
+static bool store_tensor(Loader *loader, const Param *param, Match match) {
+    const StoredTensor *tensor = match.tensor;
+    bool is_third = match.row->flags & STORED_THIRD;
+    bool is_transposed = param->matrix && match.row->flags & STORED_TRANSPOSED;
+    size_t out_stride = is_transposed ? 1 : param->n_cols;
+    size_t in_stride = is_transposed ? tensor->shape.dims[1] : 1;
+    size_t third =
+        is_third ? param->role - (param->role < ROLE_CROSS_Q ? ROLE_Q : ROLE_CROSS_Q) : 0;
+    const char *first =
+        (const char *)tensor->data + third * param->n_rows * out_stride * dtype_size(tensor->dtype);
+    return store(loader, param, tensor->dtype, first, out_stride, in_stride) ||
+           refuse(loader, tensor, "not_finite", "holds NaN or infinity",
+                  "The checkpoint is damaged: download or save it again.");
+}
+
+/* Files often hold a tied matrix more than once. Finding that out saves a copy. */
+static bool repeats_twin(const Loader *loader, const Param *param, const StoredTensor *tensor) {
+    const StoredTensor *twin = loader->embeddings[param->role == ROLE_HEAD ? param->stack : 0];
+    if (!param->twin || !twin || param->role == ROLE_POSITIONS || twin->dtype != tensor->dtype)
+        return false;
+    bool same = twin == tensor || memcmp(twin->data, tensor->data, stored_size(tensor)) == 0;
+    if (!loader->random)
+        checkpoint_evict(twin);
+    return same;
+}
+
+static bool take_stored(Loader *loader, const Param *param, Match match) {
+    const StoredTensor *tensor = match.tensor;
+    bool *is_used = &loader->is_used[tensor - loader->source->tensors];
+    if (!check_stored(loader, match, param))
+        return false;
+    if (repeats_twin(loader, param, tensor)) {
+        *param->matrix = *param->twin;
+    } else {
+        if (!store_tensor(loader, param, match))
+            return false;
+        if (!*is_used) {
+            XXH128_hash_t chain[] = {loader->hash, XXH3_128bits(tensor->data, stored_size(tensor))};
+            loader->hash = XXH3_128bits(chain, sizeof chain);
+        }
+    }
+    *is_used = true;
+    if (param->role == ROLE_EMBEDDING)
+        loader->embeddings[param->stack] = tensor;
+    if (!loader->random)
+        checkpoint_evict(tensor);
+    return true;
+}
+
+static float *draw(Loader *loader, const Param *param) {
+    View values = op_result(loader->run, param->n_rows, param->n_cols);
+    size_t n = values.n_rows * values.n_cols;
+    if (param->init == INIT_NORMAL)
+        random_fill_normal(loader->random, values.data, n);
+    else if (param->init == INIT_UNIFORM)
+        random_fill_uniform(loader->random, values.data, n, 1 / sqrtf((float)param->fan_in));
+    else
+        view_fill(values, param->init == INIT_ONES);
+    return values.data;
+}
+
+static bool report_missing(const Loader *loader, const Param *param, const TensorRow *row) {
+    const WeightSource *source = loader->source;
+    return run_invalid(loader->run, "missing_tensor", NULL,
+                       "%s: tensor `%s` is missing. Check that config.json and the weights belong "
+                       "to the same model, and that all of it was saved.",
+                       source->n_tensors ? source->tensors[0].file : "model.safetensors",
+                       row ? spell("", row, &loader->model->arch, param, false).text : "?");
+}
+
+static bool fill_param(void *context, const Param *param) {
+    Loader *loader = context;
+    Run *run = loader->run;
+    Match match = find(loader->source, &loader->model->arch, param);
+    ArenaMark mark = arena_mark(&run->scratch);
+    /* A replaced parameter is drawn too, so that those after it stay what the seed gives. */
+    const float *drawn = loader->random && !param->twin ? draw(loader, param) : NULL;
+    if (!run_continue(run))
+        return false;
+    if (match.tensor)
+        take_stored(loader, param, match);
+    else if (param->twin)
+        *param->matrix = *param->twin;
+    else if (drawn)
+        store(loader, param, DTYPE_F32, drawn, param->n_cols, 1);
+    else
+        report_missing(loader, param, match.row);
+    arena_release(&run->scratch, mark);
+    return run_ok(run);
+}
+
+static bool fill(Loader *loader) {
+    Model *model = loader->model;
+    loader->is_used = ARENA_NEW(&loader->run->scratch, bool, loader->source->n_tensors);
+    for (size_t i = 0; i < arch_n_stacks(&model->arch); i++)
+        model->stacks[i].layers = ARENA_NEW(loader->arena, Layer, model->arch.n_layers[i]);
+    if (!run_ok(loader->run) || !params_visit(model, fill_param, loader))
+        return false;
+    model->dtype = model->stacks[0].embedding.dtype;
+    snprintf(model->weights_hash, sizeof model->weights_hash, "%016llx%016llx",
+             (unsigned long long)loader->hash.high64, (unsigned long long)loader->hash.low64);
+    return true;
+}
+
+bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source) {
+    Loader loader = {run, arena, model, source};
+    for (size_t stack = 0; stack < arch_n_stacks(&model->arch); stack++) {
+        Param beyond = {ROLE_Q, .stack = stack, .layer = model->arch.n_layers[stack]};
+        const StoredTensor *extra = weights_find(source, &model->arch, &beyond);
+        if (extra)
+            return refuse(&loader, extra, "invalid_config", "is of a layer that the config lacks",
+                          "Correct the number of layers in config.json.");
+    }
+    return fill(&loader);
+}
+
+typedef struct {
+    const Loader *loader;
+    Nearest nearest;
+} Suggestion;
+
+static bool offer_name(void *context, const Param *param) {
+    Suggestion *suggestion = context;
+    const Arch *arch = &suggestion->loader->model->arch;
+    const TensorRow *row = find(suggestion->loader->source, arch, param).row;
+    if (row)
+        nearest_offer(&suggestion->nearest, spell("", row, arch, param, false).text);
+    return true;
+}
+
+bool weights_seed(Run *run, Arena *arena, Model *model, uint32_t seed, const WeightSource *source) {
+    Random random;
+    random_seed(&random, seed);
+    Loader loader = {run, arena, model, source, &random, .hash = {.low64 = seed}};
+    if (!fill(&loader))
+        return false;
+    for (size_t i = 0; i < source->n_tensors; i++) {
+        if (loader.is_used[i])
+            continue;
+        Suggestion suggestion = {&loader, {.word = source->tensors[i].name}};
+        params_visit(model, offer_name, &suggestion);
+        char fault[256];
+        snprintf(fault, sizeof fault, "is not a parameter of this config. The nearest name is `%s`",
+                 suggestion.nearest.best);
+        return refuse(&loader, &source->tensors[i], "unknown_weight", fault, "");
+    }
+    return true;
+}

@@ -1,0 +1,45 @@
+/* Giving a model its parameters: from stored tensors, from a seed, or from both. */
+#pragma once
+
+#include "core/io/checkpoint.h"
+#include "core/model/params.h"
+
+enum {
+    STORED_TRANSPOSED = 1 << 0, /* as (in, out) */
+    STORED_THIRD = 1 << 1,      /* Q, K and V are thirds of one tensor */
+    ONLY_FIRST_STACK = 1 << 2,
+    ONLY_SECOND_STACK = 1 << 3,
+    ONLY_BIAS = 1 << 4, /* for a name with no `*`, which otherwise is a weight's */
+    ONLY_IF_TIED = 1 << 5,
+    ONLY_IF_GATED = 1 << 6,
+    ONLY_IF_UNGATED = 1 << 7,
+};
+
+/*
+ * Where a role is stored. In `name`, `#` is the layer, `@` is "encoder" or "decoder", and `*` is
+ * "weight" or "bias" (or the older "gamma" or "beta"). A role's rows are tried in order.
+ */
+typedef struct {
+    Role role;
+    const char *name;
+    unsigned flags;
+} TensorRow;
+
+typedef struct {
+    const StoredTensor *tensors; /* sorted by name */
+    size_t n_tensors;
+    const TensorRow *tables[2]; /* each ends with ROLE_END; the second may be NULL */
+    const char *prefix;         /* names are tried with it and without; may be NULL */
+} WeightSource;
+
+/* The tensor that holds a parameter, or NULL. Only its role, stack, layer and is_bias matter. */
+const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, const Param *param);
+
+/* Fills the model from a checkpoint, which must hold every parameter. Other tensors are ignored. */
+bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source);
+
+/*
+ * Fills the model with what PyTorch draws from this seed, and replaces what `source` holds. Each of
+ * its tensors must be a parameter. An error's param is then "weights." and the tensor's name.
+ */
+bool weights_seed(Run *run, Arena *arena, Model *model, uint32_t seed, const WeightSource *source);

@@ -1,0 +1,25 @@
+/* Changing a value in the middle of a pass. */
+#pragma once
+
+#include "core/model/site.h"
+#include "core/tasks/select.h"
+
+typedef enum { EDIT_ZERO, EDIT_SCALE, EDIT_ADD, EDIT_SET, EDIT_COPY } EditOp;
+
+/* The indices have been checked. `heads` counts the heads that the value itself has. */
+typedef struct {
+    Site site;
+    EditOp op;
+    Indices rows, heads, positions;
+    const float *values; /* one, or one for each column of the last axis */
+    size_t n_values;
+    size_t from_row;
+} Edit;
+
+typedef struct {
+    const Edit *items; /* in the order in which those at one site apply */
+    size_t count;
+} Edits;
+
+/* Adds a hook for each edit. `n_rows` is the number of rows in the request. */
+void edits_attach(Run *run, Hooks *hooks, const Arch *arch, Edits edits, size_t n_rows);

@@ -1,0 +1,213 @@
+#include "core/tasks/forward.h"
+
+#include <math.h>
+
+#include "core/base/size.h"
+#include "core/model/head.h"
+#include "core/tasks/answers.h"
+#include "core/tasks/head_stats.h"
+#include "core/tasks/patterns.h"
+#include "core/tasks/record.h"
+#include "core/tasks/rollout.h"
+
+const char *const WANT_NAMES[N_WANTS + 1] = {
+    "output",
+    "attention",
+    "decoder_attention",
+    "cross_attention",
+    "encoder_output",
+    "hidden_states",
+    "decoder_hidden_states",
+    "logits",
+    "predictions",
+    "loss",
+    "logprobs",
+    "pooled",
+    "trace",
+    "head_stats",
+    "rollout",
+    "logit_lens",
+};
+
+const char *forward_why_not(const Arch *arch, Want want) {
+    const unsigned of_second_stack = WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION) |
+                                     WANTED(WANT_ENCODER_OUTPUT) |
+                                     WANTED(WANT_DECODER_HIDDEN_STATES);
+    const unsigned of_labels = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
+    const unsigned of_classes = of_labels | WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS);
+    unsigned bit = WANTED(want);
+    if (bit & of_second_stack && arch->kind != ARCH_ENCODER_DECODER)
+        return "it is not an encoder-decoder";
+    if (bit & (of_classes | WANTED(WANT_LOGITS)) && arch->head.kind == HEAD_NONE)
+        return "its checkpoint has no head";
+    if (bit & of_classes && arch->head.kind == HEAD_SPAN)
+        return "its head gives the start and end `logits` of an answer, not classes";
+    if (bit & of_labels && arch->head.is_multi_label)
+        return "its head scores each class by itself, so there is no cross-entropy";
+    if (want == WANT_LOGIT_LENS && arch->head.kind == HEAD_SEQUENCE)
+        return "its head classifies whole rows, not tokens";
+    return NULL;
+}
+
+/* A pass being planned. */
+typedef struct {
+    Run *run;
+    const Forward *forward;
+    const Arch *arch;
+    Hooks hooks;
+    Results *results;
+} Plan;
+
+static bool wants(const Plan *plan, Want want) {
+    return plan->forward->wanted & WANTED(want);
+}
+
+static Recording site_recording(const Forward *forward, Site site) {
+    const Arch *arch = &forward->model->arch;
+    SiteForm form = site_form(arch, site);
+    bool is_scores = site.point == POINT_SCORES || site.point == POINT_CROSS_SCORES;
+    return (Recording){
+        .layout = &forward->sides[form.row_stack].batch.layout,
+        .positions = forward->sides[form.row_stack].select.positions,
+        .heads = forward->sides[site.stack].select.heads,
+        .n_heads = form.n_heads ? arch->n_heads : 0,
+        .n_value_heads = form.n_heads,
+        .width = form.n_cols ? form.n_cols : forward->sides[form.key_stack].batch.layout.longest,
+        .hidden = is_scores ? -INFINITY : 0,
+    };
+}
+
+Shape forward_site_shape(const Forward *forward, Site site, bool is_selected) {
+    Recording recording = site_recording(forward, site);
+    if (!is_selected)
+        recording.positions = recording.heads = (Indices){0};
+    return record_shape(&recording, 0);
+}
+
+/* Plans a result of `n_slots` values like the one at this site, and says how to record them. */
+static Recording plan_like(Plan *plan, Site site, const char *group, const char *name,
+                           size_t n_slots) {
+    const Side *sides = plan->forward->sides;
+    Recording recording = site_recording(plan->forward, site);
+    Result result = {.group = group, .name = name, .shape = record_shape(&recording, n_slots)};
+    result.has_nulls = recording.hidden != 0;
+    result.needs_zeroes = layout_is_ragged(&sides[0].batch.layout) ||
+                          layout_is_ragged(&sides[site.stack].batch.layout);
+    recording.result = results_add(plan->run, plan->results, result);
+    return recording;
+}
+
+static void record_at(Plan *plan, Site site, const Recording *recording) {
+    bool has_tiles = site_form(plan->arch, site).width == WIDTH_KEYS;
+    hooks_add(plan->run, &plan->hooks, plan->arch, site,
+              (has_tiles ? record_tile_hook : record_view_hook)(plan->run, recording));
+}
+
+/* A stack's final output has the form of its layers' outputs. */
+static Recording plan_output(Plan *plan, Want want, size_t stack) {
+    Site like = {stack, 0, POINT_RESID_POST};
+    return wants(plan, want) ? plan_like(plan, like, NULL, WANT_NAMES[want], 0) : (Recording){0};
+}
+
+static void plan_patterns(Plan *plan, Want want, size_t stack, Point point) {
+    if (!wants(plan, want))
+        return;
+    const Side *own = &plan->forward->sides[stack];
+    const Side *keys = point == POINT_CROSS_PATTERN ? &plan->forward->sides[0] : own;
+    PatternRequest request = {WANT_NAMES[want],     stack,       point,        &own->batch.layout,
+                              &keys->batch.layout,  &own->words, &keys->words, own->select,
+                              plan->forward->reduce};
+    patterns_attach(plan->run, plan->arch, &request, &plan->hooks, plan->results);
+}
+
+static void plan_hidden_states(Plan *plan, Want want, size_t stack) {
+    if (!wants(plan, want))
+        return;
+    Indices layers = plan->forward->sides[stack].select.layers;
+    size_t n_layers = plan->arch->n_layers[stack], n_chosen = indices_count(layers, n_layers);
+    Site input = {stack, 0, POINT_RESID_PRE};
+    Recording recording = plan_like(plan, input, NULL, WANT_NAMES[want], n_chosen + !layers.count);
+    if (!layers.count) {
+        record_at(plan, input, &recording);
+        recording.slot++;
+    }
+    for (size_t i = 0; i < n_chosen; i++, recording.slot++)
+        record_at(plan, (Site){stack, indices_at(layers, i, n_layers), POINT_RESID_POST},
+                  &recording);
+}
+
+static void plan_analyses(Plan *plan) {
+    const Forward *forward = plan->forward;
+    const Side *first = &forward->sides[0];
+    Run *run = plan->run;
+    if (wants(plan, WANT_HEAD_STATS))
+        head_stats_attach(run, plan->arch, &first->batch, &first->select, &plan->hooks,
+                          plan->results);
+    if (wants(plan, WANT_ROLLOUT))
+        rollout_attach(run, plan->arch, &first->batch.layout, first->select.positions, &plan->hooks,
+                       plan->results);
+    for (size_t i = 0; i < forward->n_activations; i++) {
+        Site site = forward->activations[i];
+        const char *name = arena_printf(&run->kept, "%s", site_name(site, false).text);
+        Recording recording = plan_like(plan, site, "activations", name, 0);
+        record_at(plan, site, &recording);
+    }
+}
+
+/* Runs the stacks, and leaves each one's output. */
+static bool run_stacks(Plan *plan, View outputs[2]) {
+    const Forward *forward = plan->forward;
+    bool has_blind_query = false;
+    for (size_t stack = 0; stack < arch_n_stacks(plan->arch); stack++) {
+        const Side *side = &forward->sides[stack];
+        Pass pass = {forward->model, stack, &side->batch, side->mask, &plan->hooks};
+        if (stack == 1) {
+            pass.source = &forward->sides[0].batch;
+            pass.source_output = outputs[0];
+            pass.cross_mask = forward->cross_mask;
+        }
+        outputs[stack] = stack_forward(plan->run, &pass);
+        has_blind_query |= pass.has_blind_query;
+    }
+    return has_blind_query;
+}
+
+bool forward_run(Run *run, const Forward *forward, ForwardOutput *output) {
+    const Arch *arch = &forward->model->arch;
+    const Batch *batch = &forward->sides[0].batch;
+    size_t last = arch_last_stack(arch), n_rows = batch->layout.n_sequences;
+    *output = (ForwardOutput){0};
+    Plan plan = {run, forward, arch, .results = &output->results};
+    ArenaMark mark = arena_mark(&run->scratch);
+
+    edits_attach(run, &plan.hooks, arch, forward->edits, n_rows);
+    Recording final = plan_output(&plan, WANT_OUTPUT, last);
+    plan_patterns(&plan, WANT_ATTENTION, 0, POINT_PATTERN);
+    plan_patterns(&plan, WANT_DECODER_ATTENTION, 1, POINT_PATTERN);
+    plan_patterns(&plan, WANT_CROSS_ATTENTION, 1, POINT_CROSS_PATTERN);
+    Recording encoded = plan_output(&plan, WANT_ENCODER_OUTPUT, 0);
+    plan_hidden_states(&plan, WANT_HIDDEN_STATES, 0);
+    plan_hidden_states(&plan, WANT_DECODER_HIDDEN_STATES, 1);
+    Answers answers = answers_plan(run, forward, &plan.hooks, plan.results);
+    Result pooling = {.name = WANT_NAMES[WANT_POOLED], .shape = SHAPE(n_rows, arch->d_model)};
+    const Result *pooled =
+        wants(&plan, WANT_POOLED) ? results_add(run, plan.results, pooling) : NULL;
+    plan_analyses(&plan);
+
+    size_t n_tokens = size_max(batch->layout.n_tokens, forward->sides[last].batch.layout.n_tokens);
+    View outputs[2] = {0};
+    if (results_allocate(run, plan.results, forward->max_values) &&
+        run_expect_memory(run, stack_least_memory(arch, n_tokens)))
+        output->has_blind_query = run_stacks(&plan, outputs);
+
+    if (final.result && run_ok(run))
+        record_view(&final, outputs[last]);
+    if (encoded.result && run_ok(run))
+        record_view(&encoded, outputs[0]);
+    if (pooled && run_ok(run))
+        head_pool(forward->model->pooling, batch, outputs[0],
+                  view_of(pooled->data, n_rows, arch->d_model));
+    answers_fill(run, forward, &answers, outputs[last]);
+    arena_release(&run->scratch, mark);
+    return run_ok(run);
+}

@@ -1,0 +1,73 @@
+/* One pass through a model, and whatever was asked of it. */
+#pragma once
+
+#include "core/model/stack.h"
+#include "core/tasks/edit.h"
+#include "core/tasks/reduce.h"
+
+/* In the order of a reply. WANT_NAMES has each one's name there, and ends with NULL. */
+typedef enum {
+    WANT_OUTPUT,
+    WANT_ATTENTION,
+    WANT_DECODER_ATTENTION,
+    WANT_CROSS_ATTENTION,
+    WANT_ENCODER_OUTPUT,
+    WANT_HIDDEN_STATES,
+    WANT_DECODER_HIDDEN_STATES,
+    WANT_LOGITS,
+    WANT_PREDICTIONS,
+    WANT_LOSS,
+    WANT_LOGPROBS,
+    WANT_POOLED,
+    WANT_TRACE, /* needs no computing: the caller walks the sites */
+    WANT_HEAD_STATS,
+    WANT_ROLLOUT,
+    WANT_LOGIT_LENS,
+    N_WANTS,
+} Want;
+
+extern const char *const WANT_NAMES[];
+
+#define WANTED(want) (1U << (want))
+
+/* NULL if the architecture can give this result, else the reason why not. */
+const char *forward_why_not(const Arch *arch, Want want);
+
+/* One stack's input. */
+typedef struct {
+    Batch batch;
+    Mask mask;
+    Selection select;
+    Words words; /* needed if the reduction merges words */
+} Side;
+
+/* Everything in it has been checked against the model. */
+typedef struct {
+    const Model *model;
+    Side sides[2];
+    Mask cross_mask;
+    Edits edits;
+
+    unsigned wanted; /* WANTED bits */
+    const Site *activations;
+    size_t n_activations;
+    Reduction reduce;
+    size_t top_k;
+    const int32_t *logit_ids; /* NULL: all */
+    size_t n_logit_ids;
+    /* For each token of the last stack, or each row of a classifier. A negative one is left out. */
+    const int32_t *labels;
+    double label_smoothing;
+    size_t max_values;
+} Forward;
+
+typedef struct {
+    Results results;
+    bool has_blind_query;
+} ForwardOutput;
+
+/* Refuses what is too large before doing any of it. */
+bool forward_run(Run *run, const Forward *forward, ForwardOutput *output);
+
+/* The shape of the value at a site, under `select` if that is true. */
+Shape forward_site_shape(const Forward *forward, Site site, bool is_selected);

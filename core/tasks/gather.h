@@ -1,0 +1,30 @@
+/* Collects one layer's attention weights, for what needs more than a tile at a time. */
+#pragma once
+
+#include "core/ops/hook.h"
+#include "core/tasks/select.h"
+
+typedef enum { HEADS_APART, HEADS_MEAN, HEADS_MAX } HeadMerge;
+
+/* One buffer, which the layers use in turn. */
+typedef struct {
+    const Layout *queries, *keys;
+    Indices heads;
+    size_t n_heads; /* that `heads` chooses among */
+    HeadMerge merge;
+    View weights; /* (query tokens, gather_n_heads * longest S); allocated by gather_start */
+} Gather;
+
+/* 1 if they are merged. */
+size_t gather_n_heads(const Gather *gather);
+
+void gather_start(Run *run, Gather *gather);
+
+/* Called when a layer's weights are all in. */
+typedef void GatherDone(Run *run, const Gather *gather, void *context, size_t slot);
+
+/* A hook for one layer's pattern; NULL on failure. `slot` is passed on to `done`. */
+Hook *gather_hook(Run *run, const Gather *gather, GatherDone *done, void *context, size_t slot);
+
+/* (T, S) of one sequence and head. */
+View gather_matrix(const Gather *gather, size_t sequence, size_t head);

@@ -1,0 +1,156 @@
+#include "core/tasks/head_stats.h"
+
+#include <math.h>
+
+#include "core/kernels/kernels.h"
+
+enum { ENTROPY, DISTANCE, FIRST_TOKEN, PREVIOUS_TOKEN, DUPLICATE_TOKEN, INDUCTION, N_STATS };
+
+static const char *const NAMES[N_STATS] = {
+    "entropy", "distance", "first_token", "previous_token", "duplicate_token", "induction",
+};
+
+#define NONE SIZE_MAX
+#define NO_SUCH_KEY (-INFINITY)
+
+typedef struct {
+    const Batch *batch;
+    Indices heads;
+    size_t n_heads;
+    size_t *earlier_copy; /* for each token, the index in its row of the nearest one, or NONE */
+    float *by_query; /* (tokens, H, N_STATS): summed in one order, whichever thread filled it */
+    Result *results[N_STATS];
+} Stats;
+
+typedef struct {
+    Hook hook;
+    const Stats *stats;
+    size_t slot;
+} Collector;
+
+static size_t *link_copies(Run *run, const Batch *batch, size_t n_ids) {
+    size_t *earlier = arena_alloc(&run->scratch, batch->layout.n_tokens, sizeof *earlier);
+    size_t *after_latest = ARENA_NEW(&run->scratch, size_t, n_ids); /* a packed index + 1 */
+    for (size_t b = 0; after_latest && b < batch->layout.n_sequences; b++) {
+        const Sequence *sequence = &batch->layout.sequences[b];
+        for (size_t token = sequence->first; token < sequence->first + sequence->length; token++) {
+            earlier[token] = NONE;
+            if (!batch->ids || !batch_is_real(batch, token))
+                continue;
+            size_t *seen = &after_latest[batch->ids[token]];
+            if (*seen > sequence->first)
+                earlier[token] = *seen - 1 - sequence->first;
+            *seen = token + 1;
+        }
+    }
+    return earlier;
+}
+
+static float weight_on(const Tile *tile, const float *weights, size_t key) {
+    return key - tile->keys.first < tile->keys.count ? weights[key - tile->keys.first] : 0;
+}
+
+/* Eight sums side by side, which the compiler can keep in one vector. */
+static float weighted_distance(const float *weights, size_t n, float query) {
+    enum { LANES = 8 };
+    float sums[LANES] = {0}, total = 0;
+    size_t j = 0;
+    for (; j + LANES <= n; j += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += weights[j + (size_t)lane] * fabsf((float)j - query + (float)lane);
+    for (; j < n; j++)
+        total += weights[j] * fabsf((float)j - query);
+    for (int lane = 0; lane < LANES; lane++)
+        total += sums[lane];
+    return total;
+}
+
+/* Edits can make a weight negative, and then there is no entropy. */
+static float entropy_of(const float *weights, size_t n) {
+    float entropy = kernel_entropy(weights, n);
+    return isnan(entropy) && kernel_all_finite(weights, n) ? NO_SUCH_KEY : entropy;
+}
+
+static void measure(const Stats *stats, const Tile *tile, size_t first_real, size_t i,
+                    const float *weights, float *out) {
+    size_t first = stats->batch->layout.sequences[tile->sequence].first;
+    bool has_previous = i > 0 && batch_is_real(stats->batch, first + i - 1);
+    out[ENTROPY] = entropy_of(weights, tile->keys.count);
+    out[DISTANCE] =
+        weighted_distance(weights, tile->keys.count, (float)i - (float)tile->keys.first);
+    out[FIRST_TOKEN] = weight_on(tile, weights, first_real);
+    out[PREVIOUS_TOKEN] = has_previous ? weight_on(tile, weights, i - 1) : NO_SUCH_KEY;
+    size_t copy = stats->earlier_copy[first + i];
+    out[DUPLICATE_TOKEN] = out[INDUCTION] = copy == NONE ? NO_SUCH_KEY : 0;
+    for (; copy != NONE; copy = stats->earlier_copy[first + copy]) {
+        out[DUPLICATE_TOKEN] += weight_on(tile, weights, copy);
+        out[INDUCTION] += weight_on(tile, weights, copy + 1);
+    }
+}
+
+static float *stats_of(const Stats *stats, size_t token, size_t head) {
+    return stats->by_query + (token * stats->n_heads + head) * N_STATS;
+}
+
+static void read_tile(const Hook *hook, const Tile *tile) {
+    const Stats *stats = ((const Collector *)hook)->stats;
+    if (!indices_contain(stats->heads, tile->head, stats->n_heads))
+        return;
+    const Sequence *sequence = &stats->batch->layout.sequences[tile->sequence];
+    size_t first_real = batch_first_real(stats->batch, sequence);
+    for (size_t i = 0; i < tile->queries.count; i++) {
+        size_t query = tile->queries.first + i;
+        measure(stats, tile, first_real, query, view_row(tile->values, i),
+                stats_of(stats, sequence->first + query, tile->head));
+    }
+}
+
+static float mean_of(const Stats *stats, const Sequence *sequence, size_t head, size_t stat) {
+    double sum = 0, count = 0;
+    for (size_t token = sequence->first; token < sequence->first + sequence->length; token++) {
+        float value = stats_of(stats, token, head)[stat];
+        if (batch_is_real(stats->batch, token) && value != NO_SUCH_KEY) {
+            sum += value;
+            count++;
+        }
+    }
+    return count > 0 ? (float)(sum / count) : NO_SUCH_KEY;
+}
+
+static void finish_layer(const Hook *hook, Run *run, View x, const Layout *layout) {
+    (void)run, (void)x;
+    const Collector *collector = (const Collector *)hook;
+    const Stats *stats = collector->stats;
+    size_t n_chosen = indices_count(stats->heads, stats->n_heads);
+    for (size_t stat = 0; stat < N_STATS; stat++) {
+        float *out = stats->results[stat]->data;
+        out += collector->slot * layout->n_sequences * n_chosen;
+        for (size_t b = 0; b < layout->n_sequences; b++)
+            for (size_t h = 0; h < n_chosen; h++)
+                *out++ = mean_of(stats, &layout->sequences[b],
+                                 indices_at(stats->heads, h, stats->n_heads), stat);
+    }
+}
+
+void head_stats_attach(Run *run, const Arch *arch, const Batch *batch, const Selection *select,
+                       Hooks *hooks, Results *results) {
+    Stats *stats =
+        arena_copy(&run->kept, &(Stats){batch, select->heads, arch->n_heads}, sizeof *stats);
+    if (!stats)
+        return;
+    stats->earlier_copy = link_copies(run, batch, arch->vocab_size);
+    stats->by_query = op_result(run, batch->layout.n_tokens, arch->n_heads * N_STATS).data;
+    size_t n_slots = indices_count(select->layers, arch->n_layers[0]);
+    Shape shape =
+        SHAPE(n_slots, batch->layout.n_sequences, indices_count(select->heads, arch->n_heads));
+    for (size_t stat = 0; stat < N_STATS; stat++)
+        stats->results[stat] = results_add(
+            run, results,
+            (Result){
+                .group = "head_stats", .name = NAMES[stat], .shape = shape, .has_nulls = true});
+    for (size_t slot = 0; slot < n_slots; slot++) {
+        Collector collector = {{.read = finish_layer, .read_tile = read_tile}, stats, slot};
+        Site site = {0, indices_at(select->layers, slot, arch->n_layers[0]), POINT_PATTERN};
+        hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &collector, sizeof collector));
+    }
+}

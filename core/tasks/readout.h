@@ -1,0 +1,31 @@
+/* Everything that comes from the head: logits, predictions, log-probabilities and the loss. */
+#pragma once
+
+#include "core/model/model.h"
+#include "core/tasks/results.h"
+
+#define READOUT_NONE SIZE_MAX
+
+/* A list of wishes on rows of a stack's output. Any of its parts may be absent. */
+typedef struct {
+    /* Line i of `logits` and `predictions` is of row `shown[i]`, or stays empty for READOUT_NONE.
+     */
+    const size_t *shown;
+    size_t n_shown;
+    float *logits;            /* (n_shown, n_logit_ids or all outputs), or NULL */
+    const int32_t *logit_ids; /* NULL: all */
+    size_t n_logit_ids;
+    Prediction *predictions; /* (n_shown, top_k), or NULL */
+    size_t top_k;
+
+    /* For each row, the label that it predicts, or a negative number. NULL: no scoring. */
+    const int32_t *labels;
+    double label_smoothing;
+    float *log_probabilities; /* for each row, where it has a label */
+    double loss;              /* the sum over those rows */
+    size_t n_scored;
+} Readout;
+
+/* Runs the head on just the rows that are needed, some at a time: all logits never exist at once.
+ */
+void readout_run(Run *run, const Model *model, View x, Readout *readout);

@@ -1,0 +1,101 @@
+#include "core/tasks/record.h"
+
+#include <string.h>
+
+typedef struct {
+    Hook hook;
+    Recording recording;
+} Recorder;
+
+static size_t count_heads(const Recording *recording) {
+    return recording->n_heads ? indices_count(recording->heads, recording->n_value_heads) : 1;
+}
+
+static size_t count_positions(const Recording *recording) {
+    return indices_count(recording->positions, recording->layout->longest);
+}
+
+Shape record_shape(const Recording *recording, size_t n_slots) {
+    Shape shape = {0};
+    if (n_slots > 0)
+        shape.dims[shape.rank++] = n_slots;
+    shape.dims[shape.rank++] = recording->layout->n_sequences;
+    if (recording->n_heads > 0)
+        shape.dims[shape.rank++] = count_heads(recording);
+    shape.dims[shape.rank++] = count_positions(recording);
+    shape.dims[shape.rank++] = recording->width;
+    return shape;
+}
+
+/* The slot, as one line for each row, head and position. */
+static View lines_of(const Recording *recording) {
+    size_t n = recording->layout->n_sequences * count_heads(recording) * count_positions(recording);
+    return view_of((float *)recording->result->data + recording->slot * n * recording->width, n,
+                   recording->width);
+}
+
+/* With grouped keys, choosing a query head chooses the key head that it reads. */
+static size_t chosen_head(const Recording *recording, size_t i) {
+    if (!recording->n_heads || !recording->heads.count)
+        return i;
+    return indices_at(recording->heads, i, recording->n_heads) /
+           (recording->n_heads / recording->n_value_heads);
+}
+
+void record_view(const Recording *recording, View x) {
+    View lines = lines_of(recording);
+    size_t line = 0, width = recording->width;
+    for (size_t b = 0; b < recording->layout->n_sequences; b++) {
+        const Sequence *sequence = &recording->layout->sequences[b];
+        for (size_t h = 0; h < count_heads(recording); h++) {
+            View head = view_cols(x, chosen_head(recording, h) * width, width);
+            for (size_t i = 0; i < count_positions(recording); i++, line++) {
+                size_t at = positions_at(recording->positions, i, sequence);
+                if (at < sequence->length)
+                    memcpy(view_row(lines, line), view_row(head, sequence->first + at),
+                           width * sizeof(float));
+            }
+        }
+    }
+}
+
+void record_each_line(const Recording *recording, const Tile *tile, LineTaker *take,
+                      const void *context) {
+    const Sequence *sequence = &recording->layout->sequences[tile->sequence];
+    size_t n_heads = count_heads(recording), n_positions = count_positions(recording);
+    Span candidates = recording->positions.count ? (Span){0, n_positions} : tile->queries;
+    for (size_t h = 0; h < n_heads; h++) {
+        if (chosen_head(recording, h) != tile->head)
+            continue;
+        for (size_t i = candidates.first; i < candidates.first + candidates.count; i++) {
+            size_t at = positions_at(recording->positions, i, sequence) - tile->queries.first;
+            if (at < tile->queries.count)
+                take(context, tile, view_row(tile->values, at),
+                     (tile->sequence * n_heads + h) * n_positions + i);
+        }
+    }
+}
+
+static void copy_line(const void *context, const Tile *tile, const float *values, size_t line) {
+    const Recording *recording = context;
+    tile_spread(tile, values, recording->hidden, view_row(lines_of(recording), line));
+}
+
+static void read_view(const Hook *hook, Run *run, View x, const Layout *layout) {
+    (void)run, (void)layout;
+    record_view(&((const Recorder *)hook)->recording, x);
+}
+
+static void read_tile(const Hook *hook, const Tile *tile) {
+    const Recording *recording = &((const Recorder *)hook)->recording;
+    record_each_line(recording, tile, copy_line, recording);
+}
+
+Hook *record_view_hook(Run *run, const Recording *recording) {
+    return arena_copy(&run->kept, &(Recorder){{.read = read_view}, *recording}, sizeof(Recorder));
+}
+
+Hook *record_tile_hook(Run *run, const Recording *recording) {
+    return arena_copy(&run->kept, &(Recorder){{.read_tile = read_tile}, *recording},
+                      sizeof(Recorder));
+}

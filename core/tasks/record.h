@@ -1,0 +1,33 @@
+/* Hooks that copy what a pass computes into a Result, keeping the chosen heads and positions. */
+#pragma once
+
+#include "core/base/view.h"
+#include "core/ops/hook.h"
+#include "core/tasks/results.h"
+#include "core/tasks/select.h"
+
+/* Where a value goes: (B, T, width) or (B, H, T, width), as slice `slot` of a Result. */
+typedef struct {
+    const Result *result;
+    size_t slot;
+    const Layout *layout; /* of its rows */
+    Indices positions, heads;
+    size_t n_heads;       /* that `heads` chooses among; 0 if the value has no such axis */
+    size_t n_value_heads; /* that the value has: with grouped keys, fewer */
+    size_t width;
+    float hidden; /* what a key outside a tile holds */
+} Recording;
+
+/* The shape of one slot; with `n_slots` > 0, of that many stacked. */
+Shape record_shape(const Recording *recording, size_t n_slots);
+
+void record_view(const Recording *recording, View x);
+
+/* Both return NULL on failure. The second is for scores and weights. */
+Hook *record_view_hook(Run *run, const Recording *recording);
+Hook *record_tile_hook(Run *run, const Recording *recording);
+
+/* Calls `take` for each line of the tile that is chosen, with its index among the slot's lines. */
+typedef void LineTaker(const void *context, const Tile *tile, const float *values, size_t line);
+void record_each_line(const Recording *recording, const Tile *tile, LineTaker *take,
+                      const void *context);

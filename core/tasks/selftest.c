@@ -1,0 +1,149 @@
+#include "core/tasks/selftest.h"
+
+#include <math.h>
+
+#include "core/ops/attention.h"
+#include "core/tasks/forward.h"
+
+const char *const SELFTEST_CHECK_NAMES[N_CHECKS] = {
+    "rows_sum_to_one",
+    "future_hidden",
+    "earlier_outputs_unchanged_causal",
+    "earlier_outputs_changed_unmasked",
+    "padding_ignored",
+    "no_visible_key_gives_zeros",
+    "low_scores_keep_future_hidden",
+    "one_query_sees_all_keys",
+};
+
+enum { T = SELFTEST_TOKENS };
+#define NUDGE 5.0F
+
+typedef enum { UNMASKED, CAUSAL, LAST_IS_PADDING } Masking;
+
+typedef struct {
+    const Result *output, *attention, *places;
+} Trial;
+
+static Trial run_trial(Run *run, const Model *model, Masking masking, bool is_nudged) {
+    const Arch *arch = &model->arch;
+    size_t last = arch_last_stack(arch);
+    Want attention = last ? WANT_DECODER_ATTENTION : WANT_ATTENTION;
+    Forward forward = {model, .wanted = WANTED(WANT_OUTPUT) | WANTED(attention),
+                       .max_values = SIZE_MAX};
+    int32_t ids[2][T];
+    for (size_t stack = 0; stack <= last; stack++) {
+        for (size_t i = 0; i < T; i++)
+            ids[stack][i] = (int32_t)((i + 1) % arch_vocab_size(arch, stack));
+        forward.sides[stack].batch = (Batch){layout_pack(run, 1, NULL, T), ids[stack]};
+    }
+    bool is_padding[T] = {[T - 1] = true};
+    forward.sides[last].mask.causal = masking == CAUSAL;
+    batch_set_padding(&forward.sides[last].batch, masking == LAST_IS_PADDING ? is_padding : NULL);
+
+    Site places = {last, 0, POINT_POS_EMBED};
+    forward.activations = &places;
+    forward.n_activations = site_exists(arch, places);
+    float *nudge = ARENA_NEW(&run->kept, float, arch->d_model);
+    if (!nudge)
+        return (Trial){0};
+    nudge[0] = NUDGE;
+    Edit edit = {{last, 0, POINT_EMBED},
+                 EDIT_ADD,
+                 .positions = {(int64_t[]){T - 1}, 1},
+                 .values = nudge,
+                 .n_values = arch->d_model};
+    forward.edits = (Edits){&edit, is_nudged};
+
+    ForwardOutput output;
+    forward_run(run, &forward, &output);
+    return (Trial){results_find(&output.results, WANT_NAMES[WANT_OUTPUT]),
+                   results_find(&output.results, WANT_NAMES[attention]),
+                   results_find(&output.results, site_name(places, false).text)};
+}
+
+/* A mask leaves no rounding error: what it hides changes not one bit. */
+static bool earlier_outputs_equal(Trial a, Trial b) {
+    return memcmp(a.output->data, b.output->data,
+                  (T - 1) * a.output->shape.dims[2] * sizeof(float)) == 0;
+}
+
+static void check_causal_weights(const Result *attention, Selftest *selftest) {
+    selftest->holds[CHECK_ROWS_SUM_TO_ONE] = true;
+    const float *weights = attention->data;
+    for (size_t line = 0; line < shape_count(&attention->shape) / T; line++, weights += T) {
+        double sum = 0;
+        for (size_t key = 0; key < T; key++) {
+            sum += weights[key];
+            selftest->future_attention += key > line % T ? fabsf(weights[key]) : 0;
+        }
+        if (line < T)
+            selftest->row_sums[line] = (float)sum;
+        selftest->holds[CHECK_ROWS_SUM_TO_ONE] &= fabs(sum - 1) < 1e-5;
+    }
+    selftest->holds[CHECK_FUTURE_HIDDEN] = selftest->future_attention == 0;
+}
+
+/* Attention of width 1 from queries that are all 1, so that the keys are the scores. */
+static bool attends_to(Run *run, Mask mask, View keys, const float *expected, size_t n_queries) {
+    float ones[] = {1, 1, 1}, values[] = {1, 2, 6};
+    Layout query_layout = layout_pack(run, 1, NULL, n_queries);
+    Layout key_layout = layout_pack(run, 1, NULL, keys.n_rows);
+    Attention attention = {view_of(ones, n_queries, 1),
+                           keys,
+                           view_of(values, keys.n_rows, 1),
+                           &query_layout,
+                           &key_layout,
+                           .n_heads = 1,
+                           .n_key_heads = 1,
+                           .scale = 1,
+                           .mask = &mask};
+    bool has_blind_query = false;
+    View z = op_attention(run, &attention, &has_blind_query);
+    bool holds = run_ok(run);
+    for (size_t i = 0; holds && i < n_queries; i++)
+        holds = fabsf(z.data[i] - expected[i]) <= 1e-6F * expected[i];
+    return holds;
+}
+
+static void check_corners(Run *run, bool *holds) {
+    float level[] = {0, 0, 0}, lowest_first[] = {-1e30F, 0}, second_sees_none[] = {1, 1, 0, 0};
+    Mask causal = {.causal = true};
+    Mask blinding = {.allowed = {second_sees_none, .query_stride = 2, .key_stride = 1}};
+    holds[CHECK_BLIND_QUERY_ZERO] =
+        attends_to(run, blinding, view_of(level, 2, 1), (float[]){1.5F, 0}, 2);
+    holds[CHECK_LOW_SCORES_HIDE_FUTURE] =
+        attends_to(run, causal, view_of(lowest_first, 2, 1), (float[]){1, 2}, 2);
+    holds[CHECK_ONE_QUERY_SEES_ALL] =
+        attends_to(run, causal, view_of(level, 3, 1), (float[]){3}, 1);
+}
+
+bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
+    *selftest = (Selftest){.input_shape = SHAPE(1, T, model->arch.d_model)};
+    if (arch_max_tokens(&model->arch) < T)
+        return run_invalid(run, "too_many_tokens", "model",
+                           "The self-test needs %d positions, and this model has fewer.", T);
+    Trial trials[3][2];
+    for (Masking masking = UNMASKED; masking <= LAST_IS_PADDING; masking++)
+        for (int is_nudged = 0; is_nudged < 2; is_nudged++)
+            trials[masking][is_nudged] = run_trial(run, model, masking, is_nudged);
+    bool *holds = selftest->holds;
+    check_corners(run, holds);
+    if (!run_ok(run))
+        return false;
+
+    Trial causal = trials[CAUSAL][0];
+    selftest->position_0 = causal.places ? causal.places->data : NULL;
+    selftest->output_shape = causal.output->shape;
+    selftest->attention_shape = SHAPE(1, causal.attention->shape.dims[2], T, T);
+    check_causal_weights(causal.attention, selftest);
+    holds[CHECK_EARLIER_UNCHANGED_CAUSAL] = earlier_outputs_equal(causal, trials[CAUSAL][1]);
+    holds[CHECK_EARLIER_CHANGED_UNMASKED] =
+        !earlier_outputs_equal(trials[UNMASKED][0], trials[UNMASKED][1]);
+    holds[CHECK_PADDING_IGNORED] =
+        earlier_outputs_equal(trials[LAST_IS_PADDING][0], trials[LAST_IS_PADDING][1]);
+    selftest->passed = true;
+    for (size_t i = 0; i < N_CHECKS; i++)
+        selftest->passed &= holds[i];
+    return true;
+}
