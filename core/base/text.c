@@ -55,6 +55,13 @@ bool nearest_is_close(const Nearest *nearest) {
     return nearest->best[0] && 2 * nearest->distance <= longer;
 }
 
+Hint nearest_hint(const Nearest *nearest) {
+    Hint hint = {""};
+    if (nearest_is_close(nearest))
+        snprintf(hint.text, sizeof hint.text, " Did you mean `%s`?", nearest->best);
+    return hint;
+}
+
 void word_list_add(WordList *list, const char *word) {
     size_t used = strlen(list->text), room = sizeof list->text - used;
     if (!text_ends_with(list->text, "..."))

@@ -30,6 +30,12 @@ void nearest_offer(Nearest *nearest, const char *known);
 /* Whether the best is near enough to be what was meant. */
 bool nearest_is_close(const Nearest *nearest);
 
+/* " Did you mean `best`?" if it is close, else nothing. */
+typedef struct {
+    char text[160];
+} Hint;
+Hint nearest_hint(const Nearest *nearest);
+
 /* "a, b, c", for messages: start from zero. A list that is too long ends in "...". */
 typedef struct {
     char text[400];

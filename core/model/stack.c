@@ -188,7 +188,8 @@ static void prepare_self_attention(Step *step, const Stack *stack, const int32_t
 static void prepare_cross_attention(Step *step) {
     const Batch *source = step->pass->source;
     step->cross_mask = step->pass->cross_mask;
-    step->cross_mask.is_padding = source->is_padding;
+    if (!step->cross_mask.is_padding)
+        step->cross_mask.is_padding = source->is_padding;
     Layout *keys = &step->cross_keys;
     keys->sequences = ARENA_NEW(&step->run->scratch, Sequence, step->layout->n_sequences);
     for (size_t b = 0; keys->sequences && b < step->layout->n_sequences; b++)

@@ -18,7 +18,7 @@ typedef struct {
     /* For the second stack. Each sequence attends to the source's sequence number `row`. */
     const Batch *source;
     View source_output;
-    Mask cross_mask; /* the source's padding is added to it */
+    Mask cross_mask; /* with no padding of its own, it gets the source's */
 
     bool has_blind_query; /* set if some query saw no key */
 } Pass;

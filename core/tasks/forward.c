@@ -49,13 +49,17 @@ const char *forward_why_not(const Arch *arch, Want want) {
     return NULL;
 }
 
-/* A pass being planned. */
-typedef struct {
+/* What is collected during the pass hangs in `hooks`; the rest is filled in after it. */
+typedef struct ForwardPlan {
     Run *run;
     const Forward *forward;
     const Arch *arch;
     Hooks hooks;
     Results *results;
+    Recording final, encoded;
+    const Result *pooled;
+    Answers answers;
+    ArenaMark mark;
 } Plan;
 
 static bool wants(const Plan *plan, Want want) {
@@ -77,10 +81,9 @@ static Recording site_recording(const Forward *forward, Site site) {
     };
 }
 
-Shape forward_site_shape(const Forward *forward, Site site, bool is_selected) {
+Shape forward_site_shape(const Forward *forward, Site site) {
     Recording recording = site_recording(forward, site);
-    if (!is_selected)
-        recording.positions = recording.heads = (Indices){0};
+    recording.positions = recording.heads = (Indices){0};
     return record_shape(&recording, 0);
 }
 
@@ -172,42 +175,49 @@ static bool run_stacks(Plan *plan, View outputs[2]) {
     return has_blind_query;
 }
 
-bool forward_run(Run *run, const Forward *forward, ForwardOutput *output) {
+bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     const Arch *arch = &forward->model->arch;
-    const Batch *batch = &forward->sides[0].batch;
-    size_t last = arch_last_stack(arch), n_rows = batch->layout.n_sequences;
-    *output = (ForwardOutput){0};
-    Plan plan = {run, forward, arch, .results = &output->results};
-    ArenaMark mark = arena_mark(&run->scratch);
+    const Layout *layout = &forward->sides[0].batch.layout;
+    size_t last = arch_last_stack(arch);
+    *output = (ForwardOutput){.plan = ARENA_NEW(&run->kept, Plan, 1)};
+    Plan *plan = output->plan;
+    if (!plan)
+        return false;
+    *plan =
+        (Plan){run, forward, arch, .results = &output->results, .mark = arena_mark(&run->scratch)};
 
-    edits_attach(run, &plan.hooks, arch, forward->edits, n_rows);
-    Recording final = plan_output(&plan, WANT_OUTPUT, last);
-    plan_patterns(&plan, WANT_ATTENTION, 0, POINT_PATTERN);
-    plan_patterns(&plan, WANT_DECODER_ATTENTION, 1, POINT_PATTERN);
-    plan_patterns(&plan, WANT_CROSS_ATTENTION, 1, POINT_CROSS_PATTERN);
-    Recording encoded = plan_output(&plan, WANT_ENCODER_OUTPUT, 0);
-    plan_hidden_states(&plan, WANT_HIDDEN_STATES, 0);
-    plan_hidden_states(&plan, WANT_DECODER_HIDDEN_STATES, 1);
-    Answers answers = answers_plan(run, forward, &plan.hooks, plan.results);
-    Result pooling = {.name = WANT_NAMES[WANT_POOLED], .shape = SHAPE(n_rows, arch->d_model)};
-    const Result *pooled =
-        wants(&plan, WANT_POOLED) ? results_add(run, plan.results, pooling) : NULL;
-    plan_analyses(&plan);
+    edits_attach(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
+    plan->final = plan_output(plan, WANT_OUTPUT, last);
+    plan_patterns(plan, WANT_ATTENTION, 0, POINT_PATTERN);
+    plan_patterns(plan, WANT_DECODER_ATTENTION, 1, POINT_PATTERN);
+    plan_patterns(plan, WANT_CROSS_ATTENTION, 1, POINT_CROSS_PATTERN);
+    plan->encoded = plan_output(plan, WANT_ENCODER_OUTPUT, 0);
+    plan_hidden_states(plan, WANT_HIDDEN_STATES, 0);
+    plan_hidden_states(plan, WANT_DECODER_HIDDEN_STATES, 1);
+    plan->answers = answers_plan(run, forward, &plan->hooks, plan->results);
+    Result pooled = {.name = WANT_NAMES[WANT_POOLED],
+                     .shape = SHAPE(layout->n_sequences, arch->d_model)};
+    plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
+    plan_analyses(plan);
 
-    size_t n_tokens = size_max(batch->layout.n_tokens, forward->sides[last].batch.layout.n_tokens);
+    size_t n_tokens = size_max(layout->n_tokens, forward->sides[last].batch.layout.n_tokens);
+    return results_allocate(run, plan->results, forward->max_values) &&
+           run_expect_memory(run, stack_least_memory(arch, n_tokens));
+}
+
+bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
+    Plan *plan = output->plan;
     View outputs[2] = {0};
-    if (results_allocate(run, plan.results, forward->max_values) &&
-        run_expect_memory(run, stack_least_memory(arch, n_tokens)))
-        output->has_blind_query = run_stacks(&plan, outputs);
-
-    if (final.result && run_ok(run))
-        record_view(&final, outputs[last]);
-    if (encoded.result && run_ok(run))
-        record_view(&encoded, outputs[0]);
-    if (pooled && run_ok(run))
-        head_pool(forward->model->pooling, batch, outputs[0],
-                  view_of(pooled->data, n_rows, arch->d_model));
-    answers_fill(run, forward, &answers, outputs[last]);
-    arena_release(&run->scratch, mark);
+    output->has_blind_query = run_stacks(plan, outputs);
+    View final = outputs[arch_last_stack(plan->arch)];
+    if (plan->final.result && run_ok(run))
+        record_view(&plan->final, final);
+    if (plan->encoded.result && run_ok(run))
+        record_view(&plan->encoded, outputs[0]);
+    if (plan->pooled && run_ok(run))
+        head_pool(forward->model->pooling, &forward->sides[0].batch, outputs[0],
+                  view_of(plan->pooled->data, plan->pooled->shape.dims[0], plan->arch->d_model));
+    answers_fill(run, forward, &plan->answers, final);
+    arena_release(&run->scratch, plan->mark);
     return run_ok(run);
 }

@@ -61,13 +61,19 @@ typedef struct {
     size_t max_values;
 } Forward;
 
+typedef struct ForwardPlan ForwardPlan;
+
 typedef struct {
     Results results;
     bool has_blind_query;
+    ForwardPlan *plan;
 } ForwardOutput;
 
-/* Refuses what is too large before doing any of it. */
-bool forward_run(Run *run, const Forward *forward, ForwardOutput *output);
+/* Works out the results' shapes, and refuses what is too large. It needs no weights yet. */
+bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output);
 
-/* The shape of the value at a site, under `select` if that is true. */
-Shape forward_site_shape(const Forward *forward, Site site, bool is_selected);
+/* Fills the planned results, and releases the scratch taken since planning began. */
+bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output);
+
+/* The whole shape of the value at a site. */
+Shape forward_site_shape(const Forward *forward, Site site);

@@ -56,7 +56,8 @@ static Trial run_trial(Run *run, const Model *model, Masking masking, bool is_nu
     forward.edits = (Edits){&edit, is_nudged};
 
     ForwardOutput output;
-    forward_run(run, &forward, &output);
+    if (!forward_plan(run, &forward, &output) || !forward_compute(run, &forward, &output))
+        return (Trial){0};
     return (Trial){results_find(&output.results, WANT_NAMES[WANT_OUTPUT]),
                    results_find(&output.results, WANT_NAMES[attention]),
                    results_find(&output.results, site_name(places, false).text)};

@@ -1,0 +1,59 @@
+/* POST /v1/detokenize */
+#include "api/input.h"
+#include "api/model_choice.h"
+
+typedef struct {
+    const char *model;
+    Rows tokens;
+    bool skip_special_tokens;
+} DetokenizeRequest;
+
+#define IN(member) offsetof(DetokenizeRequest, member)
+
+static const Field FIELDS[] = {
+    FIELD_MODEL_NAME(IN(model)),
+    {"tokens", FIELD_ROWS, IN(tokens), "Token ids: a list, or a list of lists.", .max = FIELD_LARGE,
+     .is_required = true, .alias = "input_ids"},
+    {"skip_special_tokens", FIELD_BOOL, IN(skip_special_tokens),
+     "Leaves out such tokens as [CLS]."},
+    {0},
+};
+
+static void handle(Call *call, void *fields) {
+    const DetokenizeRequest *request = fields;
+    Run *run = call->run;
+    const Rows *rows = &request->tokens;
+    const Model *model = model_choose_loaded(call, request->model);
+    const Tokenizer *tokenizer = model ? model_tokenizer(call, model, "tokens") : NULL;
+    if (!tokenizer || !call_check_batch(call, "tokens", rows->n_rows) ||
+        !input_check_below(run, "tokens", rows,
+                           size_max(tokenizer_size(tokenizer), model->arch.vocab_size),
+                           "this model's vocabulary has ids"))
+        return;
+    json_t *texts = document_put(call->document, "text", json_array());
+    const int32_t *ids = rows->items;
+    for (size_t b = 0; b < rows->n_rows && run_continue(run); ids += rows->lengths[b++])
+        document_append(
+            call->document, texts,
+            document_text(tokenizer_decode(&run->scratch, tokenizer, ids, rows->lengths[b],
+                                           request->skip_special_tokens)));
+}
+
+static const ReplyField REPLY[] = {
+    {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
+    {"text", SCHEMA_LIST(SCHEMA_TYPE("string")), "The text of each row."},
+    {0},
+};
+
+const Endpoint ENDPOINT_DETOKENIZE = {
+    "POST",
+    "/v1/detokenize",
+    "detokenize",
+    "Tokens to text",
+    "Joins tokens as the model's own tokenizer does.",
+    FIELDS,
+    sizeof(DetokenizeRequest),
+    "{\"tokens\":[1,2,3]}",
+    REPLY,
+    .handle = handle,
+};

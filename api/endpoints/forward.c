@@ -1,0 +1,315 @@
+/* POST /v1/forward */
+#include "core/tasks/forward.h"
+#include "api/inside.h"
+#include "api/masks.h"
+#include "api/model_choice.h"
+#include "api/target.h"
+
+typedef struct {
+    ModelChoice model;
+    InputRequest input;
+    TargetRequest target;
+    MaskRequest masks[2], cross_masks;
+    unsigned wanted;
+    Selection select[2];
+    ReduceRequest reduce;
+    Texts activations;
+    List edits;
+    int64_t top_k;
+    Indices logit_ids;
+    double label_smoothing;
+    Format format;
+} ForwardRequest;
+
+#define IN(member) offsetof(ForwardRequest, member)
+
+static const Field FIELDS[] = {
+    {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
+    {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
+    {"masks", FIELD_OBJECT, IN(masks[0]),
+     "What the input's self-attention may see. All that are given apply together.",
+     .fields = MASK_FIELDS},
+    {"return", FIELD_CHOICES, IN(wanted),
+     "The results. The default is `output` and `attention`, and for an encoder-decoder "
+     "`decoder_attention` and `cross_attention` too.",
+     .choices = WANT_NAMES},
+    {"select", FIELD_OBJECT, IN(select[0]),
+     "Keeps some layers, heads or positions of the first stack's results, and every axis.",
+     .fields = SELECT_FIELDS},
+    {"reduce", FIELD_OBJECT, IN(reduce), "Shrinks attention: heads first, then words, then top_k.",
+     .fields = REDUCE_FIELDS},
+    {"activations", FIELD_TEXTS, IN(activations),
+     "Values inside the pass to return, by name; `*` stands for one part."},
+    FIELD_EDITS(IN(edits)),
+    {"top_k", FIELD_INTEGER, IN(top_k),
+     "How many `predictions` to give at each place, or all if there are fewer.", 5, 1, FIELD_LARGE},
+    {"logit_ids", FIELD_INTEGERS, IN(logit_ids),
+     "Keeps only these ids, in this order, on the last axis of `logits`.", .max = FIELD_LARGE},
+    {NULL, FIELD_GROUP, IN(target), .fields = TARGET_FIELDS},
+    {"label_smoothing", FIELD_NUMBER, IN(label_smoothing), "For `loss`, as in PyTorch.", 0, 0, 1},
+    {"target_masks", FIELD_OBJECT, IN(masks[1]), "For an encoder-decoder's decoder self-attention.",
+     .fields = MASK_FIELDS},
+    {"cross_masks", FIELD_OBJECT, IN(cross_masks),
+     "For cross-attention, from which the source's padding is hidden anyway.",
+     .fields = MASK_FIELDS},
+    {"target_select", FIELD_OBJECT, IN(select[1]),
+     "As `select`, for an encoder-decoder's decoder and cross-attention.", .fields = SELECT_FIELDS},
+    FIELD_FORMAT(IN(format)),
+    FIELD_BARE_MASK("mask"),
+    {0},
+};
+
+static const unsigned PATTERNS =
+    WANTED(WANT_ATTENTION) | WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION);
+static const unsigned SCORES = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
+
+static bool check_stacks(Call *call, const Arch *arch) {
+    static const char *const of_second_stack[] = {"target_tokens", "decoder_input_ids",
+                                                  "target_text",   "target_masks",
+                                                  "cross_masks",   "target_select"};
+    for (size_t i = 0; arch_n_stacks(arch) == 1 && i < COUNT_OF(of_second_stack); i++)
+        if (call_has(call, of_second_stack[i]))
+            return place_refuse(
+                call->run, PLACE(NULL, of_second_stack[i]), "unsupported_field",
+                "is for an encoder-decoder, and this model's architecture is \"%s\". Remove it.",
+                ARCH_KIND_NAMES[arch->kind]);
+    return true;
+}
+
+static bool choose_results(Call *call, const ForwardRequest *request, Forward *forward) {
+    const Arch *arch = &forward->model->arch;
+    unsigned usual =
+        WANTED(WANT_OUTPUT) | (arch_n_stacks(arch) > 1 ? PATTERNS : WANTED(WANT_ATTENTION));
+    forward->wanted = call_has(call, "return") ? request->wanted : usual;
+    for (Want want = 0; want < N_WANTS; want++) {
+        const char *obstacle = forward->wanted & WANTED(want) ? forward_why_not(arch, want) : NULL;
+        if (obstacle)
+            return place_refuse(call->run, PLACE(NULL, "return"), "unsupported_result",
+                                "asks for `%s`, which this model cannot give: %s. GET /v1/models "
+                                "lists what it can.",
+                                WANT_NAMES[want], obstacle);
+    }
+    unsigned wanted = forward->wanted;
+    call_warn_if_idle(call, "top_k", wanted & (WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS)),
+                      "`predictions` or `logit_lens` in `return`");
+    call_warn_if_idle(call, "logit_ids", wanted & WANTED(WANT_LOGITS), "`logits` in `return`");
+    call_warn_if_idle(call, "label_smoothing", wanted & WANTED(WANT_LOSS), "`loss` in `return`");
+    call_warn_if_idle(call, "labels", wanted & SCORES || arch_n_stacks(arch) > 1,
+                      "`loss` or `logprobs` in `return`");
+    call_warn_if_idle(call, "reduce", wanted & PATTERNS, "`attention` in `return`");
+    return true;
+}
+
+/* Applies a stack's masks to its batch, which then becomes that side of the pass. */
+static bool finish_side(Call *call, const ForwardRequest *request, size_t stack, Batch *batch,
+                        Forward *forward) {
+    const Arch *arch = &forward->model->arch;
+    Side *side = &forward->sides[stack];
+    side->mask.causal = arch_is_decoder(arch, stack);
+    MaskTarget target = {arch->n_heads, batch->layout.longest, &batch->layout};
+    if (!masks_resolve(call->run, stack ? "target_masks" : "masks", &request->masks[stack], target,
+                       &side->mask, &batch->is_padding))
+        return false;
+    batch_set_padding(batch, batch->is_padding);
+    side->batch = *batch;
+    side->select = request->select[stack];
+    return inside_check_selection(call->run, stack ? "target_select" : "select", &side->select,
+                                  arch, stack, &batch->layout);
+}
+
+static bool finish_cross(Call *call, const ForwardRequest *request, Forward *forward) {
+    const Batch *source = &forward->sides[0].batch;
+    MaskTarget target = {forward->model->arch.n_heads, forward->sides[1].batch.layout.longest,
+                         &source->layout};
+    bool *is_padding = source->is_padding ? arena_copy(&call->run->kept, source->is_padding,
+                                                       source->layout.n_tokens)
+                                          : NULL;
+    bool ok = masks_resolve(call->run, "cross_masks", &request->cross_masks, target,
+                            &forward->cross_mask, &is_padding);
+    forward->cross_mask.is_padding = is_padding;
+    return ok;
+}
+
+static bool resolve_head(Call *call, const ForwardRequest *request, Forward *forward) {
+    Run *run = call->run;
+    size_t n_outputs = forward->model->arch.head.n_outputs;
+    forward->top_k = size_min((size_t)request->top_k, n_outputs);
+    forward->label_smoothing = request->label_smoothing;
+    if (forward->wanted & SCORES && !forward->labels)
+        return place_refuse(run, PLACE(NULL, "labels"), "missing_field",
+                            "is required for `loss` and `logprobs` with this model and input.");
+    if (!request->logit_ids.count || !(forward->wanted & WANTED(WANT_LOGITS)))
+        return true;
+    int32_t *ids = ARENA_NEW(&run->kept, int32_t, request->logit_ids.count);
+    for (size_t i = 0; ids && i < request->logit_ids.count; i++)
+        ids[i] = (int32_t)request->logit_ids.items[i];
+    forward->logit_ids = ids;
+    forward->n_logit_ids = request->logit_ids.count;
+    Rows row = {ids, &forward->n_logit_ids, 1, true};
+    return ids &&
+           input_check_below(run, "logit_ids", &row, n_outputs, "this model's head has outputs");
+}
+
+static bool resolve_inside(Call *call, const ForwardRequest *request, Forward *forward) {
+    const Arch *arch = &forward->model->arch;
+    const Layout *layouts[] = {&forward->sides[0].batch.layout, &forward->sides[1].batch.layout};
+    const Indices layers[] = {request->select[0].layers, request->select[1].layers};
+    forward->reduce = inside_reduction(&request->reduce);
+    if (forward->reduce.words && !request->input.text.text.items)
+        return place_refuse(call->run, PLACE(PLACE(NULL, "reduce"), "words"), "conflicting_fields",
+                            "needs `text`: ids alone do not say where words begin.");
+    return inside_find_sites(call->run, arch, request->activations, layers, &forward->activations,
+                             &forward->n_activations) &&
+           inside_resolve_edits(call->run, arch, request->edits, layouts, &forward->edits);
+}
+
+static void describe_side(Call *call, Forward *forward, size_t stack, const Input *input) {
+    Side *side = &forward->sides[stack];
+    input_describe(call, forward->model, stack, input);
+    document_put(call->document, stack ? "target_causal" : "causal",
+                 json_boolean(side->mask.causal));
+    if (!forward->reduce.words)
+        return;
+    document_put(call->document, stack ? "target_words" : "words",
+                 texts_words(call, forward->model->tokenizer, &input->tokenized, stack,
+                             &side->batch.layout, side->batch.ids, &side->words));
+    if (run_ok(call->run))
+        inside_check_indices(call->run,
+                             PLACE(PLACE(NULL, stack ? "target_select" : "select"), "positions"),
+                             side->select.positions, side->words.layout.longest, "words");
+}
+
+static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {
+    document_append(
+        document, trace,
+        json_pack("{s:s,s:o}", "name", name, "shape", document_shape(document, &shape)));
+}
+
+static void put_trace(Document *document, const Forward *forward) {
+    const Arch *arch = &forward->model->arch;
+    json_t *trace = document_put(document, "trace", json_array());
+    Site site = {0};
+    Shape shape;
+    do {
+        shape = forward_site_shape(forward, site);
+        add_step(document, trace, site_name(site, false).text, shape);
+        if (site.point == POINT_RESID_POST && site.layer + 1 == arch->n_layers[site.stack])
+            add_step(document, trace,
+                     site.stack == arch_last_stack(arch) ? "output" : "encoder_output", shape);
+    } while (site_next(arch, &site));
+    size_t n = arch->head.n_outputs;
+    if (arch->head.kind != HEAD_NONE)
+        add_step(document, trace, "logits",
+                 arch->head.kind == HEAD_SEQUENCE ? SHAPE(shape.dims[0], n)
+                                                  : SHAPE(shape.dims[0], shape.dims[1], n));
+}
+
+static void report(Call *call, const Forward *forward, const ForwardOutput *output) {
+    const Result *loss = results_find(&output->results, WANT_NAMES[WANT_LOSS]);
+    if (output->has_blind_query)
+        document_warn(call->document, "%s", MASKS_BLIND_WARNING);
+    if (loss && *(const float *)loss->data == -INFINITY)
+        document_warn(call->document, "Every label is left out, so `loss` is null.");
+    document_put_results(call->document, &output->results);
+    if (forward->wanted & WANTED(WANT_TRACE))
+        put_trace(call->document, forward);
+}
+
+static void handle(Call *call, void *fields) {
+    ForwardRequest *request = fields;
+    call->document->format = request->format;
+    const Model *model =
+        format_check(call->run, &request->format) ? model_choose(call, &request->model) : NULL;
+    if (!model)
+        return;
+    bool has_target = arch_n_stacks(&model->arch) > 1;
+    Forward forward = {model, .max_values = call->service->limits.max_values};
+    Input source;
+    Target target;
+    if (!check_stacks(call, &model->arch) || !choose_results(call, request, &forward) ||
+        !input_resolve(call, model, &request->input, &source) ||
+        !finish_side(call, request, 0, &source.batch, &forward) ||
+        !target_resolve(call, model, &request->target, &request->input.text, &source.batch,
+                        &target))
+        return;
+    forward.labels = target.labels;
+    if (has_target && (!finish_side(call, request, 1, &target.input.batch, &forward) ||
+                       !finish_cross(call, request, &forward)))
+        return;
+    if (!resolve_head(call, request, &forward) || !resolve_inside(call, request, &forward))
+        return;
+    describe_side(call, &forward, 0, &source);
+    if (has_target)
+        describe_side(call, &forward, 1, &target.input);
+
+    ForwardOutput output;
+    if (run_ok(call->run) && forward_plan(call->run, &forward, &output) &&
+        model_choice_build(call, &request->model, model) &&
+        forward_compute(call->run, &forward, &output))
+        report(call, &forward, &output);
+}
+
+#define INTEGERS SCHEMA_LIST(SCHEMA_TYPE("integer"))
+#define STRING_ROWS SCHEMA_ROWS(SCHEMA_TYPE("string"))
+#define PREDICTIONS SCHEMA_REF("Predictions")
+
+static const ReplyField REPLY[] = {
+    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    {"tokens", SCHEMA_LIST(INTEGERS), "The ids that the first stack read."},
+    {"pieces", STRING_ROWS, "Readable text for each token."},
+    {"offsets", SCHEMA_ROWS(INTEGERS), "Each token's start and end in its text."},
+    {"lengths", INTEGERS, "Each row's length. Tensors are zero past it."},
+    {"truncated", INTEGERS, "With `truncate`, the tokens that each row lost."},
+    {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
+    {"words", STRING_ROWS, "With `reduce.words`, the text of each word."},
+    {"target_tokens", SCHEMA_LIST(INTEGERS), "The ids that an encoder-decoder's decoder read."},
+    {"target_pieces", STRING_ROWS, "As `pieces`, for those."},
+    {"target_offsets", SCHEMA_ROWS(INTEGERS), "As `offsets`."},
+    {"target_lengths", INTEGERS, "As `lengths`."},
+    {"target_truncated", INTEGERS, "As `truncated`."},
+    {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
+    {"target_words", STRING_ROWS, "As `words`."},
+    {"output", SCHEMA_TENSOR, "(B,T,D): the last stack's result, after any final norm."},
+    {"attention", SCHEMA_TENSOR, "(L,B,H,T,T): self-attention of the stack that reads the input."},
+    {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the position of each weight."},
+    {"decoder_attention", SCHEMA_TENSOR, "(L,B,H,T,T), of the second stack."},
+    {"decoder_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,B,H,T,S)"},
+    {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {"encoder_output", SCHEMA_TENSOR, "(B,S,D)"},
+    {"hidden_states", SCHEMA_TENSOR,
+     "(L+1,B,T,D): the first stack's input and each layer's output, before any final norm."},
+    {"decoder_hidden_states", SCHEMA_TENSOR, "The same of the second stack."},
+    {"logits", SCHEMA_TENSOR, "(B,T,V); for a classifier (B,C) or (B,T,C)."},
+    {"predictions", PREDICTIONS, "As `logits`, with the best `top_k` on the last axis."},
+    {"loss", "{\"type\":[\"number\",\"null\"]}", "Mean cross-entropy of the labels."},
+    {"logprobs", SCHEMA_TENSOR, "(B,T): each label's log-probability; null where it is left out."},
+    {"pooled", SCHEMA_TENSOR,
+     "(B,D): a sentence-transformers pipeline's result, else the mean over real tokens."},
+    {"trace", SCHEMA_LIST(SCHEMA_TYPE("object")), "Each step's `name` and `shape`, in order."},
+    {"head_stats", SCHEMA_MAP(SCHEMA_TENSOR),
+     "Each (L,B,H): entropy, distance, first_token, previous_token, duplicate_token and "
+     "induction."},
+    {"rollout", SCHEMA_TENSOR,
+     "(B,T,T): the product over layers of (mean over heads + identity) / 2."},
+    {"logit_lens", PREDICTIONS,
+     "(L,B,T,top_k): `predictions` read from each layer of the last stack."},
+    {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "By full name."},
+    {0},
+};
+
+const Endpoint ENDPOINT_FORWARD = {
+    "POST",
+    "/v1/forward",
+    "forward",
+    "Run a model",
+    "One pass over tokens, text or embeddings, returning outputs, attention weights and whatever "
+    "else is asked for.",
+    FIELDS,
+    sizeof(ForwardRequest),
+    "{\"tokens\":[[1,2,3,4]],\"masks\":{\"causal\":true}}",
+    REPLY,
+    .media_types = {SAFETENSORS_TYPE},
+    .handle = handle,
+};

@@ -1,0 +1,51 @@
+/* POST /v1/learning-rate */
+#include "api/single.h"
+
+typedef struct {
+    Indices steps;
+    int64_t d_model, warmup;
+    Format format;
+} RateRequest;
+
+#define IN(member) offsetof(RateRequest, member)
+
+static const Field FIELDS[] = {
+    {"steps", FIELD_INTEGERS, IN(steps), "The steps to give the rate at, counting from 1.",
+     .min = 1, .max = 1e15, .is_required = true},
+    {"d_model", FIELD_INTEGER, IN(d_model), "The model's width.", 512, 1, FIELD_LARGE},
+    {"warmup", FIELD_INTEGER, IN(warmup), "The step at which the rate peaks.", 4000, 1,
+     FIELD_LARGE},
+    FIELD_FORMAT(IN(format)),
+    {0},
+};
+
+static void handle(Call *call, void *fields) {
+    const RateRequest *request = fields;
+    Results results = {0};
+    const Result *output = single_plan(call, &results, "output", SHAPE(request->steps.count));
+    if (!single_start(call, &request->format, &results))
+        return;
+    double slope = pow((double)request->warmup, -1.5);
+    for (size_t i = 0; i < request->steps.count; i++) {
+        double step = (double)request->steps.items[i];
+        ((float *)output->data)[i] =
+            (float)(fmin(1 / sqrt(step), step * slope) / sqrt((double)request->d_model));
+    }
+    document_put_results(call->document, &results);
+}
+
+static const ReplyField REPLY[] = {{"output", SCHEMA_TENSOR, "The rate at each step."}, {0}};
+
+const Endpoint ENDPOINT_LEARNING_RATE = {
+    "POST",
+    "/v1/learning-rate",
+    "learningRate",
+    "The warm-up schedule",
+    "d_model^-0.5 * min(step^-0.5, step * warmup^-1.5).",
+    FIELDS,
+    sizeof(RateRequest),
+    "{\"steps\":[1,4000,16000]}",
+    REPLY,
+    .media_types = {SAFETENSORS_TYPE},
+    .handle = handle,
+};

@@ -1,0 +1,168 @@
+/* GET /v1/models and /v1/models/{name}: OpenAI's form, with what a client needs to draw a model. */
+#include "api/texts.h"
+#include "core/tasks/forward.h"
+
+static json_t *size_or_null(size_t size) {
+    return size == 0 || size == SIZE_MAX ? json_null() : json_integer((json_int_t)size);
+}
+
+static json_t *describe_sizes(Document *document, const Model *model) {
+    const Arch *arch = &model->arch;
+    const struct {
+        const char *name;
+        size_t size;
+    } sizes[] = {
+        {"vocab_size", arch->vocab_size},
+        {"d_model", arch->d_model},
+        {"d_ff", arch->d_ff},
+        {"heads", arch->n_heads},
+        {"key_heads", arch->n_key_heads},
+        {"d_head", arch->d_head},
+        {"layers", arch->n_layers[0]},
+        {"decoder_layers", arch->n_layers[1]},
+        {"outputs", arch->head.n_outputs},
+        {"parameters", model->n_parameters},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        document_set(document, object, sizes[i].name, size_or_null(sizes[i].size));
+    return object;
+}
+
+static json_t *describe_mechanisms(const Model *model) {
+    static const char *const positions[] = {"sinusoidal", "learned", "none", "rotary"};
+    static const char *const activations[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "tanh"};
+    const Arch *arch = &model->arch;
+    return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b}", "norm",
+                     arch->norm.place == NORM_AFTER ? "post" : "pre", "norm_kind",
+                     arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm",
+                     arch->norm.on_embeddings, "final_norm", arch->norm.is_final, "positions",
+                     positions[arch->positions.kind], "relative_bias",
+                     arch->positions.buckets.n_buckets > 0, "activation",
+                     activations[arch->activation], "gated", arch->is_gated, "scale_scores",
+                     arch->scales_scores, "scale_embeddings", arch->scales_embeddings);
+}
+
+static json_t *describe_limits(const Limits *limits, const Model *model) {
+    return json_pack(
+        "{s:o,s:o,s:o,s:o}", "max_tokens",
+        size_or_null(size_min(arch_max_tokens(&model->arch), limits->max_tokens)),
+        "max_text_tokens",
+        size_or_null(model->tokenizer ? size_min(texts_limit(model), limits->max_tokens) : 0),
+        "max_batch", size_or_null(limits->max_batch), "max_values",
+        size_or_null(limits->max_values));
+}
+
+/* Each name once, with `*` for the layer, and its axes. */
+static json_t *describe_activations(Document *document, const Arch *arch) {
+    static const char *const widths[] = {"d_model", "d_ff", "d_head", "key"};
+    json_t *names = json_object();
+    Site site = {0};
+    do {
+        SiteForm form = site_form(arch, site);
+        const char *heads = !form.n_heads                   ? NULL
+                            : form.n_heads == arch->n_heads ? "head"
+                                                            : "key_head";
+        const char *rows = form.row_stack == site.stack ? "position" : "source_position";
+        if (site.layer == 0)
+            document_set(document, names, site_name(site, true).text,
+                         json_pack("[s,s*,s,s]", "batch", heads, rows, widths[form.width]));
+    } while (site_next(arch, &site));
+    return names;
+}
+
+static void describe(Call *call, const Served *served, json_t *entry) {
+    static const char *const heads[] = {NULL, "vocabulary", "sequence", "token", "span"};
+    static const char *const dtypes[] = {"f32", "f16", "bf16"};
+    Document *document = call->document;
+    const Model *model = served->model;
+    const Arch *arch = &model->arch;
+    json_t *facts = json_pack("{s:s,s:s,s:I,s:s,s:b,s:s,s:s,s:s?,s:b,s:s,s:s}", "id", served->name,
+                              "object", "model", "created", (json_int_t)call->service->created,
+                              "owned_by", "attnd", "default", served == call->service->models,
+                              "family", model->family, "architecture", ARCH_KIND_NAMES[arch->kind],
+                              "head", heads[arch->head.kind], "tokenizer", model->tokenizer != NULL,
+                              "dtype", dtypes[model->dtype], "weights_hash", model->weights_hash);
+    if (json_object_update_new(entry, facts) != 0)
+        error_no_memory(&call->run->error);
+    document_set(document, entry, "sizes", describe_sizes(document, model));
+    document_set(document, entry, "mechanisms", describe_mechanisms(model));
+    document_set(document, entry, "limits", describe_limits(&call->service->limits, model));
+    json_t *results = document_set(document, entry, "results", json_array());
+    for (Want want = 0; want < N_WANTS; want++)
+        if (!forward_why_not(arch, want))
+            document_append(document, results, json_string(WANT_NAMES[want]));
+    document_set(document, entry, "activations", describe_activations(document, arch));
+    json_t *labels = model->labels ? document_set(document, entry, "labels", json_array()) : NULL;
+    for (size_t i = 0; labels && i < arch->head.n_outputs; i++)
+        document_append(document, labels, json_string(model->labels[i]));
+}
+
+static void handle_list(Call *call, void *fields) {
+    (void)fields;
+    document_put(call->document, "object", json_string("list"));
+    json_t *data = document_put(call->document, "data", json_array());
+    for (const Served *served = call->service->models; served; served = served->next)
+        describe(call, served, document_append(call->document, data, json_object()));
+}
+
+static void handle_one(Call *call, void *fields) {
+    (void)fields;
+    const Served *served = service_find(call->service, call->path_tail, &call->run->error);
+    if (served)
+        describe(call, served, call->document->root);
+}
+
+#define STRINGS SCHEMA_LIST(SCHEMA_TYPE("string"))
+
+static const ReplyField MODEL[] = {
+    {"id", SCHEMA_TYPE("string"), "The name to send as `model`."},
+    {"object", "{\"const\":\"model\"}", "As in OpenAI's API."},
+    {"created", SCHEMA_TYPE("integer"), "When the server started, in Unix time."},
+    {"owned_by", SCHEMA_TYPE("string"), "As in OpenAI's API."},
+    {"default", SCHEMA_TYPE("boolean"), "Whether it answers requests that name no model."},
+    {"family", SCHEMA_TYPE("string"), "The checkpoint's `model_type`."},
+    {"architecture", SCHEMA_TYPE("string"), "encoder, decoder or encoder-decoder."},
+    {"head", "{\"enum\":[\"vocabulary\",\"sequence\",\"token\",\"span\",null]}",
+     "What `logits` are of."},
+    {"tokenizer", SCHEMA_TYPE("boolean"), "Whether it takes text."},
+    {"dtype", SCHEMA_TYPE("string"), "How the weights are stored. Computing is always in float32."},
+    {"weights_hash", SCHEMA_TYPE("string"),
+     "XXH3-128 over the tensors in use: equal on replicas that serve the same weights."},
+    {"sizes", SCHEMA_MAP("{\"type\":[\"integer\",\"null\"]}"), "Widths and counts."},
+    {"mechanisms", SCHEMA_TYPE("object"), "How a layer is put together."},
+    {"limits", SCHEMA_MAP("{\"type\":[\"integer\",\"null\"]}"),
+     "The model's and the server's, whichever is lower."},
+    {"results", STRINGS, "What `return` may list."},
+    {"activations", SCHEMA_MAP(STRINGS), "Each name, with `*` for the layer, and its axes."},
+    {"labels", STRINGS, "A classifier's classes."},
+    {0},
+};
+
+static const ReplyField LIST[] = {
+    {"object", "{\"const\":\"list\"}", "As in OpenAI's API."},
+    {"data", SCHEMA_LIST(SCHEMA_REF("modelReply")), "The default model first."},
+    {0},
+};
+
+const Endpoint ENDPOINT_MODELS = {
+    "GET",
+    "/v1/models",
+    "models",
+    "List the models",
+    "Every loaded model, and `tiny`.",
+    .reply = LIST,
+    .is_instant = true,
+    .handle = handle_list,
+};
+
+const Endpoint ENDPOINT_MODEL = {
+    "GET",
+    "/v1/models/{name}",
+    "model",
+    "Describe a model",
+    "Its architecture, sizes, limits, results and activation names.",
+    .reply = MODEL,
+    .is_instant = true,
+    .handle = handle_one,
+};

@@ -1,0 +1,78 @@
+/* GET /health and POST /v1/selftest */
+#include "core/tasks/selftest.h"
+#include "api/model_choice.h"
+
+static json_t *list_floats(Document *document, const float *values, size_t n) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < n; i++)
+        document_append(document, list, isfinite(values[i]) ? json_real(values[i]) : json_null());
+    return list;
+}
+
+static void test_model(Call *call, const Model *model) {
+    Document *document = call->document;
+    Selftest test;
+    if (!model || !selftest_run(call->run, model, &test))
+        return;
+    call->info->status = test.passed ? 200 : 503;
+    document_put(document, "status", json_string(test.passed ? "ok" : "failed"));
+    json_t *report = document_put(document, "selftest", json_pack("{s:b}", "passed", test.passed));
+    if (test.position_0)
+        document_set(document, report, "position_0",
+                     list_floats(document, test.position_0, model->arch.d_model));
+    document_set(document, report, "input_shape", document_shape(document, &test.input_shape));
+    document_set(document, report, "output_shape", document_shape(document, &test.output_shape));
+    document_set(document, report, "attention_shape",
+                 document_shape(document, &test.attention_shape));
+    document_set(document, report, "row_sums",
+                 list_floats(document, test.row_sums, SELFTEST_TOKENS));
+    document_set(document, report, "future_attention",
+                 isfinite(test.future_attention) ? json_real(test.future_attention) : json_null());
+    for (size_t i = 0; i < N_CHECKS; i++)
+        document_set(document, report, SELFTEST_CHECK_NAMES[i], json_boolean(test.holds[i]));
+}
+
+static void handle_health(Call *call, void *fields) {
+    (void)fields;
+    test_model(call, call->service->tiny.model);
+}
+
+static void handle_selftest(Call *call, void *fields) {
+    test_model(call, model_choose_loaded(call, *(const char **)fields));
+}
+
+static const Field FIELDS[] = {FIELD_MODEL_NAME(0), {0}};
+
+static const ReplyField REPLY[] = {
+    {"model", SCHEMA_TYPE("string"), "The model that was tested; /health tests `tiny`."},
+    {"status", "{\"enum\":[\"ok\",\"failed\"]}", "`failed` comes with status 503."},
+    {"selftest", SCHEMA_TYPE("object"),
+     "`passed`, what was measured, and a boolean for each check."},
+    {0},
+};
+
+const Endpoint ENDPOINT_HEALTH = {
+    "GET",
+    "/health",
+    "health",
+    "The mask self-test",
+    "Runs `tiny` through the serving code with and without masks, on every call. 503, with the "
+    "same body, if a check fails.",
+    .reply = REPLY,
+    .is_open = true,
+    .is_instant = true,
+    .handle = handle_health,
+};
+
+const Endpoint ENDPOINT_SELFTEST = {
+    "POST",
+    "/v1/selftest",
+    "selftest",
+    "The mask self-test on any model",
+    "The checks of /health, on the last stack of a loaded model.",
+    FIELDS,
+    sizeof(const char *),
+    "{\"model\":\"tiny\"}",
+    REPLY,
+    .handle = handle_selftest,
+};

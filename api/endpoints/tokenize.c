@@ -1,0 +1,63 @@
+/* POST /v1/tokenize */
+#include "api/model_choice.h"
+#include "api/texts.h"
+
+typedef struct {
+    const char *model;
+    TextRequest text;
+} TokenizeRequest;
+
+static const Field FIELDS[] = {
+    FIELD_MODEL_NAME(offsetof(TokenizeRequest, model)),
+    {NULL, FIELD_GROUP, offsetof(TokenizeRequest, text), .fields = TEXT_FIELDS},
+    {0},
+};
+
+static void handle(Call *call, void *fields) {
+    const TokenizeRequest *request = fields;
+    Document *document = call->document;
+    if (!request->text.text.items)
+        place_record(call->run, PLACE(NULL, "text"), "missing_field",
+                     "is required: a string, or a list of them.");
+    const Model *model = run_ok(call->run) ? model_choose_loaded(call, request->model) : NULL;
+    Tokenized tokenized;
+    if (!model || !texts_encode(call, model, "text", &request->text, false, &tokenized))
+        return;
+    const Layout *layout = &tokenized.layout;
+    call->info->n_input_tokens = layout->n_tokens;
+    document_put(document, "tokens", texts_ids(call, layout, tokenized.ids));
+    document_put(document, "pieces", texts_pieces(call, model->tokenizer, layout, tokenized.ids));
+    document_put(document, "offsets", texts_offsets(call, &tokenized, 0));
+    document_put(document, "word_ids", texts_word_ids(call, &tokenized));
+    if (request->text.pair.items)
+        document_put(document, "token_type_ids", texts_ids(call, layout, tokenized.type_ids));
+}
+
+#define INTEGER_ROWS SCHEMA_ROWS(SCHEMA_TYPE("integer"))
+
+static const ReplyField REPLY[] = {
+    {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
+    {"tokens", INTEGER_ROWS, "The ids of each row. They may be more than the model takes."},
+    {"pieces", SCHEMA_ROWS(SCHEMA_TYPE("string")), "Readable text for each token."},
+    {"offsets", SCHEMA_LIST(INTEGER_ROWS),
+     "Each token's start and end in its own text; 0 and 0 for an added one."},
+    {"word_ids", SCHEMA_ROWS("{\"type\":[\"integer\",\"null\"]}"),
+     "Each token's word in its own text; null for an added one."},
+    {"token_type_ids", INTEGER_ROWS, "With `text_pair`, each token's segment."},
+    {"truncated", SCHEMA_LIST(SCHEMA_TYPE("integer")),
+     "With `truncate`, the tokens that each row lost."},
+    {0},
+};
+
+const Endpoint ENDPOINT_TOKENIZE = {
+    "POST",
+    "/v1/tokenize",
+    "tokenize",
+    "Text to tokens",
+    "Cuts text as the model's own tokenizer does.",
+    FIELDS,
+    sizeof(TokenizeRequest),
+    "{\"text\":\"The cat sat.\"}",
+    REPLY,
+    .handle = handle,
+};

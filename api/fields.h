@@ -1,0 +1,96 @@
+/* A request is a table of fields. One walker checks JSON into a struct; api/schema.c documents it.
+ */
+#pragma once
+
+#include <math.h>
+#include <stddef.h>
+
+#include "api/tensor.h"
+#include "core/base/text.h"
+#include "core/tasks/select.h"
+
+/* Each with the C type that it fills. An absent field is zeroed, or gets its row's `initial`. */
+typedef enum {
+    FIELD_END,
+    FIELD_BOOL,     /* bool */
+    FIELD_TRISTATE, /* int: 0, 1, or FIELD_UNSET */
+    FIELD_INTEGER,  /* int64_t, from `min` to `max` */
+    FIELD_NUMBER,   /* double, from `min` to `max` */
+    FIELD_STRING,   /* const char *, borrowed from the request's tree */
+    FIELD_CHOICE,   /* int: an index into `choices` */
+    FIELD_CHOICES,  /* unsigned: a bit for each of `choices` that a list names */
+    FIELD_INTEGERS, /* Indices: a list that is not empty, each from `min` to `max` */
+    FIELD_TEXTS,    /* Texts: a string, or a list of them */
+    FIELD_ROWS,     /* Rows: a list of integers from `min` to `max`, or a list of such lists */
+    FIELD_TENSOR,   /* Tensor, of `tensor_kind` */
+    FIELD_TENSORS,  /* NamedTensors: an object of them */
+    FIELD_OBJECT,   /* the struct that `fields` describes */
+    FIELD_OBJECTS,  /* List of such structs, each of `item_size` bytes */
+    FIELD_GROUP,    /* such a struct, whose fields stand among their neighbours; it has no name */
+    FIELD_ANY,      /* const json_t *, which the endpoint checks; `schema` describes it */
+    FIELD_MISTAKE,  /* nothing: a name that users try, refused with `doc` as the advice */
+} FieldType;
+
+/* As `initial`: the value is left for the endpoint to choose, and no default is documented. */
+#define FIELD_UNSET (-1)
+
+/* A `max` for what has no bound of its own. */
+#define FIELD_LARGE 2147483647.0
+
+typedef struct Field Field;
+struct Field {
+    const char *name;
+    FieldType type;
+    size_t offset;
+    const char *doc;
+    double initial, min, max;
+    bool is_required;
+    const char *alias;
+    const char *const *choices; /* ends with NULL */
+    TensorKind tensor_kind;
+    const Field *fields; /* ends with FIELD_END */
+    size_t item_size;
+    const char *schema; /* JSON text */
+};
+
+/* All of these live in run->kept, but for the strings, which are the request's tree's. */
+
+typedef struct {
+    const Text *items; /* NULL if absent */
+    size_t count;
+} Texts;
+
+typedef struct {
+    int32_t *items; /* all rows, end to end; NULL if absent */
+    size_t *lengths;
+    size_t n_rows;
+    bool is_flat; /* one row, given without the batch axis */
+} Rows;
+
+typedef struct {
+    const char **names;
+    Tensor *tensors;
+    size_t count;
+} NamedTensors;
+
+typedef struct {
+    void *items;
+    size_t count;
+} List;
+
+/* Fills `out` from an object. null stands for absent, and an unknown field is an error. */
+bool fields_read(Run *run, const Place *place, const json_t *object, const Field *fields,
+                 void *out);
+
+/* Reads one value as the field describes, into what `out` points to; the offset is not used. */
+bool field_read(Run *run, const Place *place, const json_t *value, const Field *field, void *out);
+
+/* What an empty object would give. */
+void fields_set_defaults(const Field *fields, void *out);
+
+/* The reverse of fields_read, for scalars. What is FIELD_UNSET is left out. NULL on failure. */
+json_t *fields_write(const Field *fields, const void *in);
+
+/* The object form of a tensor, and its dtypes, which are in DType's order. */
+extern const Field PACKED_TENSOR_FIELDS[];
+extern const char *const DTYPE_NAMES[];

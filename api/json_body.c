@@ -1,0 +1,124 @@
+#include "api/json_body.h"
+
+/* What jansson's tree takes at most, with malloc's rounding and a container's first value. */
+enum { BYTES_PER_VALUE = 56, BYTES_PER_ARRAY = 184, BYTES_PER_OBJECT = 280, BYTES_PER_STRING = 96 };
+
+typedef struct {
+    size_t depth, n_bytes;
+} Survey;
+
+/* A failing allocator makes jansson drop characters silently, so its needs are counted first. */
+static Survey survey(Text body) {
+    Survey found = {.n_bytes = BYTES_PER_VALUE};
+    size_t depth = 0;
+    for (size_t i = 0; i < body.size; i++) {
+        char c = body.data[i];
+        if (c == ',') {
+            found.n_bytes += BYTES_PER_VALUE;
+        } else if (c == '[' || c == '{') {
+            found.n_bytes += c == '[' ? BYTES_PER_ARRAY : BYTES_PER_OBJECT;
+            found.depth = size_max(found.depth, ++depth);
+        } else if ((c == ']' || c == '}') && depth > 0) {
+            depth--;
+        } else if (c == '"') {
+            size_t start = i++;
+            while (i < body.size && body.data[i] != '"')
+                i += body.data[i] == '\\' ? 2 : 1;
+            found.n_bytes += BYTES_PER_STRING + 3 * (i - start); /* and the lexer's growing copy */
+        }
+    }
+    return found;
+}
+
+static bool has_at(Text body, size_t at, const char *word) {
+    return at + strlen(word) <= body.size && memcmp(body.data + at, word, strlen(word)) == 0;
+}
+
+/* Advice for the usual ways in which a body fails to be JSON. */
+static const char *advise(Text body, const json_error_t *failure) {
+    static const struct {
+        const char *word, *advice;
+    } slips[] = {
+        {"NaN", " JSON has no NaN, though Python's json.dumps writes it."},
+        {"Infinity",
+         " JSON has no Infinity, though Python's json.dumps writes it. In `masks.bias`, "
+         "write null or \"-inf\"."},
+        {"True", " Write true and false in lower case."},
+        {"False", " Write true and false in lower case."},
+        {"None", " Write null for None."},
+        {"'", " JSON's strings take double quotes."},
+    };
+    if (has_at(body, 0, "\xFF\xFE") || has_at(body, 0, "\xFE\xFF") ||
+        memchr(body.data, 0, size_min(body.size, 2)))
+        return " It looks like UTF-16: send it as UTF-8.";
+    if (json_error_code(failure) == json_error_invalid_utf8)
+        return " Send it as UTF-8.";
+    if (json_error_code(failure) == json_error_premature_end_of_input)
+        return " It ends too soon: is a bracket or a quote missing?";
+    /* The position is where the lexer stopped: after the word, or after its minus sign. */
+    size_t stop = (size_t)failure->position;
+    for (size_t i = 0; i < COUNT_OF(slips); i++) {
+        size_t size = strlen(slips[i].word);
+        if (has_at(body, stop, slips[i].word) ||
+            (stop >= size && has_at(body, stop - size, slips[i].word)))
+            return slips[i].advice;
+    }
+    return "";
+}
+
+static void explain(Run *run, Text body, const json_error_t *failure) {
+    enum json_error_code code = json_error_code(failure);
+    if (code == json_error_out_of_memory)
+        error_no_memory(&run->error);
+    else if (code == json_error_numeric_overflow)
+        run_invalid(run, "out_of_range", NULL,
+                    "The number at line %d, column %d is too large. float32 ends at 3.4e38.",
+                    failure->line, failure->column);
+    else if (code == json_error_duplicate_key)
+        error_record(&run->error, ERROR_SYNTAX, "duplicate_key", NULL,
+                     "A key is repeated at line %d, column %d: %s. Give each field once.",
+                     failure->line, failure->column, failure->text);
+    else
+        error_record(&run->error, ERROR_SYNTAX, "invalid_json", NULL,
+                     "The body is not JSON: %s, at line %d, column %d.%s", failure->text,
+                     failure->line, failure->column, advise(body, failure));
+}
+
+static bool check_limits(Run *run, const Limits *limits, Text body, size_t *n_charged) {
+    if (body.size > limits->max_body)
+        return error_set(&run->error, ERROR_LIMIT, "body_too_large", NULL,
+                         "The body is %zu bytes, and the limit is %zu (--max-body). Send fewer "
+                         "rows, or tensors as base64.",
+                         body.size, limits->max_body);
+    Survey found = survey(body);
+    if (found.depth > limits->max_depth)
+        return error_set(&run->error, ERROR_LIMIT, "too_deep", NULL,
+                         "The body nests %zu levels deep, and the limit is %zu (--max-depth). Look "
+                         "for extra brackets.",
+                         found.depth, limits->max_depth);
+    if (!budget_take(&run->budget, found.n_bytes, &run->error))
+        return false;
+    *n_charged = found.n_bytes;
+    return true;
+}
+
+json_t *json_body_parse(Run *run, const Limits *limits, Text body, size_t *n_charged) {
+    if (!check_limits(run, limits, body, n_charged))
+        return NULL;
+    if (has_at(body, 0, "\xEF\xBB\xBF"))
+        body = (Text){body.data + 3, body.size - 3};
+    /* As reals, because JavaScript spells 1e20 as an integer that would not fit one. */
+    size_t flags =
+        JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
+    json_error_t failure;
+    json_t *root = json_loadb(body.data, body.size, flags, &failure);
+    if (json_is_object(root))
+        return root;
+    if (root)
+        run_invalid(run, "invalid_type", NULL, "The body must be a JSON object, in braces.%s",
+                    json_is_string(root) ? " This is a string: was it encoded twice?" : "");
+    else
+        explain(run, body, &failure);
+    json_decref(root);
+    return NULL;
+}

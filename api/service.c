@@ -1,0 +1,99 @@
+#include "api/service.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <utf8proc.h>
+
+#include "api/model_choice.h"
+#include "core/families/folder.h"
+
+/* `tiny` is what an empty `config` describes. */
+static bool build_tiny(Model *model, Error *error) {
+    Run run;
+    run_start(&run, NULL);
+    TorchConfig config;
+    fields_set_defaults(CONFIG_FIELDS, &config);
+    *model = (Model){.family = "torch", .memory = {.error = &run.error}};
+    bool ok = torch_resolve(&config, &model->arch, &run.error) &&
+              torch_build(&run, &model->memory, model, (uint32_t)config.seed, NULL, 0);
+    model->memory.error = NULL;
+    *error = run.error;
+    run_finish(&run);
+    return ok;
+}
+
+Service *service_create(const Limits *limits, Pool *pool, Budget *budget, Error *error) {
+    Service *service = malloc(sizeof *service);
+    if (!service) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *service = (Service){*limits, pool, budget, .created = time(NULL)};
+    service->tiny = (Served){.model = &service->tiny_model, .name = "tiny"};
+    service->models = &service->tiny;
+    if (build_tiny(&service->tiny_model, error))
+        return service;
+    service_free(service);
+    return NULL;
+}
+
+void service_free(Service *service) {
+    if (!service)
+        return;
+    while (service->models != &service->tiny) {
+        Served *served = service->models;
+        service->models = served->next;
+        folder_unload((Model *)served->model);
+        free(served);
+    }
+    arena_free(&service->tiny_model.memory);
+    free(service);
+}
+
+static bool check_name(const Service *service, const char *name, Error *error) {
+    const uint8_t *bytes = (const uint8_t *)name;
+    if (!*name || utf8proc_decompose(bytes, 0, NULL, 0, UTF8PROC_NULLTERM) < 0)
+        return error_invalid(
+            error, "invalid_name", NULL,
+            "A model's name must be UTF-8 text. Give one with --model NAME=SOURCE.");
+    for (const Served *served = service->models; served; served = served->next)
+        if (strcmp(served->name, name) == 0)
+            return error_invalid(
+                error, "invalid_name", NULL,
+                "There is already a model named \"%s\". Give this one another name "
+                "with --model NAME=SOURCE.",
+                name);
+    return true;
+}
+
+bool service_load(Service *service, const char *name, const char *folder, Error *error) {
+    if (!check_name(service, name, error))
+        return false;
+    Model *model = folder_load(folder, service->pool, error);
+    size_t name_size = strlen(name) + 1;
+    Served *served = model ? malloc(sizeof *served + name_size) : NULL;
+    if (!served) {
+        folder_unload(model);
+        return error_no_memory(error);
+    }
+    *served = (Served){&service->tiny, model, memcpy(served + 1, name, name_size)};
+    Served **link = &service->models;
+    while (*link != &service->tiny)
+        link = &(*link)->next;
+    *link = served;
+    return true;
+}
+
+const Served *service_find(const Service *service, const char *name, Error *error) {
+    for (const Served *served = service->models; served; served = served->next)
+        if (!name || strcmp(served->name, name) == 0)
+            return served;
+    WordList names = {0};
+    for (const Served *served = service->models; served; served = served->next)
+        word_list_add(&names, served->name);
+    error_record(error, ERROR_NOT_FOUND, "model_not_found", "model",
+                 "No model is named \"%.100s\". This server has: %s. A model is added when the "
+                 "server starts, with --model.",
+                 name, names.text);
+    return NULL;
+}

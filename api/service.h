@@ -1,0 +1,24 @@
+/* The inside of a Service, for endpoints. */
+#pragma once
+
+#include "api/api.h"
+#include "core/model/model.h"
+
+typedef struct Served {
+    struct Served *next;
+    const Model *model;
+    const char *name;
+} Served;
+
+struct Service {
+    Limits limits;
+    Pool *pool;
+    Budget *budget;
+    Served *models; /* in the order of loading, then `tiny`: the first is the default */
+    Served tiny;
+    Model tiny_model;
+    int64_t created; /* Unix time */
+};
+
+/* The model of that name, or the default for NULL. Otherwise a 404 that lists the names. */
+const Served *service_find(const Service *service, const char *name, Error *error);

@@ -1,0 +1,215 @@
+#include "api/texts.h"
+
+#include "api/model_choice.h"
+
+#define IN(member) offsetof(TextRequest, member)
+
+static const char *const OFFSET_UNIT_NAMES[] = {"codepoint", "utf16", "byte", NULL};
+
+const Field TEXT_FIELDS[] = {
+    {"text", FIELD_TEXTS, IN(text), "A string, or a list with one for each row."},
+    {"text_pair", FIELD_TEXTS, IN(pair),
+     "A second text for each row, as for a question and its context."},
+    {"add_special_tokens", FIELD_BOOL, IN(add_special_tokens),
+     "Adds what the model expects around a text, such as [CLS].", true},
+    {"truncate", FIELD_BOOL, IN(truncate),
+     "Cuts text to the model's limit instead of refusing it. The reply says what was cut."},
+    {"offset_unit", FIELD_CHOICE, IN(offset_unit),
+     "What `offsets` count: Python's characters, JavaScript's, or UTF-8 bytes.",
+     .choices = OFFSET_UNIT_NAMES},
+    {0},
+};
+
+size_t texts_limit(const Model *model) {
+    return size_min(arch_max_tokens(&model->arch),
+                    model->max_text_tokens ? model->max_text_tokens : SIZE_MAX);
+}
+
+static bool encode_row(Run *run, const Tokenizer *tokenizer, const TextRequest *request,
+                       const EncodeOptions *options, size_t row, Encoding *encoding) {
+    const Text *pair = request->pair.items ? &request->pair.items[row] : NULL;
+    return run_continue(run) &&
+           tokenizer_encode(run, tokenizer, request->text.items[row], pair, options, encoding);
+}
+
+static void report_cuts(Call *call, const char *param, const Tokenized *tokenized, bool is_target) {
+    Document *document = call->document;
+    json_t *cuts = json_array();
+    size_t n_rows_cut = 0;
+    for (size_t b = 0; b < tokenized->layout.n_sequences; b++) {
+        const size_t *n_cut = tokenized->encodings[b].n_cut;
+        n_rows_cut += n_cut[0] + n_cut[1] > 0;
+        document_append(document, cuts, json_integer((json_int_t)(n_cut[0] + n_cut[1])));
+    }
+    document_put(document, is_target ? "target_truncated" : "truncated", cuts);
+    if (n_rows_cut > 0)
+        document_warn(document,
+                      "`%s` was cut to %zu tokens in %zu of %zu rows. `%struncated` counts the "
+                      "tokens that each row lost from its end.",
+                      param, tokenized->options.max_tokens, n_rows_cut,
+                      tokenized->layout.n_sequences, is_target ? "target_" : "");
+}
+
+static void flatten(Run *run, Tokenized *tokenized) {
+    size_t n = tokenized->layout.n_tokens;
+    tokenized->ids = arena_alloc(&run->kept, n, sizeof(int32_t));
+    tokenized->type_ids = arena_alloc(&run->kept, n, sizeof(int32_t));
+    for (size_t b = 0, at = 0; run_ok(run) && b < tokenized->layout.n_sequences; b++) {
+        for (size_t i = 0; i < tokenized->encodings[b].n_tokens; i++, at++) {
+            tokenized->ids[at] = tokenized->encodings[b].tokens[i].id;
+            tokenized->type_ids[at] = tokenized->encodings[b].tokens[i].type_id;
+        }
+    }
+}
+
+bool texts_encode(Call *call, const Model *model, const char *param, const TextRequest *request,
+                  bool is_target, Tokenized *tokenized) {
+    Run *run = call->run;
+    size_t n_rows = request->text.count;
+    const Tokenizer *tokenizer = model_tokenizer(call, model, param);
+    if (!tokenizer || !call_check_batch(call, param, n_rows))
+        return false;
+    if (request->pair.items && request->pair.count != n_rows)
+        return place_refuse(run, PLACE(NULL, "text_pair"), "shape_mismatch",
+                            "has %zu texts, but `text` has %zu. Give one for each row.",
+                            request->pair.count, n_rows);
+    size_t limit = size_min(texts_limit(model), call->service->limits.max_tokens);
+    *tokenized = (Tokenized){request,
+                             {request->add_special_tokens, is_target, request->truncate ? limit : 0,
+                              (OffsetUnit)request->offset_unit}};
+    tokenized->encodings = ARENA_NEW(&run->kept, Encoding, n_rows);
+    size_t *lengths = ARENA_NEW(&run->kept, size_t, n_rows);
+    for (size_t b = 0; lengths && b < n_rows; b++)
+        if (encode_row(run, tokenizer, request, &tokenized->options, b, &tokenized->encodings[b]))
+            lengths[b] = tokenized->encodings[b].n_tokens;
+    tokenized->layout = layout_pack(run, n_rows, lengths, 0);
+    flatten(run, tokenized);
+    if (run_ok(run) && request->truncate)
+        report_cuts(call, param, tokenized, is_target);
+    return run_ok(run);
+}
+
+/* Makes the item for token i of a row. */
+typedef json_t *TokenItem(Call *call, const void *context, const Sequence *sequence, size_t i);
+
+static json_t *list_tokens(Call *call, const Layout *layout, TokenItem *item, const void *context) {
+    json_t *rows = json_array();
+    for (size_t b = 0; b < layout->n_sequences && run_continue(call->run); b++) {
+        json_t *row = document_append(call->document, rows, json_array());
+        for (size_t i = 0; i < layout->sequences[b].length; i++)
+            document_append(call->document, row, item(call, context, &layout->sequences[b], i));
+    }
+    return rows;
+}
+
+static json_t *id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    (void)call;
+    return json_integer(((const int32_t *)context)[sequence->first + i]);
+}
+
+json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids) {
+    return document_expect_tokens(call->document, layout->n_tokens)
+               ? list_tokens(call, layout, id_item, ids)
+               : NULL;
+}
+
+typedef struct {
+    const Tokenizer *tokenizer;
+    const int32_t *ids;
+} Pieces;
+
+static json_t *piece_of(Call *call, const Tokenizer *tokenizer, int32_t id) {
+    Arena *scratch = &call->run->scratch;
+    ArenaMark mark = arena_mark(scratch);
+    json_t *piece =
+        tokenizer ? document_text(tokenizer_piece(scratch, tokenizer, id)) : json_sprintf("%d", id);
+    arena_release(scratch, mark);
+    return piece;
+}
+
+static json_t *piece_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    const Pieces *pieces = context;
+    return piece_of(call, pieces->tokenizer, pieces->ids[sequence->first + i]);
+}
+
+json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
+                     const int32_t *ids) {
+    return list_tokens(call, layout, piece_item, &(Pieces){tokenizer, ids});
+}
+
+typedef struct {
+    const Encoding *encodings;
+    size_t shift;
+} Tokens;
+
+static Token token_at(const Encoding *encoding, size_t shift, size_t i) {
+    return encoding && i >= shift ? encoding->tokens[i - shift]
+                                  : (Token){.sequence = -1, .word = -1};
+}
+
+static json_t *offset_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    const Tokens *tokens = context;
+    Token token = token_at(&tokens->encodings[sequence->row], tokens->shift, i);
+    return document_shape(call->document, &SHAPE(token.start, token.end));
+}
+
+json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift) {
+    return list_tokens(call, &tokenized->layout, offset_item,
+                       &(Tokens){tokenized->encodings, shift});
+}
+
+static json_t *word_id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    (void)call;
+    int32_t word = ((const Encoding *)context)[sequence->row].tokens[i].word;
+    return word < 0 ? json_null() : json_integer(word);
+}
+
+json_t *texts_word_ids(Call *call, const Tokenized *tokenized) {
+    return list_tokens(call, &tokenized->layout, word_id_item, tokenized->encodings);
+}
+
+/* The run of tokens from `first` on that make one word. */
+static Span word_from(const Encoding *encoding, size_t shift, size_t first, size_t length) {
+    Token head = token_at(encoding, shift, first);
+    size_t end = first + 1;
+    while (head.word >= 0 && end < length && token_at(encoding, shift, end).word == head.word &&
+           token_at(encoding, shift, end).sequence == head.sequence)
+        end++;
+    return (Span){first, end - first};
+}
+
+json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
+                    size_t shift, const Layout *layout, const int32_t *ids, Words *words) {
+    Run *run = call->run;
+    const TextRequest *request = tokenized->request;
+    EncodeOptions in_bytes = tokenized->options; /* to cut each word from the user's own text */
+    in_bytes.offset_unit = OFFSET_BYTE;
+    words->layout = (Layout){.sequences = ARENA_NEW(&run->kept, Sequence, layout->n_sequences)};
+    words->tokens = ARENA_NEW(&run->kept, Span, layout->n_tokens);
+    json_t *rows = json_array();
+    for (size_t b = 0; b < layout->n_sequences && run_ok(run); b++) {
+        Encoding row_tokens, *encoding = tokenized->encodings ? &row_tokens : NULL;
+        if (encoding && !encode_row(run, tokenizer, request, &in_bytes, b, encoding))
+            break;
+        json_t *row = document_append(call->document, rows, json_array());
+        const Sequence *sequence = &layout->sequences[b];
+        Sequence row_words = {.first = words->layout.n_tokens, .row = b};
+        for (Span span = {0}; span.first < sequence->length; span.first += span.count) {
+            span = words->tokens[row_words.first + row_words.length++] =
+                word_from(encoding, shift, span.first, sequence->length);
+            row_words.n_trailing += span.first >= sequence->length - sequence->n_trailing;
+            Token first = token_at(encoding, shift, span.first);
+            Token last = token_at(encoding, shift, span.first + span.count - 1);
+            if (first.word < 0 || last.end <= first.start) {
+                document_append(call->document, row,
+                                piece_of(call, tokenizer, ids[sequence->first + span.first]));
+                continue;
+            }
+            Text text = (first.sequence ? request->pair : request->text).items[b];
+            document_append(call->document, row,
+                            json_stringn(text.data + first.start, last.end - first.start));
+        }
+        layout_append(&words->layout, row_words);
+    }
+    return rows;
+}

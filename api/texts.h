@@ -1,0 +1,49 @@
+/* Text in a request: tokenizing it, and describing its tokens in the reply. */
+#pragma once
+
+#include "api/endpoint.h"
+#include "core/tasks/reduce.h"
+
+typedef struct {
+    Texts text, pair;
+    bool add_special_tokens, truncate;
+    int offset_unit;
+} TextRequest;
+
+/* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */
+extern const Field TEXT_FIELDS[];
+
+/* A batch of tokenized texts, in run->kept. */
+typedef struct {
+    const TextRequest *request;
+    EncodeOptions options;
+    Encoding *encodings; /* one for each row; NULL if the input was not text */
+    Layout layout;
+    int32_t *ids, *type_ids;
+} Tokenized;
+
+/* The most tokens of text that the model takes; SIZE_MAX if it sets no limit. */
+size_t texts_limit(const Model *model);
+
+/*
+ * Tokenizes the field `param`. With `truncate` it cuts each row to what the model and the server
+ * take, and says so in the reply; otherwise the caller checks the lengths.
+ */
+bool texts_encode(Call *call, const Model *model, const char *param, const TextRequest *request,
+                  bool is_target, Tokenized *tokenized);
+
+/* Lists of lists for a reply, with an item for each token. */
+json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids);
+json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
+                     const int32_t *ids);
+json_t *texts_word_ids(Call *call, const Tokenized *tokenized);
+
+/* With `shift` 1, for the tokens as a decoder reads them: after its start token, less the last. */
+json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift);
+
+/*
+ * Groups the tokens of `layout` into words, and returns each word's text. A special token is a word
+ * by itself, and so is every token if the input was not text.
+ */
+json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
+                    size_t shift, const Layout *layout, const int32_t *ids, Words *words);
