@@ -1,0 +1,202 @@
+#include "tests/support/api_client.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/base/arena.h"
+#include "tests/support/test.h"
+
+static Service *service;
+static Pool *pool;
+static json_t *trees;
+static Error memory_error;
+static Arena memory = {.error = &memory_error};
+
+__attribute__((destructor)) static void release_all(void) {
+    service_free(service);
+    pool_free(pool);
+    json_decref(trees);
+    arena_free(&memory);
+}
+
+static json_t *keep(json_t *tree) {
+    trees = trees ? trees : json_array();
+    json_array_append_new(trees, tree);
+    return tree;
+}
+
+const Service *client_serve(const char *fixture_model, const Limits *limits) {
+    Error error = {0};
+    service_free(service);
+    pool = pool ? pool : pool_create(2, &error);
+    service = service_create(limits ? limits : &(Limits)LIMITS_DEFAULT, pool, NULL, &error);
+    if (service && fixture_model)
+        service_load(service, fixture_model,
+                     arena_printf(&memory, FIXTURE_MODELS "%s", fixture_model), &error);
+    EXPECT(error.kind == ERROR_NONE, "%s", error.message);
+    return service;
+}
+
+/* In reads of an odd size, so that every boundary inside a reply is crossed mid-way. */
+static Text read_all(Reply *reply) {
+    char *bytes = NULL, buffer[40961];
+    size_t size = 0;
+    FILE *all = open_memstream(&bytes, &size);
+    ssize_t n;
+    while ((n = reply_read(reply, buffer, sizeof buffer)) > 0)
+        fwrite(buffer, 1, (size_t)n, all);
+    fclose(all);
+    Text body = {arena_copy(&memory, bytes, size), size};
+    free(bytes);
+    size_t promised = reply_info(reply)->size;
+    EXPECT(n == 0 && (promised == size || promised == REPLY_SIZE_UNKNOWN), "read %zu of %zu bytes",
+           size, promised);
+    return body;
+}
+
+Answer client_send(const char *path, const char *body) {
+    Request request = {body ? "POST" : "GET", path, text_of(body ? body : "")};
+    Reply *reply = api_handle(service ? service : client_serve(NULL, NULL), &request);
+    EXPECT(reply, "no reply");
+    Answer answer = {reply_info(reply)->status, read_all(reply)};
+    if (strcmp(reply_info(reply)->content_type, "application/json") == 0) {
+        json_error_t failure;
+        answer.json = keep(json_loadb(answer.body.data, answer.body.size,
+                                      JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &failure));
+        EXPECT(answer.json, "the reply is not JSON: %s: %.300s", failure.text, answer.body.data);
+    }
+    reply_free(reply);
+    return answer;
+}
+
+static Answer send_quoted(const char *path, const char *body) {
+    char *copy = arena_printf(&memory, "%s", body);
+    for (char *c = copy; (c = strchr(c, '\''));)
+        *c = '"';
+    return client_send(path, copy);
+}
+
+json_t *client_post(const char *path, const char *format, ...) {
+    char *body;
+    va_list args;
+    va_start(args, format);
+    EXPECT(vasprintf(&body, format, args) >= 0, "out of memory");
+    va_end(args);
+    Answer answer = send_quoted(path, body);
+    EXPECT(answer.status == 200, "%.500s gave %.900s", body, answer.body.data);
+    free(body);
+    return answer.json;
+}
+
+void client_expect_error(const char *path, const char *body, int status, const char *param,
+                         const char *words) {
+    Answer answer = send_quoted(path, body);
+    EXPECT(answer.status == status, "%.500s gave %d: %.900s", body, answer.status,
+           answer.body.data);
+    const char *found = json_string_value(json_at(answer.json, "error.param"));
+    EXPECT(param ? found && strcmp(found, param) == 0 : !found, "%.500s gave %s", body,
+           answer.body.data);
+    EXPECT_CONTAINS(json_string_value(json_at(answer.json, "error.message")), words);
+}
+
+static json_t *descend(const json_t *node, const char *path) {
+    for (size_t size = 1; node && size <= strlen(path); size++) {
+        if (path[size] != '.' && path[size] != '\0')
+            continue;
+        json_t *child = json_is_array(node) ? json_array_get(node, strtoul(path, NULL, 10))
+                                            : json_object_getn(node, path, size);
+        if (child)
+            return path[size] ? descend(child, path + size + 1) : child;
+    }
+    return NULL;
+}
+
+json_t *json_at(const json_t *root, const char *path) {
+    json_t *value = descend(root, path);
+    EXPECT(value, "there is no %s", path);
+    return value;
+}
+
+static size_t flatten(const json_t *node, float *values, size_t count) {
+    if (!json_is_array(node)) {
+        EXPECT(json_is_number(node) || json_is_null(node), "not a number");
+        if (values)
+            values[count] = json_is_null(node) ? -INFINITY : (float)json_number_value(node);
+        return count + 1;
+    }
+    for (size_t i = 0; i < json_array_size(node); i++)
+        count = flatten(json_array_get(node, i), values, count);
+    return count;
+}
+
+Floats json_floats(const json_t *lists) {
+    float *values = ARENA_NEW(&memory, float, flatten(lists, NULL, 0));
+    return (Floats){values, flatten(lists, values, 0)};
+}
+
+void expect_same_floats(const json_t *found, const json_t *expected, double tolerance) {
+    Floats a = json_floats(found), b = json_floats(expected);
+    EXPECT(a.count == b.count, "%zu values, not %zu", a.count, b.count);
+    for (size_t i = 0; i < a.count; i++)
+        EXPECT(a.values[i] == b.values[i] || fabs((double)a.values[i] - b.values[i]) <= tolerance,
+               "value %zu is %.9g, not %.9g", i, (double)a.values[i], (double)b.values[i]);
+}
+
+static void expect_part(const json_t *want, const json_t *got, double atol, const char *where) {
+    char inner[400];
+    const char *key;
+    const json_t *value;
+    EXPECT(got, "%s is missing", where);
+    if (json_is_object(want)) {
+        json_object_foreach ((json_t *)want, key, value) {
+            snprintf(inner, sizeof inner, "%s.%s", where, key);
+            expect_part(value, json_object_get(got, key), atol, inner);
+        }
+    } else if (json_is_array(want)) {
+        EXPECT(json_is_array(got) && json_array_size(got) == json_array_size(want),
+               "%s has %zu items, not %zu", where, json_array_size(got), json_array_size(want));
+        for (size_t i = 0; i < json_array_size(want); i++) {
+            snprintf(inner, sizeof inner, "%s[%zu]", where, i);
+            expect_part(json_array_get(want, i), json_array_get(got, i), atol, inner);
+        }
+    } else if (json_is_number(want)) {
+        double a = json_number_value(want), b = json_number_value(got);
+        double tolerance = json_is_real(want) ? atol + 2e-5 * fabs(a) : 0;
+        EXPECT(json_is_number(got) && fabs(a - b) <= tolerance, "%s is %.9g, not %.9g", where, b,
+               a);
+    } else {
+        EXPECT(json_equal(want, got), "%s is not as expected", where);
+    }
+}
+
+static void run_case(const char *file, const json_t *test) {
+    const char *name =
+        arena_printf(&memory, "%s: %s: reply", file, json_string_value(json_at(test, "name")));
+    char *request = json_dumps(json_object_get(test, "request"), JSON_COMPACT);
+    Answer answer =
+        client_send(json_string_value(json_at(test, "path")),
+                    request ? request : json_string_value(json_object_get(test, "raw")));
+    free(request);
+    const json_t *status = json_object_get(test, "status"), *atol = json_object_get(test, "atol");
+    EXPECT(answer.status == (status ? json_integer_value(status) : 200), "%s is %d: %.900s", name,
+           answer.status, answer.body.data);
+    if (answer.status == 200) {
+        expect_part(json_at(test, "expect"), answer.json, atol ? json_number_value(atol) : 2e-5,
+                    name);
+        return;
+    }
+    const char *param = json_string_value(json_object_get(test, "param"));
+    const char *found = json_string_value(json_at(answer.json, "error.param"));
+    EXPECT(json_string_length(json_at(answer.json, "error.code")) &&
+               json_string_length(json_at(answer.json, "error.message")) &&
+               (!param || (found && text_starts_with(found, param))),
+           "%s is %s", name, answer.body.data);
+}
+
+void client_run_cases(const char *file) {
+    const json_t *cases = keep(json_load_file(file, JSON_ALLOW_NUL, NULL));
+    EXPECT(json_array_size(cases) > 0, "%s has no cases", file);
+    for (size_t i = 0; i < json_array_size(cases); i++)
+        run_case(file, json_array_get(cases, i));
+}
