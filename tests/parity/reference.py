@@ -158,7 +158,8 @@ class Reference:
         inputs = {names.get(f, f): torch.tensor(request[f]) for f in fields if f in request}
         mask = inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"]))
         if self.is_decoder_only:
-            inputs.setdefault("position_ids", (mask.cumsum(dim=1) - 1).clamp(min=0))
+            from_first = torch.arange(mask.shape[1]) - mask.argmax(dim=1, keepdim=True)
+            inputs.setdefault("position_ids", from_first.clamp(min=0))
         if self.is_decoder_only and {"loss", "logprobs"} & set(request["return"]):
             labels = inputs.get("labels", inputs["input_ids"].masked_fill(mask == 0, IGNORED_LABEL))
             inputs["labels"] = labels.masked_fill(mask.roll(1, dims=1) == 0, IGNORED_LABEL)
