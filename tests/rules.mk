@@ -3,6 +3,8 @@
 TEST_OBJECTS := $(call objects,$(call sources,tests/support tests/unit tests/api))
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
     -fno-sanitize-recover=all
+# Functions that a test stands in for, through the linker: __wrap_NAME gets every call to NAME.
+TEST_WRAPS += mask_reach mask_hide
 
 .PHONY: test test-unit test-sanitized test-http lint lint-c lint-scripts format
 
@@ -22,7 +24,7 @@ test-http: $(BUILD)/attnd
 
 $(BUILD)/tests: $(TEST_OBJECTS) $(ARCHIVES)
 	@echo "LD $@"
-	@$(LINK) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs check)
+	@$(LINK) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs check) $(TEST_WRAPS:%=-Wl,--wrap=%)
 
 files = $(sort $(shell find core api server tests docker .ci -name node_modules -prune -o \
     -name '$(1)' -print 2>/dev/null))

@@ -1,0 +1,111 @@
+/* A folder that cannot be served says which file, which setting or tensor, and what to do. */
+#include <stdio.h>
+
+#include "core/families/folder.h"
+#include "core/io/checkpoint.h"
+#include "tests/support/api_client.h"
+#include "tests/support/temp_folder.h"
+#include "tests/support/test.h"
+
+static Path fixture_file(const char *model, const char *name) {
+    return path_join(path_join(FIXTURE_MODELS, model).text, name);
+}
+
+/* Copies a fixture's weights, and its config with these settings changed. Returns the weights. */
+static Path copy_with(const char *model, const char *settings) {
+    Error error = {0};
+    json_t *config = file_read_json(fixture_file(model, "config.json").text, &error);
+    ck_assert_int_eq(json_object_update_new(config, json_loads(settings, 0, NULL)), 0);
+    json_dump_file(config, temp_folder_path("config.json").text, 0);
+    json_decref(config);
+    MappedFile weights;
+    ck_assert(file_map(fixture_file(model, "model.safetensors").text, &weights, &error));
+    Path path = temp_folder_write("model.safetensors", weights.data, weights.size);
+    file_unmap(&weights);
+    return path;
+}
+
+static void expect_refusal(const char *file, const char *words) {
+    Error error = {0};
+    ck_assert_ptr_null(folder_load(temp_folder(), NULL, &error));
+    EXPECT_CONTAINS(error.message, temp_folder_path(file).text);
+    EXPECT_CONTAINS(error.message, words);
+}
+
+static const struct {
+    const char *model, *settings, *file, *words;
+} REFUSALS[] = {
+    {"bert", "{\"model_type\":\"deberta\"}", "config.json",
+     "\"deberta\", which attnd does not implement"},
+    {"bert", "{\"model_type\":null}", "config.json", "`model_type` is missing"},
+    {"bert", "{\"position_embedding_type\":\"relative_key\"}", "config.json",
+     "`position_embedding_type` is \"relative_key\""},
+    {"bert", "{\"hidden_act\":\"mish\"}", "config.json", "`hidden_act` is \"mish\""},
+    {"bert", "{\"is_decoder\":true}", "config.json", "`is_decoder`"},
+    {"bert", "{\"pruned_heads\":{\"0\":[1]}}", "config.json", "`pruned_heads`"},
+    {"bert", "{\"hidden_size\":\"wide\"}", "config.json", "positive integer"},
+    {"bert", "{\"num_attention_heads\":0}", "config.json", "positive integer"},
+    {"bert", "{\"num_attention_heads\":997}", "config.json", "997 heads"},
+    {"bert", "{\"num_hidden_layers\":3}", "model.safetensors",
+     "`encoder.layer.2.attention.self.query.weight` is missing"},
+    {"bert", "{\"num_hidden_layers\":1}", "model.safetensors", "a layer that the config lacks"},
+    {"bert", "{\"intermediate_size\":1}", "model.safetensors",
+     "intermediate.dense.weight` has shape"},
+    {"gpt2", "{\"scale_attn_by_inverse_layer_idx\":true}", "config.json",
+     "`scale_attn_by_inverse_layer_idx`"},
+    {"llama", "{\"rope_parameters\":{\"rope_type\":\"yarn\"}}", "config.json",
+     "`rope_type` is \"yarn\""},
+    {"llama", "{\"quantization_config\":{\"bits\":4}}", "config.json", "`quantization_config`"},
+    {"t5", "{\"feed_forward_proj\":\"gated-mish\"}", "config.json", "`feed_forward_proj`"},
+    {"bart", "{\"decoder_ffn_dim\":1}", "config.json", "same size in both stacks"},
+    {"marian", "{\"share_encoder_decoder_embeddings\":false}", "config.json",
+     "`share_encoder_decoder_embeddings`"},
+};
+
+TEST_EACH(a_config_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
+    copy_with(REFUSALS[row].model, REFUSALS[row].settings);
+    expect_refusal(REFUSALS[row].file, REFUSALS[row].words);
+}
+
+TEST(a_weight_that_is_not_finite_is_named) {
+    FILE *file = fopen(copy_with("gpt2", "{}").text, "r+b");
+    float nan = NAN;
+    fseek(file, -(long)sizeof nan, SEEK_END);
+    fwrite(&nan, sizeof nan, 1, file);
+    fclose(file);
+    expect_refusal("model.safetensors", "holds NaN or infinity");
+}
+
+TEST(a_sentence_module_that_we_lack_is_refused) {
+    copy_with("bert-bare", "{}");
+    temp_folder_write_text(
+        "modules.json", "[{\"type\":\"sentence_transformers.models.Dense\",\"path\":\"2_Dense\"}]");
+    expect_refusal("modules.json", "models.Dense");
+}
+
+TEST(half_precision_stays_that_size_and_tied_weights_are_held_once) {
+    Error error = {0};
+    Model *model = folder_load(FIXTURE_MODELS "gpt2-f16", NULL, &error);
+    EXPECT(model, "%s", error.message);
+    ck_assert_int_eq(model->stacks[0].layers[0].up.weight.dtype, DTYPE_F16);
+    ck_assert_ptr_eq(model->head.out.weight.data, model->stacks[0].embedding.data);
+    folder_unload(model);
+}
+
+TEST(several_models_are_served_at_once_and_the_first_is_the_default) {
+    Error error = {0};
+    Service *service = (Service *)client_serve("bert", NULL);
+    ck_assert(service_load(service, "org/name", FIXTURE_MODELS "t5", &error));
+    ck_assert(!service_load(service, "tiny", FIXTURE_MODELS "t5", &error));
+    EXPECT_CONTAINS(error.message, "NAME=SOURCE");
+
+    json_t *list = client_send("/v1/models", NULL).json;
+    ck_assert_uint_eq(json_array_size(json_at(list, "data")), 3);
+    ck_assert(json_equal(client_send("/v1/models/org/name", NULL).json, json_at(list, "data.1")));
+    ck_assert_str_eq(json_string_value(json_at(list, "data.1.architecture")), "encoder-decoder");
+    ck_assert(
+        !json_equal(json_at(list, "data.0.weights_hash"), json_at(list, "data.1.weights_hash")));
+    ck_assert_str_eq(
+        json_string_value(json_at(client_post("/v1/forward", "{'tokens':[1]}"), "model")), "bert");
+    json_at(client_post("/v1/forward", "{'model':'org/name','tokens':[1]}"), "cross_attention");
+}

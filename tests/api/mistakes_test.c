@@ -1,0 +1,138 @@
+/* Each mistake gets its status, the path of the field at fault, and words that help. */
+#include "tests/support/api_client.h"
+#include "tests/support/test.h"
+
+typedef struct {
+    const char *path, *body;
+    int status;
+    const char *param, *words;
+} Mistake;
+
+#define F "/v1/forward"
+#define QKV "'q':[[1]],'k':[[1],[2]],'v':[[1],[2]]"
+#define SEQ2SEQ "'config':{'architecture':'encoder-decoder'}"
+
+static const Mistake MISTAKES[] = {
+    {F, "{\n'tokens': [1,]}", 400, NULL, "line 2, column 14"},
+    {F, "{'tokens':[1", 400, NULL, "ends too soon"},
+    {F, "{'tokens':[1],'masks':{'causal':True}}", 400, NULL, "lower case"},
+    {F, "{'embeddings':[[NaN]]}", 400, NULL, "no NaN"},
+    {F, "{'masks':{'bias':[-Infinity]}}", 400, NULL, "\"-inf\""},
+    {F, "{'text':'caf\xe9'}", 400, NULL, "UTF-8"},
+    {F, "\xff\xfe{", 400, NULL, "UTF-16"},
+    {F, "{'tokens':[1],'tokens':[1]}", 400, NULL, "repeated"},
+    {F, "[1,2]", 422, NULL, "JSON object"},
+    {F, "", 422, "tokens", "no input"},
+    {"/v1/foward", "{}", 404, NULL, "`/v1/forward`"},
+    {"/health", "{}", 405, NULL, "takes GET"},
+    {F, "{'model':'bert','tokens':[1]}", 404, "model", "has: tiny"},
+    {F, "{'tokns':[1]}", 422, "tokns", "Did you mean `tokens`"},
+    {F, "{'tokens':[1],'causal':true}", 422, "causal", "`masks.causal`"},
+    {F, "{'tokens':[1],'masks':{'casual':true}}", 422, "masks.casual", "`causal`"},
+    {F, "{'tokens':[1],'mask':[1]}", 422, "mask", "`masks.allowed`"},
+    {F, "{'tokens':[1],'return':['atention']}", 422, "return[0]", "`attention`"},
+    {F, "{'tokens':[1],'return':['cross_attention']}", 422, "return", "not an encoder-decoder"},
+    {F, "{'tokens':[[1,2,10]]}", 422, "tokens[0][2]", "ids 0 to 9"},
+    {F, "{'input_ids':[1,-1]}", 422, "input_ids[1]", "is -1"},
+    {F, "{'tokens':[1,'2']}", 422, "tokens[1]", "the string"},
+    {F, "{'tokens':[100000000000000000000]}", 422, "tokens[0]", "1e+20"},
+    {F, "{'tokens':[1e999]}", 422, NULL, "too large"},
+    {F, "{'tokens':[[1],[]]}", 422, "tokens[1]", "empty list"},
+    {F, "{'tokens':[[1],2]}", 422, "tokens[1]", "a list"},
+    {F, "{'tokens':[1],'input_ids':[1]}", 422, "input_ids", "only one"},
+    {F, "{'tokens':[1],'embeddings':[[1]]}", 422, "embeddings", "exactly one"},
+    {F, "{'embeddings':[[1,2]]}", 422, "embeddings", "D = 8"},
+    {F, "{'tokens':[1,2],'attention_mask':[1]}", 422, "attention_mask", "has 2 tokens"},
+    {F, "{'tokens':[1,2],'attention_mask':[1,2]}", 422, "attention_mask[1]", "0 to 1"},
+    {F, "{'tokens':[1],'token_type_ids':[1]}", 422, "token_type_ids[0]", "0 to 0"},
+    {F, "{'tokens':[1,2],'masks':{'lengths':[3]}}", 422, "masks.lengths[0]", "1 to 2"},
+    {F, "{'tokens':[1,2],'masks':{'padding':[0,0,1]}}", 422, "masks.padding", "S = 2"},
+    {F, "{'tokens':[1,2],'masks':{'blocked':[[0,1,0]]}}", 422, "masks.blocked", "has shape [1, 3]"},
+    {F, "{'tokens':[1,2],'masks':{'allowed':[1,0.5]}}", 422, "masks.allowed[1]", "`bias`"},
+    {F, "{'tokens':[1],'masks':{'window':0}}", 422, "masks.window", "from 1"},
+    {F, "{'tokens':[1],'select':{'heads':[2]}}", 422, "select.heads[0]", "0 to 1"},
+    {F, "{'tokens':[[1,2],[1]],'select':{'positions':[-2]}}", 422, "select.positions[0]", "row 1"},
+    {F, "{'tokens':[1],'return':['loss']}", 422, "labels", "required"},
+    {F, "{'tokens':[1,2],'labels':[1,-1]}", 422, "labels[1]", "-100"},
+    {F, "{'tokens':[1,2],'labels':[1]}", 422, "labels", "has 2 tokens"},
+    {F, "{'tokens':[1],'target_tokens':[1]}", 422, "target_tokens", "encoder-decoder"},
+    {F, "{" SEQ2SEQ ",'tokens':[[1],[2]],'target_tokens':[1]}", 422, "target_tokens",
+     "source has 2"},
+    {F, "{" SEQ2SEQ ",'tokens':[1],'target_tokens':[1,2],'labels':[1]}", 422, "labels",
+     "the target"},
+    {F, "{'tokens':[1],'dtype':'f16'}", 422, "dtype", "base64"},
+    {F, "{'tokens':[1],'encoding':'base64','decimals':2}", 422, "decimals", "f16"},
+    {F, "{'tokens':[1],'model':'tiny','config':{}}", 422, "config", "only one"},
+    {F, "{'tokens':[1],'weights':{}}", 422, "weights", "`config`"},
+    {F, "{'tokens':[1],'config':{'heads':3}}", 422, "config.heads", "divides"},
+    {F, "{'tokens':[1],'config':{'decoder_layers':2}}", 422, "config.decoder_layers", "one stack"},
+    {F, "{'tokens':[1],'config':{'pad_id':10}}", 422, "config.pad_id", "0 to 9"},
+    {F, "{'tokens':[1,2,3],'config':{'positions':'learned','max_positions':2}}", 422, "tokens",
+     "at most 2"},
+    {F, "{'tokens':[1],'config':{'preset':'big','layers':100}}", 413, "config", "--max-parameters"},
+    {F, "{'tokens':[1],'config':{},'weights':{'head.bais':[1]}}", 422, "weights.head.bais",
+     "`head.bias`"},
+    {F, "{'tokens':[1],'config':{},'weights':{'head.bias':[1]}}", 422, "weights.head.bias",
+     "needs [10]"},
+    {F, "{'embeddings':[[3e38,-3e38,3e38,0,0,0,0,0]]}", 422, NULL, "overflowed"},
+    {F, "{'embeddings':[[3e38,-3e38,3e38,0,0,0,0,0]],'return':['predictions']}", 422, NULL,
+     "overflowed"},
+    {"/v1/attention", "{'q':[[1]],'k':[[1]]}", 422, "v", "required"},
+    {"/v1/attention", "{'q':[[1,2]],'k':[[1]],'v':[[1]]}", 422, "k", "like `q`"},
+    {"/v1/attention", "{" QKV ",'heads':2}", 422, "heads", "divide"},
+    {"/v1/attention", "{'q':[[1e30]],'k':[[-1e30]],'v':[[1]]}", 422, NULL, "overflowed"},
+    {"/v1/attention", "{'q':[[1]],'k':[[1]],'v':[[7e4]],'encoding':'base64','dtype':'f16'}", 422,
+     "dtype", "65504"},
+    {"/v1/layer-norm", "{'input':[[1,2],[3]]}", 422, "input[1]", "one length"},
+    {"/v1/layer-norm", "{'input':[1,null]}", 422, "input[1]", "is null"},
+    {"/v1/layer-norm", "{'input':[1,2],'weight':[1]}", 422, "weight", "[2]"},
+    {"/v1/layer-norm", "{'input':{'dtype':'f32','shape':[2],'data':'AACAPw=='}}", 422, "input.data",
+     "takes 8"},
+    {"/v1/layer-norm", "{'input':{'dtype':'f32','shape':[1],'data':'AA*APw=='}}", 422, "input.data",
+     "character 2"},
+    {"/v1/layer-norm", "{'input':{'dtype':'f32','shape':[1],'data':'AADAfw=='}}", 422, "input.data",
+     "nan"},
+    {"/v1/feed-forward", "{'input':[1,2],'w1':[[1,2]],'w2':[[1,2]]}", 422, "w2", "[2, 1]"},
+    {"/v1/learning-rate", "{'steps':[0]}", 422, "steps[0]", "from 1"},
+    {"/v1/positional-encoding", "{'length':16385,'d_model':2}", 413, "length", "--max-tokens"},
+    {"/v1/mask", "{'queries':16000}", 413, NULL, "--max-values"},
+    {"/v1/tokenize", "{'text':'a'}", 422, "text", "--model"},
+};
+
+TEST(each_mistake_is_explained) {
+    for (const Mistake *m = MISTAKES; m < MISTAKES + COUNT_OF(MISTAKES); m++)
+        client_expect_error(m->path, m->body, m->status, m->param, m->words);
+}
+
+TEST(a_blocked_score_may_overflow) {
+    json_t *reply = client_post(
+        "/v1/attention", "{'q':[[1e30]],'k':[[1e30],[0]],'v':[[1],[2]],'masks':{'blocked':[1,0]}}");
+    ck_assert_float_eq(json_floats(json_at(reply, "output")).values[0], 2);
+}
+
+TEST(a_field_with_no_effect_is_pointed_out) {
+    json_t *reply = client_post(F, "{'tokens':[1],'top_k':3}");
+    EXPECT_CONTAINS(json_string_value(json_at(reply, "warnings.0")), "`top_k` has no effect");
+}
+
+TEST(a_loss_over_no_label_is_null_with_a_warning) {
+    json_t *reply = client_post(F, "{'tokens':[1],'labels':[-100],'return':['loss']}");
+    ck_assert(json_is_null(json_at(reply, "loss")));
+    EXPECT_CONTAINS(json_string_value(json_at(reply, "warnings.0")), "left out");
+}
+
+TEST(limits_are_checked_before_a_config_is_built) {
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_values = 100;
+    client_serve(NULL, &limits);
+    /* Building would fail on the misspelt weight first. */
+    client_expect_error(F, "{'tokens':[1,2,3,4,5,6],'config':{},'weights':{'x':[1]}}", 413, NULL,
+                        "120 values");
+}
+
+TEST(work_stops_at_the_deadline) {
+    Limits limits = LIMITS_DEFAULT;
+    limits.timeout = 1e-9;
+    client_serve(NULL, &limits);
+    client_expect_error(F, "{'tokens':[1]}", 504, NULL, "--timeout");
+}

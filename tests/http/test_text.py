@@ -1,0 +1,69 @@
+"""Text in and out: offsets, limits and truncation, on the fixture models."""
+
+import pytest
+
+TEXT = 'the 한국어 cat 😀 "sat"\n\\ \0 café'
+CODECS = {"codepoint": ("utf-32-le", 4), "utf16": ("utf-16-le", 2), "byte": ("utf-8", 1)}
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2", "t5"])
+def test_offsets_point_at_the_same_characters_in_every_unit(serve, models, family):
+    server = serve("--model", models / family)
+    cuts = []
+    for unit, (codec, size) in CODECS.items():
+        reply = server.post("/v1/tokenize", {"text": TEXT, "offset_unit": unit}).json()
+        data = TEXT.encode(codec)
+        cuts.append([data[size * a : size * b].decode(codec) for a, b in reply["offsets"][0]])
+    assert cuts[0] == cuts[1] == cuts[2]
+    assert "😀" in "".join(cuts[0])
+
+
+def test_forward_reads_what_tokenize_gives(serve, models):
+    server = serve("--model", models / "bert")
+    asked = {"text": ["the cat", "a"], "text_pair": ["sat", "the mat"]}
+    tokens = server.post("/v1/tokenize", asked).json()
+    from_text = server.post("/v1/forward", asked).json()
+    ids = {"input_ids": tokens["tokens"], "token_type_ids": tokens["token_type_ids"]}
+    assert server.post("/v1/forward", ids).json()["output"] == from_text["output"]
+    for name in ("tokens", "pieces", "offsets"):
+        assert from_text[name] == tokens[name]
+
+
+def test_bytes_survive_the_round_trip(serve, models):
+    server = serve("--model", models / "gpt2")
+    tokens = server.post("/v1/tokenize", {"text": [TEXT, "x"]}).json()["tokens"]
+    assert server.post("/v1/detokenize", {"tokens": tokens}).json()["text"] == [TEXT, "x"]
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "gpt2"])
+def test_long_text_is_refused_with_the_limit_unless_it_may_be_cut(serve, models, family):
+    server = serve("--model", f"m={models / family}")
+    limit = server.get("/v1/models/m").json()["limits"]["max_text_tokens"]
+    asked = {"text": ["the cat " * limit, "a"], "return": ["pooled"]}
+    length = len(server.post("/v1/tokenize", {"text": asked["text"]}).json()["tokens"][0])
+
+    refusal = server.post("/v1/forward", asked)
+    assert (refusal.status, refusal.error["param"]) == (422, "text")
+    assert f"at most {limit}" in refusal.error["message"]
+    assert "truncate" in refusal.error["message"]
+
+    reply = server.post("/v1/forward", {**asked, "truncate": True}).json()
+    assert reply["lengths"][0] == limit
+    assert reply["truncated"] == [length - limit, 0]
+    assert "was cut" in reply["warnings"][0]
+
+
+def test_text_with_no_tokens_is_refused(serve, models):
+    refusal = serve("--model", models / "gpt2").post("/v1/forward", {"text": ""})
+    assert (refusal.status, refusal.error["code"]) == (422, "empty_input")
+
+
+def test_target_text_is_labels_shifted_behind_the_start_token(serve, models):
+    server = serve("--model", models / "t5")
+    labels = server.post("/v1/tokenize", {"text": "the mat"}).json()["tokens"]
+    asked = {"text": "the cat", "return": ["loss"]}
+    from_text = server.post("/v1/forward", {**asked, "target_text": "the mat"}).json()
+    assert from_text["target_tokens"] == [[0, *labels[0][:-1]]]
+    assert (
+        from_text["loss"] == server.post("/v1/forward", {**asked, "labels": labels}).json()["loss"]
+    )
