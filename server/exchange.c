@@ -84,6 +84,9 @@ void exchange_end(Exchange *exchange, bool is_complete) {
         outcome->n_sent += exchange->n_handed;
     else
         explain_breakdown(exchange);
+    /* A stream's last words may fit the socket's buffer though nobody is there to read them. */
+    if (outcome->error_code && strcmp(outcome->error_code, "client_gone") == 0)
+        outcome->status = STATUS_CLIENT_LEFT;
     outcome->seconds = clock_now() - exchange->began;
     metrics_record(server->metrics, outcome);
     log_request(server->log, outcome);

@@ -5,8 +5,8 @@ in_web = $(sort $(shell find $(WEB) \( -name node_modules -o -name '.*' -o -name
     -prune -o \( $(1) \) -print 2>/dev/null))
 WEB_FILES := $(call in_web,-name '*.html' -o -name '*.js' -o -name '*.css' -o -name '*.svg')
 
-# A folder's time changes when a file leaves it.
-$(BUILD)/generated/assets.c: server/embed.sh $(WEB_FILES) $(call in_web,-type d)
+# A folder's time changes when a file or a folder leaves it.
+$(BUILD)/generated/assets.c: server/embed.sh $(WEB_FILES) $(call in_web,-type d) $(dir $(WEB))
 	@echo "EMBED $(WEB)"
 	@mkdir -p $(@D) && sh server/embed.sh $(WEB) $(WEB_FILES) >$@
 

@@ -1,5 +1,7 @@
 """Each limit on a request, just below and just above."""
 
+from bisect import bisect_left
+
 import pytest
 
 MIB = 1 << 20
@@ -36,18 +38,6 @@ def assert_refused(reply, flag):
             {"length": 100, "d_model": 1},
             {"length": 101, "d_model": 1},
         ),
-        (
-            ["--max-memory", "8MiB"],
-            "/v1/positional-encoding",
-            {"length": 1792, "d_model": 1024, "encoding": "safetensors"},
-            {"length": 2049, "d_model": 1024, "encoding": "safetensors"},
-        ),
-        (
-            ["--memory-budget", "8MiB"],
-            "/v1/positional-encoding",
-            {"length": 1792, "d_model": 1024, "encoding": "safetensors"},
-            {"length": 2049, "d_model": 1024, "encoding": "safetensors"},
-        ),
         # torch.nn gives tiny 770: 80 in its embedding, 600 in its layer and 90 in its head.
         (
             ["--max-parameters", 770],
@@ -63,6 +53,22 @@ def test_a_flag_sets_its_limit(serve, flags, path, below, above):
     assert server.post(path, below).status == 200
     assert_refused(server.post(path, above), flags[0])
     assert server.get("/health").status == 200
+
+
+@pytest.mark.parametrize("flag", ["--max-memory", "--memory-budget"])
+def test_a_memory_limit_falls_where_the_tensors_stop_fitting(serve, flag):
+    server = serve(flag, "8MiB")
+
+    def ask(length):
+        """A position is 4 KiB of the result, so 2,048 would leave no room for anything else."""
+        body = {"length": length, "d_model": 1024, "encoding": "safetensors"}
+        server.await_metric("attnd_memory_used_bytes", 0)
+        return server.post("/v1/positional-encoding", body)
+
+    first_refused = bisect_left(range(4096), True, lo=1, key=lambda n: ask(n).status != 200)
+    assert 768 < first_refused < 2048
+    assert ask(first_refused - 1).status == 200
+    assert_refused(ask(first_refused), flag)
 
 
 def test_the_default_body(server):

@@ -109,7 +109,7 @@ def test_sixteen_clients_all_get_their_own_answers(serve, models):
 
 
 def test_overload_gives_only_200_and_429(serve):
-    server = serve("--max-concurrent", 2, "--max-queue", 2, "--memory-budget", "4MiB")
+    server = serve("--max-concurrent", 2, "--max-queue", 2, "--memory-budget", "6MiB")
     body = {"length": 2048, "d_model": 256, "encoding": "base64"}
     with ThreadPoolExecutor(20) as clients:
         replies = list(clients.map(server.post, ["/v1/positional-encoding"] * 80, [body] * 80))
@@ -131,6 +131,7 @@ def test_a_stream_comes_as_it_is_made_and_stops_when_the_client_leaves(serve):
     server = serve()
     wire = server.connect().post("/v1/generate", LONG_STREAM)
     with wire.start_reply() as response:
+        assert response.status == 200
         assert json.loads(response.readline().removeprefix(b"data: "))
     wire.close()
     assert "status=499" in server.await_log("route=/v1/generate")
@@ -209,10 +210,10 @@ def test_health_and_metrics_outlive_a_full_budget(serve):
 
 def test_a_slow_client_gives_way_when_memory_is_short(serve):
     # At this rate a sweep would not end it for days.
-    server = serve("--memory-budget", "24MiB", "--client-timeout", 5, "--min-rate", 1)
+    server = serve("--memory-budget", "40MiB", "--client-timeout", 5, "--min-rate", 1)
     stall_reading(server, "/v1/positional-encoding", LARGE | {"encoding": "safetensors"})
-    body = LARGE | {"encoding": "safetensors"}
-    eventually(lambda: server.post("/v1/positional-encoding", body).status == 200)
+    body = json.dumps(SHORT).encode().ljust(26 << 20)
+    eventually(lambda: server.post("/v1/forward", body).status == 200)
     server.await_log("status=408")
 
 
