@@ -4,12 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition) {
-    if (!condition)
-        abort();
-}
+#include "tests/fuzz/support/fuzz.h"
 
 static void parse(Text file) {
     Error error = {0};

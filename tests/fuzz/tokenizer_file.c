@@ -8,8 +8,6 @@
 #include "core/io/file.h"
 #include "tests/fuzz/tokenizer_use.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static const char *const names[] = {
     "tokenizer.json",    "tokenizer_config.json",
     "added_tokens.json", "vocab.txt",

@@ -6,8 +6,6 @@
 
 #include "tests/fuzz/tokenizer_use.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static const Tokenizer *choose_tokenizer(uint8_t choice) {
     static Tokenizer *tokenizers[32];
     static size_t count;

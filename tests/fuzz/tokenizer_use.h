@@ -6,11 +6,7 @@
 #include "core/base/size.h"
 #include "core/text/tokenizer.h"
 #include "core/text/unicode.h"
-
-static inline void require(bool condition) {
-    if (!condition)
-        abort();
-}
+#include "tests/fuzz/support/fuzz.h"
 
 static inline void require_text(const Run *run, Text text) {
     require(text.data ? utf8_is_valid(text) && text.data[text.size] == '\0' : !run_ok(run));

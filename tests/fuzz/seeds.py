@@ -1,0 +1,51 @@
+"""Turns the fixtures into seeds for the request and config targets: seeds.py FOLDER."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+FIXTURES = Path("tests/fixtures")
+# Those that request.c loads.
+MODELS = ["bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean"]
+SETTINGS = [
+    "generation_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "model.safetensors.index.json",
+]
+
+
+def requests() -> Iterator[tuple[str, str]]:
+    """The path and the body of each case."""
+    files = [(file, "tiny") for file in sorted(FIXTURES.glob("cases/*.json"))]
+    for model in MODELS:
+        for name in ("cases.json", "generate.json"):
+            files += [(file, model) for file in FIXTURES.glob(f"models/{model}/{name}")]
+    for file, model in files:
+        for case in json.loads(file.read_text()):
+            body = case.get("request")
+            takes_model = isinstance(body, dict) and {"tokens", "text", "input"} & body.keys()
+            if takes_model and "config" not in body and file.stem != "ops":
+                body = {"model": model, **body}
+            yield case["path"], case.get("raw", "") if body is None else json.dumps(body)
+
+
+def configs() -> Iterator[tuple[str, str]]:
+    for file in sorted(FIXTURES.glob("models/*/*.json")):
+        if file.name == "config.json":
+            yield file.parent.name, file.read_text()
+        elif file.name in SETTINGS:
+            yield f"{file.parent.name} {file.name}", file.read_text()
+
+
+def main() -> None:
+    for target, seeds in (("request", requests()), ("config", configs())):
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, (line, text) in enumerate(seeds):
+            (folder / f"seed-{number}").write_text(f"{line}\n{text}")
+
+
+if __name__ == "__main__":
+    main()
