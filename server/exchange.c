@@ -1,10 +1,9 @@
 #include "server/exchange.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/base/clock.h"
+#include "server/numeral.h"
 
 void exchange_begin(Exchange *exchange, Connection *connection, const char *uri) {
     Server *server = connection->server;
@@ -15,7 +14,7 @@ void exchange_begin(Exchange *exchange, Connection *connection, const char *uri)
         .body.budget = &server->budget,
         .large_block.budget = &server->budget,
     };
-    snprintf(exchange->id, sizeof exchange->id, "%016" PRIx64, server->next_id++);
+    numeral_write(exchange->id, server->next_id++, 16, 16);
     /* Once decoded, "/health%00x" could not be told from "/health". */
     exchange->has_nul_in_path = memmem(uri, strcspn(uri, "?"), "%00", strlen("%00")) != NULL;
     client_start_transfer(&connection->client);

@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "server/numeral.h"
 
 enum { BATCH_SIZE = 1 << 20, GATHER_MICROSECONDS = 10000, CLOSE_PATIENCE_SECONDS = 2 };
 
@@ -98,14 +99,11 @@ enum { LONGEST_VALUE = 128, LINE_SIZE = 512 + 7 * 2 * LONGEST_VALUE };
 
 typedef struct {
     bool is_json;
-    size_t size;
-    char text[LINE_SIZE];
+    char *end;
 } Line;
 
 static void put(Line *line, const char *text) {
-    size_t size = strlen(text);
-    memcpy(line->text + line->size, text, size);
-    line->size += size;
+    line->end = stpcpy(line->end, text);
 }
 
 static void put_name(Line *line, const char *name) {
@@ -114,30 +112,32 @@ static void put_name(Line *line, const char *name) {
     put(line, line->is_json ? "\":" : "=");
 }
 
-/* Leaves the field out if `value` is NULL. Bytes outside printable ASCII become '?'. */
+/* Leaves the field out if `value` is NULL. It is valid UTF-8, and stays one line. */
 static void put_text(Line *line, const char *name, const char *value) {
     if (!value)
         return;
     const char *quote = line->is_json || strpbrk(value, " =\"\\") ? "\"" : "";
     put_name(line, name);
     put(line, quote);
-    for (size_t i = 0; value[i] && i < LONGEST_VALUE; i++) {
+    size_t size = strnlen(value, LONGEST_VALUE);
+    while (size > 0 && (value[size] & 0xC0) == 0x80) /* cut between characters */
+        size--;
+    for (size_t i = 0; i < size; i++) {
         if (value[i] == '"' || value[i] == '\\')
             put(line, "\\");
-        line->text[line->size++] = value[i] >= ' ' && value[i] <= '~' ? value[i] : '?';
+        *line->end++ = (unsigned char)value[i] >= ' ' ? value[i] : '?';
     }
     put(line, quote);
 }
 
 static void put_count(Line *line, const char *name, size_t count) {
     put_name(line, name);
-    line->size += (size_t)snprintf(line->text + line->size, 24, "%zu", count);
+    line->end = numeral_write(line->end, count, 10, 1);
 }
 
 static void put_milliseconds(Line *line, const char *name, double seconds) {
-    size_t microseconds = (size_t)(seconds * 1e6);
-    put_count(line, name, microseconds / 1000);
-    line->size += (size_t)snprintf(line->text + line->size, 8, ".%03zu", microseconds % 1000);
+    put_name(line, name);
+    line->end = numeral_write_milliseconds(line->end, seconds);
 }
 
 static void put_time(Line *line) {
@@ -145,9 +145,9 @@ static void put_time(Line *line) {
     struct tm parts;
     clock_gettime(CLOCK_REALTIME, &now);
     put(line, line->is_json ? "{\"time\":\"" : "");
-    line->size += strftime(line->text + line->size, 32, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    line->size += (size_t)snprintf(line->text + line->size, 24, ".%03ldZ", now.tv_nsec / 1000000);
-    put(line, line->is_json ? "\"" : "");
+    line->end += strftime(line->end, 32, "%Y-%m-%dT%H:%M:%S.", gmtime_r(&now.tv_sec, &parts));
+    line->end = numeral_write(line->end, (uint64_t)now.tv_nsec / 1000000, 10, 3);
+    put(line, line->is_json ? "Z\"" : "Z");
 }
 
 static void format(Line *line, const Outcome *outcome) {
@@ -173,18 +173,18 @@ static void format(Line *line, const Outcome *outcome) {
 void log_request(Log *log, const Outcome *outcome) {
     if (log->format == LOG_NONE)
         return;
-    Line line;
-    line.is_json = log->format == LOG_JSON;
-    line.size = 0;
+    char text[LINE_SIZE];
+    Line line = {log->format == LOG_JSON, text};
     format(&line, outcome);
+    size_t size = (size_t)(line.end - text);
 
     pthread_mutex_lock(&log->lock);
     Batch *batch = log->filling;
-    if (batch->size + line.size > sizeof batch->text) {
+    if (batch->size + size > sizeof batch->text) {
         log->n_dropped++;
     } else {
-        memcpy(batch->text + batch->size, line.text, line.size);
-        batch->size += line.size;
+        memcpy(batch->text + batch->size, text, size);
+        batch->size += size;
         pthread_cond_signal(&log->changed);
     }
     pthread_mutex_unlock(&log->lock);

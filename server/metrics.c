@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
-#include <utf8proc.h>
 
 #include "core/kernels/kernels.h"
 #include "server/options.h"
@@ -158,16 +157,11 @@ static void print_requests(FILE *out, const Counts *counts) {
     print_histogram(out, name, "", &counts->queue_wait);
 }
 
-/* A model's name is the operator's, and may be a path with any bytes in it. */
 static void print_label_value(FILE *out, const char *value) {
-    while (*value) {
-        utf8proc_int32_t c;
-        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)value, -1, &c);
-        if (size <= 0 || c < ' ')
-            fprintf(out, "%%%02X", (unsigned char)*value);
-        else
-            fprintf(out, "%s%.*s", c == '"' || c == '\\' ? "\\" : "", (int)size, value);
-        value += size > 0 ? size : 1;
+    for (; *value; value++) {
+        if (strchr("\"\\\n", *value))
+            fputc('\\', out);
+        fputc(*value == '\n' ? 'n' : *value, out);
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "server/cors.h"
 #include "server/dispatch.h"
+#include "server/numeral.h"
 #include "server/stream.h"
 
 /* Large enough to share the formatting among threads, small enough to stay in their caches. */
@@ -74,8 +75,9 @@ static void add_purpose(Draft *draft, const Exchange *exchange) {
         add(draft, "Cache-Control", "no-cache");
         add(draft, "Content-Security-Policy", CONTENT_SECURITY_POLICY);
     } else if (exchange->target == TARGET_API) {
-        snprintf(text, sizeof text, "queue;dur=%.3f, compute;dur=%.3f",
-                 exchange->outcome.queue_seconds * 1e3, exchange->compute_seconds * 1e3);
+        char *end = stpcpy(text, "queue;dur=");
+        end = numeral_write_milliseconds(end, exchange->outcome.queue_seconds);
+        numeral_write_milliseconds(stpcpy(end, ", compute;dur="), exchange->compute_seconds);
         add(draft, "Server-Timing", text);
     }
     if (exchange->is_events) {

@@ -114,7 +114,7 @@ class Server:
 
     def log(self):
         """All that it has written to standard error."""
-        return self.log_path.read_text()
+        return self.log_path.read_text("utf-8")
 
     def request(self, method, path, body=None, headers=None):
         """On a connection of its own. A body that is not bytes goes as JSON."""

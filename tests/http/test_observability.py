@@ -24,7 +24,7 @@ def test_a_request_is_one_line_of_text(serve):
 
 
 def test_or_of_json(serve, models):
-    name = 'a "quoted" \\ name'
+    name = 'a "quoted" \\ 이름'
     server = serve("--log-format", "json", "--model", f"{name}={models / 'bert'}")
     server.post("/v1/forward", BODY, {"X-Request-Id": "first"})
     code = server.post("/v1/forward", b"{", {"X-Request-Id": "second"}).error["code"]
