@@ -52,7 +52,7 @@ clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 21
 
 libraries:
 	@$(PKG_CONFIG) --exists $(CORE_LIBRARIES) $(SERVER_LIBRARIES) || .ci/setup --check build

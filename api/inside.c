@@ -255,7 +255,7 @@ bool inside_resolve_edits(Run *run, const Arch *arch, List requests, const Layou
         memset(is_chosen, 0, all.count);
         if (mark_matches(run, PLACE(place, "at"), &all, request->at, NULL, is_chosen))
             check_operands(run, place, request, layouts[0]->n_sequences);
-        for (size_t s = 0; s < all.count && run_ok(run); s++)
+        for (size_t s = 0; s < all.count && run_continue(run); s++)
             if (is_chosen[s] && check_count(run, list, edits->count + 1, MOST_EDITS))
                 resolve_edit(run, place, arch, request, layouts, all.sites[s],
                              &items[edits->count++]);

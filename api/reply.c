@@ -102,15 +102,16 @@ Reply *api_refuse(const Error *error) {
     return refuse(reply_create(NULL), error);
 }
 
-static bool check_route(Run *run, const Endpoint *endpoint, const Request *request) {
-    if (!endpoint) {
-        Nearest nearest = {.word = request->path};
-        for (const Endpoint *const *known = ENDPOINTS; *known; known++)
-            nearest_offer(&nearest, (*known)->path);
-        return error_set(&run->error, ERROR_NOT_FOUND, "route_not_found", NULL,
-                         "There is no route %.100s.%s GET /openapi.json lists them all.",
-                         request->path, nearest_hint(&nearest).text);
-    }
+static void refuse_path(Run *run, const char *path) {
+    Nearest nearest = {.word = path};
+    for (const Endpoint *const *known = ENDPOINTS; *known; known++)
+        nearest_offer(&nearest, (*known)->path);
+    error_record(&run->error, ERROR_NOT_FOUND, "route_not_found", NULL,
+                 "There is no route %.100s.%s GET /openapi.json lists them all.", path,
+                 nearest_hint(&nearest).text);
+}
+
+static bool check_method(Run *run, const Endpoint *endpoint, const Request *request) {
     const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
     return strcmp(method, endpoint->method) == 0 ||
            error_set(&run->error, ERROR_METHOD, "method_not_allowed", NULL,
@@ -172,7 +173,9 @@ Reply *api_handle(const Service *service, const Request *request) {
     if (!reply)
         return NULL;
     reply->call = (Call){&reply->run, service, .path_tail = tail, .info = &reply->info};
-    if (check_route(&reply->run, endpoint, request))
+    if (!endpoint)
+        refuse_path(&reply->run, request->path);
+    else if (check_method(&reply->run, endpoint, request))
         answer(reply, endpoint, request->body);
     return run_ok(&reply->run) ? reply : refuse(reply, &reply->run.error);
 }

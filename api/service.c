@@ -78,7 +78,7 @@ bool service_load(Service *service, const char *name, const char *folder, Error 
     }
     *served = (Served){&service->tiny, model, memcpy(served + 1, name, name_size)};
     Served **link = &service->models;
-    while (*link != &service->tiny)
+    while (*link && *link != &service->tiny)
         link = &(*link)->next;
     *link = served;
     return true;

@@ -40,6 +40,8 @@ static float element_of(const json_t *value, TensorKind kind) {
 /* With a NULL cursor it only checks the nesting, so that no memory is spent on a false shape. */
 static bool read_nested(Run *run, const Place *place, const json_t *value, TensorKind kind,
                         const Shape *shape, size_t axis, float **cursor) {
+    if (axis == shape->rank && !cursor)
+        return true;
     if (axis == shape->rank) {
         float element = *(*cursor)++ = element_of(value, kind);
         return !isnan(element) ||
@@ -54,7 +56,7 @@ static bool read_nested(Run *run, const Place *place, const json_t *value, Tenso
                             "has %zu items, but the first list at this depth has %zu. A tensor's "
                             "rows must be of one length.",
                             json_array_size(value), shape->dims[axis]);
-    for (size_t i = 0; (cursor || axis + 1 < shape->rank) && i < shape->dims[axis]; i++)
+    for (size_t i = 0; i < shape->dims[axis]; i++)
         if (!read_nested(run, PLACE_AT(place, i), json_array_get(value, i), kind, shape, axis + 1,
                          cursor))
             return false;
@@ -74,7 +76,7 @@ static bool read_lists(Run *run, const Place *place, const json_t *value, Tensor
                                 "has more than %d axes. Look for extra brackets.", SHAPE_MAX_RANK);
         shape->dims[shape->rank++] = json_array_size(first);
     }
-    if (shape->rank > 0 && !read_nested(run, place, value, kind, shape, 0, NULL))
+    if (!read_nested(run, place, value, kind, shape, 0, NULL))
         return false;
     float *cursor = tensor->data = arena_alloc(&run->kept, shape_count(shape), sizeof *cursor);
     return cursor && read_nested(run, place, value, kind, shape, 0, &cursor);
