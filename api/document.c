@@ -5,6 +5,7 @@
 #include "core/base/size.h"
 #include "core/kernels/decimal.h"
 #include "core/kernels/kernels.h"
+#include "core/ops/op.h"
 
 static const char *const ENCODING_NAMES[] = {"json", "base64", "safetensors", NULL};
 
@@ -82,11 +83,34 @@ json_t *document_text(Text text) {
     return json_stringn(text.data, text.size);
 }
 
+typedef struct {
+    const float *values;
+    size_t count;
+    atomic_bool is_finite;
+} Scan;
+
+enum { SCAN_PART = 64 * 1024, SCAN_COST_PER_VALUE = 4 };
+
+static void scan_part(void *context, size_t part, size_t worker) {
+    (void)worker;
+    Scan *scan = context;
+    size_t first = part * SCAN_PART;
+    if (!kernel_all_finite(scan->values + first, size_min(SCAN_PART, scan->count - first)))
+        scan->is_finite = false;
+}
+
+static bool is_all_finite(Run *run, const float *values, size_t count) {
+    Scan scan = {values, count, true};
+    op_parallel(run, size_div_up(count, SCAN_PART), SCAN_PART * SCAN_COST_PER_VALUE, scan_part,
+                &scan);
+    return scan.is_finite;
+}
+
 static bool check_floats(const Document *document, const char *name, const Result *result) {
     const float *values = result->data;
     size_t count = shape_count(&result->shape);
     bool is_narrowed = document->format.dtype == DTYPE_F16 && result->shape.rank > 0;
-    if (!is_narrowed && kernel_all_finite(values, count))
+    if (!is_narrowed && is_all_finite(document->run, values, count))
         return true;
     const float beyond_f16 = 65520; /* rounds to infinity */
     for (size_t i = 0; i < count; i++) {

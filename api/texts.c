@@ -38,8 +38,9 @@ static void report_cuts(Call *call, const char *param, const Tokenized *tokenize
     size_t n_rows_cut = 0;
     for (size_t b = 0; b < tokenized->layout.n_sequences; b++) {
         const size_t *n_cut = tokenized->encodings[b].n_cut;
-        n_rows_cut += n_cut[0] + n_cut[1] > 0;
-        document_append(document, cuts, json_integer((json_int_t)(n_cut[0] + n_cut[1])));
+        size_t n_lost = n_cut[0] + n_cut[1];
+        n_rows_cut += n_lost > 0;
+        document_append(document, cuts, json_integer((json_int_t)n_lost));
     }
     document_put(document, is_target ? "target_truncated" : "truncated", cuts);
     if (n_rows_cut > 0)
@@ -200,7 +201,7 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
             row_words.n_trailing += span.first >= sequence->length - sequence->n_trailing;
             Token first = token_at(encoding, shift, span.first);
             Token last = token_at(encoding, shift, span.first + span.count - 1);
-            if (first.word < 0 || last.end <= first.start) {
+            if (!encoding || first.word < 0 || last.end <= first.start) {
                 document_append(call->document, row,
                                 piece_of(call, tokenizer, ids[sequence->first + span.first]));
                 continue;

@@ -103,7 +103,7 @@ float kernel_entropy(const float *p, size_t n) {
 }
 
 bool kernel_all_finite(const float *x, size_t n) {
-    return plain_all_finite(DTYPE_F32, x, n);
+    return kernel_table.all_finite(x, n);
 }
 
 void kernel_widen(DType dtype, const void *stored, float *y, size_t n) {

@@ -173,6 +173,10 @@ bool plain_all_finite(DType dtype, const void *stored, size_t n) {
     return (seen & ~mask) == 0;
 }
 
+static bool all_finite(const float *x, size_t n) {
+    return plain_all_finite(DTYPE_F32, x, n);
+}
+
 void plain_install(KernelTable *table) {
     digits_prepare();
     *table = (KernelTable){
@@ -185,6 +189,7 @@ void plain_install(KernelTable *table) {
         .softmax = softmax,
         .log_sum_exp = log_sum_exp,
         .entropy = entropy,
+        .all_finite = all_finite,
         .widen = widen,
         .narrow_f16 = narrow_f16,
         .write_decimals = digits_write,

@@ -152,6 +152,14 @@ SIMD static void narrow_f16(const float *x, void *stored, size_t n) {
     }
 }
 
+/* A finite value times 0 has no bit set but the sign. Any other gives a NaN, whose bits stay. */
+SIMD static bool all_finite(const float *x, size_t n) {
+    Bits seen = {0};
+    for (size_t i = 0; i < n; i += LANES)
+        seen |= (Bits)(vec_load_upto(x + i, n - i, 0) * 0);
+    return vec_sum((Vec)seen) == 0;
+}
+
 void simd_install_vectors(KernelTable *table) {
     table->activate = activate;
     table->add = add;
@@ -162,6 +170,7 @@ void simd_install_vectors(KernelTable *table) {
     table->softmax = softmax;
     table->log_sum_exp = log_sum_exp;
     table->entropy = entropy;
+    table->all_finite = all_finite;
     table->widen = widen;
     table->narrow_f16 = narrow_f16;
 #ifdef __x86_64__

@@ -26,6 +26,7 @@ typedef struct {
     bool (*softmax)(float *x, size_t n);
     float (*log_sum_exp)(const float *x, size_t n);
     float (*entropy)(const float *p, size_t n);
+    bool (*all_finite)(const float *x, size_t n);
     void (*widen)(DType dtype, const void *stored, float *y, size_t n);
     void (*narrow_f16)(const float *x, void *stored, size_t n);
     char *(*write_decimals)(char *out, const float *values, size_t n, int decimals);
