@@ -54,17 +54,17 @@ bool input_check_parallel(Run *run, const char *param, const Rows *rows, const L
 
 /* The model's own limit comes first: no flag can raise it. */
 static bool check_lengths(Call *call, const char *param, const Layout *layout, size_t limit,
-                          bool is_text) {
+                          const TextRequest *text) {
     for (size_t b = 0; b < layout->n_sequences; b++) {
         size_t length = layout->sequences[b].length;
-        if (length == 0)
+        if (length == 0 && !(text && text->may_be_empty))
             return place_refuse(call->run, PLACE(NULL, param), "empty_input",
                                 "has no tokens in row %zu. Send some text.", b);
         if (length > limit)
             return place_refuse(
                 call->run, PLACE(NULL, param), "too_many_tokens",
                 "has %zu tokens in row %zu, and this model takes at most %zu. Shorten it%s.",
-                length, b, limit, is_text ? ", or set \"truncate\": true" : "");
+                length, b, limit, text ? ", or set \"truncate\": true" : "");
     }
     return run_ok(call->run) && call_check_tokens(call, param, layout->longest);
 }
@@ -74,7 +74,7 @@ bool input_from_rows(Call *call, const Model *model, size_t stack, const char *p
     if (!call_check_batch(call, param, rows->n_rows))
         return false;
     *batch = (Batch){layout_pack(call->run, rows->n_rows, rows->lengths, 0), rows->items};
-    return check_lengths(call, param, &batch->layout, arch_max_tokens(&model->arch), false) &&
+    return check_lengths(call, param, &batch->layout, arch_max_tokens(&model->arch), NULL) &&
            input_check_below(call->run, param, rows, arch_vocab_size(&model->arch, stack),
                              "this model's vocabulary has ids");
 }
@@ -83,7 +83,7 @@ bool input_from_text(Call *call, const Model *model, size_t stack, const char *p
                      const TextRequest *request, Input *input) {
     Tokenized *tokenized = &input->tokenized;
     if (!texts_encode(call, model, param, request, stack == 1, tokenized) ||
-        !check_lengths(call, param, &tokenized->layout, texts_limit(model), true))
+        !check_lengths(call, param, &tokenized->layout, texts_limit(model), request))
         return false;
     input->batch = (Batch){tokenized->layout, tokenized->ids};
     /* A model with one token type gives it to both texts of a pair. */
@@ -109,7 +109,7 @@ static bool from_embeddings(Call *call, const Arch *arch, const Tensor *tensor, 
         return false;
     *batch = (Batch){layout_pack(call->run, n_rows, NULL, shape->dims[shape->rank - 2]),
                      .embeddings = tensor_view(tensor)};
-    return check_lengths(call, "embeddings", &batch->layout, arch_max_tokens(arch), false);
+    return check_lengths(call, "embeddings", &batch->layout, arch_max_tokens(arch), NULL);
 }
 
 static bool add_padding(Run *run, const Rows *mask, Batch *batch) {

@@ -8,6 +8,7 @@ typedef struct {
     Texts text, pair;
     bool add_special_tokens, truncate;
     int offset_unit;
+    bool may_be_empty; /* not a field: the endpoint can use a row of no tokens */
 } TextRequest;
 
 /* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */
