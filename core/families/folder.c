@@ -5,6 +5,7 @@
 
 #include "core/base/size.h"
 #include "core/families/family.h"
+#include "core/families/generation_settings.h"
 #include "core/families/sentence.h"
 #include "core/io/file.h"
 
@@ -100,7 +101,8 @@ static bool read_folder(Run *run, const char *folder, Model *model) {
     bool ok =
         config && sentence_read_pipeline(folder, model, &run->error) &&
         (!tokenizer_exists(folder) || (model->tokenizer = tokenizer_load(folder, &run->error))) &&
-        read_network(run, folder, path.text, config, model);
+        read_network(run, folder, path.text, config, model) &&
+        generation_settings_read(folder, config, model, &run->error);
     json_decref(config);
     return ok;
 }

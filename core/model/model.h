@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/model/arch.h"
+#include "core/model/generation.h"
 #include "core/ops/linear.h"
 #include "core/text/tokenizer.h"
 
@@ -48,6 +49,7 @@ typedef struct {
     size_t max_text_tokens; /* a limit for text below the architecture's, or 0 */
     const char **labels;    /* a classifier's head.n_outputs names */
     DType dtype;            /* of the embeddings */
+    GenerationSettings generation;
     char weights_hash[33];
     Arena memory;
 } Model;

@@ -1,0 +1,141 @@
+/* POST /v1/embeddings, as OpenAI defines it. */
+#include "api/input.h"
+#include "api/model_choice.h"
+#include "core/model/head.h"
+#include "core/model/stack.h"
+
+typedef struct {
+    const char *model, *user;
+    const json_t *input;
+    int encoding_format;
+    int64_t dimensions;
+    bool truncate;
+} EmbeddingsRequest;
+
+#define IN(member) offsetof(EmbeddingsRequest, member)
+#define INTEGERS SCHEMA_LIST(SCHEMA_TYPE("integer"))
+
+/* In TensorEncoding's order. */
+static const char *const FORMAT_NAMES[] = {"float", "base64", NULL};
+
+static const Field FIELDS[] = {
+    FIELD_MODEL_NAME(IN(model)),
+    {"input", FIELD_ANY, IN(input), "A string, a list of token ids, or a list of either.",
+     .is_required = true,
+     .schema = "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_LIST(
+         SCHEMA_TYPE("string")) "," INTEGERS "," SCHEMA_LIST(INTEGERS) "]}"},
+    {"encoding_format", FIELD_CHOICE, IN(encoding_format),
+     "Each embedding as a list of numbers, or as base64 of little-endian float32.",
+     .choices = FORMAT_NAMES},
+    {"dimensions", FIELD_INTEGER, IN(dimensions),
+     "Keeps this many leading values, scaled to length 1 again if the model normalises.",
+     FIELD_UNSET, 1, FIELD_LARGE},
+    {"truncate", FIELD_BOOL, IN(truncate),
+     "Cuts text to the model's limit instead of refusing it. The reply says what was cut."},
+    {"user", FIELD_STRING, IN(user), "Accepted for OpenAI's clients, and not used."},
+    {0},
+};
+
+static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *request,
+                       Batch *batch) {
+    static const Field as_texts = {.type = FIELD_TEXTS};
+    static const Field as_rows = {.type = FIELD_ROWS, .max = FIELD_LARGE};
+    const Place *place = PLACE(NULL, "input");
+    const json_t *value = request->input;
+    if (!json_is_string(value) && json_array_size(value) == 0)
+        return place_refuse_value(call->run, place, "invalid_type", value,
+                                  "a string, a list of token ids, or a list of either");
+    bool is_text = json_is_string(value) || json_is_string(json_array_get(value, 0));
+    call_warn_if_idle(call, "truncate", is_text, "text as `input`");
+    if (!is_text) {
+        Rows rows = {0};
+        return field_read(call->run, place, value, &as_rows, &rows) &&
+               input_from_rows(call, model, 0, "input", &rows, batch);
+    }
+    TextRequest text = {.add_special_tokens = true, .truncate = request->truncate};
+    Input input = {0};
+    bool ok = field_read(call->run, place, value, &as_texts, &text.text) &&
+              input_from_text(call, model, 0, "input", &text, &input);
+    *batch = input.batch;
+    return ok;
+}
+
+/* Only the first stack runs, and cutting before pooling lets that normalise what is left. */
+static void embed(Run *run, const Model *model, const Batch *batch, View pooled) {
+    Pass pass = {model, 0, batch, {.causal = arch_is_decoder(&model->arch, 0)}};
+    View output = stack_forward(run, &pass);
+    if (run_ok(run))
+        head_pool(model->pooling, batch, view_cols(output, 0, pooled.n_cols), pooled);
+}
+
+static void report(Call *call, View pooled, size_t n_tokens) {
+    Document *document = call->document;
+    Result *rows = ARENA_NEW(&call->run->kept, Result, pooled.n_rows);
+    document_put(document, "object", json_string("list"));
+    json_t *data = document_put(document, "data", json_array());
+    for (size_t b = 0; rows && b < pooled.n_rows; b++) {
+        rows[b] = (Result){.shape = SHAPE(pooled.n_cols), .data = view_row(pooled, b)};
+        json_t *item = document_append(
+            document, data, json_pack("{s:s,s:I}", "object", "embedding", "index", (json_int_t)b));
+        document_set(document, item, "embedding", document_tensor(document, "embedding", &rows[b]));
+    }
+    document_put(document, "usage",
+                 json_pack("{s:I,s:I}", "prompt_tokens", (json_int_t)n_tokens, "total_tokens",
+                           (json_int_t)n_tokens));
+}
+
+static void handle(Call *call, void *fields) {
+    const EmbeddingsRequest *request = fields;
+    Run *run = call->run;
+    call->document->format.encoding = request->encoding_format;
+    call->document->format.is_bare = true;
+    const Model *model = model_choose_loaded(call, request->model);
+    Batch batch;
+    if (!model || !read_input(call, model, request, &batch))
+        return;
+    size_t d_model = model->arch.d_model, n_rows = batch.layout.n_sequences;
+    size_t width = request->dimensions == FIELD_UNSET ? d_model : (size_t)request->dimensions;
+    if (width > d_model) {
+        place_record(run, PLACE(NULL, "dimensions"), "out_of_range",
+                     "is %zu, but this model's embeddings have %zu. Use 1 to %zu.", width, d_model,
+                     d_model);
+        return;
+    }
+    call->info->n_input_tokens = batch.layout.n_tokens;
+    Results results = {0};
+    const Result *all =
+        results_add(run, &results, (Result){.name = "data", .shape = SHAPE(n_rows, width)});
+    if (!all || !results_allocate(run, &results, call->service->limits.max_values) ||
+        !run_expect_memory(run, stack_least_memory(&model->arch, batch.layout.n_tokens)))
+        return;
+    View pooled = view_of(all->data, n_rows, width);
+    embed(run, model, &batch, pooled);
+    report(call, pooled, batch.layout.n_tokens);
+}
+
+static const ReplyField REPLY[] = {
+    {"object", SCHEMA_TYPE("string"), "Always `list`."},
+    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    {"data",
+     SCHEMA_LIST(
+         "{\"type\":\"object\",\"properties\":{\"object\":{\"const\":\"embedding\"},"
+         "\"index\":{\"type\":\"integer\"},"
+         "\"embedding\":{\"type\":[\"array\",\"string\"],\"items\":{\"type\":\"number\"}}}}"),
+     "One for each input, in order."},
+    {"usage", SCHEMA_MAP(SCHEMA_TYPE("integer")), "`prompt_tokens` and `total_tokens`."},
+    {"truncated", INTEGERS, "With `truncate`, the tokens that each input lost."},
+    {0},
+};
+
+const Endpoint ENDPOINT_EMBEDDINGS = {
+    "POST",
+    "/v1/embeddings",
+    "embeddings",
+    "Embed texts",
+    "OpenAI's embeddings API. Each vector is what /v1/forward returns as `pooled`.",
+    FIELDS,
+    sizeof(EmbeddingsRequest),
+    "{\"model\":\"tiny\",\"input\":[1,2,3,4]}",
+    REPLY,
+    .handle = handle,
+};

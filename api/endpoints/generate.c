@@ -1,0 +1,289 @@
+/* POST /v1/generate */
+#include <sys/random.h>
+
+#include "api/generate_reply.h"
+#include "api/inside.h"
+#include "api/model_choice.h"
+#include "api/prompt.h"
+#include "core/families/generation_settings.h"
+
+typedef struct {
+    ModelChoice model;
+    InputRequest input;
+    int64_t max_new_tokens, top_k, seed, beams;
+    double temperature, top_p, length_penalty;
+    Texts stop;
+    bool stream;
+    unsigned wanted;
+    Selection select;
+    ReduceRequest reduce;
+    List edits;
+    Format format;
+} GenerateRequest;
+
+#define IN(member) offsetof(GenerateRequest, member)
+
+/* Stop strings are searched for after every token. */
+enum { MOST_STOPS = 64, LONGEST_STOP = 256 };
+
+enum { RETURN_ATTENTION = 1, RETURN_CROSS_ATTENTION = 2, RETURN_LOGPROBS = 4 };
+static const char *const RETURN_NAMES[] = {"attention", "cross_attention", "logprobs", NULL};
+
+static const Field FIELDS[] = {
+    {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
+    {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
+    {"max_new_tokens", FIELD_INTEGER, IN(max_new_tokens), "The most tokens to add to a row.", 32, 1,
+     FIELD_LARGE},
+    {"temperature", FIELD_NUMBER, IN(temperature),
+     "0 takes the likeliest token. Above 0, divides the logits and samples.", 0, 0, 1000},
+    {"top_k", FIELD_INTEGER, IN(top_k),
+     "Samples among this many of the likeliest tokens; 0 is all.", 0, 0, FIELD_LARGE},
+    {"top_p", FIELD_NUMBER, IN(top_p),
+     "Samples among the fewest of the likeliest tokens that hold this share.", 1, 0, 1},
+    {"seed", FIELD_INTEGER, IN(seed), "Makes sampling repeatable. Without it one is drawn.",
+     FIELD_UNSET, 0, UINT32_MAX},
+    {"beams", FIELD_INTEGER, IN(beams), "Above 1, the width of a beam search.", 1, 1, FIELD_LARGE},
+    {"length_penalty", FIELD_NUMBER, IN(length_penalty),
+     "A beam's log-probability is divided by its length to this power.", 1, -10, 10},
+    {"stop", FIELD_TEXTS, IN(stop),
+     "A row ends when its text holds one of these, which is cut off."},
+    {"stream", FIELD_BOOL, IN(stream), "Sends a server-sent event for each token, then [DONE]."},
+    {"return", FIELD_CHOICES, IN(wanted), "What each result holds besides its tokens and text.",
+     .choices = RETURN_NAMES},
+    {"select", FIELD_OBJECT, IN(select),
+     "Keeps some layers and heads of the generating stack, and some `positions` among the new "
+     "tokens.",
+     .fields = SELECT_FIELDS},
+    {"reduce", FIELD_OBJECT, IN(reduce), "Shrinks attention: `heads` first, then `top_k`.",
+     .fields = REDUCE_FIELDS},
+    FIELD_EDITS(IN(edits)),
+    FIELD_FORMAT(IN(format)),
+    {"prompt", FIELD_MISTAKE, 0, "is called `text` here, or `tokens` for ids."},
+    {"max_tokens", FIELD_MISTAKE, 0, "is called `max_new_tokens` here."},
+    {"num_beams", FIELD_MISTAKE, 0, "is called `beams` here."},
+    {"do_sample", FIELD_MISTAKE, 0, "is not needed: a `temperature` above 0 samples."},
+    {0},
+};
+
+static bool check_model(Run *run, const GenerateRequest *request, const Generate *generate) {
+    const char *why_not = generate_why_not(&generate->model->arch);
+    if (why_not)
+        return run_invalid(run, "unsupported_model", "model",
+                           "This model cannot generate: %s. Use one such as openai-community/gpt2, "
+                           "or \"config\": {\"architecture\": \"decoder\"}.",
+                           why_not);
+    const GenerationSettings *settings = &generate->settings;
+    if (settings->obstacle)
+        return run_invalid(run, "unsupported_setting", "model", "This model cannot generate: %s.",
+                           settings->obstacle);
+    if (settings->sampling_obstacle && request->temperature > 0)
+        return run_invalid(run, "unsupported_setting", "temperature",
+                           "This model cannot sample: %s.", settings->sampling_obstacle);
+    if (request->wanted & RETURN_CROSS_ATTENTION && generate->model->arch.kind == ARCH_DECODER)
+        return place_refuse(run, PLACE(NULL, "return"), "unsupported_result",
+                            "asks for `cross_attention`, which this model cannot give: it is not "
+                            "an encoder-decoder.");
+    return true;
+}
+
+static bool check_conflicts(Run *run, const GenerateRequest *request) {
+    const struct {
+        bool holds;
+        const Place *place;
+        const char *message;
+    } conflicts[] = {
+        {request->beams > 1 && request->temperature > 0, PLACE(NULL, "temperature"),
+         "samples, and `beams` searches. Give only one."},
+        {request->beams > 1 && request->stream, PLACE(NULL, "stream"),
+         "cannot be used with `beams`: the winner is known only at the end. Remove one."},
+        {request->stream && request->format.encoding == ENCODING_SAFETENSORS,
+         PLACE(NULL, "encoding"), "is a file, and `stream` sends text. Use \"base64\"."},
+        {request->stream && request->select.positions.count,
+         PLACE(PLACE(NULL, "select"), "positions"),
+         "cannot be used with `stream`, whose events hold one position each. Remove it."},
+        {request->reduce.words, PLACE(PLACE(NULL, "reduce"), "words"),
+         "is not offered here: generated tokens do not say where words begin. Send the finished "
+         "text to /v1/forward instead."},
+    };
+    for (size_t i = 0; i < COUNT_OF(conflicts); i++)
+        if (conflicts[i].holds)
+            return place_refuse(run, conflicts[i].place, "conflicting_fields", "%s",
+                                conflicts[i].message);
+    return true;
+}
+
+static void warn_of_idle_fields(Call *call, const GenerateRequest *request) {
+    static const char *const of_sampling[] = {"top_k", "top_p", "seed"};
+    for (size_t i = 0; i < COUNT_OF(of_sampling); i++)
+        call_warn_if_idle(call, of_sampling[i], request->temperature > 0,
+                          "a `temperature` above 0");
+    call_warn_if_idle(call, "length_penalty", request->beams > 1, "`beams` above 1");
+    call_warn_if_idle(call, "select", request->wanted, "`return`");
+    call_warn_if_idle(call, "reduce", request->wanted & ~(unsigned)RETURN_LOGPROBS,
+                      "`attention` or `cross_attention` in `return`");
+}
+
+/* The strings stay the request's, which a stream keeps to its end. */
+static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
+    const Place *place = PLACE(NULL, "stop");
+    if (stops.count > 0 && !model_tokenizer(call, generate->model, "stop"))
+        return false;
+    if (stops.count > MOST_STOPS)
+        return place_refuse(call->run, place, "out_of_range",
+                            "has %zu items, but may have at most %d.", stops.count, MOST_STOPS);
+    for (size_t i = 0; i < stops.count; i++)
+        if (stops.items[i].size == 0 || stops.items[i].size > LONGEST_STOP)
+            return place_refuse(call->run, PLACE_AT(place, i), "out_of_range",
+                                "has %zu bytes, but must have 1 to %d.", stops.items[i].size,
+                                LONGEST_STOP);
+    generate->ending.transcriber =
+        (Transcriber){generate->model->tokenizer, stops.items, stops.count};
+    return true;
+}
+
+static bool check_beams(Call *call, const Generate *generate) {
+    size_t n_rows = generate->prompt.layout.n_sequences, limit = call->service->limits.max_batch;
+    size_t most =
+        INT32_MAX / generate->model->arch.head.n_outputs; /* candidates are ranked as one */
+    if (n_rows * generate->n_beams > limit)
+        return error_set(&call->run->error, ERROR_LIMIT, "batch_too_large", "beams",
+                         "%zu rows of %zu `beams` make %zu sequences, and the limit is %zu "
+                         "(--max-batch). Send fewer rows, or use fewer beams.",
+                         n_rows, generate->n_beams, n_rows * generate->n_beams, limit);
+    return generate->n_beams <= most ||
+           place_refuse(call->run, PLACE(NULL, "beams"), "out_of_range",
+                        "is %zu, but this model's vocabulary allows at most %zu.",
+                        generate->n_beams, most);
+}
+
+static bool check_selection(Run *run, const Generate *generate) {
+    const Arch *arch = &generate->model->arch;
+    Sequence row = {.length = generate->ending.max_new_tokens};
+    return inside_check_selection(run, "select", &generate->select, arch, arch_last_stack(arch),
+                                  &(Layout){&row, 1, row.length, row.length});
+}
+
+static bool check_edit(Run *run, const Generate *generate, const Edit *edit) {
+    const Arch *arch = &generate->model->arch;
+    SiteForm form = site_form(arch, edit->site);
+    if (edit->op == EDIT_COPY && generate->n_beams > 1 && form.row_stack == arch_last_stack(arch))
+        return place_refuse(run, PLACE(NULL, "edits"), "conflicting_fields",
+                            "copies `%s` from a row, but with `beams` a row is many sequences. "
+                            "Remove one of the two.",
+                            site_name(edit->site, false).text);
+    if (edit->n_values > 1 && form.width == WIDTH_KEYS && form.key_stack == arch_last_stack(arch))
+        return place_refuse(run, PLACE(NULL, "edits"), "conflicting_fields",
+                            "has a vector along the keys of `%s`, which grow with every token. "
+                            "Use a number.",
+                            site_name(edit->site, false).text);
+    return true;
+}
+
+static bool resolve_edits(Run *run, List requests, Generate *generate) {
+    const Arch *arch = &generate->model->arch;
+    const Layout *prompt = &generate->prompt.layout;
+    size_t *lengths = ARENA_NEW(&run->kept, size_t, prompt->n_sequences);
+    if (!lengths)
+        return false;
+    for (size_t b = 0; b < prompt->n_sequences; b++)
+        lengths[b] = prompt->sequences[b].length + generate->ending.max_new_tokens - 1;
+    Layout longest = layout_pack(run, prompt->n_sequences, lengths, 0);
+    const Layout *layouts[] = {arch->kind == ARCH_DECODER ? &longest : &generate->source.layout,
+                               &longest};
+    if (!run_ok(run) || !inside_resolve_edits(run, arch, requests, layouts, &generate->edits))
+        return false;
+    for (size_t i = 0; i < generate->edits.count; i++)
+        if (!check_edit(run, generate, &generate->edits.items[i]))
+            return false;
+    return true;
+}
+
+static bool choose_seed(Call *call, const GenerateRequest *request, Generate *generate) {
+    if (request->temperature == 0)
+        return true;
+    generate->seed = (uint32_t)request->seed;
+    if (request->seed == FIELD_UNSET && getentropy(&generate->seed, sizeof generate->seed) != 0)
+        return error_set(&call->run->error, ERROR_UNAVAILABLE, "no_randomness", "seed",
+                         "The system gave no random numbers. Send a `seed`.");
+    return document_put(call->document, "seed", json_integer(generate->seed));
+}
+
+static Generate describe(const Call *call, const GenerateRequest *request, const Model *model) {
+    GenerationSettings settings = generation_settings_of(model);
+    return (Generate){
+        .model = model,
+        .settings = settings,
+        .ending = {settings.ends, (size_t)request->max_new_tokens},
+        .sampling = {request->temperature, (size_t)request->top_k, request->top_p},
+        .n_beams = (size_t)request->beams,
+        .length_penalty = request->length_penalty,
+        .wants_attention = {request->wanted & RETURN_ATTENTION,
+                            request->wanted & RETURN_CROSS_ATTENTION},
+        .wants_logprobs = request->wanted & RETURN_LOGPROBS,
+        .select = request->select,
+        .reduce = inside_reduction(&request->reduce),
+        .is_stream = request->stream,
+        .max_values = call->service->limits.max_values,
+    };
+}
+
+static void handle(Call *call, void *fields) {
+    GenerateRequest *request = fields;
+    Run *run = call->run;
+    call->document->format = request->format;
+    if (!format_check(run, &request->format) || !check_conflicts(run, request))
+        return;
+    const Model *model = model_choose(call, &request->model);
+    if (!model)
+        return;
+    Generate generate = describe(call, request, model);
+    warn_of_idle_fields(call, request);
+    if (!check_model(run, request, &generate) || !resolve_stops(call, request->stop, &generate) ||
+        !prompt_resolve(call, &request->input, &generate) || !check_beams(call, &generate) ||
+        !check_selection(run, &generate) || !resolve_edits(run, request->edits, &generate) ||
+        !choose_seed(call, request, &generate))
+        return;
+    Generation *generation = generate_plan(run, &generate);
+    if (generation && model_choice_build(call, &request->model, model))
+        (request->stream ? generate_reply_stream : generate_reply_whole)(call, &generate,
+                                                                         generation);
+}
+
+#define IDS SCHEMA_LIST("{\"type\":[\"integer\",\"null\"]}")
+#define PIECES SCHEMA_LIST("{\"type\":[\"string\",\"null\"]}")
+
+static const char RESULTS_SCHEMA[] = SCHEMA_LIST(
+    "{\"type\":\"object\",\"properties\":{"
+    "\"text\":{\"type\":[\"string\",\"null\"]},"
+    "\"finish_reason\":{\"enum\":[\"eos\",\"length\",\"stop\"]},"
+    "\"tokens\":" IDS ",\"pieces\":" PIECES ",\"key_tokens\":" IDS ",\"key_pieces\":" PIECES
+    ",\"source_tokens\":" IDS ",\"source_pieces\":" PIECES ",\"logprobs\":" SCHEMA_TENSOR
+    ",\"attention\":" SCHEMA_TENSOR ",\"attention_keys\":" SCHEMA_TENSOR
+    ",\"cross_attention\":" SCHEMA_TENSOR ",\"cross_attention_keys\":" SCHEMA_TENSOR "}}");
+
+static const ReplyField REPLY[] = {
+    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},
+    {"truncated", SCHEMA_LIST(SCHEMA_TYPE("integer")),
+     "With `truncate`, the tokens that each row lost."},
+    {"results", RESULTS_SCHEMA,
+     "One for each row. `attention` and `cross_attention` are (L,H,new,S): `pieces` labels their "
+     "rows, and `key_pieces` and `source_pieces` their columns."},
+    {0},
+};
+
+const Endpoint ENDPOINT_GENERATE = {
+    "POST",
+    "/v1/generate",
+    "generate",
+    "Generate tokens",
+    "Continues a prompt, or answers a source, greedily, by sampling or by beam search, with the "
+    "attention behind each new token.",
+    FIELDS,
+    sizeof(GenerateRequest),
+    "{\"config\":{\"architecture\":\"decoder\"},\"tokens\":[1,2,3],\"max_new_tokens\":4}",
+    REPLY,
+    .media_types = {SAFETENSORS_TYPE, "text/event-stream"},
+    .handle = handle,
+};

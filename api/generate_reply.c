@@ -1,0 +1,161 @@
+#include "api/generate_reply.h"
+
+static json_t *finish_reason(const Link *link) {
+    static const char *const names[] = {
+        [FINISH_EOS] = "eos", [FINISH_LENGTH] = "length", [FINISH_STOP] = "stop"};
+    return link->finish == FINISH_NONE ? json_null() : json_string(names[link->finish]);
+}
+
+/* Without a tokenizer an id is its own label. */
+static json_t *piece_of(Run *run, const Tokenizer *tokenizer, int32_t id) {
+    if (id == NO_ID)
+        return json_null();
+    return tokenizer ? document_text(tokenizer_piece(&run->scratch, tokenizer, id))
+                     : json_sprintf("%d", id);
+}
+
+/* Sets `{prefix}tokens` and `{prefix}pieces`. A token that came as an embedding is null in both. */
+static void set_labels(Call *call, const Model *model, json_t *object, const char *prefix,
+                       const int32_t *ids, size_t n_ids) {
+    Document *document = call->document;
+    Arena *scratch = &call->run->scratch;
+    const char *tokens_key = arena_printf(scratch, "%stokens", prefix);
+    const char *pieces_key = arena_printf(scratch, "%spieces", prefix);
+    if (!pieces_key || !document_expect_tokens(document, n_ids))
+        return;
+    json_t *tokens = document_set(document, object, tokens_key, json_array());
+    json_t *pieces = document_set(document, object, pieces_key, json_array());
+    for (size_t i = 0; i < n_ids && run_continue(call->run); i++) {
+        document_append(document, tokens, ids[i] == NO_ID ? json_null() : json_integer(ids[i]));
+        document_append(document, pieces, piece_of(call->run, model->tokenizer, ids[i]));
+    }
+}
+
+/* A row's ids, with room for `n_more`, in run->scratch. */
+static int32_t *copy_row(Run *run, const Batch *batch, size_t row, size_t n_more) {
+    const Sequence *sequence = &batch->layout.sequences[row];
+    int32_t *ids = arena_alloc(&run->scratch, sequence->length + n_more, sizeof *ids);
+    for (size_t i = 0; ids && i < sequence->length; i++)
+        ids[i] = batch->ids ? batch->ids[sequence->first + i] : NO_ID;
+    return ids;
+}
+
+/* Labels the columns of both attentions, as they were when `last` was chosen. */
+static void set_keys(Call *call, const Generate *generate, size_t row, const Link *last,
+                     json_t *object) {
+    size_t n_prompt = generate->prompt.layout.sequences[row].length;
+    int32_t *keys = copy_row(call->run, &generate->prompt, row, last->n_tokens);
+    if (!keys)
+        return;
+    trail_tokens(last, keys + n_prompt);
+    set_labels(call, generate->model, object, "key_", keys, n_prompt + last->n_tokens - 1);
+    if (generate->source.layout.n_sequences > 0)
+        set_labels(call, generate->model, object, "source_",
+                   copy_row(call->run, &generate->source, row, 0),
+                   generate->source.layout.sequences[row].length);
+}
+
+static void set_tensors(Call *call, const Generation *generation, size_t row, json_t *object) {
+    const Table *table = generate_results(call->run, generation, row);
+    const Result *results[] = {table->logprobs, table->weights[GAZE_SELF], table->keys[GAZE_SELF],
+                               table->weights[GAZE_CROSS], table->keys[GAZE_CROSS]};
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        if (!results[i])
+            continue;
+        const char *name =
+            arena_printf(&call->run->scratch, "results.%zu.%s", row, results[i]->name);
+        document_set(call->document, object, results[i]->name,
+                     document_tensor(call->document, name, results[i]));
+    }
+}
+
+static void set_result(Call *call, const Generate *generate, const Generation *generation,
+                       size_t row, json_t *result) {
+    Run *run = call->run;
+    const Link *last = generate_last(generation, row);
+    int32_t *tokens = arena_alloc(&run->scratch, last->n_tokens, sizeof *tokens);
+    if (!tokens)
+        return;
+    trail_tokens(last, tokens);
+    call->info->n_generated_tokens += last->n_tokens;
+    document_set(call->document, result, "text",
+                 generate->model->tokenizer ? document_text(trail_text(run, last)) : json_null());
+    document_set(call->document, result, "finish_reason", finish_reason(last));
+    set_labels(call, generate->model, result, "", tokens, last->n_tokens);
+    set_keys(call, generate, row, last, result);
+    set_tensors(call, generation, row, result);
+}
+
+void generate_reply_whole(Call *call, const Generate *generate, Generation *generation) {
+    Run *run = call->run;
+    while (generate_step(run, generation))
+        continue;
+    json_t *results = document_put(call->document, "results", json_array());
+    for (size_t row = 0; row < generate->prompt.layout.n_sequences && run_continue(run); row++) {
+        ArenaMark mark = arena_mark(&run->scratch);
+        set_result(call, generate, generation, row,
+                   document_append(call->document, results, json_object()));
+        arena_release(&run->scratch, mark);
+    }
+}
+
+typedef struct {
+    Generate generate;
+    Generation *generation;
+    Format format;
+    Text preamble;  /* as JSON, since nothing would free a tree if the client left */
+    size_t n_steps; /* taken so far */
+    size_t row;     /* the next to look at in this step */
+} Stream;
+
+/* Finds the next row with a token that has not been sent, taking a step if need be. */
+static const Link *next_link(Run *run, Stream *stream, size_t *row) {
+    for (;;) {
+        while (stream->n_steps > 0 && stream->row < stream->generate.prompt.layout.n_sequences) {
+            *row = stream->row++;
+            const Link *link = generate_last(stream->generation, *row);
+            if (link->n_tokens == stream->n_steps)
+                return link;
+        }
+        if (!generate_step(run, stream->generation))
+            return NULL;
+        stream->n_steps++;
+        stream->row = 0;
+    }
+}
+
+static bool next_event(Call *call, void *context) {
+    Stream *stream = context;
+    Document *document = call->document;
+    const Tokenizer *tokenizer = stream->generate.model->tokenizer;
+    size_t row = 0;
+    const Link *link = next_link(call->run, stream, &row);
+    if (!link)
+        return false;
+    document->format = stream->format;
+    document_put(document, "index", json_integer((json_int_t)row));
+    document_put(document, "token", json_integer(link->token));
+    document_put(document, "piece", piece_of(call->run, tokenizer, link->token));
+    document_put(document, "text", tokenizer ? document_text(link->transcript.fresh) : json_null());
+    document_put(document, "finish_reason", finish_reason(link));
+    if (call->info->n_generated_tokens++ == 0 &&
+        json_object_update_new(document->root,
+                               json_loadb(stream->preamble.data, stream->preamble.size, 0, NULL)))
+        error_no_memory(&call->run->error);
+    if (link->n_tokens == 1)
+        set_keys(call, &stream->generate, row, link, document->root);
+    set_tensors(call, stream->generation, row, document->root);
+    return true;
+}
+
+void generate_reply_stream(Call *call, const Generate *generate, Generation *generation) {
+    Run *run = call->run;
+    size_t size = json_dumpb(call->document->root, NULL, 0, JSON_COMPACT);
+    char *preamble = arena_alloc(&run->kept, size + 1, 1);
+    if (preamble &&
+        (!size || json_dumpb(call->document->root, preamble, size, JSON_COMPACT) != size))
+        error_no_memory(&run->error);
+    Stream stream = {*generate, generation, call->document->format, {preamble, size}};
+    call->events_context = arena_copy(&run->kept, &stream, sizeof stream);
+    call->events = next_event;
+}

@@ -1,0 +1,86 @@
+#include "core/tasks/beam.h"
+
+#include <math.h>
+
+#include "core/base/size.h"
+#include "core/ops/rank.h"
+
+static double penalized(const BeamSettings *settings, float score, size_t length) {
+    return score / pow((double)length, settings->length_penalty);
+}
+
+static void add_finished(const BeamSettings *settings, BeamSearch *search, Beam beam) {
+    double score = penalized(settings, beam.score, beam.last->n_tokens);
+    if (search->n_finished == settings->width && score <= search->finished[settings->width - 1])
+        return;
+    search->n_finished = size_min(search->n_finished + 1, settings->width);
+    size_t at = search->n_finished - 1;
+    for (; at > 0 && search->finished[at - 1] < score; at--)
+        search->finished[at] = search->finished[at - 1];
+    search->finished[at] = score;
+    if (at == 0)
+        search->winner = beam.last;
+}
+
+static bool is_over(const BeamSettings *settings, const Ending *ending, const BeamSearch *search,
+                    Beam best) {
+    if (search->n_finished < settings->width)
+        return false;
+    bool gains_by_length = settings->early_stop == EARLY_STOP_NEVER && settings->length_penalty > 0;
+    size_t length = gains_by_length ? ending->max_new_tokens : best.last->n_tokens;
+    return settings->early_stop == EARLY_STOP_AT_ONCE ||
+           penalized(settings, best.score, length) <= search->finished[settings->width - 1];
+}
+
+/* Each child comes with its parent's slot. The first keeps it; the others get a copy in a free one.
+ */
+static void settle_slots(Run *run, const Cache *cache, BeamSearch *search, size_t width) {
+    size_t *owners = ARENA_NEW(&run->scratch, size_t, width); /* a beam's index plus 1, or 0 */
+    if (!owners)
+        return;
+    for (size_t i = search->n_beams; i-- > 0;)
+        owners[search->beams[i].slot - search->first_slot] = i + 1;
+    for (size_t i = 0, spare = 0; i < search->n_beams; i++) {
+        Beam *beam = &search->beams[i];
+        if (owners[beam->slot - search->first_slot] == i + 1)
+            continue;
+        while (owners[spare])
+            spare++;
+        size_t slot = search->first_slot + spare++;
+        cache_fork(run, cache, beam->slot, slot, search->n_prompt + beam->last->n_tokens - 1);
+        beam->slot = slot;
+    }
+}
+
+void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, const Cache *cache,
+                  BeamSearch *search, const Outlook *outlooks, View scores) {
+    /* Enough candidates that `width` of them go on, even if every beam's best are end tokens. */
+    size_t width = settings->width, n_scores = scores.n_rows * scores.n_cols;
+    size_t n_ranked = size_min(size_max(2, 1 + ending->ends.count) * width, n_scores);
+    float *best = arena_alloc(&run->scratch, n_ranked, sizeof *best);
+    int32_t *places = arena_alloc(&run->scratch, n_ranked, sizeof *places);
+    const Beam *parents = arena_copy(&run->scratch, search->beams, search->n_beams * sizeof(Beam));
+    if (!parents)
+        return;
+    for (size_t i = 0; i < scores.n_rows; i++)
+        for (size_t j = 0; j < scores.n_cols; j++)
+            view_row(scores, i)[j] += parents[i].score;
+    rank_top_k(scores.data, n_scores, n_ranked, best, places);
+
+    search->n_beams = 0;
+    for (size_t i = 0; i < n_ranked && search->n_beams < width && best[i] > -INFINITY; i++) {
+        size_t parent = (size_t)places[i] / scores.n_cols;
+        int32_t token = places[i] % (int32_t)scores.n_cols;
+        Beam child = {trail_extend(run, ending, parents[parent].last, &outlooks[parent], token),
+                      parents[parent].slot, best[i]};
+        if (!child.last)
+            return;
+        if (child.last->finish == FINISH_NONE)
+            search->beams[search->n_beams++] = child;
+        else if (i < width)
+            add_finished(settings, search, child);
+    }
+    if (search->n_beams > 0 && is_over(settings, ending, search, search->beams[0]))
+        search->n_beams = 0;
+    settle_slots(run, cache, search, width);
+}

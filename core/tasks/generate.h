@@ -1,0 +1,46 @@
+/* Generating tokens, a step at a time, so that a stream can send each one as it is chosen. */
+#pragma once
+
+#include "core/model/stack.h"
+#include "core/tasks/edit.h"
+#include "core/tasks/generate_table.h"
+#include "core/tasks/reduce.h"
+#include "core/tasks/sample.h"
+
+/* Everything in it has been checked against the model. */
+typedef struct {
+    const Model *model;
+    GenerationSettings settings;
+    Batch prompt; /* what the generating stack reads first; it has no padding */
+    Batch source; /* of an encoder-decoder */
+    Edits edits;
+    Ending ending;
+
+    Sampling sampling;
+    uint32_t seed;
+    size_t n_beams;
+    double length_penalty;
+
+    bool wants_attention[N_GAZES], wants_logprobs;
+    Selection select;
+    Reduction reduce; /* without words */
+    bool is_stream;   /* results are read after each step, for that step's token alone */
+    size_t max_values;
+} Generate;
+
+typedef struct Generation Generation;
+
+/* NULL if the architecture can generate, else the reason why not. */
+const char *generate_why_not(const Arch *arch);
+
+/* Takes the memory, or refuses what is too large. It needs no weights yet. In run->kept. */
+Generation *generate_plan(Run *run, const Generate *generate);
+
+/* Adds a token to each unfinished row. Returns false if there was none, or on failure. */
+bool generate_step(Run *run, Generation *generation);
+
+/* A row's newest token. With beams it is NULL until some beam has finished. */
+const Link *generate_last(const Generation *generation, size_t row);
+
+/* Fills a row's results, up to that token. They hold until the next call for the row. */
+const Table *generate_results(Run *run, const Generation *generation, size_t row);

@@ -1,0 +1,16 @@
+/* The checkpoint's rules on which token may come next, in the order that transformers has them. */
+#pragma once
+
+#include "core/base/run.h"
+#include "core/model/generation.h"
+
+/* A sequence so far: its prompt or start token, then the new tokens. */
+typedef struct {
+    Ids ids; /* NO_ID where the prompt was embeddings */
+    size_t n_new;
+    bool is_last; /* the next token is the last that there is room for */
+} History;
+
+/* Changes the next token's `scores`, one for each id. A banned one becomes -inf. */
+void generate_rules_apply(Run *run, const GenerationSettings *settings, History history,
+                          float *scores, size_t n_scores);
