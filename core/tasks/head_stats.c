@@ -26,6 +26,7 @@ typedef struct {
     Hook hook;
     const Stats *stats;
     size_t slot;
+    bool is_edited; /* so a weight may be negative, and then there is no entropy */
 } Collector;
 
 static size_t *link_copies(Run *run, const Batch *batch, size_t n_ids) {
@@ -65,17 +66,18 @@ static float weighted_distance(const float *weights, size_t n, float query) {
     return total;
 }
 
-/* Edits can make a weight negative, and then there is no entropy. */
-static float entropy_of(const float *weights, size_t n) {
-    float entropy = kernel_entropy(weights, n);
-    return isnan(entropy) && kernel_all_finite(weights, n) ? NO_SUCH_KEY : entropy;
+static bool has_negative(const float *weights, size_t n) {
+    for (size_t j = 0; j < n; j++)
+        if (weights[j] < 0)
+            return true;
+    return false;
 }
 
 static void measure(const Stats *stats, const Tile *tile, size_t first_real, size_t i,
                     const float *weights, float *out) {
     size_t first = stats->batch->layout.sequences[tile->sequence].first;
     bool has_previous = i > 0 && batch_is_real(stats->batch, first + i - 1);
-    out[ENTROPY] = entropy_of(weights, tile->keys.count);
+    out[ENTROPY] = kernel_entropy(weights, tile->keys.count);
     out[DISTANCE] =
         weighted_distance(weights, tile->keys.count, (float)i - (float)tile->keys.first);
     out[FIRST_TOKEN] = weight_on(tile, weights, first_real);
@@ -93,15 +95,19 @@ static float *stats_of(const Stats *stats, size_t token, size_t head) {
 }
 
 static void read_tile(const Hook *hook, const Tile *tile) {
-    const Stats *stats = ((const Collector *)hook)->stats;
+    const Collector *collector = (const Collector *)hook;
+    const Stats *stats = collector->stats;
     if (!indices_contain(stats->heads, tile->head, stats->n_heads))
         return;
     const Sequence *sequence = &stats->batch->layout.sequences[tile->sequence];
     size_t first_real = batch_first_real(stats->batch, sequence);
     for (size_t i = 0; i < tile->queries.count; i++) {
         size_t query = tile->queries.first + i;
-        measure(stats, tile, first_real, query, view_row(tile->values, i),
-                stats_of(stats, sequence->first + query, tile->head));
+        const float *weights = view_row(tile->values, i);
+        float *out = stats_of(stats, sequence->first + query, tile->head);
+        measure(stats, tile, first_real, query, weights, out);
+        if (collector->is_edited && has_negative(weights, tile->keys.count))
+            out[ENTROPY] = NO_SUCH_KEY;
     }
 }
 
@@ -109,7 +115,8 @@ static float mean_of(const Stats *stats, const Sequence *sequence, size_t head, 
     double sum = 0, count = 0;
     for (size_t token = sequence->first; token < sequence->first + sequence->length; token++) {
         float value = stats_of(stats, token, head)[stat];
-        if (batch_is_real(stats->batch, token) && value != NO_SUCH_KEY) {
+        /* Every query has an entropy to give, so one that is missing makes the mean null. */
+        if (batch_is_real(stats->batch, token) && (value != NO_SUCH_KEY || stat == ENTROPY)) {
             sum += value;
             count++;
         }
@@ -149,8 +156,9 @@ void head_stats_attach(Run *run, const Arch *arch, const Batch *batch, const Sel
             (Result){
                 .group = "head_stats", .name = NAMES[stat], .shape = shape, .has_nulls = true});
     for (size_t slot = 0; slot < n_slots; slot++) {
-        Collector collector = {{.read = finish_layer, .read_tile = read_tile}, stats, slot};
         Site site = {0, indices_at(select->layers, slot, arch->n_layers[0]), POINT_PATTERN};
+        Hook hook = {.read = finish_layer, .read_tile = read_tile};
+        Collector collector = {hook, stats, slot, hook_edits(hooks_at(hooks, site))};
         hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &collector, sizeof collector));
     }
 }

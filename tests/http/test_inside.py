@@ -124,6 +124,14 @@ def test_head_stats(forward, name, select):
             assert_close(np.array(stats[figure], float)[:, b], want[figure])
 
 
+def test_a_head_with_a_negative_weight_has_no_entropy(forward):
+    edit = {"at": "layers.0.attn.pattern", "op": "set", "value": -1, "heads": [0], "positions": [2]}
+    reply = forward("head_stats", model="gpt2", tokens=SHORT[0], edits=[edit], encoding="json")
+    edited, other = reply["head_stats"]["entropy"][0][0]
+    assert edited is None
+    assert other > 0
+
+
 @pytest.mark.parametrize("name", PASSES)
 def test_rollout(forward, name):
     request = PASSES[name]
