@@ -1,5 +1,7 @@
 #include "api/inside.h"
 
+#include <stdio.h>
+
 #include "core/base/size.h"
 
 #define ANY_INDEX .min = -FIELD_LARGE, .max = FIELD_LARGE
@@ -78,22 +80,29 @@ bool inside_check_indices(Run *run, const Place *place, Indices indices, size_t 
     return check_count(run, place, indices.count, MOST_INDICES);
 }
 
-static bool check_positions(Run *run, const Place *place, Indices positions, const Layout *layout,
-                            Indices rows) {
-    if (!inside_check_indices(run, place, positions, layout->longest, "positions"))
-        return false;
-    for (size_t b = 0; positions.count && b < layout->n_sequences; b++) {
-        const Sequence *sequence = &layout->sequences[b];
-        if (!indices_contain(rows, b, layout->n_sequences))
-            continue;
-        for (size_t i = 0; i < positions.count; i++)
-            if (positions.items[i] < 0 && positions_at(positions, i, sequence) >= sequence->length)
-                return place_refuse(run, PLACE_AT(place, i), "out_of_range",
-                                    "is %lld, but row %zu has only %zu positions before its end.",
-                                    (long long)positions.items[i], b,
-                                    sequence->length - sequence->n_trailing);
+/* A short row may lack a position counted from the start, unless the request names that row. */
+static bool check_row(Run *run, const Place *place, Indices positions, const Layout *layout,
+                      size_t row, bool is_named, const char *things) {
+    const Sequence *sequence = &layout->sequences[row];
+    for (size_t i = 0; i < positions.count; i++) {
+        bool is_from_end = positions.items[i] < 0;
+        if ((is_named || is_from_end) && positions_at(positions, i, sequence) >= sequence->length)
+            return place_refuse(run, PLACE_AT(place, i), "out_of_range",
+                                "is %lld, but row %zu has only %zu %s before its end.",
+                                (long long)positions.items[i], row,
+                                sequence->length - (is_from_end ? sequence->n_trailing : 0),
+                                things);
     }
     return true;
+}
+
+bool inside_check_positions(Run *run, const Place *place, Indices positions, const Layout *layout,
+                            Indices rows, const char *things) {
+    bool ok = inside_check_indices(run, place, positions, layout->longest, things);
+    for (size_t b = 0; ok && positions.count && b < layout->n_sequences; b++)
+        if (indices_contain(rows, b, layout->n_sequences))
+            ok = check_row(run, place, positions, layout, b, rows.count > 0, things);
+    return ok;
 }
 
 bool inside_check_selection(Run *run, const char *param, const Selection *select, const Arch *arch,
@@ -103,7 +112,8 @@ bool inside_check_selection(Run *run, const char *param, const Selection *select
                                 "layers") &&
            inside_check_indices(run, PLACE(place, "heads"), select->heads, arch->n_heads,
                                 "heads") &&
-           check_positions(run, PLACE(place, "positions"), select->positions, layout, (Indices){0});
+           inside_check_positions(run, PLACE(place, "positions"), select->positions, layout,
+                                  (Indices){0}, "positions");
 }
 
 /* Compares part by part. *is_any_layer is set if a `*` stood for a number. */
@@ -142,8 +152,26 @@ static Catalogue list_sites(Run *run, const Arch *arch) {
     return all;
 }
 
+/* A TransformerLens name in our words: as spelt, `hook_z` is as near to `k` as to `z`. */
+static SiteName translate(const char *pattern) {
+    static const char *const words[][2] = {
+        {"blocks.", "layers."}, {"hook_attn_scores", "scores"}, {"hook_", ""}, {"mlp", "ffn"}};
+    SiteName ours = {""};
+    for (size_t used = 0; *pattern && used + 1 < sizeof ours.text; used = strlen(ours.text)) {
+        size_t i = 0;
+        while (i < COUNT_OF(words) && !text_starts_with(pattern, words[i][0]))
+            i++;
+        bool is_theirs = i < COUNT_OF(words);
+        snprintf(ours.text + used, sizeof ours.text - used, "%s",
+                 is_theirs ? words[i][1] : (char[]){*pattern, 0});
+        pattern += is_theirs ? strlen(words[i][0]) : 1;
+    }
+    return ours;
+}
+
 static bool refuse_name(Run *run, const Place *place, const Catalogue *all, const char *pattern) {
-    Nearest nearest = {.word = pattern};
+    SiteName translated = translate(pattern);
+    Nearest nearest = {.word = translated.text};
     for (size_t i = 0; i < all->count; i++)
         nearest_offer(&nearest, strchr(pattern, '*') ? site_name(all->sites[i], true).text
                                                      : all->names[i].text);
@@ -151,8 +179,9 @@ static bool refuse_name(Run *run, const Place *place, const Catalogue *all, cons
     return place_refuse(
         run, place, "unknown_activation",
         "is \"%.80s\", which this model does not have. The nearest name is `%s`, and "
-        "the layers there are 0 to %zu. GET /v1/models lists the names.",
-        pattern, nearest.best, all->arch->n_layers[stack] - 1);
+        "the layers there are 0 to %zu.%s GET /v1/models lists the names.",
+        pattern, nearest.best, all->arch->n_layers[stack] - 1,
+        strchr(pattern, '*') ? " A `*` stands for exactly one part between dots." : "");
 }
 
 /* Marks the sites that a pattern names. `layers` may be NULL. */
@@ -232,10 +261,14 @@ static bool resolve_edit(Run *run, const Place *place, const Arch *arch, const E
                    value->data,
                    tensor_width(value),
                    (size_t)request->from_row};
+    const Place *positions = PLACE(place, "positions");
+    const Layout *layout = layouts[form.row_stack];
     return inside_check_indices(run, PLACE(place, "heads"), request->heads, form.n_heads,
                                 "heads there") &&
-           check_positions(run, PLACE(place, "positions"), request->positions,
-                           layouts[form.row_stack], request->rows);
+           inside_check_positions(run, positions, edit->positions, layout, edit->rows,
+                                  "positions") &&
+           (edit->op != EDIT_COPY ||
+            check_row(run, positions, edit->positions, layout, edit->from_row, true, "positions"));
 }
 
 bool inside_resolve_edits(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],

@@ -16,6 +16,10 @@ bool inside_check_selection(Run *run, const char *param, const Selection *select
 bool inside_check_indices(Run *run, const Place *place, Indices indices, size_t n,
                           const char *things);
 
+/* Each of the `rows` that are named must have every position; with none, the rule above holds. */
+bool inside_check_positions(Run *run, const Place *place, Indices positions, const Layout *layout,
+                            Indices rows, const char *things);
+
 typedef struct {
     int heads;
     bool words;

@@ -174,9 +174,9 @@ static void describe_side(Call *call, Forward *forward, size_t stack, const Inpu
                  texts_words(call, forward->model->tokenizer, &input->tokenized, stack,
                              &side->batch.layout, side->batch.ids, &side->words));
     if (run_ok(call->run))
-        inside_check_indices(call->run,
-                             PLACE(PLACE(NULL, stack ? "target_select" : "select"), "positions"),
-                             side->select.positions, side->words.layout.longest, "words");
+        inside_check_positions(call->run,
+                               PLACE(PLACE(NULL, stack ? "target_select" : "select"), "positions"),
+                               side->select.positions, &side->words.layout, (Indices){0}, "words");
 }
 
 static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {

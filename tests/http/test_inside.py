@@ -380,6 +380,10 @@ def test_one_requests_edits_never_reach_another(forward):
         ("layers.*.attn.scroes", "`layers.*.attn.scores`"),
         ("layers.2.attn.z", "0 to 1"),
         ("decoder.layers.1.cross.z", "`layers.1.attn.z`"),
+        ("blocks.1.attn.hook_z", "`layers.1.attn.z`"),
+        ("blocks.1.attn.hook_attn_scores", "`layers.1.attn.scores`"),
+        ("blocks.*.hook_mlp_out", "`layers.*.ffn.out`"),
+        ("layers.*", "`*` stands for exactly one part"),
     ],
 )
 def test_an_unknown_name_gets_the_nearest(server, name, advice):
@@ -407,6 +411,7 @@ MISTAKES = [
     ({"select": {"heads": [-5]}}, "select.heads[0]", "-4 to -1"),
     ({"select": {"positions": [6]}}, "select.positions[0]", "0 to 5"),
     ({"select": {"positions": [-4]}}, "select.positions[0]", "row 1 has only 3"),
+    ({**BY_WORDS, "select": {"positions": [-4]}}, "select.positions[0]", "row 1 has only 2 words"),
     ({"reduce": {"words": True}}, "reduce.words", "needs `text`"),
     ({"return": ["logits"], "logit_ids": [314]}, "logit_ids[0]", "0 to 313"),
     (edit(rows=[2]), "edits[0].rows[0]", "0 to 1"),
@@ -415,6 +420,9 @@ MISTAKES = [
     (edit(at="layers.0.attn.out", heads=[0]), "edits[0].heads", "`attn.z`"),
     (edit(op="add", value=[1, 2]), "edits[0].value", "vector of 6"),
     (edit(op="copy", from_row=2), "edits[0].from_row", "0 to 1"),
+    (edit(rows=[1], positions=[3]), "edits[0].positions[0]", "row 1 has only 3"),
+    (edit(op="copy", from_row=1, positions=[3]), "edits[0].positions[0]", "row 1 has only 3"),
+    (edit(op="copy", from_row=1, rows=[0], positions=[-4]), "edits[0].positions[0]", "only 3"),
 ]
 
 
