@@ -1,0 +1,158 @@
+"""Runs the code in docs/recipes.md against real GPT-2, and checks what it finds."""
+
+import contextlib
+import io
+import json
+import re
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from tests.parity.server import download, serving
+
+MODEL = "openai-community/gpt2"
+PAGE = Path(__file__).resolve().parents[2] / "docs/recipes.md"
+INTERPRETERS = {
+    "sh": ["bash", "-euo", "pipefail", "-c"],
+    "js": ["node", "--input-type=module", "--eval"],
+}
+SENTENCE = "The cat sat on the mat"
+
+
+def read_recipes():
+    """Each block's language and code, and its output: the `text` block after it, if any."""
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", PAGE.read_text(), re.M | re.S)
+    return [
+        (language, code, after if kind == "text" else "")
+        for (language, code), (kind, after) in zip(blocks, [*blocks[1:], ("", "")], strict=True)
+        if language != "text"
+    ]
+
+
+RECIPES = read_recipes()
+
+
+@dataclass
+class Notebook:
+    folder: Path
+    variables: dict = field(default_factory=dict)
+    printed: list = field(default_factory=list)
+
+    def run(self, language, code):
+        if language == "python":
+            with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()) as out:
+                exec(code, self.variables)
+            self.printed.append(out.getvalue())
+        else:
+            command = [*INTERPRETERS[language], code]
+            self.printed.append(subprocess.check_output(command, cwd=self.folder, text=True))
+
+    def value_in(self, page, marker):
+        """The JSON that follows the last `marker` in a page that a recipe wrote."""
+        _, after = (self.folder / page).read_text().rsplit(marker, 1)
+        return json.JSONDecoder().raw_decode(after.lstrip())[0]
+
+
+@pytest.fixture(scope="module")
+def notebook(tmp_path_factory):
+    notebook = Notebook(tmp_path_factory.mktemp("recipes"))
+    with serving("--model", download(MODEL)) as server:
+        for language, code, _ in RECIPES:
+            notebook.run(language, code.replace("localhost:8080", f"127.0.0.1:{server.port}"))
+    return notebook
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    model = AutoModelForCausalLM.from_pretrained(download(MODEL), attn_implementation="eager")
+    return model.requires_grad_(False)
+
+
+def tokenize(text):
+    return AutoTokenizer.from_pretrained(download(MODEL))(text, return_tensors="pt").input_ids
+
+
+@pytest.fixture(scope="module")
+def reference(gpt2):
+    """What transformers computes for the sentence that the first recipes send."""
+    return gpt2(tokenize(SENTENCE), output_attentions=True, output_hidden_states=True)
+
+
+def editing(gpt2, layer, head, change):
+    """A context in which `change` gets that head's (B,T,d) result, to alter in place."""
+    return gpt2.transformer.h[layer].attn.c_proj.register_forward_pre_hook(
+        lambda _, inputs: change(inputs[0].unflatten(-1, (12, 64))[:, :, head])
+    )
+
+
+def zero(z):
+    z[:] = 0
+
+
+def patch_last_position(z):
+    z[2, -1] = z[0, -1]
+
+
+def best_heads(scores, n):
+    layers, heads = np.unravel_index(np.argsort(-scores, axis=None)[:n], scores.shape)
+    return {f"{layer}.{head}" for layer, head in zip(layers, heads, strict=True)}
+
+
+@pytest.mark.parametrize("index", range(len(RECIPES)))
+def test_a_recipe_prints_what_the_page_shows(notebook, index):
+    _, code, shown = RECIPES[index]
+    assert notebook.printed[index] == shown, code
+
+
+@pytest.mark.parametrize("page", ["head_view.html", "model_view.html"])
+def test_bertviz_draws_the_attention_of_transformers(notebook, reference, page):
+    (drawn,) = notebook.value_in(page, "const params =")["attention"]
+    assert "".join(drawn["left_text"]) == SENTENCE
+    np.testing.assert_allclose(drawn["attn"], torch.cat(reference.attentions), atol=1e-4)
+
+
+def test_circuitsvis_draws_the_attention_of_transformers(notebook, reference):
+    drawn = notebook.value_in("circuitsvis.html", "CircuitsVis.AttentionHeads,")
+    assert "".join(drawn["tokens"]) == SENTENCE
+    np.testing.assert_allclose(drawn["attention"], reference.attentions[4][0], atol=1e-4)
+
+
+def test_numpy_reads_the_hidden_states_of_transformers(notebook, reference):
+    got = notebook.variables["tensors"]["layers.5.resid_post"]
+    np.testing.assert_allclose(got, reference.hidden_states[6], atol=1e-3, rtol=1e-4)
+
+
+def test_head_stats_finds_the_published_heads(notebook):
+    assert best_heads(notebook.variables["induction"], 5) == {"5.1", "5.5", "6.9", "7.2", "7.10"}
+    assert best_heads(notebook.variables["previous_token"], 1) == {"4.11"}
+
+
+def test_zeroing_the_induction_heads_raises_the_loss_on_the_repeat(notebook, gpt2):
+    study = notebook.variables
+    assert study["ablated"] > 10 * max(study["intact"], study["control"])
+    with contextlib.ExitStack() as hooks:
+        for layer, head in study["found"]:
+            hooks.enter_context(editing(gpt2, layer, head, zero))
+        want = gpt2(torch.tensor([study["tokens"]]), labels=torch.tensor([study["labels"]])).loss
+    assert study["ablated"] == pytest.approx(want.item(), abs=1e-3)
+
+
+def test_patching_finds_the_published_name_movers(notebook):
+    assert best_heads(notebook.variables["recovered"], 3) == {"9.9", "9.6", "10.0"}
+    assert best_heads(-notebook.variables["recovered"], 2) == {"10.7", "11.10"}
+
+
+@pytest.mark.parametrize("head", [(9, 9), (10, 7)], ids=str)
+def test_patching_recovers_as_much_as_with_pytorch_hooks(notebook, gpt2, head):
+    study = notebook.variables
+    with editing(gpt2, *head, patch_last_position):
+        logits = gpt2(tokenize([study["original"], *[study["altered"]] * 2])).logits
+    mary, alice = logits[:, -1, study["names"]].T
+    original, altered, patched = (mary - alice).tolist()
+    want = (patched - altered) / (original - altered)
+    assert study["recovered"][head] == pytest.approx(want, abs=1e-3)
