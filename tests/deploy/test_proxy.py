@@ -60,9 +60,9 @@ class Replica:
 class Proxy:
     """The shipped configuration, with only its addresses changed."""
 
-    def __init__(self, folder, replicas):
+    def __init__(self, folder, ports):
         self.port, self.log = free_port(), folder / "access.log"
-        servers = "".join(rf"server 127.0.0.1:{replica.port} \1;" for replica in replicas)
+        servers = "".join(rf"server 127.0.0.1:{port} \1;" for port in ports)
         text = Path("docker/nginx.conf").read_text()
         for pattern, replacement in [
             (r"resolver 127\S+ .*;\s*server attnd:8080 resolve (.*);", servers),
@@ -78,6 +78,10 @@ class Proxy:
             command += ["-g", "user root;"] if os.geteuid() == 0 else []
             self.process = start(command, self.port, stdout=log, stderr=errors)
 
+    def close(self):
+        self.process.terminate()
+        self.process.wait()
+
     def count_retried(self):
         return len(re.findall(r"answers=\[[^]]+, 200]", self.log.read_text()))
 
@@ -92,10 +96,8 @@ def replicas():
 
 @pytest.fixture
 def proxy(tmp_path, replicas):
-    proxy = Proxy(tmp_path, replicas)
-    yield proxy
-    proxy.process.terminate()
-    proxy.process.wait()
+    with contextlib.closing(Proxy(tmp_path, [replica.port for replica in replicas])) as proxy:
+        yield proxy
 
 
 class Load:
@@ -176,18 +178,38 @@ def test_a_large_body_passes_and_attnd_refuses_a_larger_one(proxy):
         assert (b"--max-body" in reply.read()) == (status == 413)
 
 
-def test_a_stream_arrives_event_by_event(proxy, replicas):
-    """With the replicas frozen, a proxy that buffers would keep back the end of an event."""
-    config = {"architecture": "decoder", "d_model": 256, "heads": 4, "layers": 4}
-    body = {"config": config, "tokens": [1], "max_new_tokens": 8000, "stream": True}
-    reply = post(connect(proxy.port), "/v1/generate", body)
-    assert reply.getheader("Content-Type").startswith("text/event-stream")
-    received = reply.read1()
-    for replica in replicas:
-        replica.process.send_signal(signal.SIGSTOP)
-    while not received.endswith(b"\n\n"):
-        more = reply.read1()
-        assert more
-        received += more
-    assert received.startswith(b"data: {")
-    assert b"[DONE]" not in received
+def receive_until(peer, mark):
+    data = b""
+    while mark not in data:
+        piece = peer.recv(1 << 16)
+        assert piece, data
+        data += piece
+    return data
+
+
+def test_each_event_of_a_stream_arrives_before_the_next_is_sent(tmp_path, replicas):
+    """The test stands between nginx and a replica, and lets one event through at a time."""
+    body = {
+        "config": {"architecture": "decoder"},
+        "tokens": [1],
+        "max_new_tokens": 8,
+        "stream": True,
+    }
+    with (
+        socket.create_server(("127.0.0.1", 0)) as relay,
+        contextlib.closing(Proxy(tmp_path, [relay.getsockname()[1]])) as proxy,
+        socket.create_connection(("127.0.0.1", replicas[0].port)) as replica,
+    ):
+        client = connect(proxy.port)
+        client.request("POST", "/v1/generate", json.dumps(body))
+        with relay.accept()[0] as nginx:
+            replica.sendall(receive_until(nginx, json.dumps(body).encode()))
+            *pieces, _ = receive_until(replica, b"[DONE]\n\n").split(b"\n\n")
+            reply, events = None, []
+            for piece in pieces:
+                nginx.sendall(piece + b"\n\n")
+                reply = reply or client.getresponse()
+                events.append(reply.readline() + reply.readline())
+    assert len(events) > body["max_new_tokens"]
+    assert all(event.startswith(b"data: {") for event in events[:-1])
+    assert events[-1] == b"data: [DONE]\n\n"
