@@ -1,5 +1,7 @@
 #include "api/texts.h"
 
+#include <ctype.h>
+
 #include "api/model_choice.h"
 
 #define IN(member) offsetof(TextRequest, member)
@@ -169,12 +171,26 @@ json_t *texts_word_ids(Call *call, const Tokenized *tokenized) {
     return list_tokens(call, &tokenized->layout, word_id_item, tokenized->encodings);
 }
 
-/* The run of tokens from `first` on that make one word. */
-static Span word_from(const Encoding *encoding, size_t shift, size_t first, size_t length) {
-    Token head = token_at(encoding, shift, first);
+static Text text_around(const TextRequest *request, size_t row, Token token) {
+    return (token.sequence ? request->pair : request->text).items[row];
+}
+
+/* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */
+static bool continues_word(const TextRequest *request, size_t row, Token token, Token next) {
+    if (token.word < 0 || next.word != token.word || next.sequence != token.sequence)
+        return false;
+    const unsigned char *text = (const unsigned char *)text_around(request, row, token).data;
+    return token.end == 0 || next.start < token.end || isspace(text[token.end - 1]) ||
+           !isspace(text[token.end]);
+}
+
+/* The run of tokens from `first` on that make one word. Offsets are in bytes. */
+static Span word_from(const TextRequest *request, const Encoding *encoding, size_t shift,
+                      const Sequence *sequence, size_t first) {
     size_t end = first + 1;
-    while (head.word >= 0 && end < length && token_at(encoding, shift, end).word == head.word &&
-           token_at(encoding, shift, end).sequence == head.sequence)
+    while (encoding && end < sequence->length &&
+           continues_word(request, sequence->row, token_at(encoding, shift, end - 1),
+                          token_at(encoding, shift, end)))
         end++;
     return (Span){first, end - first};
 }
@@ -197,7 +213,7 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
         Sequence row_words = {.first = words->layout.n_tokens, .row = b};
         for (Span span = {0}; span.first < sequence->length; span.first += span.count) {
             span = words->tokens[row_words.first + row_words.length++] =
-                word_from(encoding, shift, span.first, sequence->length);
+                word_from(request, encoding, shift, sequence, span.first);
             row_words.n_trailing += span.first >= sequence->length - sequence->n_trailing;
             Token first = token_at(encoding, shift, span.first);
             Token last = token_at(encoding, shift, span.first + span.count - 1);
@@ -206,7 +222,7 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
                                 piece_of(call, tokenizer, ids[sequence->first + span.first]));
                 continue;
             }
-            Text text = (first.sequence ? request->pair : request->text).items[b];
+            Text text = text_around(request, b, first);
             document_append(call->document, row,
                             json_stringn(text.data + first.start, last.end - first.start));
         }

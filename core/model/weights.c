@@ -120,7 +120,7 @@ static bool check_stored(const Loader *loader, Match match, const Param *param) 
 static bool store(Loader *loader, const Param *param, DType dtype, const void *values,
                   size_t out_stride, size_t in_stride) {
     loader->model->n_parameters += param->n_rows * param->n_cols;
-    if (param->vector) {
+    if (!param->matrix) {
         float *vector = *param->vector = arena_alloc(loader->arena, param->n_rows, sizeof *vector);
         if (vector)
             kernel_widen(dtype, values, vector, param->n_rows);
@@ -155,7 +155,7 @@ static bool store_tensor(Loader *loader, const Param *param, Match match) {
 /* Files often hold a tied matrix more than once. Finding that out saves a copy. */
 static bool repeats_twin(const Loader *loader, const Param *param, const StoredTensor *tensor) {
     const StoredTensor *twin = loader->embeddings[param->role == ROLE_HEAD ? param->stack : 0];
-    if (!param->twin || !twin || param->role == ROLE_POSITIONS || twin->dtype != tensor->dtype)
+    if (!twin || param->role == ROLE_POSITIONS || twin->dtype != tensor->dtype)
         return false;
     bool same = twin == tensor || memcmp(twin->data, tensor->data, stored_size(tensor)) == 0;
     if (!loader->random)
@@ -168,7 +168,7 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
     bool *is_used = &loader->is_used[tensor - loader->source->tensors];
     if (!check_stored(loader, match, param))
         return false;
-    if (repeats_twin(loader, param, tensor)) {
+    if (param->twin && repeats_twin(loader, param, tensor)) {
         *param->matrix = *param->twin;
     } else {
         if (!store_tensor(loader, param, match))

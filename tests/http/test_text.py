@@ -67,3 +67,9 @@ def test_target_text_is_labels_shifted_behind_the_start_token(serve, models):
     assert (
         from_text["loss"] == server.post("/v1/forward", {**asked, "labels": labels}).json()["loss"]
     )
+
+
+def test_words_end_at_spaces_when_the_tokenizer_knows_none(serve, models):
+    asked = {"text": "the cat sat", "add_special_tokens": False, "reduce": {"words": True}}
+    reply = serve("--model", models / "llama").post("/v1/forward", asked).json()
+    assert [word.strip() for word in reply["words"][0]] == ["the", "cat", "sat"]

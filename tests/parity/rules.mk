@@ -6,7 +6,7 @@ REFERENCE := $(ATTND_CACHE)/python-$(shell sha256sum tests/parity/requirements.t
 REFERENCE_PYTHON := $(REFERENCE)/bin/python
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
-    tests/parity/test_configs.py tests/parity/test_checkpoints.py
+    tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 
@@ -14,7 +14,7 @@ parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 
 	@$(MAKE) --no-print-directory parity-models parity-tokenizers
 
 parity-models: reference-python ## The models' part of that: make parity-models [ONLY=gpt2]
-	@.ci/setup build && $(SUBMAKE) all
+	@.ci/setup build recipes && $(SUBMAKE) all
 	$(PARITY) $(if $(ONLY),-k '$(ONLY)')
 
 parity-quick: reference-python ## The random configs and three small checkpoints
