@@ -11,10 +11,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-Visitor = Callable[[str, torch.Tensor], None]
-
 # Where a layer's points are: a submodule's output, or its input where the path ends in "<".
-# "attn" and "cross" name the attention modules, whose insides AttentionWatcher sees.
+# "attn" and "cross" name the attention modules, whose insides Watcher sees.
 BERT_LAYER = {
     "attn": "attention.self",
     "attn.out": "attention.output.dense",
@@ -98,16 +96,29 @@ def find(module: Any, path: str) -> Any:
     return module
 
 
-class AttentionWatcher(TorchFunctionMode):
+class Watcher(TorchFunctionMode):
     """Eager attention is a product, a softmax and a product in every family, with no module
     around any of them. Catching those calls gives q and k as they are after any rotary step."""
 
-    def __init__(self, visit: Visitor) -> None:
+    def __init__(self, edits: list[dict[str, Any]], keep: list[str]) -> None:
         super().__init__()
-        self.visit = visit
+        self.edits = edits
+        self.keep = keep
+        self.seen: dict[str, torch.Tensor] = {}
         self.name = ""
         self.group = 1
         self.after_softmax = False
+
+    def visit(
+        self, name: str, tensor: torch.Tensor, block: Callable[[], object] = lambda: None
+    ) -> None:
+        """Edits a point in place, lets `block` restore its blocked cells, and keeps a copy."""
+        for edit in self.edits:
+            if matches(edit["at"], name):
+                apply_edit(edit, tensor)
+        block()
+        if any(matches(pattern, name) for pattern in self.keep):
+            self.seen[name] = tensor.clone()
 
     def enter(self, name: str, module: Any, _inputs: Any) -> None:
         self.name = name
@@ -122,16 +133,15 @@ class AttentionWatcher(TorchFunctionMode):
 
     def __torch_function__(self, call: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.name and call is torch.nn.functional.softmax:
-            scores = args[0]
-            blocked = scores < -1e30
-            self.visit(f"{self.name}.scores", scores.masked_fill_(blocked, -torch.inf))
-            # transformers spreads a query with no visible key evenly; attnd gives it zeros.
-            pattern = call(scores.masked_fill(blocked, -torch.inf), **kwargs).masked_fill(
-                blocked, 0
+            scores, blocked = args[0], args[0] < -1e30
+            self.visit(
+                f"{self.name}.scores", scores, lambda: scores.masked_fill_(blocked, -torch.inf)
             )
-            self.visit(f"{self.name}.pattern", pattern)
+            # transformers spreads a query with no visible key evenly; attnd gives it zeros.
+            pattern = call(scores, **kwargs)
+            self.visit(f"{self.name}.pattern", pattern, lambda: pattern.masked_fill_(blocked, 0))
             self.after_softmax = True
-            return pattern.masked_fill(blocked, 0)
+            return pattern
         if self.name and call is torch.matmul and not self.after_softmax:
             self.visit(f"{self.name}.q", args[0])
             return call(args[0], self.visit_shared("k", args[1].mT).mT)
@@ -168,16 +178,19 @@ def sites(model: Any) -> Iterator[tuple[str, Any, bool]]:
 
 
 @contextmanager
-def watching(model: Any, visit: Visitor) -> Iterator[None]:
-    """Calls `visit` at each point, and at "output" after each stack. It may change the tensor."""
+def watching(
+    model: Any, edits: list[dict[str, Any]], keep: list[str]
+) -> Iterator[dict[str, torch.Tensor]]:
+    """Makes `edits` in the model's passes, and gathers the points that match a name in `keep`.
+    Each stack's result is the point "output"."""
+    watcher = Watcher(edits, keep)
 
     def on_input(name: str, _module: Any, inputs: Any) -> None:
-        visit(name, inputs[0])
+        watcher.visit(name, inputs[0])
 
     def on_output(name: str, _module: Any, _inputs: Any, output: Any) -> None:
-        visit(name, output if isinstance(output, torch.Tensor) else output[0])
+        watcher.visit(name, output if isinstance(output, torch.Tensor) else output[0])
 
-    watcher = AttentionWatcher(visit)
     with ExitStack() as hooks:
         for name, module, is_input in sites(model):
             if name.endswith((".attn", ".cross")):
@@ -188,7 +201,7 @@ def watching(model: Any, visit: Visitor) -> Iterator[None]:
                 hook = module.register_forward_hook(partial(on_output, name))
             hooks.enter_context(hook)
         with watcher, torch.no_grad():
-            yield
+            yield watcher.seen
 
 
 def matches(pattern: str, name: str) -> bool:

@@ -171,18 +171,11 @@ class Reference:
 
     def watch(self, inputs: Tensors, edits: list[Json], keep: list[str]) -> tuple[Any, Tensors]:
         """One pass: transformers' result, and the points that match a name in `keep`."""
-        seen = {}
-
-        def visit(name: str, tensor: torch.Tensor) -> None:
-            for edit in edits:
-                if hooks.matches(edit["at"], name):
-                    hooks.apply_edit(edit, tensor)
-            if any(hooks.matches(pattern, name) for pattern in keep):
-                # Positions are looked up once for the whole batch.
-                seen[name] = tensor.expand(len(inputs["input_ids"]), *tensor.shape[1:]).clone()
-
-        with hooks.watching(self.model, visit):
-            return self.model(**inputs, use_cache=False), seen
+        with hooks.watching(self.model, edits, keep) as seen:
+            outputs = self.model(**inputs, use_cache=False)
+        # Some points, such as positions, are looked up once for the whole batch.
+        n_rows = len(inputs["input_ids"])
+        return outputs, {name: t.expand(n_rows, *t.shape[1:]) for name, t in seen.items()}
 
     def run(self, request: Json) -> Tensors:
         """Results and activations for rows of one length. "loss" is still one number a label."""
@@ -248,13 +241,8 @@ class Reference:
         if request["beams"] > 1:
             settings["length_penalty"] = float(request["length_penalty"])
 
-        def visit(name: str, tensor: torch.Tensor) -> None:
-            for edit in request.get("edits", []):
-                if hooks.matches(edit["at"], name):
-                    hooks.apply_edit(edit, tensor)
-
         ids = torch.tensor([prompt])
-        with hooks.watching(self.model, visit):
+        with hooks.watching(self.model, request.get("edits", []), []):
             whole = self.model.generate(
                 ids, attention_mask=torch.ones_like(ids), do_sample=False, **settings
             )[0].tolist()
