@@ -1,4 +1,4 @@
-"""Answers attnd's requests with transformers: eager attention, float32, one row at a time where
+"""Answers attnd's requests with transformers: eager attention, and one row at a time where
 rows differ in length."""
 
 import os
@@ -77,9 +77,9 @@ def select(name: str, tensor: torch.Tensor, chosen: Json) -> torch.Tensor:
 
 
 class Reference:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         self.folder = folder
-        self.model = load_model(folder, attn_implementation="eager")
+        self.model = load_model(folder, attn_implementation="eager").to(dtype)
         self.config = self.model.config
         self.has_two_stacks = self.config.is_encoder_decoder
         self.is_decoder_only = self.config.model_type in ("gpt2", "llama")
@@ -214,7 +214,7 @@ class Reference:
             counted[:, 0] = False
         picked = logits.log_softmax(dim=-1).gather(-1, labels.clamp(min=0)[..., None])[..., 0]
         # Shows that the labels were read as transformers reads them.
-        torch.testing.assert_close(-picked[counted].mean(), outputs.loss)
+        torch.testing.assert_close(-picked[counted].mean().float(), outputs.loss.float())
         return picked.masked_fill(~counted, torch.nan)
 
     def pool(self, output: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

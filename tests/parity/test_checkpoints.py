@@ -158,7 +158,14 @@ MARIAN_ROWS = [[58, 1012, 19, 5543, 3, 0], [40712, 7, 0]]
 MODELS = {
     "sentence-transformers/all-MiniLM-L6-v2": encoder(),
     "distilbert/distilgpt2": DECODER | generation(PROMPTS, lengths=[1.0]),
-    "google-t5/t5-small": TWO_STACK | T5_INSIDE | {"512 tokens": long_text(*TWO_STACKS)},
+    "google-t5/t5-small": TWO_STACK
+    | T5_INSIDE
+    | {
+        "512 tokens": long_text(
+            "output", "encoder_output", "attention", "cross_attention", "logits"
+        )
+    }
+    | {"512 tokens' hidden states": long_text("hidden_states", "decoder_hidden_states")},
     "google-bert/bert-base-uncased": encoder("logits") | FULL_LENGTH | INSIDE,
     "openai-community/gpt2": DECODER
     | {"padded": padded(*STATES, "logits", "loss")}
@@ -187,7 +194,11 @@ MODELS = {
         "beams": {"tokens": MARIAN_ROWS, "max_new_tokens": 8, "beams": 4, "length_penalty": 1},
     },
 }
-QUICK = list(MODELS)[:3]
+QUICK = {
+    "sentence-transformers/all-MiniLM-L6-v2": {"texts", "pairs", "padded"},
+    "distilbert/distilgpt2": {*DECODER, "greedy"},
+    "google-t5/t5-small": set(TWO_STACK),
+}
 
 
 def save_random_marian(folder):
@@ -216,7 +227,8 @@ def load(tmp_path_factory):
                 else:
                     folder = download(model)
                 server = servers.enter_context(serving("--model", folder))
-                current[model] = server, Reference(folder)
+                # In float64, so that a difference is our rounding and not the reference's too.
+                current[model] = server, Reference(folder, torch.float64)
             return current[model]
 
         yield load
@@ -225,7 +237,7 @@ def load(tmp_path_factory):
 def cases():
     for model, requests in MODELS.items():
         for name in requests:
-            marks = [pytest.mark.quick] if model in QUICK else []
+            marks = [pytest.mark.quick] if name in QUICK.get(model, ()) else []
             yield pytest.param(model, name, id=f"{model.rpartition('/')[2]}: {name}", marks=marks)
 
 
