@@ -30,7 +30,7 @@ with torch.inference_mode():
 attention = [layer.tolist() for layer in result.attentions]
 print(json.dumps({"output": result.last_hidden_state.tolist(), "attention": attention}), flush=True)
 """
-LONG_CONFIG = {"d_model": 256, "heads": 4, "d_ff": 1024, "layers": 2, "vocab_size": 20000}
+LONG_CONFIG = {"d_model": 256, "heads": 4, "d_ff": 1024, "layers": 2}
 LONG_LENGTHS = (1024, 5120, 10240)
 HEAD_STATS_BYTES = 8e6
 
@@ -67,7 +67,7 @@ def status(server: Server, field: str) -> int:
 def cost(folder: Path | None, request: dict[str, Any]) -> tuple[int, int]:
     """How far the request lifts a fresh server's resident memory, and the size of its reply."""
     with serve(folder) as server:
-        Call(server, "/v1/forward", request | {"tokens": tokens(16)})()
+        Call(server, "/v1/forward", request | {"tokens": [[1] * 16]})()
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # Sets VmHWM back to VmRSS.
         before = status(server, "VmRSS")
         size = Call(server, "/v1/forward", request)()
@@ -107,7 +107,7 @@ def at_rest(folder: Path) -> None:
 
 def growth() -> None:
     request = {"config": LONG_CONFIG, "return": ["pooled"]}
-    lifts = [cost(None, request | {"tokens": tokens(length)})[0] for length in LONG_LENGTHS]
+    lifts = [cost(None, request | {"tokens": [[1] * length]})[0] for length in LONG_LENGTHS]
     early, late = (
         (lifts[n + 1] - lifts[n]) / (LONG_LENGTHS[n + 1] - LONG_LENGTHS[n]) for n in range(2)
     )

@@ -107,7 +107,7 @@ def pooled(effort: Effort) -> None:
                     contenders[graph] = partial(session.pooled, rows)
                     if len(rows) > 1:  # Which spares the peer the padding.
                         contenders[f"{graph}, row by row"] = partial(one_by_one, session, rows)
-                times = race(contenders, effort)
+                times = race(contenders, effort.for_long_work() if len(rows) > 1 else effort)
                 ours, peer = times.pop("attnd"), min(times.values())
                 cells = milliseconds(ours), milliseconds(peer), *at_least(peer / ours, 1)
                 row(f"{name}, {label}", *cells)

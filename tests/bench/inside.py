@@ -94,8 +94,7 @@ def sweeping(server: Server, model: Any, batch: int, effort: Effort) -> None:
     torch.testing.assert_close(ours, ablate(model, *passes[-1]), atol=1e-3, rtol=1e-4)
     call = Call(server, "/v1/forward", *(ablation(*one) for one in passes))
     what = f"Ablate {batch * len(passes)} heads on {len(PROMPT)} tokens, {batch} a pass"
-    few = Effort(min(effort.rounds, 3), effort.turn_seconds, effort.is_quick)
-    compare(what, call, lambda: [ablate(model, *one) for one in passes], few)
+    compare(what, call, lambda: [ablate(model, *one) for one in passes], effort.for_long_work())
 
 
 def inside(effort: Effort) -> None:

@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from tests.bench.timing import (
     heading,
     interleave,
     milliseconds,
+    race,
     row,
     seconds,
     take_turn,
@@ -34,15 +34,15 @@ CLIENTS = 16
 TINY_REQUEST = {"tokens": [[1, 2, 3, 4]], "masks": {"causal": True}}
 
 
-def wrk(server: Server, request: Any, clients: int, effort: Effort) -> Callable[[], float]:
+def wrk(server: Server, effort: Effort) -> Callable[[], float]:
     """A measure of requests a second."""
 
     def measure() -> float:
-        time.sleep(2 * PAUSE_SECONDS)  # The last turn's queue has to drain, too.
+        time.sleep(PAUSE_SECONDS)
         with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
-            script.write(f'wrk.method = "POST"\nwrk.body = [=[{json.dumps(request)}]=]\n')
+            script.write(f'wrk.method = "POST"\nwrk.body = [=[{json.dumps(TINY_REQUEST)}]=]\n')
             script.flush()
-            options = ["-t1", f"-c{clients}", f"-d{1 if effort.is_quick else 4}s", "--timeout=30s"]
+            options = ["-t1", f"-c{CLIENTS}", f"-d{1 if effort.is_quick else 4}s"]
             url = f"http://127.0.0.1:{server.port}/v1/forward"
             report = subprocess.check_output(["wrk", *options, "-s", script.name, url], text=True)
         rate = re.search(r"Requests/sec:\s*(\S+)", report)
@@ -53,18 +53,25 @@ def wrk(server: Server, request: Any, clients: int, effort: Effort) -> Callable[
     return measure
 
 
+def throughputs(server: Server, n_each: int, effort: Effort) -> list[float]:
+    """Requests a second, from one client and from many. Both send the same number: a run of fixed
+    length would end with more work unfinished, and so uncounted, for the many."""
+    requests = [{"tokens": tokens(16)}] * n_each
+    alone = Call(server, "/v1/forward", *requests * CLIENTS)
+    crowd = [Call(server, "/v1/forward", *requests) for _ in range(CLIENTS)]
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        times = race({"one": alone, "many": lambda: list(pool.map(Call.__call__, crowd))}, effort)
+    return [n_each * CLIENTS / duration for duration in times.values()]
+
+
 def clients(effort: Effort) -> None:
     """Sixteen clients against one, and a short request sent during a long one."""
     columns = "1 client", f"{CLIENTS} clients", "Ratio", "Target"
     heading("Requests a second, 16 tokens with attention", "Model", *columns)
-    for name in ("MiniLM-L6", "BERT-base"):
+    for name, n_each in [("MiniLM-L6", 16), ("BERT-base", 4)]:
         with folder_of(name) as folder, serve(folder) as server:
-            measures = {
-                str(count): wrk(server, {"tokens": tokens(16)}, count, effort)
-                for count in (1, CLIENTS)
-            }
-            one, many = interleave(measures, min(effort.rounds, 5)).values()
-            row(name, f"{one:,.1f}", f"{many:,.1f}", *at_least(many / max(one, 1e-9), 1))
+            one, many = throughputs(server, 1 if effort.is_quick else n_each, effort)
+        row(name, f"{one:,.1f}", f"{many:,.1f}", *at_least(many / one, 1))
     short_behind_long(effort)
 
 
@@ -104,10 +111,10 @@ def tiny(effort: Effort) -> None:
         for name in ("output", "attention"):
             np.testing.assert_allclose(replies[0][name], replies[1][name], atol=1e-5)
         measures = {
-            "attnd": wrk(ours, TINY_REQUEST, CLIENTS, effort),
-            "FastAPI": wrk(peer, TINY_REQUEST, CLIENTS, effort),
+            "attnd": wrk(ours, effort),
+            "FastAPI": wrk(peer, effort),
         }
-        fast, slow = interleave(measures, min(effort.rounds, 5)).values()
+        fast, slow = interleave(measures, effort.rounds).values()
     columns = "attnd", "FastAPI", "Ratio", "Target"
     heading(f"Requests a second under wrk, {CLIENTS} connections", "Model", *columns)
     row("tiny", f"{fast:,.0f}", f"{slow:,.0f}", *at_least(fast / slow, 10))

@@ -6,7 +6,7 @@ import socket
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPResponse
 from typing import Any
 
@@ -24,6 +24,9 @@ class Effort:
     rounds: int
     turn_seconds: float
     is_quick: bool
+
+    def for_long_work(self) -> "Effort":
+        return replace(self, rounds=min(self.rounds, 3))
 
 
 FULL = Effort(rounds=7, turn_seconds=0.3, is_quick=False)
