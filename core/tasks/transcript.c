@@ -31,9 +31,9 @@ static Text trim_broken(Text text, size_t n_most) {
 
 Transcript transcript_start(Run *run, const Transcriber *transcriber, Ids prompt) {
     const Tokenizer *tokenizer = transcriber->tokenizer;
-    Transcript empty = {.fresh = text_of(""), .held = text_of(""), .seen = text_of("")};
-    Transcript tail = empty;
-    /* The context is the shortest end of the prompt that is whole characters. */
+    Transcript start = {.fresh = text_of(""), .held = text_of(""), .seen = text_of("")};
+    Transcript tail = start;
+    /* The context is the shortest end of the prompt that is some whole characters. */
     for (size_t i = prompt.count; tokenizer && i-- > 0 && tail.n_tokens < TOKENS_PER_CHARACTER;) {
         if (!has_text(tokenizer, prompt.items[i]))
             continue;
@@ -42,9 +42,11 @@ Transcript transcript_start(Run *run, const Transcriber *transcriber, Ids prompt
         tail.n_settled = ++tail.n_tokens;
         tail.seen = decode(&run->kept, tokenizer, &tail);
         if (!memmem(tail.seen.data, tail.seen.size, BROKEN, BROKEN_SIZE))
-            return tail;
+            start = tail;
+        if (start.seen.size > 0)
+            break;
     }
-    return empty;
+    return start;
 }
 
 /* The window's text, which starts with `seen`. */
