@@ -9,9 +9,10 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
+.PHONY: parity-openai generation-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
-	@$(MAKE) --no-print-directory parity-models parity-tokenizers
+	@$(MAKE) --no-print-directory parity-models parity-tokenizers parity-openai
 
 parity-models: reference-python ## The models' part of that: make parity-models [ONLY=gpt2]
 	@.ci/setup build recipes && $(SUBMAKE) all
@@ -21,8 +22,18 @@ parity-quick: reference-python ## The random configs and three small checkpoints
 	@.ci/setup build && $(SUBMAKE) all
 	$(PARITY) -m quick
 
+parity-openai: reference-python ## Use OpenAI's Python and Node clients against attnd
+	@.ci/setup build && $(SUBMAKE) all
+	@command -v npm >/dev/null || .ci/setup node
+	npm install --prefix tests/parity/node --no-package-lock --ignore-scripts --silent
+	ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
+	    tests/parity/test_openai.py
+
 reference-python:
 	@tests/parity/environment.sh '$(REFERENCE)' '$(PYTHON)'
 
 model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds [NAMES=bert]
 	$(REFERENCE_PYTHON) -m tests.fixtures.models.make $(NAMES)
+
+generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
+	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
