@@ -34,6 +34,15 @@ bool signals_install(Error *error) {
     return true;
 }
 
+static void on_abort(int number) {
+    _exit(128 + number); /* as a shell reports a process that a signal ended */
+}
+
+void signals_abort(void) {
+    signal(SIGTERM, on_abort);
+    signal(SIGINT, on_abort);
+}
+
 void signals_defer(void) {
     is_deferring = true;
 }

@@ -22,7 +22,6 @@ static const struct {
     {"merges.txt", "tokenizer.json"},
     {"source.spm", "tokenizer.json"},
     {"target.spm", "tokenizer.json"},
-    {"target_vocab.json", "tokenizer.json"},
     {"modules.json"},
     {"sentence_bert_config.json"},
 };
