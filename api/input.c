@@ -125,7 +125,9 @@ static bool add_padding(Run *run, const Rows *mask, Batch *batch) {
 static bool add_types(Run *run, const Arch *arch, const Rows *types, Batch *batch) {
     batch->type_ids = types->items;
     return input_check_parallel(run, "token_type_ids", types, &batch->layout, "the input") &&
-           input_check_below(run, "token_type_ids", types, size_max(arch->n_token_types, 1),
+           input_check_below(run, "token_type_ids", types,
+                             arch->types_are_tokens ? arch->vocab_size
+                                                    : size_max(arch->n_token_types, 1),
                              "this model has token types");
 }
 

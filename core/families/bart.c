@@ -17,6 +17,7 @@ static const KeyRow KEYS[] = {
     {"decoder_vocab_size", KEY_SAME, IN_ARCH(vocab_size)},
     {"normalize_before", KEY_FIXED, .only = "false"},
     {"add_final_layer_norm", KEY_FIXED, .only = "false"},
+    {"is_causal", KEY_FIXED, .only = "true"},
     {0},
 };
 
@@ -65,7 +66,7 @@ static const HeadRow HEADS[] = {
 
 const Family FAMILY_BART = {
     .model_type = "bart",
-    .prefix = "model.",
+    .prefixes = {"model."},
     .defaults =
         {
             BART_LARGE,
@@ -82,7 +83,7 @@ const Family FAMILY_BART = {
 
 const Family FAMILY_MARIAN = {
     .model_type = "marian",
-    .prefix = "model.",
+    .prefixes = {"model."},
     .defaults =
         {
             BART_LARGE,

@@ -55,7 +55,7 @@ static const HeadRow HEADS[] = {
 
 const Family FAMILY_BERT = {
     .model_type = "bert",
-    .prefix = "bert.",
+    .prefixes = {"bert."},
     .defaults =
         {
             BERT_BASE,

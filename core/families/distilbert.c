@@ -49,7 +49,7 @@ static const HeadRow HEADS[] = {
 
 const Family FAMILY_DISTILBERT = {
     .model_type = "distilbert",
-    .prefix = "distilbert.",
+    .prefixes = {"distilbert."},
     .defaults =
         {
             BERT_BASE,

@@ -1,6 +1,8 @@
 #include "core/families/family.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/base/size.h"
 
@@ -84,6 +86,13 @@ static bool read_id(const char *key, const json_t *value, int32_t *out, Error *e
     return true;
 }
 
+/* 1 and 1.0 are one number. */
+static bool is_spelt(const json_t *value, const char *text) {
+    if (json_is_number(value) && isdigit((unsigned char)*text))
+        return json_number_value(value) == strtod(text, NULL);
+    return strcmp(quote(value).text, text) == 0;
+}
+
 static bool read_key(const KeyRow *row, const json_t *value, void *out, Error *error) {
     switch (row->type) {
     case KEY_SIZE:
@@ -105,8 +114,7 @@ static bool read_key(const KeyRow *row, const json_t *value, void *out, Error *e
     case KEY_ACTIVATION:
         return read_activation(row->key, value, out, error);
     case KEY_FIXED:
-        return strcmp(quote(value).text, row->only) == 0 ||
-               family_refuse(row->key, value, row->only, error);
+        return is_spelt(value, row->only) || family_refuse(row->key, value, row->only, error);
     default:
         return (size_t)json_integer_value(value) == *(size_t *)out ||
                family_refuse(row->key, value, "the same size in both stacks", error);

@@ -42,8 +42,8 @@ typedef struct {
 
 typedef struct {
     const char *model_type;
-    const char *twin_type; /* another name for the very same network, or NULL */
-    const char *prefix;    /* of the body's tensors, in checkpoints that have a head */
+    const char *twin_type;   /* another name for the very same network, or NULL */
+    const char *prefixes[2]; /* of the body's tensors, in checkpoints that have a head */
     Arch defaults;
     const KeyRow *keys;
     const TensorRow *tensors;

@@ -47,6 +47,8 @@ static void describe_head(const HeadRow *head, const json_t *config, const Weigh
     arch->head.has_norm = head->has_norm;
     arch->head.has_bias = !head->may_lack_bias || find_head_part(source, arch, ROLE_HEAD, true);
     arch->head.pick = head->pick;
+    arch->head.is_regression =
+        head->kind == HEAD_SEQUENCE && problem && !strcmp(problem, "regression");
     arch->head.is_multi_label =
         head->kind == HEAD_SEQUENCE &&
         (arch->head.n_outputs == 1 || (problem && !strcmp(problem, "multi_label_classification")));
@@ -81,7 +83,8 @@ static bool read_network(Run *run, const char *folder, const char *config_path,
     if (!checkpoint)
         return false;
 
-    WeightSource source = {.tables = {family->tensors}, .prefix = family->prefix};
+    WeightSource source = {.tables = {family->tensors},
+                           .prefixes = {family->prefixes[0], family->prefixes[1]}};
     source.tensors = checkpoint_tensors(checkpoint, &source.n_tensors);
     const HeadRow *head = choose_head(family, config, &source, &model->arch);
     if (head) {

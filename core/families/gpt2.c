@@ -12,6 +12,7 @@ static const KeyRow KEYS[] = {
     {"scale_attn_weights", KEY_BOOL, IN_ARCH(scales_scores)},
     {"bos_token_id", KEY_ID, IN_ARCH(ids.start)},
     {"scale_attn_by_inverse_layer_idx", KEY_FIXED, .only = "false"},
+    {"is_causal", KEY_FIXED, .only = "true"},
     {0},
 };
 
@@ -52,11 +53,12 @@ static bool read_more(const json_t *config, Arch *arch, Error *error) {
 
 const Family FAMILY_GPT2 = {
     .model_type = "gpt2",
-    .prefix = "transformer.",
+    .prefixes = {"transformer."},
     .defaults =
         {
             .kind = ARCH_DECODER,
             .vocab_size = 50257,
+            .types_are_tokens = true,
             .d_model = 768,
             .n_heads = 12,
             .n_layers = {12},

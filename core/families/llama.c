@@ -17,6 +17,7 @@ static const KeyRow KEYS[] = {
     {"rope_theta", KEY_NUMBER, IN_ARCH(positions.rotary.theta)},
     {"partial_rotary_factor", KEY_FIXED, .only = "1.0"},
     {"rope_interleaved", KEY_FIXED, .only = "false"},
+    {"is_causal", KEY_FIXED, .only = "true"},
     {0},
 };
 
@@ -78,7 +79,7 @@ static bool read_rotary(const json_t *config, Arch *arch, Error *error) {
 
 const Family FAMILY_LLAMA = {
     .model_type = "llama",
-    .prefix = "model.",
+    .prefixes = {"model.", "transformer."},
     .defaults =
         {
             .kind = ARCH_DECODER,

@@ -32,7 +32,7 @@ static bool read_more(const json_t *config, Arch *arch, Error *error) {
 
 const Family FAMILY_MPNET = {
     .model_type = "mpnet",
-    .prefix = "mpnet.",
+    .prefixes = {"mpnet."},
     .defaults =
         {
             BERT_BASE,

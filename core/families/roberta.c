@@ -24,7 +24,7 @@ const HeadRow ROBERTA_HEADS[] = {
 const Family FAMILY_ROBERTA = {
     .model_type = "roberta",
     .twin_type = "xlm-roberta",
-    .prefix = "roberta.",
+    .prefixes = {"roberta."},
     .defaults =
         {
             BERT_BASE,

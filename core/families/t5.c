@@ -17,6 +17,7 @@ static const KeyRow KEYS[] = {
     /* Older files say whether the output is scaled by saying whether the head is tied. */
     {"tie_word_embeddings", KEY_BOOL, IN_ARCH(head.scales_input)},
     {"scale_decoder_outputs", KEY_BOOL, IN_ARCH(head.scales_input)},
+    {"is_causal", KEY_FIXED, .only = "true"},
     {0},
 };
 
@@ -58,6 +59,13 @@ static const HeadRow HEADS[] = {
     {0},
 };
 
+/* These say again what `feed_forward_proj` says. Where they disagree with it, they win. */
+static const KeyRow FEED_FORWARD_KEYS[] = {
+    {"dense_act_fn", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"is_gated_act", KEY_BOOL, IN_ARCH(is_gated)},
+    {0},
+};
+
 static bool read_feed_forward(const json_t *config, Arch *arch, Error *error) {
     static const struct {
         const char *name;
@@ -75,11 +83,21 @@ static bool read_feed_forward(const json_t *config, Arch *arch, Error *error) {
         if (name && strcmp(name, kinds[i].name) == 0) {
             arch->is_gated = kinds[i].is_gated;
             arch->activation = kinds[i].activation;
-            return true;
+            return family_read_keys(config, FEED_FORWARD_KEYS, arch, error);
         }
         word_list_add(&known, kinds[i].name);
     }
     return family_refuse("feed_forward_proj", value, known.text, error);
+}
+
+/* The tied head is always there, so tensors alone would hide a head of another kind. */
+static bool read_more(const json_t *config, Arch *arch, Error *error) {
+    const json_t *named = json_array_get(json_object_get(config, "architectures"), 0);
+    const char *name = json_is_string(named) ? json_string_value(named) : "";
+    if (text_ends_with(name, "Classification") || text_ends_with(name, "QuestionAnswering") ||
+        text_ends_with(name, "EncoderModel"))
+        return family_refuse("architectures", named, "T5 as a text-to-text model", error);
+    return read_feed_forward(config, arch, error);
 }
 
 const Family FAMILY_T5 = {
@@ -101,5 +119,5 @@ const Family FAMILY_T5 = {
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,
-    .read_more = read_feed_forward,
+    .read_more = read_more,
 };

@@ -32,6 +32,7 @@ typedef struct {
     size_t vocab_size;
     size_t target_vocab_size; /* 0: both stacks share one table */
     size_t n_token_types;     /* 0: no such table */
+    bool types_are_tokens;    /* token types, if any are given, are looked up among the tokens */
     size_t d_model, d_ff;
     size_t n_heads, n_key_heads, d_head; /* the last two default to H and D / H */
     size_t n_layers[2];                  /* of the stack that reads the tokens, and of the second */
@@ -69,6 +70,7 @@ typedef struct {
         bool is_tied;        /* to the last stack's embeddings, unless it has weights of its own */
         bool scales_input;   /* by 1 / sqrt(d_model) */
         bool is_multi_label; /* classes are independent: a sigmoid each, not a softmax */
+        bool is_regression;  /* the outputs are quantities, not classes */
         Pick pick;
     } head;
 

@@ -41,11 +41,13 @@ static View embed(const Step *step, const Stack *stack, const int32_t *positions
     const Arch *arch = step->arch;
     size_t n = step->layout->n_tokens;
     View x = hook(step, POINT_EMBED, embed_tokens(step, stack));
-    if (arch->n_token_types) {
-        const int32_t *types = step->pass->batch->type_ids;
-        types = types ? types : ARENA_NEW(&run->scratch, int32_t, n);
-        x = op_add(run, x, op_embed(run, &stack->token_types, types, n, 0));
-    }
+    const int32_t *types = step->pass->batch->type_ids;
+    if (arch->n_token_types && !types)
+        types = ARENA_NEW(&run->scratch, int32_t, n);
+    if (types && (arch->n_token_types || arch->types_are_tokens))
+        x = op_add(run, x,
+                   op_embed(run, arch->types_are_tokens ? &stack->embedding : &stack->token_types,
+                            types, n, 0));
     View places = {0};
     if (arch->positions.kind == POSITIONS_LEARNED)
         places = op_embed(run, &stack->positions, positions, n, arch->positions.offset);

@@ -56,9 +56,9 @@ static Match find(const WeightSource *source, const Arch *arch, const Param *par
             if (!row_applies(row, arch, param))
                 continue;
             match.row = match.row ? match.row : row;
-            for (unsigned spelling = 0; spelling < 4 && source->n_tensors > 0; spelling++) {
-                const char *prefix = spelling & 1 && source->prefix ? source->prefix : "";
-                Name name = spell(prefix, row, arch, param, spelling & 2);
+            for (unsigned spelling = 0; spelling < 6 && source->n_tensors > 0; spelling++) {
+                const char *prefix = spelling % 3 ? source->prefixes[spelling % 3 - 1] : "";
+                Name name = spell(prefix ? prefix : "", row, arch, param, spelling >= 3);
                 const StoredTensor *tensor = bsearch(name.text, source->tensors, source->n_tensors,
                                                      sizeof *tensor, compare_name);
                 if (tensor)
@@ -170,6 +170,11 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
         return false;
     if (param->twin && repeats_twin(loader, param, tensor)) {
         *param->matrix = *param->twin;
+    } else if (param->twin && loader->random) {
+        return refuse(loader, tensor, "conflicting_fields",
+                      "differs from the embedding table that this config ties it to. Leave it out, "
+                      "or untie it with `tie_embeddings` or `target_vocab_size`",
+                      "");
     } else {
         if (!store_tensor(loader, param, match))
             return false;
@@ -186,15 +191,21 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
     return true;
 }
 
+/* In parts, to heed the deadline. They are whole blocks of normals, and the last takes the rest. */
 static float *draw(Loader *loader, const Param *param) {
+    enum { PART = 256 * 1024 };
     View values = op_result(loader->run, param->n_rows, param->n_cols);
-    size_t n = values.n_rows * values.n_cols;
-    if (param->init == INIT_NORMAL)
-        random_fill_normal(loader->random, values.data, n);
-    else if (param->init == INIT_UNIFORM)
-        random_fill_uniform(loader->random, values.data, n, 1 / sqrtf((float)param->fan_in));
-    else
-        view_fill(values, param->init == INIT_ONES);
+    size_t count = values.n_rows * values.n_cols;
+    for (size_t at = 0, n; at < count && run_continue(loader->run); at += n) {
+        n = count - at < 2 * PART ? count - at : PART;
+        if (param->init == INIT_NORMAL)
+            random_fill_normal(loader->random, values.data + at, n);
+        else if (param->init == INIT_UNIFORM)
+            random_fill_uniform(loader->random, values.data + at, n,
+                                1 / sqrtf((float)param->fan_in));
+        else
+            view_fill(view_of(values.data + at, 1, n), param->init == INIT_ONES);
+    }
     return values.data;
 }
 
@@ -255,15 +266,43 @@ bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *sour
 
 typedef struct {
     const Loader *loader;
+    bool *is_known; /* for each posted tensor */
     Nearest nearest;
-} Suggestion;
+} Survey;
 
-static bool offer_name(void *context, const Param *param) {
-    Suggestion *suggestion = context;
-    const Arch *arch = &suggestion->loader->model->arch;
-    const TensorRow *row = find(suggestion->loader->source, arch, param).row;
-    if (row)
-        nearest_offer(&suggestion->nearest, spell("", row, arch, param, false).text);
+static bool survey_param(void *context, const Param *param) {
+    Survey *survey = context;
+    const Loader *loader = survey->loader;
+    Match match = find(loader->source, &loader->model->arch, param);
+    if (match.row && survey->nearest.word)
+        nearest_offer(&survey->nearest,
+                      spell("", match.row, &loader->model->arch, param, false).text);
+    if (match.tensor)
+        survey->is_known[match.tensor - loader->source->tensors] = true;
+    return !match.tensor || check_stored(loader, match, param);
+}
+
+/* Before anything is drawn, which for a large config takes seconds. */
+static bool check_posted(const Loader *loader) {
+    const WeightSource *source = loader->source;
+    Survey survey = {loader, ARENA_NEW(&loader->run->scratch, bool, source->n_tensors)};
+    if (!survey.is_known || !params_visit(loader->model, survey_param, &survey))
+        return false;
+    for (size_t i = 0; i < source->n_tensors; i++) {
+        if (survey.is_known[i])
+            continue;
+        const char *name = survey.nearest.word = source->tensors[i].name;
+        params_visit(loader->model, survey_param, &survey);
+        char fault[256];
+        if (strstr(name, "coder.norm.") && !loader->model->arch.norm.is_final)
+            snprintf(fault, sizeof fault,
+                     "is of a norm that this config lacks. Set \"final_norm\": true");
+        else
+            snprintf(fault, sizeof fault,
+                     "is not a parameter of this config. The nearest name is `%s`",
+                     survey.nearest.best);
+        return refuse(loader, &source->tensors[i], "unknown_weight", fault, "");
+    }
     return true;
 }
 
@@ -271,17 +310,5 @@ bool weights_seed(Run *run, Arena *arena, Model *model, uint32_t seed, const Wei
     Random random;
     random_seed(&random, seed);
     Loader loader = {run, arena, model, source, &random, .hash = {.low64 = seed}};
-    if (!fill(&loader))
-        return false;
-    for (size_t i = 0; i < source->n_tensors; i++) {
-        if (loader.is_used[i])
-            continue;
-        Suggestion suggestion = {&loader, {.word = source->tensors[i].name}};
-        params_visit(model, offer_name, &suggestion);
-        char fault[256];
-        snprintf(fault, sizeof fault, "is not a parameter of this config. The nearest name is `%s`",
-                 suggestion.nearest.best);
-        return refuse(&loader, &source->tensors[i], "unknown_weight", fault, "");
-    }
-    return true;
+    return check_posted(&loader) && fill(&loader);
 }

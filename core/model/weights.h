@@ -29,7 +29,7 @@ typedef struct {
     const StoredTensor *tensors; /* sorted by name */
     size_t n_tensors;
     const TensorRow *tables[2]; /* each ends with ROLE_END; the second may be NULL */
-    const char *prefix;         /* names are tried with it and without; may be NULL */
+    const char *prefixes[2];    /* names are tried bare, then after each; either may be NULL */
 } WeightSource;
 
 /* The tensor that holds a parameter, or NULL. Only its role, stack, layer and is_bias matter. */

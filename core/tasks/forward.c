@@ -42,6 +42,8 @@ const char *forward_why_not(const Arch *arch, Want want) {
         return "its checkpoint has no head";
     if (bit & of_classes && arch->head.kind == HEAD_SPAN)
         return "its head gives the start and end `logits` of an answer, not classes";
+    if (bit & of_classes && arch->head.is_regression)
+        return "its head is a regression, whose `logits` are quantities, not classes";
     if (bit & of_labels && arch->head.is_multi_label)
         return "its head scores each class by itself, so there is no cross-entropy";
     if (want == WANT_LOGIT_LENS && arch->head.kind == HEAD_SEQUENCE)

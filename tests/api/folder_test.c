@@ -57,6 +57,9 @@ static const struct {
      "`rope_type` is \"yarn\""},
     {"llama", "{\"quantization_config\":{\"bits\":4}}", "config.json", "`quantization_config`"},
     {"t5", "{\"feed_forward_proj\":\"gated-mish\"}", "config.json", "`feed_forward_proj`"},
+    {"t5", "{\"dense_act_fn\":\"mish\"}", "config.json", "`dense_act_fn`"},
+    {"t5", "{\"architectures\":[\"T5ForQuestionAnswering\"]}", "config.json", "text-to-text"},
+    {"llama", "{\"is_causal\":false}", "config.json", "`is_causal`"},
     {"bart", "{\"decoder_ffn_dim\":1}", "config.json", "same size in both stacks"},
     {"marian", "{\"share_encoder_decoder_embeddings\":false}", "config.json",
      "`share_encoder_decoder_embeddings`"},
@@ -65,6 +68,22 @@ static const struct {
 TEST_EACH(a_config_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
     copy_with(REFUSALS[row].model, REFUSALS[row].settings);
     expect_refusal(REFUSALS[row].file, REFUSALS[row].words);
+}
+
+TEST(a_regression_gives_logits_but_no_classes) {
+    copy_with("bert-sequence", "{\"problem_type\":\"regression\"}");
+    ck_assert(service_load((Service *)client_serve(NULL, NULL), "m", temp_folder(), &(Error){0}));
+    client_post("/v1/forward", "{'tokens':[1],'return':['logits']}");
+    client_expect_error("/v1/forward", "{'tokens':[1],'return':['predictions']}", 422, "return",
+                        "regression");
+}
+
+/* The value is transformers' own for this fixture; without the types it is 5.708. */
+TEST(gpt2_looks_token_types_up_among_its_tokens) {
+    client_serve("gpt2", NULL);
+    json_t *reply = client_post(
+        "/v1/forward", "{'tokens':[5,6,7,8],'token_type_ids':[0,0,0,0],'return':['logits']}");
+    EXPECT_NEAR(json_floats(json_at(reply, "logits")).values[0], 7.137, 1e-3);
 }
 
 TEST(a_weight_that_is_not_finite_is_named) {
