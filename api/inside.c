@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include <stdlib.h>
+
 #include "core/base/size.h"
 
 #define ANY_INDEX .min = -FIELD_LARGE, .max = FIELD_LARGE
@@ -69,6 +71,25 @@ static bool check_count(Run *run, const Place *place, size_t count, size_t most)
                                          "has %zu items, but may have at most %zu.", count, most);
 }
 
+static int compare_indices(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* Repeats would let a small request multiply the work on one tile, which no deadline can cut. */
+static bool check_distinct(Run *run, const Place *place, Indices indices) {
+    ArenaMark mark = arena_mark(&run->scratch);
+    int64_t *sorted = arena_copy(&run->scratch, indices.items, indices.count * sizeof *sorted);
+    if (sorted)
+        qsort(sorted, indices.count, sizeof *sorted, compare_indices);
+    for (size_t i = 1; sorted && i < indices.count; i++)
+        if (sorted[i] == sorted[i - 1])
+            place_record(run, place, "invalid_value", "lists %lld twice. Give each index once.",
+                         (long long)sorted[i]);
+    arena_release(&run->scratch, mark);
+    return run_ok(run);
+}
+
 bool inside_check_indices(Run *run, const Place *place, Indices indices, size_t n,
                           const char *things) {
     for (size_t i = 0; i < indices.count; i++)
@@ -77,7 +98,8 @@ bool inside_check_indices(Run *run, const Place *place, Indices indices, size_t 
                 run, PLACE_AT(place, i), "out_of_range",
                 "is %lld, but the number of %s is %zu. Use 0 to %zu, or -%zu to -1 from the end.",
                 (long long)indices.items[i], things, n, n - 1, n);
-    return check_count(run, place, indices.count, MOST_INDICES);
+    return check_count(run, place, indices.count, MOST_INDICES) &&
+           check_distinct(run, place, indices);
 }
 
 /* A short row may lack a position counted from the start, unless the request names that row. */

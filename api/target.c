@@ -70,9 +70,10 @@ static bool read_decoder_input(Call *call, const Model *model, const TargetReque
         return place_refuse(run, PLACE(NULL, "target_text"), "conflicting_fields",
                             "gives both the labels and the decoder's input. Send it without "
                             "`labels` and `target_tokens`.");
-    const char *param = request->tokens.items ? "target_tokens"
-                        : request->text.items ? "target_text"
-                                              : "labels";
+    const char *param = call_has(call, "decoder_input_ids") ? "decoder_input_ids"
+                        : request->tokens.items             ? "target_tokens"
+                        : request->text.items               ? "target_text"
+                                                            : "labels";
     if (request->tokens.items) {
         input_from_rows(call, model, 1, param, &request->tokens, batch);
     } else if (request->text.items ||

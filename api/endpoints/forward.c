@@ -56,6 +56,13 @@ static const Field FIELDS[] = {
      "As `select`, for an encoder-decoder's decoder and cross-attention.", .fields = SELECT_FIELDS},
     FIELD_FORMAT(IN(format)),
     FIELD_BARE_MASK("mask"),
+    {"decoder_attention_mask", FIELD_MISTAKE, 0,
+     "is transformers' name. Send it as `target_masks.padding`, with 1 for padding, or give "
+     "`target_masks.lengths`."},
+    {"output_attentions", FIELD_MISTAKE, 0,
+     "is transformers' name. List `attention` in `return`; it is there by default."},
+    {"output_hidden_states", FIELD_MISTAKE, 0,
+     "is transformers' name. List `hidden_states` in `return`."},
     {0},
 };
 
@@ -76,6 +83,31 @@ static bool check_stacks(Call *call, const Arch *arch) {
     return true;
 }
 
+/* The likely slip is `select` for an encoder-decoder's `output`, which is the decoder's. */
+static void warn_of_idle_selection(Call *call, const Arch *arch, unsigned wanted, size_t stack,
+                                   const Selection *select) {
+    unsigned by_head = stack ? PATTERNS & ~WANTED(WANT_ATTENTION)
+                             : WANTED(WANT_ATTENTION) | WANTED(WANT_HEAD_STATS);
+    unsigned by_layer = by_head | WANTED(stack ? WANT_DECODER_HIDDEN_STATES : WANT_HIDDEN_STATES);
+    unsigned by_position = (by_layer & ~WANTED(WANT_HEAD_STATS)) |
+                           (stack ? 0 : WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_ROLLOUT));
+    if (stack == arch_last_stack(arch)) {
+        unsigned of_head = WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGPROBS) |
+                           WANTED(WANT_LOGIT_LENS);
+        by_layer |= WANTED(WANT_LOGIT_LENS);
+        by_position |= WANTED(WANT_OUTPUT) | (arch->head.kind == HEAD_SEQUENCE ? 0 : of_head);
+    }
+    const char *idle = select->layers.count && !(wanted & by_layer)         ? "layers"
+                       : select->heads.count && !(wanted & by_head)         ? "heads"
+                       : select->positions.count && !(wanted & by_position) ? "positions"
+                                                                            : NULL;
+    if (idle && !call_has(call, "activations"))
+        document_warn(
+            call->document, "`%sselect.%s` has no effect on the results asked for.%s",
+            stack ? "target_" : "", idle,
+            stack < arch_last_stack(arch) ? " The decoder's results follow `target_select`." : "");
+}
+
 static bool choose_results(Call *call, const ForwardRequest *request, Forward *forward) {
     const Arch *arch = &forward->model->arch;
     unsigned usual =
@@ -94,9 +126,12 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
                       "`predictions` or `logit_lens` in `return`");
     call_warn_if_idle(call, "logit_ids", wanted & WANTED(WANT_LOGITS), "`logits` in `return`");
     call_warn_if_idle(call, "label_smoothing", wanted & WANTED(WANT_LOSS), "`loss` in `return`");
-    call_warn_if_idle(call, "labels", wanted & SCORES || arch_n_stacks(arch) > 1,
+    call_warn_if_idle(call, "labels",
+                      wanted & SCORES || (arch_n_stacks(arch) > 1 && !request->target.tokens.items),
                       "`loss` or `logprobs` in `return`");
     call_warn_if_idle(call, "reduce", wanted & PATTERNS, "`attention` in `return`");
+    for (size_t stack = 0; stack < arch_n_stacks(arch); stack++)
+        warn_of_idle_selection(call, arch, wanted, stack, &request->select[stack]);
     return true;
 }
 

@@ -24,7 +24,7 @@ typedef struct {
     Band *bands;
     size_t n_bands;
     size_t largest_tile; /* in values */
-    size_t n_heads_per_task;
+    size_t first_head, n_heads_at_once;
     Stage first_stage, last_stage;
     float *tiles; /* one for each worker; NULL when there are edits */
     View whole;   /* when there are edits: (query tokens, H * longest S) */
@@ -159,18 +159,16 @@ static void attend(void *context, size_t task, size_t worker) {
     Tile tile = {.sequence = band->sequence, .queries = band->queries, .keys = band->keys};
     tile.n_keys = in->keys->sequences[band->sequence].length;
     tile.worker = worker;
-    for (size_t i = 0; i < job->n_heads_per_task; i++) {
-        tile.head = task / job->n_bands + i;
-        tile.values = job->tiles ? view_of(job->tiles + worker * job->largest_tile,
-                                           tile.queries.count, tile.keys.count)
-                                 : place_in_whole(job, &tile);
-        if (job->first_stage == STAGE_SCORE)
-            score(in, &tile);
-        if (job->first_stage <= STAGE_SOFTMAX && job->last_stage >= STAGE_SOFTMAX)
-            softmax(job, &tile);
-        if (job->last_stage == STAGE_WEIGH)
-            weigh(job, &tile);
-    }
+    tile.head = job->first_head + task / job->n_bands;
+    tile.values = job->tiles ? view_of(job->tiles + worker * job->largest_tile, tile.queries.count,
+                                       tile.keys.count)
+                             : place_in_whole(job, &tile);
+    if (job->first_stage == STAGE_SCORE)
+        score(in, &tile);
+    if (job->first_stage <= STAGE_SOFTMAX && job->last_stage >= STAGE_SOFTMAX)
+        softmax(job, &tile);
+    if (job->last_stage == STAGE_WEIGH)
+        weigh(job, &tile);
 }
 
 static void run_stages(Run *run, Job *job, Stage first, Stage last) {
@@ -180,8 +178,9 @@ static void run_stages(Run *run, Job *job, Stage first, Stage last) {
     size_t per_value = (in->q.n_cols + job->z.n_cols) / in->n_heads + SOFTMAX_COST;
     /* With few queries the time goes into reading the keys, as if there were some more. */
     size_t n_values = size_max(job->largest_tile, 8 * job->bands[0].keys.count);
-    op_parallel(run, job->n_bands * (in->n_heads / job->n_heads_per_task),
-                job->n_heads_per_task * n_values * per_value, attend, job);
+    for (job->first_head = 0; job->first_head < in->n_heads;
+         job->first_head += job->n_heads_at_once)
+        op_parallel(run, job->n_bands * job->n_heads_at_once, n_values * per_value, attend, job);
 }
 
 static void run_with_edits(Run *run, Job *job) {
@@ -205,7 +204,7 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     Job job = {.in = in};
     job.z = op_result(run, in->q.n_rows, in->v.n_cols / in->n_key_heads * in->n_heads);
     bool in_order = needs_heads_in_order(in->scores) || needs_heads_in_order(in->pattern);
-    job.n_heads_per_task = in_order ? in->n_heads : 1;
+    job.n_heads_at_once = in_order ? 1 : in->n_heads;
     ArenaMark mark = arena_mark(&run->scratch);
     if (run_ok(run))
         plan_bands(run, &job);

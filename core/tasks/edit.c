@@ -8,6 +8,7 @@ typedef struct {
     Hook hook;
     const Edit *edit;
     size_t n_heads, n_rows;
+    const bool *is_chosen_head;
 } Editor;
 
 static void change(const Edit *edit, float *values, const float *source, size_t n) {
@@ -23,30 +24,25 @@ static void change(const Edit *edit, float *values, const float *source, size_t 
     }
 }
 
-/* Whether an earlier entry of the list chose the same position: none is edited twice. */
-static bool is_repeat(Indices positions, size_t i, const Sequence *sequence) {
-    for (size_t earlier = 0; positions.count && earlier < i; earlier++)
-        if (positions_at(positions, earlier, sequence) == positions_at(positions, i, sequence))
-            return true;
-    return false;
-}
-
-/* A position that either sequence lacks is left alone. */
-static void edit_sequence(const Editor *editor, View x, const Sequence *sequence,
+/* A position that either sequence lacks is left alone. One named from both ends changes once. */
+static void edit_sequence(Run *run, const Editor *editor, View x, const Sequence *sequence,
                           const Sequence *source) {
     const Edit *edit = editor->edit;
     size_t width = x.n_cols / editor->n_heads;
-    for (size_t i = 0; i < indices_count(edit->positions, sequence->length); i++) {
+    ArenaMark mark = arena_mark(&run->scratch);
+    bool *is_done = ARENA_NEW(&run->scratch, bool, sequence->length);
+    for (size_t i = 0; is_done && i < indices_count(edit->positions, sequence->length); i++) {
         size_t at = positions_at(edit->positions, i, sequence);
         size_t from = positions_at(edit->positions, i, source);
-        if (at >= sequence->length || from >= source->length ||
-            is_repeat(edit->positions, i, sequence))
+        if (at >= sequence->length || from >= source->length || is_done[at])
             continue;
+        is_done[at] = true;
         for (size_t head = 0; head < editor->n_heads; head++)
-            if (indices_contain(edit->heads, head, editor->n_heads))
+            if (editor->is_chosen_head[head])
                 change(edit, view_row(x, sequence->first + at) + head * width,
                        view_row(x, source->first + from) + head * width, width);
     }
+    arena_release(&run->scratch, mark);
 }
 
 static const Sequence *sequence_of_row(const Layout *layout, size_t row) {
@@ -64,15 +60,18 @@ static void apply(const Hook *hook, Run *run, View x, const Layout *layout) {
         const Sequence *source =
             edit->op == EDIT_COPY ? sequence_of_row(layout, edit->from_row) : sequence;
         if (source && indices_contain(edit->rows, sequence->row, editor->n_rows))
-            edit_sequence(editor, x, sequence, source);
+            edit_sequence(run, editor, x, sequence, source);
     }
 }
 
 void edits_attach(Run *run, Hooks *hooks, const Arch *arch, Edits edits, size_t n_rows) {
     for (size_t i = 0; i < edits.count; i++) {
         const Edit *edit = &edits.items[i];
-        Editor editor = {
-            {.edit = apply}, edit, size_max(site_form(arch, edit->site).n_heads, 1), n_rows};
+        size_t n_heads = size_max(site_form(arch, edit->site).n_heads, 1);
+        bool *is_chosen = ARENA_NEW(&run->kept, bool, n_heads);
+        for (size_t h = 0; is_chosen && h < indices_count(edit->heads, n_heads); h++)
+            is_chosen[indices_at(edit->heads, h, n_heads)] = true;
+        Editor editor = {{.edit = apply}, edit, n_heads, n_rows, is_chosen};
         hooks_add(run, hooks, arch, edit->site, arena_copy(&run->kept, &editor, sizeof editor));
     }
 }

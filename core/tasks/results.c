@@ -34,12 +34,11 @@ bool results_allocate(Run *run, Results *results, size_t max_values) {
         largest = count_values(result) > count_values(largest) ? result : largest;
     }
     if (largest && n_values > max_values)
-        return error_set(
-            &run->error, ERROR_LIMIT, "too_many_values", NULL,
-            "The reply would hold %zu values, and the limit is %zu (--max-values). The "
-            "largest result is `%s`, of shape %s. Send a shorter input, or ask for "
-            "less with `return`, `select` or `reduce`.",
-            n_values, max_values, largest->name, shape_text(&largest->shape).text);
+        return error_set(&run->error, ERROR_LIMIT, "too_many_values", NULL,
+                         "The reply would hold %zu values, and the limit is %zu (--max-values). "
+                         "The largest result is `%s`, of shape %s. Send a smaller input or, where "
+                         "the route has them, ask for less with `return`, `select` or `reduce`.",
+                         n_values, max_values, largest->name, shape_text(&largest->shape).text);
     run_expect_memory(run, n_bytes);
     for (Result *result = results->first; result; result = result->next)
         result->data = (result->needs_zeroes ? arena_zeroed : arena_alloc)(
@@ -55,8 +54,9 @@ const Result *results_find(const Results *results, const char *name) {
 }
 
 bool results_refuse_overflow(Run *run, const char *name) {
-    return run_invalid(run, "overflow", NULL,
-                       "Computing `%s` overflowed float32, whose largest value is 3.4e38. Use "
-                       "smaller inputs, weights or edits.",
-                       name);
+    return run_invalid(
+        run, "overflow", NULL,
+        "Computing `%s` overflowed float32, whose largest value is 3.4e38, or divided by zero. Use "
+        "smaller inputs, weights or edits, and give a norm an eps above 0.",
+        name);
 }

@@ -77,6 +77,16 @@ static const Mistake MISTAKES[] = {
     {F, "{'embeddings':[[3e38,-3e38,3e38,0,0,0,0,0]]}", 422, NULL, "overflowed"},
     {F, "{'embeddings':[[3e38,-3e38,3e38,0,0,0,0,0]],'return':['predictions']}", 422, NULL,
      "overflowed"},
+    {F, "{'tokens':[1],'select':{'heads':[0,1,0]}}", 422, "select.heads", "lists 0 twice"},
+    {F, "{'tokens':[1],'output_attentions':true}", 422, "output_attentions", "`return`"},
+    {F, "{" SEQ2SEQ ",'tokens':[1],'decoder_input_ids':[10]}", 422, "decoder_input_ids[0]",
+     "0 to 9"},
+    {F, "{'tokens':[1],'config':{},'weights':{'encoder.norm.bias':[1]}}", 422,
+     "weights.encoder.norm.bias", "final_norm"},
+    {F,
+     "{'tokens':[0],'config':{'tie_embeddings':true,'vocab_size':1,'d_model':2},'weights':{'head."
+     "weight':[[0,0]]}}",
+     422, "weights.head.weight", "ties it"},
     {"/v1/attention", "{'q':[[1]],'k':[[1]]}", 422, "v", "required"},
     {"/v1/attention", "{'q':[[1,2]],'k':[[1]],'v':[[1]]}", 422, "k", "like `q`"},
     {"/v1/attention", "{" QKV ",'heads':2}", 422, "heads", "divide"},
@@ -113,6 +123,9 @@ TEST(a_blocked_score_may_overflow) {
 TEST(a_field_with_no_effect_is_pointed_out) {
     json_t *reply = client_post(F, "{'tokens':[1],'top_k':3}");
     EXPECT_CONTAINS(json_string_value(json_at(reply, "warnings.0")), "`top_k` has no effect");
+    reply =
+        client_post(F, "{" SEQ2SEQ ",'tokens':[1],'return':['output'],'select':{'positions':[0]}}");
+    EXPECT_CONTAINS(json_string_value(json_at(reply, "warnings.0")), "`target_select`");
 }
 
 TEST(a_loss_over_no_label_is_null_with_a_warning) {

@@ -110,7 +110,7 @@ def head_stats_of(weights, tokens, is_real):
         return {name: x.sum(-1) @ counts / counts.sum() for name, (x, counts) in terms.items()}
 
 
-@pytest.mark.parametrize("select", [{}, {"layers": [-1, 0], "heads": [1, 0, 1]}], ids=str)
+@pytest.mark.parametrize("select", [{}, {"layers": [-1, 0], "heads": [1, 0, -1]}], ids=str)
 @pytest.mark.parametrize("name", PASSES)
 def test_head_stats(forward, name, select):
     request = PASSES[name]
@@ -197,7 +197,7 @@ def test_reduce(forward, translation, heads, words, top_k, selects):
     request, full, source, target = translation
     reduce = {"heads": heads, "words": words, "top_k": top_k}
     first = {"layers": [1], "heads": [2, 0], "positions": [-2, 0, 20]} if selects else {}
-    second = {"layers": [-1, 0], "heads": [1, -1, 1], "positions": [30, -1]} if selects else {}
+    second = {"layers": [-1, 0], "heads": [1, -1], "positions": [30, -1]} if selects else {}
     sides = {
         "attention": (source, source, first),
         "decoder_attention": (target, target, second),
