@@ -1,0 +1,57 @@
+/**
+ * The parts of the API's replies that the viewer reads. /openapi.json describes them all.
+ *
+ * @typedef {object} Model
+ * @property {string} id
+ * @property {string} family
+ * @property {"encoder" | "decoder" | "encoder-decoder"} architecture
+ * @property {"vocabulary" | "sequence" | "token" | "span" | null} head
+ * @property {boolean} tokenizer
+ * @property {Sizes} sizes
+ * @property {Mechanisms} mechanisms
+ * @property {{max_tokens: number | null}} limits
+ * @property {string[]} results
+ * @property {Record<string, string[]>} activations
+ *
+ * @typedef {object} Sizes
+ * @property {number} vocab_size
+ * @property {number} d_model
+ * @property {number} d_ff
+ * @property {number} d_head
+ * @property {number} heads
+ * @property {number} key_heads
+ * @property {number} layers
+ * @property {number | null} decoder_layers
+ * @property {number} outputs
+ * @property {number} parameters
+ *
+ * @typedef {object} Mechanisms
+ * @property {"pre" | "post"} norm
+ * @property {"layer" | "rms"} norm_kind
+ * @property {boolean} embedding_norm
+ * @property {string} positions
+ * @property {boolean} relative_bias
+ * @property {string} activation
+ * @property {boolean} gated
+ * @property {boolean} scale_scores
+ * @property {boolean} scale_embeddings
+ *
+ * @typedef {{dtype: "f32" | "f16", shape: number[], data: string}} PackedTensor
+ * @typedef {{id: number, label: string | null, prob: number}} Prediction
+ * @typedef {Record<string, unknown>} Body
+ * @typedef {{path: string, body?: Body}} ApiRequest  Without a body, a GET.
+ *
+ * @typedef {object} GenerateEvent
+ * @property {number} token
+ * @property {string} [piece]
+ * @property {string} [text]
+ * @property {number} [logprob]
+ * @property {number[][][]} [attention]
+ * @property {number[][][]} [cross_attention]
+ * @property {number[]} [key_tokens]
+ * @property {string[]} [key_pieces]
+ * @property {number[]} [source_tokens]
+ * @property {string[]} [source_pieces]
+ * @property {string | null} finish_reason
+ */
+export {};

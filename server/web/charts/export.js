@@ -1,0 +1,71 @@
+/** Saves a chart as a file that looks the same away from the page. */
+import { html, svg } from "../ui/dom.js";
+
+const PADDING = 16;
+const CAPTION = 28;
+const PNG_SCALE = 2;
+const STYLES = [
+  ...["fill", "stroke", "stroke-width", "stroke-dasharray", "shape-rendering", "image-rendering"],
+  ...["font-family", "font-size", "font-weight", "text-anchor", "dominant-baseline"],
+];
+
+/**
+ * A copy with a caption and a background, and with the style sheets' rules as attributes.
+ * @param {SVGSVGElement} chart  Must be in the document.
+ */
+function standalone(chart) {
+  const copy = /** @type {SVGSVGElement} */ (chart.cloneNode(true));
+  const copies = copy.querySelectorAll("*");
+  chart.querySelectorAll("*").forEach((original, i) => {
+    if (!original.hasAttribute("class") && original.parentElement?.matches(".cells, .links")) return;
+    const style = getComputedStyle(original);
+    for (const name of STYLES) {
+      if (!original.hasAttribute(name)) copies[i].setAttribute(name, style.getPropertyValue(name));
+    }
+  });
+  copy.querySelector(".cursor")?.remove();
+
+  const description = chart.getAttribute("aria-label") ?? "";
+  const { color, fontFamily, backgroundColor } = getComputedStyle(chart.closest(".card") ?? chart);
+  const width = Math.max(chart.width.baseVal.value, 7.5 * description.length) + 2 * PADDING;
+  const height = chart.height.baseVal.value + CAPTION + 2 * PADDING;
+  const font = { fill: color, "font-family": fontFamily, "font-size": 13, "font-weight": 600 };
+  return svg(
+    "svg",
+    { width, height, viewBox: `0 0 ${width} ${height}` },
+    svg("rect", { width, height, fill: backgroundColor }),
+    svg("text", { x: PADDING, y: PADDING + 10, ...font }, description),
+    svg("g", { transform: `translate(${PADDING} ${PADDING + CAPTION})` }, [...copy.children]),
+  );
+}
+
+/** @param {SVGSVGElement} chart */
+function svgBlob(chart) {
+  const source = new XMLSerializer().serializeToString(standalone(chart));
+  // Tokens can hold control characters, which XML cannot.
+  return new Blob([source.replace(/[^\P{Cc}\t\n]/gu, "\ufffd")], { type: "image/svg+xml" });
+}
+
+/**
+ * @param {Blob} vector
+ * @returns {Promise<Blob>}
+ */
+async function pngBlob(vector) {
+  const image = html("img", { src: URL.createObjectURL(vector) });
+  await image.decode().finally(() => URL.revokeObjectURL(image.src));
+  const canvas = new OffscreenCanvas(PNG_SCALE * image.width, PNG_SCALE * image.height);
+  canvas.getContext("2d")?.drawImage(image, 0, 0, canvas.width, canvas.height);
+  return canvas.convertToBlob();
+}
+
+/**
+ * @param {SVGSVGElement} chart  Must be in the document when this is called.
+ * @param {"png" | "svg"} format
+ */
+export async function saveChart(chart, format) {
+  const vector = svgBlob(chart);
+  const name = chart.getAttribute("aria-label")?.toLowerCase().replace(/\W+/g, "-");
+  const href = URL.createObjectURL(format === "svg" ? vector : await pngBlob(vector));
+  html("a", { href, download: `${name}.${format}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

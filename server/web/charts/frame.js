@@ -1,0 +1,74 @@
+/** What every chart shares: a frame that draws it at the width available, and text measures. */
+import { html, svg } from "../ui/dom.js";
+
+/** @import { Child } from "../ui/dom.js" */
+
+/** Matches `.chart text` in charts.css. */
+export const LINE_HEIGHT = 13;
+const MOST_CHARACTERS = 14;
+
+const ruler = html("canvas").getContext("2d");
+if (ruler) ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+
+/** Charts are redrawn rather than scaled, so that their text keeps its size on a phone. */
+class ChartFrame extends HTMLElement {
+  /** @type {(width: number) => SVGSVGElement} */
+  draw = () => svg("svg");
+  #width = 0;
+  // Drawing changes the height, which an observer's own callback must not do.
+  #observer = new ResizeObserver(() => requestAnimationFrame(() => this.#fit()));
+
+  connectedCallback() {
+    this.#fit();
+    this.#observer.observe(this);
+  }
+
+  disconnectedCallback() {
+    this.#observer.disconnect();
+  }
+
+  #fit() {
+    const width = this.clientWidth;
+    if (width === 0 || width === this.#width) return;
+    this.#width = width;
+    this.replaceChildren(this.draw(width));
+  }
+}
+customElements.define("chart-frame", ChartFrame);
+
+/** @param {(width: number) => SVGSVGElement} draw */
+export const frame = (draw) => Object.assign(new ChartFrame(), { draw });
+
+/**
+ * @param {number} width
+ * @param {number} height
+ * @param {string} description
+ * @param {...(Child | Child[])} content
+ */
+export function chart(width, height, description, ...content) {
+  const size = { width: Math.ceil(width), height: Math.ceil(height) };
+  return svg("svg", { class: "chart", role: "img", "aria-label": description, ...size }, ...content);
+}
+
+/** @param {string} label */
+export function shorten(label) {
+  const characters = [...label];
+  if (characters.length <= MOST_CHARACTERS) return label;
+  return `${characters.slice(0, MOST_CHARACTERS - 1).join("")}…`;
+}
+
+/** @param {string[]} labels */
+export function widest(labels) {
+  const widths = labels.map((label) => ruler?.measureText(shorten(label)).width ?? 0);
+  return Math.ceil(widths.reduce((a, b) => Math.max(a, b), 0));
+}
+
+/**
+ * The labels that have room, with their indices.
+ * @param {string[]} labels
+ * @param {number} pitch  Pixels from one to the next.
+ */
+export function thinned(labels, pitch) {
+  const every = pitch >= LINE_HEIGHT - 2 ? 1 : Math.ceil((LINE_HEIGHT + 3) / pitch);
+  return labels.flatMap((label, index) => (index % every ? [] : { label: shorten(label), index }));
+}

@@ -1,0 +1,182 @@
+/** A matrix as coloured cells, with labelled axes, a legend and the exact value under the cursor. */
+import { BLOCKED } from "../model/matrix.js";
+import { setAttributes, svg } from "../ui/dom.js";
+import { formatShort, formatValue } from "../ui/format.js";
+import { hideTooltip, showTooltip } from "../ui/tooltip.js";
+import { addCursor } from "./cursor.js";
+import { chart, frame, thinned, widest } from "./frame.js";
+import { hatching, LEGEND, legend } from "./legend.js";
+import { rasterize } from "./raster.js";
+import { colourOf, css, inkOn } from "./scales.js";
+
+/** @import { Matrix } from "../model/matrix.js" */
+/** @import { Cell } from "./cursor.js" */
+/** @import { Scale } from "./scales.js" */
+
+/**
+ * @typedef {object} Heatmap
+ * @property {string} id
+ * @property {string} description
+ * @property {Matrix} matrix
+ * @property {Scale} scale
+ * @property {string[]} rowLabels
+ * @property {string[]} [columnLabels]  Without them, the columns are numbered dimensions.
+ * @property {string} [rowTitle]
+ * @property {string} [columnTitle]
+ * @property {number} [markedRow]
+ * @property {(cell: Cell | null) => void} [onMove]
+ * @property {(cell: Cell) => void} [onPick]
+ *
+ * @typedef {{left: number, top: number, cellWidth: number, cellHeight: number}} Grid
+ */
+
+const LARGEST_CELL = 46;
+const SMALLEST_NUMBERED_CELL = 32;
+const MOST_HEIGHT = { square: 640, wide: 340 };
+/** More cells than this are drawn as one image. */
+const MOST_RECTANGLES = 2500;
+const TITLE = 20;
+const GAP = 7;
+
+/**
+ * @param {Heatmap} options
+ * @param {number} width
+ * @returns {Grid}
+ */
+function layOut({ matrix, rowLabels, columnLabels, rowTitle, columnTitle }, width) {
+  const left = (rowTitle ? TITLE : 0) + widest(rowLabels) + GAP + 1;
+  const top = (columnTitle ? TITLE : 0) + (columnLabels ? widest(columnLabels) : 12) + GAP;
+  const fitted = Math.min((width - left - 2) / matrix.columns, LARGEST_CELL);
+  const snap = (/** @type {number} */ size) => (size > 8 ? Math.floor(size) : size);
+  if (columnLabels) {
+    const side = snap(Math.min(fitted, Math.max(MOST_HEIGHT.square / matrix.rows, 0.25)));
+    return { left, top, cellWidth: side, cellHeight: side };
+  }
+  const tallest = fitted >= SMALLEST_NUMBERED_CELL ? 26 : 16;
+  const cellHeight = snap(Math.min(tallest, MOST_HEIGHT.wide / matrix.rows));
+  return { left, top, cellWidth: snap(fitted), cellHeight };
+}
+
+/**
+ * @param {Heatmap} options
+ * @param {Grid} grid
+ */
+function drawCells({ matrix, scale }, { cellWidth, cellHeight }) {
+  const { rows, columns, values } = matrix;
+  if (values.length > MOST_RECTANGLES) {
+    const size = { width: columns * cellWidth, height: rows * cellHeight };
+    const href = rasterize(matrix, scale).toDataURL();
+    // Shrinking without smoothing would drop whole rows and columns.
+    const smoothing = Math.min(cellWidth, cellHeight) < 1 && cellHeight < 2 ? "smooth" : "sharp";
+    return [svg("image", { class: smoothing, href, preserveAspectRatio: "none", ...size })];
+  }
+  const hasNumbers = cellWidth >= SMALLEST_NUMBERED_CELL && cellHeight >= 14;
+  return [...values].flatMap((value, i) => {
+    if (value === BLOCKED) return [];
+    const [x, y] = [(i % columns) * cellWidth, Math.floor(i / columns) * cellHeight];
+    const colour = colourOf(scale, value);
+    const cell = svg("rect", { x, y, width: cellWidth, height: cellHeight, fill: css(colour) });
+    if (!hasNumbers) return cell;
+    const centre = { x: x + cellWidth / 2, y: y + cellHeight / 2, fill: inkOn(colour) };
+    return [cell, svg("text", { class: "number", ...centre }, formatShort(value))];
+  });
+}
+
+/**
+ * @param {Heatmap} options
+ * @param {Grid} grid
+ */
+function drawAxes(options, { left, top, cellWidth, cellHeight }) {
+  const { matrix, rowLabels, columnLabels, rowTitle, columnTitle, markedRow } = options;
+  const rows = thinned(rowLabels, cellHeight).map(({ label, index }) => {
+    const at = { x: -GAP, y: (index + 0.5) * cellHeight, "text-anchor": "end" };
+    return svg("text", { class: `row-label${index === markedRow ? " marked" : ""}`, ...at }, label);
+  });
+  const isUpright = columnLabels && widest(columnLabels) < cellWidth - 4;
+  const columns = thinned(columnLabels ?? [], cellWidth).map(({ label, index }) => {
+    const x = (index + 0.5) * cellWidth;
+    const at = isUpright
+      ? { x, y: -GAP - 3, "text-anchor": "middle" }
+      : { transform: `translate(${x} ${-GAP}) rotate(-90)` };
+    return svg("text", { class: "column-label", ...at }, label);
+  });
+  const [width, height] = [matrix.columns * cellWidth, matrix.rows * cellHeight];
+  const title = { class: "axis-title", "text-anchor": "middle" };
+  const tick = { class: "tick", y: -GAP - 2 };
+  const sideways = `translate(${7 - left} ${height / 2}) rotate(-90)`;
+  return [
+    ...rows,
+    ...columns,
+    !columnLabels && svg("text", tick, "dimension 0"),
+    !columnLabels &&
+      svg("text", { ...tick, x: width, "text-anchor": "end" }, String(matrix.columns - 1)),
+    rowTitle && svg("text", { ...title, transform: sideways }, rowTitle),
+    columnTitle && svg("text", { ...title, x: width / 2, y: 7 - top }, columnTitle),
+  ];
+}
+
+/**
+ * @param {Heatmap} options
+ * @param {Cell} cell
+ * @returns {[string, string]}
+ */
+function describeCell({ matrix, rowLabels, columnLabels }, { row, column }) {
+  const value = matrix.at(row, column);
+  const subject = columnLabels
+    ? `${rowLabels[row]} → ${columnLabels[column]}`
+    : `${rowLabels[row]}, dimension ${column}`;
+  return [subject, value === BLOCKED ? "blocked" : formatValue(value)];
+}
+
+/**
+ * @param {Heatmap} options
+ * @param {number} available
+ */
+function draw(options, available) {
+  const { id, description, matrix, scale, markedRow, onMove, onPick } = options;
+  const grid = layOut(options, available);
+  const { left, top, cellWidth, cellHeight } = grid;
+  const [width, height] = [matrix.columns * cellWidth, matrix.rows * cellHeight];
+  const hatch = matrix.values.includes(BLOCKED) && hatching();
+  const cursor = svg("rect", { class: "cursor", visibility: "hidden" });
+  const mark = markedRow !== undefined && { y: markedRow * cellHeight, height: cellHeight, width };
+  const legendLeft = Math.max(0, Math.min(left, available - LEGEND.width));
+
+  const picture = chart(
+    Math.max(left + width + 2, legendLeft + LEGEND.width),
+    top + height + 12 + LEGEND.height,
+    description,
+    hatch && hatch.pattern,
+    svg(
+      "g",
+      { transform: `translate(${left} ${top})` },
+      svg("rect", { class: "plot outline", width, height, fill: hatch ? hatch.fill : "none" }),
+      svg("g", { class: onPick ? "cells pickable" : "cells" }, drawCells(options, grid)),
+      drawAxes(options, grid),
+      mark && svg("rect", { class: "mark", ...mark }),
+      cursor,
+    ),
+    legend(scale, legendLeft, top + height + 12, hatch && hatch.fill),
+  );
+  return addCursor(picture, {
+    id,
+    rows: matrix.rows,
+    columns: matrix.columns,
+    cellAt: (x, y) => ({
+      row: Math.floor((y - top) / cellHeight),
+      column: Math.floor((x - left) / cellWidth),
+    }),
+    onPick,
+    onMove(cell) {
+      onMove?.(cell);
+      setAttributes(cursor, { visibility: cell ? "visible" : "hidden" });
+      if (!cell) return hideTooltip();
+      const [x, y] = [cell.column * cellWidth, cell.row * cellHeight];
+      setAttributes(cursor, { x, y, width: cellWidth, height: cellHeight });
+      showTooltip(cursor.getBoundingClientRect(), ...describeCell(options, cell));
+    },
+  });
+}
+
+/** @param {Heatmap} options */
+export const heatmap = (options) => frame((width) => draw(options, width));

@@ -1,0 +1,119 @@
+/** Attention as lines from each query to its keys. Pointing at a token shows its lines alone. */
+import { range } from "../model/matrix.js";
+import { svg } from "../ui/dom.js";
+import { formatValue } from "../ui/format.js";
+import { hideTooltip, showTooltip } from "../ui/tooltip.js";
+import { addCursor } from "./cursor.js";
+import { chart, frame, LINE_HEIGHT, thinned, widest } from "./frame.js";
+
+/** @import { Matrix } from "../model/matrix.js" */
+/** @import { Cell } from "./cursor.js" */
+
+/**
+ * @typedef {object} Lines
+ * @property {string} id
+ * @property {string} description
+ * @property {Matrix} matrix
+ * @property {string[]} rowLabels
+ * @property {string[]} columnLabels
+ * @property {string} rowTitle
+ * @property {string} columnTitle
+ * @property {(row: number | null) => void} [onQuery]
+ */
+
+const TOP = 24;
+const GAP = 7;
+const MOST_HEIGHT = 680;
+const MOST_LINES = 800;
+const FAINTEST = 0.01;
+
+/**
+ * The cells worth a line, among those that pass the test.
+ * @param {Matrix} matrix
+ * @param {(row: number, column: number) => boolean} isWanted
+ */
+function strongest({ values, columns }, isWanted) {
+  const links = [];
+  for (let i = 0; i < values.length; i++) {
+    if (values[i] < FAINTEST) continue;
+    const [row, column] = [Math.floor(i / columns), i % columns];
+    if (isWanted(row, column)) links.push({ row, column, weight: values[i] });
+  }
+  return links.sort((a, b) => b.weight - a.weight).slice(0, MOST_LINES);
+}
+
+/**
+ * @param {Lines} options
+ * @param {number} width
+ */
+function draw(options, width) {
+  const { id, description, matrix, rowLabels, columnLabels, onQuery } = options;
+  const height = Math.min(Math.max(matrix.rows, matrix.columns) * 28, MOST_HEIGHT);
+  const sides = [
+    { labels: rowLabels, x: widest(rowLabels) + GAP, anchor: "end", gap: -GAP },
+    { labels: columnLabels, x: width - widest(columnLabels) - GAP, anchor: "start", gap: GAP },
+  ].map((side) => ({ ...side, pitch: height / side.labels.length }));
+  const [from, to] = sides;
+  const yOf = (/** @type {number} */ side, /** @type {number} */ index) =>
+    TOP + (index + 0.5) * sides[side].pitch;
+
+  const drawLinks = (/** @type {ReturnType<typeof strongest>} */ links) =>
+    links.map(({ row, column, weight }) => {
+      const [y0, y1, middle] = [yOf(0, row), yOf(1, column), (from.x + to.x) / 2];
+      return svg("path", {
+        d: `M${from.x} ${y0}C${middle} ${y0} ${middle} ${y1} ${to.x} ${y1}`,
+        "stroke-opacity": (0.06 + 0.94 * weight).toFixed(3),
+        "stroke-width": (0.75 + Math.min(from.pitch / 8, 3) * weight).toFixed(2),
+      });
+    });
+  const all = svg("g", { class: "links" }, drawLinks(strongest(matrix, () => true)));
+  const chosen = svg("g", { class: "links" });
+  const labels = sides.flatMap((side, s) =>
+    thinned(side.labels, side.pitch).map(({ label, index }) => {
+      const at = { x: side.x + side.gap, y: yOf(s, index), "text-anchor": side.anchor };
+      return svg("text", { class: "token-label", ...at }, label);
+    }),
+  );
+  const picture = chart(
+    width,
+    TOP + height,
+    description,
+    svg("text", { class: "axis-title", y: 7 }, options.rowTitle),
+    svg("text", { class: "axis-title", x: width, y: 7, "text-anchor": "end" }, options.columnTitle),
+    [all, chosen, ...labels],
+  );
+
+  /** @param {Cell | null} cell  Its column is the side: 0 for queries, 1 for keys. */
+  function onMove(cell) {
+    const isOnSide = cell && cell.row < sides[cell.column].labels.length;
+    all.classList.toggle("faded", Boolean(isOnSide));
+    onQuery?.(isOnSide && cell.column === 0 ? cell.row : null);
+    chosen.replaceChildren();
+    if (!isOnSide) return hideTooltip();
+
+    const { row: index, column: side } = cell;
+    const links = strongest(matrix, (row, column) => (side ? column : row) === index);
+    chosen.append(...drawLinks(links));
+    const best = range(Math.min(links.length, 3)).map((rank) => {
+      const { row, column, weight } = links[rank];
+      return `${side ? rowLabels[row] : columnLabels[column]} ${formatValue(weight)}`;
+    });
+    const { left, top } = picture.getBoundingClientRect();
+    const anchor = new DOMRect(left + sides[side].x, top + yOf(side, index) - 6, 0, LINE_HEIGHT);
+    const subject = `${sides[side].labels[index]} ${side ? "←" : "→"}`;
+    showTooltip(anchor, subject, best.join(" · ") || `all below ${FAINTEST}`);
+  }
+  return addCursor(picture, {
+    id,
+    rows: Math.max(matrix.rows, matrix.columns),
+    columns: 2,
+    cellAt(x, y) {
+      const column = x < width / 2 ? 0 : 1;
+      return { row: Math.floor((y - TOP) / sides[column].pitch), column };
+    },
+    onMove,
+  });
+}
+
+/** @param {Lines} options */
+export const lines = (options) => frame((width) => draw(options, width));

@@ -1,0 +1,73 @@
+/** The user's own text, with each token shaded by the weight that it receives. */
+import { html } from "../ui/dom.js";
+import { colourOf, css, inkOn } from "./scales.js";
+
+/** @import { Group } from "../model/groups.js" */
+/** @import { Scale } from "./scales.js" */
+
+/**
+ * Shades an element as a heat map would, or clears it.
+ * @param {HTMLElement} element
+ * @param {Scale} scale
+ * @param {number} weight
+ */
+export function shade(element, scale, weight) {
+  const colour = weight > 0 && colourOf(scale, weight);
+  element.style.backgroundColor = colour ? css(colour) : "";
+  element.style.color = colour ? inkOn(colour) : "";
+}
+
+/**
+ * Cuts the text at its tokens. Those that share a character, as the bytes of an emoji do, share
+ * a span.
+ * @param {string} text
+ * @param {Group[]} groups
+ */
+function cut(text, groups) {
+  /** @type {{start: number, end: number, members: number[]}[]} */
+  const spans = [];
+  groups.forEach(({ start, end }, index) => {
+    const last = spans.at(-1);
+    if (end <= start) return;
+    if (last && start < last.end) {
+      last.members.push(index);
+      last.end = Math.max(last.end, end);
+    } else {
+      const indent = Math.max(text.slice(start, end).search(/\S/), 0);
+      spans.push({ start: start + indent, end, members: [index] });
+    }
+  });
+  return spans;
+}
+
+/**
+ * @param {string} text
+ * @param {Group[]} groups
+ * @param {Scale} scale
+ * @param {(index: number) => void} [onPoint]
+ */
+export function passage(text, groups, scale, onPoint) {
+  const element = html("p", { class: "passage", dir: "auto" });
+  let done = 0;
+  const marks = cut(text, groups).map(({ start, end, members }) => {
+    const onpointerenter = onPoint && (() => onPoint(members[0]));
+    const mark = html("span", { onpointerenter }, text.slice(start, end));
+    element.append(text.slice(done, start), mark);
+    done = end;
+    return { mark, members };
+  });
+  element.append(text.slice(done));
+
+  /**
+   * @param {Float32Array | null} weights  One for each group.
+   * @param {number | null} query  The group to underline.
+   */
+  function highlight(weights, query) {
+    for (const { mark, members } of marks) {
+      const weight = members.reduce((sum, i) => sum + Math.max(weights?.[i] ?? 0, 0), 0);
+      shade(mark, scale, weight);
+      mark.classList.toggle("query", query !== null && members.includes(query));
+    }
+  }
+  return { element, highlight };
+}

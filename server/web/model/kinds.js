@@ -1,0 +1,85 @@
+/** The kinds of attention that a model has, and what the API calls the parts of each. */
+
+/** @import { Model } from "../api/types.js" */
+
+/**
+ * @typedef {object} Kind
+ * @property {"self" | "decoder" | "cross"} id
+ * @property {string} title
+ * @property {string} result  Its name in `return`.
+ * @property {"" | "decoder."} stack  What its stack's activation names begin with.
+ * @property {"attn" | "cross"} part
+ * @property {string} select  The request field that selects from it.
+ * @property {string} masks  The request field that masks it.
+ * @property {"source" | "target"} queries
+ * @property {"source" | "target"} keys
+ * @property {string} queryTitle
+ * @property {string} keyTitle
+ * @property {number} layers
+ * @property {boolean} causal  Unless told otherwise.
+ */
+
+/**
+ * @param {Model} model
+ * @returns {Kind[]}
+ */
+export function attentionKinds({ architecture, sizes }) {
+  /** @type {Kind} */
+  const self = {
+    id: "self",
+    title: "Self-attention",
+    result: "attention",
+    stack: "",
+    part: "attn",
+    select: "select",
+    masks: "masks",
+    queries: "source",
+    keys: "source",
+    queryTitle: "Query",
+    keyTitle: "Key",
+    layers: sizes.layers,
+    causal: architecture === "decoder",
+  };
+  if (architecture !== "encoder-decoder") return [self];
+
+  /** @type {Kind} */
+  const decoder = {
+    id: "decoder",
+    title: "Decoder",
+    result: "decoder_attention",
+    stack: "decoder.",
+    part: "attn",
+    select: "target_select",
+    masks: "target_masks",
+    queries: "target",
+    keys: "target",
+    queryTitle: "Query (target)",
+    keyTitle: "Key (target)",
+    layers: sizes.decoder_layers ?? sizes.layers,
+    causal: true,
+  };
+  return [
+    { ...self, title: "Encoder", queryTitle: "Query (source)", keyTitle: "Key (source)" },
+    decoder,
+    {
+      ...decoder,
+      id: "cross",
+      title: "Cross",
+      result: "cross_attention",
+      part: "cross",
+      masks: "cross_masks",
+      keys: "source",
+      keyTitle: "Key (source)",
+      causal: false,
+    },
+  ];
+}
+
+/**
+ * Such as "decoder.layers.3.cross.scores".
+ * @param {Kind} kind
+ * @param {number} layer
+ * @param {string} point
+ */
+export const attentionSite = (kind, layer, point) =>
+  `${kind.stack}layers.${layer}.${kind.part}.${point}`;

@@ -1,0 +1,96 @@
+/** Everything that the page shows follows from this state, which lives in the URL's fragment. */
+
+const DEFAULTS = {
+  view: "explore",
+  model: "",
+  /** The input is token ids, even though the model could read text. */
+  ids: false,
+  /** Null stands for the model's example. */
+  text: /** @type {string | null} */ (null),
+  target: /** @type {string | null} */ (null),
+
+  kind: "self",
+  layer: 0,
+  head: 0,
+  /** The token being followed; negative leaves the choice to the view. */
+  position: -1,
+
+  sort: "",
+  words: false,
+  hideSpecial: false,
+  linear: false,
+
+  step: "embedding",
+
+  /** "on", "off", or "" for the model's own. */
+  causal: "",
+  /** Key positions, "query-key" cells and "layer-head" heads. */
+  padding: /** @type {string[]} */ ([]),
+  blocked: /** @type {string[]} */ ([]),
+  off: /** @type {string[]} */ ([]),
+
+  length: 24,
+  temperature: 0,
+  seed: 1,
+  /** Negative is the mean over all. */
+  fromLayer: -1,
+  fromHead: -1,
+};
+
+/** @typedef {typeof DEFAULTS} State */
+
+/** Undoes every change made in the Experiment view. */
+export const NO_EXPERIMENT = { causal: "", padding: [], blocked: [], off: [] };
+
+/**
+ * @param {string} text
+ * @param {unknown} fallback  Its type says how to read the text.
+ */
+function parseValue(text, fallback) {
+  if (typeof fallback === "boolean") return text === "true";
+  if (typeof fallback === "number") return Number.isFinite(Number(text)) ? Number(text) : fallback;
+  return Array.isArray(fallback) ? text.split(",").filter(Boolean) : text;
+}
+
+/**
+ * @param {string} fragment
+ * @returns {State}
+ */
+export function parseState(fragment) {
+  const params = new URLSearchParams(fragment.replace(/^#/, ""));
+  const entries = Object.entries(DEFAULTS).map(([name, fallback]) => {
+    const text = params.get(name);
+    return [name, text === null ? fallback : parseValue(text, fallback)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/**
+ * A fragment rather than a query, so that the user's text stays out of proxies' logs.
+ * @param {State} state
+ */
+export function formatState(state) {
+  const params = new URLSearchParams();
+  for (const [name, fallback] of Object.entries(DEFAULTS)) {
+    const value = state[/** @type {keyof State} */ (name)];
+    if (JSON.stringify(value) !== JSON.stringify(fallback)) params.set(name, String(value));
+  }
+  return `#${params}`;
+}
+
+/**
+ * @param {string[]} list
+ * @param {string} item
+ */
+export function toggled(list, item) {
+  return list.includes(item) ? list.filter((other) => other !== item) : [...list, item];
+}
+
+/**
+ * An index from the URL, made valid for a list that may since have shrunk.
+ * @param {number} index
+ * @param {number} count
+ */
+export function clampIndex(index, count) {
+  return Math.max(0, Math.min(Math.trunc(index), count - 1));
+}

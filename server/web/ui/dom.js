@@ -1,0 +1,74 @@
+/** Builds elements. Strings become text nodes, so nothing a user types is ever read as markup. */
+
+/**
+ * @typedef {Node | string | false | null | undefined} Child
+ * @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>}
+ *   Attributes  A function under "onclick" is a listener. False leaves the attribute out.
+ */
+
+/**
+ * @template {Element} T
+ * @param {T} element
+ * @param {Attributes} attributes
+ */
+export function setAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
+    else if (value === false || value === undefined) element.removeAttribute(name);
+    else element.setAttribute(name, value === true ? "" : String(value));
+  }
+  return element;
+}
+
+/** @param {(Child | Child[])[]} children */
+const present = (children) => children.flat().flatMap((child) => child || []);
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} [attributes]
+ * @param {...(Child | Child[])} children
+ */
+export function html(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  element.append(...present(children));
+  return setAttributes(element, attributes);
+}
+
+/**
+ * @template {keyof SVGElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} [attributes]
+ * @param {...(Child | Child[])} children
+ */
+export function svg(tag, attributes = {}, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  element.append(...present(children));
+  return setAttributes(element, attributes);
+}
+
+/**
+ * An element of index.html.
+ * @template {HTMLElement} [T=HTMLElement]
+ * @param {string} id
+ * @param {new () => T} [type]
+ */
+export function byId(id, type) {
+  const element = document.getElementById(id);
+  if (!(element instanceof (type ?? HTMLElement))) throw new Error(`The page has no #${id}.`);
+  return /** @type {T} */ (element);
+}
+
+/**
+ * Replaces a container's content without losing the reader's place: the focus passes to the new
+ * element with the same id, and the page does not collapse while charts find their size.
+ * @param {HTMLElement} container
+ * @param {Child[]} children
+ */
+export function replaceKeepingFocus(container, children) {
+  const focusedId = container.contains(document.activeElement) && document.activeElement?.id;
+  container.style.minHeight = `${container.offsetHeight}px`;
+  container.replaceChildren(...present(children));
+  container.style.minHeight = "";
+  if (focusedId) document.getElementById(focusedId)?.focus({ preventScroll: true });
+}

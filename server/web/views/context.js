@@ -1,0 +1,61 @@
+/** What a view is given, and the controls that several views share. */
+import { readInput } from "../model/input.js";
+import { attentionKinds } from "../model/kinds.js";
+import { range } from "../model/matrix.js";
+import { NO_EXPERIMENT } from "../state.js";
+import { menu, segmented } from "../ui/controls.js";
+import { showTokenCount } from "../ui/prompt.js";
+
+/** @import { Model } from "../api/types.js" */
+/** @import { Kind } from "../model/kinds.js" */
+/** @import { State } from "../state.js" */
+/** @import { Child } from "../ui/dom.js" */
+
+/**
+ * @typedef {object} Context
+ * @property {State} state
+ * @property {Model} model
+ * @property {Model[]} models
+ * @property {Kind} kind
+ * @property {number} layer  In range, unlike the state's.
+ * @property {number} head
+ * @property {AbortSignal} signal  Fires when a newer state makes this drawing stale.
+ * @property {(change: Partial<State>) => void} update
+ * @property {(...nodes: Child[]) => void} show  Replaces the view's content.
+ */
+
+/** @param {Context} context */
+export async function loadInput({ state, model, signal }) {
+  const input = await readInput(state, model, signal);
+  showTokenCount(input.source.tokens.length);
+  return input;
+}
+
+/**
+ * @param {number} count
+ * @returns {[number, string][]}
+ */
+export const numbered = (count) => range(count).map((i) => [i, String(i)]);
+
+/** @param {Context} context */
+export function kindControl({ model, kind, update }) {
+  /** @type {[string, string][]} */
+  const options = attentionKinds(model).map(({ id, title }) => [id, title]);
+  const choose = (/** @type {string} */ id) => update({ ...NO_EXPERIMENT, kind: id, position: -1 });
+  return options.length > 1 && segmented("kind", "Attention", options, kind.id, choose);
+}
+
+/** @param {Context} context */
+export function headControls({ model, kind, layer, head, update }) {
+  return [
+    menu("layer", "Layer", numbered(kind.layers), layer, (value) => update({ layer: value })),
+    menu("head", "Head", numbered(model.sizes.heads), head, (value) => update({ head: value })),
+  ];
+}
+
+/**
+ * The caption of a saved picture.
+ * @param {Context} context
+ */
+export const describeHead = ({ model, kind, layer, head }) =>
+  `${model.id}, ${kind.title.toLowerCase()}, layer ${layer}, head ${head}`;

@@ -1,0 +1,226 @@
+/** Experiment: change the masks or switch heads off, and compare with the untouched model. */
+import { call } from "../api/client.js";
+import { tensorMatrix } from "../api/tensor.js";
+import { bars, predictionBars } from "../charts/bars.js";
+import { heatmap } from "../charts/heatmap.js";
+import { weightScale } from "../charts/scales.js";
+import { followedPosition, forwardRequest, labelsOf } from "../model/input.js";
+import { attentionSite } from "../model/kinds.js";
+import { markBlocked, range, rowDistances } from "../model/matrix.js";
+import { NO_EXPERIMENT, toggled } from "../state.js";
+import { card, chips, menu, note, toggle, toolbar } from "../ui/controls.js";
+import { html } from "../ui/dom.js";
+import { showWarnings } from "../ui/feedback.js";
+import { counted, formatValue } from "../ui/format.js";
+import { actions, curlButton, figure } from "../ui/takeaway.js";
+import { describeHead, headControls, kindControl, loadInput } from "./context.js";
+import { headGrid } from "./overview.js";
+import { selfTest } from "./selftest.js";
+
+/** @import { Body } from "../api/types.js" */
+/** @import { Input } from "../model/input.js" */
+/** @import { Matrix } from "../model/matrix.js" */
+/** @import { Context } from "./context.js" */
+
+/** @typedef {{causal: boolean, padding: number[][], blocked: number[][], off: number[][]}} Changes */
+
+/**
+ * Reads items such as "3-1", dropping those that the input has since outgrown.
+ * @param {string[]} items
+ * @param {...number} limits
+ */
+function indicesWithin(items, ...limits) {
+  /** @param {number[]} parts */
+  const fits = (parts) =>
+    parts.length === limits.length && parts.every((n, i) => Number.isInteger(n) && n < limits[i]);
+  return items.map((item) => item.split("-").map(Number)).filter(fits);
+}
+
+/**
+ * @param {Context} context
+ * @param {Input} input
+ * @returns {Changes}
+ */
+function readChanges({ state, model, kind }, input) {
+  const [queries, keys] = [kind.queries, kind.keys].map((side) => input[side].tokens.length);
+  return {
+    causal: state.causal && kind.id !== "cross" ? state.causal === "on" : kind.causal,
+    padding: indicesWithin(state.padding, keys),
+    blocked: indicesWithin(state.blocked, queries, keys),
+    off: indicesWithin(state.off, kind.layers, model.sizes.heads),
+  };
+}
+
+/**
+ * @param {Context} context
+ * @param {Input} input
+ * @param {Changes} changes
+ * @returns {Body}
+ */
+function changeFields({ kind }, input, { causal, padding, blocked, off }) {
+  const noKeys = () => input[kind.keys].tokens.map(() => 0);
+  /** @type {{causal?: boolean, padding?: number[], blocked?: number[][]}} */
+  const masks = causal === kind.causal ? {} : { causal };
+  for (const [key] of padding) (masks.padding ??= noKeys())[key] = 1;
+  for (const [query, key] of blocked) {
+    (masks.blocked ??= input[kind.queries].tokens.map(noKeys))[query][key] = 1;
+  }
+  const edits = off.map(([layer, head]) => ({
+    at: attentionSite(kind, layer, "z"),
+    op: "zero",
+    heads: [head],
+  }));
+  return {
+    ...(Object.keys(masks).length > 0 && { [kind.masks]: masks }),
+    ...(edits.length > 0 && { edits }),
+  };
+}
+
+/**
+ * @param {Context} context
+ * @param {Changes} changes
+ */
+function summarizeChanges({ kind }, { causal, padding, blocked, off }) {
+  const parts = [
+    causal !== kind.causal && `causal mask ${causal ? "on" : "off"}`,
+    padding.length > 0 && `${counted(padding.length, "token")} as padding`,
+    blocked.length > 0 && `${counted(blocked.length, "cell")} blocked`,
+    off.length > 0 && `${counted(off.length, "head")} off`,
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
+/** @param {Context} context */
+function headSwitches({ state, model, kind, update }) {
+  const grid = headGrid(kind.layers, model.sizes.heads, (layer, head) =>
+    html("button", {
+      id: `off-${layer}-${head}`,
+      class: "head-switch",
+      title: `Layer ${layer}, head ${head}`,
+      "aria-label": `Switch off layer ${layer}, head ${head}`,
+      "aria-pressed": String(state.off.includes(`${layer}-${head}`)),
+      onclick: () => update({ off: toggled(state.off, `${layer}-${head}`) }),
+    }),
+  );
+  const label = html("span", { class: "label" }, "Switch heads off (layers down, heads across)");
+  return html("div", { class: "field switches" }, label, grid);
+}
+
+/**
+ * @param {Context} context
+ * @param {Input} input
+ * @param {Matrix} weights
+ */
+function workbench(context, input, weights) {
+  const { state, kind, update } = context;
+  const keyLabels = labelsOf(input[kind.keys]);
+  const picture = heatmap({
+    id: "experiment-map",
+    description: describeHead(context),
+    matrix: weights,
+    scale: weightScale(state.linear),
+    rowLabels: labelsOf(input[kind.queries]),
+    columnLabels: keyLabels,
+    rowTitle: kind.queryTitle,
+    columnTitle: kind.keyTitle,
+    onPick: ({ row, column }) => update({ blocked: toggled(state.blocked, `${row}-${column}`) }),
+  });
+  return [
+    chips(
+      "padding",
+      "Mark as padding",
+      keyLabels,
+      (i) => state.padding.includes(String(i)),
+      (i) => update({ padding: toggled(state.padding, String(i)) }),
+    ),
+    figure("Click a cell to block it", picture),
+    headSwitches(context),
+  ];
+}
+
+/**
+ * @param {Context} context
+ * @param {Input} input
+ * @param {any} before  The untouched model's reply.
+ * @param {any} after
+ */
+function effects({ state, model, update }, input, before, after) {
+  const labels = labelsOf(input.target);
+  const moved = rowDistances(tensorMatrix(before.output), tensorMatrix(after.output));
+  const items = labels.map((label, i) => ({ label, value: moved[i] }));
+  const outputs = [
+    html("h3", {}, "How far each token's output moved"),
+    bars("moved", items, Math.max(...moved), formatValue),
+    note("The Euclidean distance between its last vector before and after."),
+  ];
+  if (!before.predictions) return outputs;
+
+  const position = followedPosition(input.target, state.position);
+  const isPerToken = model.head !== "sequence";
+  /** @type {(title: string, reply: any) => HTMLElement} */
+  const column = (title, { predictions: [row] }) =>
+    html(
+      "div",
+      { class: "stack" },
+      html("h3", {}, title),
+      predictionBars(title.toLowerCase(), isPerToken ? row[position] : row),
+    );
+  /** @type {[number, string][]} */
+  const places = range(labels.length).map((i) => [i, `${i}: ${labels[i]}`]);
+  const isNext = model.head === "vocabulary" && model.architecture !== "encoder";
+  const title = isNext ? "Predictions after" : "Predictions at";
+  return [
+    isPerToken && menu("position", title, places, position, (i) => update({ position: i })),
+    html("div", { class: "pair" }, column("Before", before), column("After", after)),
+    ...outputs,
+  ];
+}
+
+/** @param {Context} context */
+export async function experiment(context) {
+  const { model, kind, layer, head, signal, update } = context;
+  const input = await loadInput(context);
+  const changes = readChanges(context, input);
+  const sites = ["pattern", "scores"].map((point) => attentionSite(kind, layer, point));
+  const untouched = {
+    ...input.fields,
+    return: ["output", "predictions"].filter((name) => model.results.includes(name)),
+    activations: sites,
+    [kind.select]: { heads: [head] },
+  };
+  const request = forwardRequest({ ...untouched, ...changeFields(context, input, changes) });
+  const before = await call(forwardRequest(untouched), signal);
+  const [after, test] = await Promise.all([call(request, signal), selfTest(context, input)]);
+  const [pattern, scores] = sites.map((site) => tensorMatrix(after.activations[site]));
+
+  const summary = summarizeChanges(context, changes);
+  const setCausal = (/** @type {boolean} */ on) =>
+    update({ causal: on === kind.causal ? "" : on ? "on" : "off" });
+  const reset = { id: "reset", disabled: !summary, onclick: () => update(NO_EXPERIMENT) };
+  const cause = {
+    id: "workbench",
+    title: "Change something",
+    about: "Masks apply in every layer and head. A head that is off still attends, but adds nothing.",
+    actions: actions(curlButton(request), html("button", reset, "Reset")),
+  };
+  const effect = {
+    id: "effects",
+    title: "See what changed",
+    about: summary ? `With ${summary}.` : "Nothing is changed yet, so before and after agree.",
+  };
+  context.show(
+    toolbar(
+      kindControl(context),
+      headControls(context),
+      kind.id !== "cross" && toggle("causal", "Causal mask", changes.causal, setCausal),
+    ),
+    html(
+      "div",
+      { class: "experiment" },
+      card(cause, workbench(context, input, markBlocked(pattern, scores))),
+      card(effect, effects(context, input, before, after)),
+    ),
+    test,
+  );
+  showWarnings(after.warnings);
+}

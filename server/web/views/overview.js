@@ -1,0 +1,161 @@
+/** A thumbnail of every head, in the model's order or ranked by a statistic. */
+import { saveChart } from "../charts/export.js";
+import { chart } from "../charts/frame.js";
+import { hatching, LEGEND, legend } from "../charts/legend.js";
+import { rasterize } from "../charts/raster.js";
+import { weightScale } from "../charts/scales.js";
+import { range } from "../model/matrix.js";
+import { SKETCH } from "../model/summary.js";
+import { card, menu, note, roving } from "../ui/controls.js";
+import { byId, html, svg } from "../ui/dom.js";
+import { formatShort } from "../ui/format.js";
+import { actions, curlButton, saveButtons } from "../ui/takeaway.js";
+
+/** @import { Head, Summary } from "../model/summary.js" */
+/** @import { Context } from "./context.js" */
+
+/** `sign` is 1 where the smallest value ranks first. */
+const STATS = [
+  { name: "entropy", title: "Entropy", order: "Most focused (entropy)", sign: 1 },
+  { name: "distance", title: "Distance", order: "Farthest reach (distance)", sign: -1 },
+  { name: "first_token", title: "First token", order: "Weight on the first token", sign: -1 },
+  { name: "previous_token", title: "Previous", order: "Weight on the previous token", sign: -1 },
+  { name: "duplicate_token", title: "Duplicate", order: "Weight on earlier copies", sign: -1 },
+  { name: "induction", title: "Induction", order: "Induction: just after a copy", sign: -1 },
+];
+const RANKED_COLUMNS = 6;
+
+/** @param {Head} head */
+export function statList({ stats }) {
+  const items = STATS.filter(({ name }) => name in stats).map(({ name, title }) =>
+    html(
+      "div",
+      { "data-stat": name },
+      html("dt", {}, title),
+      html("dd", {}, formatShort(stats[name])),
+    ),
+  );
+  return html("dl", { class: "stats" }, items);
+}
+
+/**
+ * @param {Context} context
+ * @param {Head} entry
+ * @param {string} [stat]  Shown under the thumbnail.
+ */
+function tile({ state, update, ...context }, { layer, head, thumbnail, stats }, stat) {
+  const name = `Layer ${layer}, head ${head}`;
+  const attributes = {
+    id: `tile-${layer}-${head}`,
+    class: "tile",
+    title: name,
+    "aria-label": stat ? `${name}: ${formatShort(stats[stat])}` : name,
+    "aria-pressed": String(layer === context.layer && head === context.head),
+    onclick: () => update({ layer, head }),
+  };
+  const caption =
+    stat && html("span", {}, `${layer}·${head}`, html("b", {}, formatShort(stats[stat])));
+  return html("button", attributes, rasterize(thumbnail, weightScale(state.linear)), caption);
+}
+
+/**
+ * A table of anything by layer and head, with numbered edges.
+ * @param {number} layers
+ * @param {number} heads
+ * @param {(layer: number, head: number) => HTMLElement} cellAt
+ */
+export function headGrid(layers, heads, cellAt) {
+  const edge = (/** @type {string} */ text) => html("span", { class: "edge" }, text);
+  const grid = html(
+    "div",
+    { class: "head-grid" },
+    [edge(""), ...range(heads).map((head) => edge(String(head)))],
+    range(layers).flatMap((layer) => [
+      edge(String(layer)),
+      ...range(heads).map((head) => cellAt(layer, head)),
+    ]),
+  );
+  grid.style.setProperty("--columns", String(heads));
+  return roving(grid, heads);
+}
+
+/**
+ * The tiles as one picture, drawn only to be saved.
+ * @param {Context} context
+ * @param {Head[]} heads
+ * @param {number} columns
+ */
+function poster({ state, model, kind }, heads, columns) {
+  const [side, pitchX, pitchY] = [72, 80, 96];
+  const scale = weightScale(state.linear);
+  const hatch = hatching();
+  const tiles = heads.flatMap(({ layer, head, thumbnail }, i) => {
+    const [x, y] = [(i % columns) * pitchX, Math.floor(i / columns) * pitchY];
+    const box = { x, y, width: side, height: side };
+    const href = rasterize(thumbnail, scale).toDataURL();
+    return [
+      svg("rect", { ...box, class: "outline", fill: hatch.fill }),
+      svg("image", { ...box, class: "sharp", href, preserveAspectRatio: "none" }),
+      svg("text", { class: "tick", x, y: y + side + 9 }, `L${layer} H${head}`),
+    ];
+  });
+  const bottom = Math.ceil(heads.length / columns) * pitchY;
+  return chart(
+    Math.max(columns * pitchX, LEGEND.width),
+    bottom + LEGEND.height,
+    `${model.id}, ${kind.title.toLowerCase()}, every head`,
+    [hatch.pattern, ...tiles, legend(scale, 0, bottom, kind.causal && hatch.fill)],
+  );
+}
+
+/**
+ * Heads that lack the statistic come last.
+ * @param {Head[]} heads
+ * @param {{name: string, sign: number}} stat
+ */
+function ranked(heads, { name, sign }) {
+  /** @param {Head} head */
+  const key = ({ stats }) => (Number.isFinite(stats[name]) ? sign * stats[name] : Number.MAX_VALUE);
+  return heads.toSorted((a, b) => key(a) - key(b));
+}
+
+/**
+ * @param {Context} context
+ * @param {Summary} summary
+ */
+export function overview(context, { heads, request, isSketch }) {
+  const { state, model, kind, update } = context;
+  const offered = STATS.filter(({ name }) => name in heads[0].stats);
+  const stat = offered.find(({ name }) => name === state.sort);
+  const ordered = stat ? ranked(heads, stat) : heads;
+  const columns = stat ? RANKED_COLUMNS : model.sizes.heads;
+  const tiles = ordered.map((head) => tile(context, head, stat?.name));
+  const grid = stat
+    ? roving(html("div", { class: "ranked" }, tiles), columns)
+    : headGrid(kind.layers, columns, (layer, head) => tiles[layer * columns + head]);
+
+  /** @param {"png" | "svg"} format */
+  function save(format) {
+    const picture = byId("overview").appendChild(poster(context, ordered, columns));
+    void saveChart(picture, format);
+    picture.remove();
+  }
+  /** @type {[string, string][]} */
+  const orders = offered.map(({ name, order }) => [name, order]);
+  const sketchNote =
+    `A long input is sketched, from the ${SKETCH.topK} largest weights of up to ${SKETCH.side} ` +
+    `queries. ${kind.id === "self" ? "The statistics and the" : "Only the"} open head use every weight.`;
+  return card(
+    {
+      id: "overview",
+      title: "Every head",
+      about: stat ? "Each is marked layer·head." : "Layers run down, and heads across.",
+      actions: actions(curlButton(request), saveButtons(save)),
+    },
+    menu("sort", "Sort by", [["", "Layer and head"], ...orders], stat?.name ?? "", (sort) =>
+      update({ sort }),
+    ),
+    grid,
+    isSketch && note(sketchNote),
+  );
+}

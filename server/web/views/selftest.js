@@ -1,0 +1,81 @@
+/** The mask self-test as a picture: change the last token, and see whose outputs move. */
+import { call } from "../api/client.js";
+import { tensorMatrix } from "../api/tensor.js";
+import { bars } from "../charts/bars.js";
+import { forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
+import { rowDistances } from "../model/matrix.js";
+import { card } from "../ui/controls.js";
+import { html } from "../ui/dom.js";
+import { formatValue } from "../ui/format.js";
+import { actions, curlButton } from "../ui/takeaway.js";
+
+/** @import { Input } from "../model/input.js" */
+/** @import { Context } from "./context.js" */
+
+const MOST_TOKENS = 8;
+/** A BLAS library may round two equal rows of a batch differently. */
+const ROUNDING = 1e-4;
+
+/**
+ * @param {boolean} causal
+ * @param {string[]} labels
+ * @param {number[]} moved
+ * @param {number} limit
+ */
+function outcome(causal, labels, moved, limit) {
+  const isStill = moved.slice(0, -1).every((distance) => distance <= ROUNDING * limit);
+  const isExpected = isStill === causal;
+  const verdict = `${isExpected ? "✓" : "✗"} Earlier outputs ${isStill ? "stay still" : "move"}`;
+  const items = labels.map((label, i) => ({ label, value: moved[i] }));
+  return html(
+    "div",
+    { id: `selftest-${causal ? "masked" : "unmasked"}`, class: "stack" },
+    html(
+      "h3",
+      {},
+      `Causal mask ${causal ? "on" : "off"}`,
+      html("span", { class: `verdict ${isExpected ? "passed" : "failed"}` }, verdict),
+    ),
+    bars(`moved-${causal}`, items, limit, formatValue),
+  );
+}
+
+/**
+ * Runs the start of the input and a copy with another last token as one batch, on the last stack.
+ * @param {Context} context
+ * @param {Input} input
+ */
+export async function selfTest({ model, signal }, { source, target }) {
+  const ids = target.tokens.slice(0, MOST_TOKENS).map(({ id }) => id);
+  if (ids.length < 2) return null;
+  const last = ids.length - 1;
+  const other = ids.findLast((id) => id !== ids[last]) ?? Number(ids[last] === 0);
+  const rows = [ids, ids.with(last, other)];
+  const sourceIds = source.tokens.map(({ id }) => id);
+  const requests = [true, false].map((causal) =>
+    forwardRequest({
+      model: model.id,
+      ...(target === source
+        ? { tokens: rows, masks: { causal } }
+        : { tokens: [sourceIds, sourceIds], target_tokens: rows, target_masks: { causal } }),
+      return: ["output"],
+    }),
+  );
+  const replies = await Promise.all(requests.map((request) => call(request, signal)));
+  const [masked, unmasked] = replies.map(({ output }) =>
+    rowDistances(tensorMatrix(output, 0), tensorMatrix(output, 1)),
+  );
+
+  const labels = labelsOf(target).slice(0, ids.length);
+  const pieces = replies[0].target_pieces ?? replies[0].pieces;
+  const replacement = tokenLabel(pieces?.[1][last], other);
+  const heading = {
+    id: "selftest",
+    title: "Does the mask work?",
+    about: `In the first ${ids.length} tokens, the last is changed from “${labels[last]}” to “${replacement}”. The bars show how far each output moves. Under a causal mask, no earlier token can tell.`,
+    actions: actions(curlButton(requests[0])),
+  };
+  const limit = Math.max(...masked, ...unmasked);
+  const pair = [outcome(true, labels, masked, limit), outcome(false, labels, unmasked, limit)];
+  return card(heading, html("div", { class: "panels" }, pair));
+}

@@ -1,0 +1,354 @@
+/** The steps of a layer: what each computes, in words and as a formula, and what it shows. */
+import { tensorMatrix } from "../api/tensor.js";
+import { attentionSite } from "../model/kinds.js";
+import { BLOCKED, dot, markBlocked, Matrix, range } from "../model/matrix.js";
+import { formatValue } from "../ui/format.js";
+
+/** @import { PackedTensor } from "../api/types.js" */
+/** @import { Quantity } from "../charts/scales.js" */
+/** @import { Context } from "./context.js" */
+
+/**
+ * @typedef {object} Panel
+ * @property {string} name  Also its chart's id.
+ * @property {string} title
+ * @property {Matrix} matrix
+ * @property {Quantity} [quantity]  "computed" unless given.
+ * @property {"keys"} [rows]  Queries unless given.
+ * @property {"keys"} [columns]  Dimensions unless given.
+ *
+ * @typedef {Record<string, PackedTensor>} Tensors
+ *
+ * @typedef {object} Step
+ * @property {string} formula
+ * @property {string} about
+ * @property {Record<string, string>} [sites]  The activations to fetch, by a short name.
+ * @property {boolean} [needsAllHeads]
+ * @property {[string, number[]][]} [parameters]  The matrices that it multiplies by.
+ * @property {(tensors: Tensors) => (Panel | false)[]} [panels]
+ * @property {(tensors: Tensors, query: number) => string} [worked]  One number, worked out.
+ */
+
+/**
+ * @param {Tensors} tensors
+ * @param {string} name
+ * @param {string} title
+ * @param {Partial<Panel>} [more]
+ * @returns {Panel}
+ */
+const panel = (tensors, name, title, more) => ({
+  name,
+  title,
+  matrix: tensorMatrix(tensors[name]),
+  ...more,
+});
+
+/**
+ * @param {Context} context
+ * @param {...string} points
+ */
+const inAttention = ({ kind, layer }, ...points) =>
+  Object.fromEntries(points.map((point) => [point, attentionSite(kind, layer, point)]));
+
+/**
+ * @param {Context} context
+ * @param {string} point
+ */
+const inLayer = ({ kind, layer }, point) => `${kind.stack}layers.${layer}.${point}`;
+
+/** @param {Context} context */
+const sublayerInput = (context) =>
+  inLayer(context, context.kind.id === "cross" ? "resid_mid" : "resid_pre");
+
+/** @param {Context} context */
+const normName = ({ model }) => (model.mechanisms.norm_kind === "rms" ? "RMSNorm" : "LayerNorm");
+
+/** @param {Context} context */
+const normalized = (context) =>
+  context.model.mechanisms.norm === "pre" ? `${normName(context)}(X)` : "X";
+
+/**
+ * @param {Tensors} tensors
+ * @returns {Panel}
+ */
+const weightsPanel = ({ pattern, scores }) => ({
+  name: "pattern",
+  title: "Weights A",
+  matrix: markBlocked(tensorMatrix(pattern), tensorMatrix(scores)),
+  quantity: "weight",
+  columns: "keys",
+});
+
+/**
+ * "a×b + c×d + …", for the first few terms of a dot product.
+ * @param {ArrayLike<number>} left
+ * @param {ArrayLike<number>} right
+ */
+function terms(left, right) {
+  const shown = range(Math.min(left.length, 2));
+  const products = shown.map((i) => `${formatValue(left[i])} × ${formatValue(right[i])}`);
+  return products.join(" + ") + (left.length > shown.length ? " + …" : "");
+}
+
+/** @type {(context: Context) => Step} */
+function embedding({ model, kind }) {
+  const { positions, embedding_norm: hasNorm, scale_embeddings: isScaled } = model.mechanisms;
+  const addsPositions = `${kind.stack}pos_embed` in model.activations;
+  const sum = `E[token]${isScaled ? " · √D" : ""}${addsPositions ? " + P[position]" : ""}`;
+  return {
+    formula: `X = ${hasNorm ? `LayerNorm(${sum})` : sum}`,
+    about:
+      "Each token picks its row of a learned table. " +
+      (addsPositions
+        ? "Attention cannot see order, so a vector for the position is added."
+        : "This model adds no position here: order comes in with the scores.") +
+      (hasNorm ? " A token type's vector, if the model has them, is added before the norm." : ""),
+    sites: {
+      embed: `${kind.stack}embed`,
+      input: `${kind.stack}layers.0.resid_pre`,
+      ...(addsPositions && { position: `${kind.stack}pos_embed` }),
+    },
+    panels: (tensors) => [
+      panel(tensors, "embed", "Embeddings E", { quantity: "parameter" }),
+      addsPositions &&
+        panel(tensors, "position", "Positions P", {
+          quantity: positions === "learned" ? "parameter" : "computed",
+        }),
+      panel(tensors, "input", "First layer's input X"),
+    ],
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function positions({ model }) {
+  const { positions: kind, relative_bias: hasBias } = model.mechanisms;
+  const own = {
+    sinusoidal: "This model computes its positions from waves.",
+    learned: "This model learned its positions, which are shown beside the fixed waves.",
+    rotary: "This model adds nothing: it rotates Q and K by angles of such frequencies.",
+  }[kind];
+  const none = hasBias
+    ? "This model uses a learned bias on the scores instead, so the waves are only for comparison."
+    : "This model adds no positions, so the waves are only for comparison.";
+  return {
+    formula: "P[p, 2i] = sin(p / 10000^(2i/D))    P[p, 2i+1] = cos(p / 10000^(2i/D))",
+    about: `The original Transformer marks each position with waves, fast in the first dimensions and slow in the last. ${own ?? none}`,
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function projections(context) {
+  const { sizes, mechanisms } = context.model;
+  const x = normalized(context);
+  const memory = context.kind.id === "cross" ? "encoder output" : x;
+  const shape = [sizes.d_model, sizes.d_head];
+  return {
+    formula: `Q = ${x} · Wq    K = ${memory} · Wk    V = ${memory} · Wv`,
+    about:
+      "Each head makes three short vectors of a token: what it looks for, what it can be found by, and what it passes on." +
+      (mechanisms.positions === "rotary" ? " Q and K are shown after their rotation." : "") +
+      (sizes.key_heads < sizes.heads ? " Several heads share one K and V." : ""),
+    sites: { x: sublayerInput(context), ...inAttention(context, "q", "k", "v") },
+    parameters: ["Wq", "Wk", "Wv"].map((name) => [name, shape]),
+    panels: (tensors) => [
+      panel(tensors, "x", "Input X"),
+      panel(tensors, "q", "Queries Q"),
+      panel(tensors, "k", "Keys K", { rows: "keys" }),
+      panel(tensors, "v", "Values V", { rows: "keys" }),
+    ],
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function scores(context) {
+  const { sizes, mechanisms } = context.model;
+  const divisor = mechanisms.scale_scores ? Math.sqrt(sizes.d_head) : 1;
+  const division = mechanisms.scale_scores ? ` / √${sizes.d_head}` : "";
+  const hasBias = mechanisms.relative_bias && context.kind.id !== "cross";
+  return {
+    formula: `S = Q · Kᵀ${division}${hasBias ? " + bias[key − query]" : ""}`,
+    about:
+      "Every query meets every key in a dot product. " +
+      (mechanisms.scale_scores
+        ? "Dividing by the root of their width keeps the softmax from saturating."
+        : "This model does not scale them."),
+    sites: inAttention(context, "q", "k", "scores"),
+    panels(tensors) {
+      // The server's scores are already masked, so the products are worked out here.
+      const [q, k, masked] = [tensors.q, tensors.k, tensors.scores].map((t) => tensorMatrix(t));
+      const matrix = Matrix.from(q.rows, k.rows, (i, j) => dot(q.row(i), k.row(j)) / divisor);
+      const bias = hasBias && masked.map((score, i, j) => score - matrix.at(i, j));
+      const square = /** @type {const} */ ({ columns: "keys" });
+      return [
+        { name: "products", title: `Q · Kᵀ${division}`, matrix, ...square },
+        bias && { name: "bias", title: "Bias", matrix: bias, quantity: "parameter", ...square },
+        panel(tensors, "q", "Queries Q"),
+        panel(tensors, "k", "Keys K", { rows: "keys" }),
+      ];
+    },
+    worked(tensors, query) {
+      const [q, k] = [tensorMatrix(tensors.q).row(query), tensorMatrix(tensors.k).row(0)];
+      return `With the first key: (${terms(q, k)})${division} = ${formatValue(dot(q, k) / divisor)}`;
+    },
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function mask(context) {
+  return {
+    formula: context.kind.causal ? "S[query, key] = −∞ where key > query" : "S is unchanged",
+    about: context.kind.causal
+      ? "A token must not read the ones that it is to predict, so their scores become −∞."
+      : "Nothing is masked here: every query may see every key. Add a mask under Experiment.",
+    sites: inAttention(context, "scores"),
+    panels: (tensors) => [panel(tensors, "scores", "Masked scores S", { columns: "keys" })],
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function softmax(context) {
+  return {
+    formula: "A[query, key] = exp(S[query, key]) / Σ exp(S[query, ·])",
+    about: "Each row of scores becomes weights that sum to 1. A blocked key gets exactly 0.",
+    sites: inAttention(context, "scores", "pattern"),
+    panels: (tensors) => [
+      panel(tensors, "scores", "Masked scores S", { columns: "keys" }),
+      weightsPanel(tensors),
+    ],
+    worked(tensors, query) {
+      const row = tensorMatrix(tensors.scores).row(query);
+      const weights = tensorMatrix(tensors.pattern).row(query);
+      const total = row.reduce((sum, score) => sum + (score === BLOCKED ? 0 : Math.exp(score)), 0);
+      const sum = weights.reduce((a, b) => a + b);
+      return `On the first key: exp(${formatValue(row[0])}) / ${total.toPrecision(5)} = ${formatValue(weights[0])}. The row sums to ${formatValue(sum)}.`;
+    },
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function weightedSum(context) {
+  return {
+    formula: "Z = A · V",
+    about: "Each query takes a mixture of the values, in the proportions of its weights.",
+    sites: inAttention(context, "scores", "pattern", "v", "z"),
+    panels: (tensors) => [
+      weightsPanel(tensors),
+      panel(tensors, "v", "Values V", { rows: "keys" }),
+      panel(tensors, "z", "This head's result Z"),
+    ],
+    worked(tensors, query) {
+      const values = tensorMatrix(tensors.v);
+      const column = range(values.rows).map((key) => values.at(key, 0));
+      const weights = tensorMatrix(tensors.pattern).row(query);
+      const result = tensorMatrix(tensors.z).at(query, 0);
+      return `In dimension 0: ${terms(weights, column)} = ${formatValue(result)}`;
+    },
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function merge(context) {
+  const { heads, d_head: width, d_model: modelWidth } = context.model.sizes;
+  return {
+    formula: `O = [Z of each of the ${heads} heads] · Wo`,
+    about: "The heads' results are laid side by side, and one more matrix mixes them.",
+    sites: inAttention(context, "z", "out"),
+    needsAllHeads: true,
+    parameters: [["Wo", [heads * width, modelWidth]]],
+    panels(tensors) {
+      const parts = range(heads).map((head) => tensorMatrix(tensors.z, head));
+      const matrix = Matrix.from(parts[0].rows, heads * width, (i, j) =>
+        parts[Math.floor(j / width)].at(i, j % width),
+      );
+      return [
+        { name: "merged", title: "Heads side by side", matrix },
+        panel(tensors, "out", "Attention's output O"),
+      ];
+    },
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function residual(context) {
+  const isPostNorm = context.model.mechanisms.norm === "post";
+  // The API names no point between cross-attention and the feed-forward.
+  const showsNorm = isPostNorm && context.kind.id !== "cross";
+  return {
+    formula: isPostNorm ? `X ← ${normName(context)}(X + O)` : "X ← X + O",
+    about:
+      "Attention's output is added to its input, so a layer only has to make a correction. " +
+      (isPostNorm
+        ? "Each row is then brought to a standard size."
+        : `This model applies its ${normName(context)} on the way into each sublayer instead of here.`),
+    sites: {
+      x: sublayerInput(context),
+      ...inAttention(context, "out"),
+      ...(showsNorm && { normed: inLayer(context, "resid_mid") }),
+    },
+    panels(tensors) {
+      const out = tensorMatrix(tensors.out);
+      const matrix = tensorMatrix(tensors.x).map((value, i, j) => value + out.at(i, j));
+      return [
+        panel(tensors, "x", "Input X"),
+        panel(tensors, "out", "Attention's output O"),
+        { name: "sum", title: "X + O", matrix },
+        showsNorm && panel(tensors, "normed", `After ${normName(context)}`),
+      ];
+    },
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function feedForward(context) {
+  const { sizes, mechanisms } = context.model;
+  const x = normalized(context);
+  const hidden = `${mechanisms.activation}(${x} · W1)${mechanisms.gated ? ` ⊙ (${x} · W3)` : ""}`;
+  const sum = mechanisms.norm === "post" ? `${normName(context)}(X + F)` : "X + F";
+  const points = { pre: "ffn.pre", post: "ffn.post", out: "ffn.out", result: "resid_post" };
+  const up = [sizes.d_model, sizes.d_ff];
+  return {
+    formula: `F = ${mechanisms.gated ? `(${hidden})` : hidden} · W2    X ← ${sum}`,
+    about: "Each token, on its own, is widened, passed through a nonlinearity and narrowed again.",
+    sites: Object.fromEntries(
+      Object.entries(points).map(([name, point]) => [name, inLayer(context, point)]),
+    ),
+    parameters: ["W1", "W2", "W3"]
+      .slice(0, mechanisms.gated ? 3 : 2)
+      .map((name) => [name, name === "W2" ? up.toReversed() : up]),
+    panels: (tensors) => [
+      panel(tensors, "pre", "Widened"),
+      panel(tensors, "post", `After ${mechanisms.activation}`),
+      panel(tensors, "out", "Narrowed F"),
+      panel(tensors, "result", "The layer's output"),
+    ],
+  };
+}
+
+/** @type {(context: Context) => Step} */
+function predictions({ model }) {
+  const subject =
+    model.head !== "vocabulary"
+      ? "each class"
+      : model.architecture === "encoder"
+        ? "each token that might stand at this position"
+        : "each token that might come next";
+  return {
+    formula: "probabilities = softmax(head(X))",
+    about: `After the last layer, the model's head gives a score to ${subject}.`,
+    parameters: model.head ? [["Head", [model.sizes.d_model, model.sizes.outputs]]] : [],
+  };
+}
+
+export const STEPS = [
+  { id: "embedding", title: "Embedding", describe: embedding },
+  { id: "positions", title: "Positional encoding", describe: positions },
+  { id: "qkv", title: "Q, K and V", describe: projections },
+  { id: "scores", title: "Scores", describe: scores },
+  { id: "mask", title: "Mask", describe: mask },
+  { id: "softmax", title: "Softmax", describe: softmax },
+  { id: "sum", title: "Weighted sum", describe: weightedSum },
+  { id: "merge", title: "Merge the heads", describe: merge },
+  { id: "residual", title: "Residual and norm", describe: residual },
+  { id: "ffn", title: "Feed-forward", describe: feedForward },
+  { id: "predictions", title: "Probabilities", describe: predictions },
+];
