@@ -24,7 +24,7 @@ const VIEWS = [
   { id: "computation", title: "Computation", draw: computation },
   { id: "experiment", title: "Experiment", draw: experiment },
   { id: "generate", title: "Generate", draw: generate },
-  { id: "api", title: "API", draw: reference },
+  { id: "api", title: "API", draw: null }, // needs no model, and so no key
 ];
 
 let state = parseState(location.hash);
@@ -80,7 +80,7 @@ async function drawView(signal) {
   document.title = `${view.title} · attnd`;
   document.body.dataset.view = view.id;
   showTabs(view.id);
-  if (view.draw === reference) {
+  if (!view.draw) {
     await reference((...nodes) => signal.aborted || byId("view").replaceChildren(...nodes));
     return;
   }

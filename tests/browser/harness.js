@@ -87,7 +87,8 @@ export async function newTab(browser, server, options = {}) {
   return { page, close };
 }
 
-export const settled = (page) => page.waitForSelector('#view[aria-busy="false"]', { state: "attached" });
+export const settled = (page) =>
+  page.waitForSelector('#view[aria-busy="false"]', { state: "attached" });
 
 export async function visit(page, server, state = {}) {
   await page.goto("about:blank");
@@ -132,7 +133,13 @@ export function assertNear(actual, expected, tolerance = 1e-4) {
 export async function assertShows(page, chart, matrix, isBlocked = () => false) {
   const shape = [matrix.length, matrix[0].length];
   const [bottom, right] = shape.map((size) => size - 1);
-  const cells = [[0, 0], [0, right], [bottom, 0], [bottom, right], [bottom >> 1, right >> 1]];
+  const cells = [
+    [0, 0],
+    [0, right],
+    [bottom, 0],
+    [bottom, right],
+    [bottom >> 1, right >> 1],
+  ];
   for (const [row, column] of cells) {
     const shown = await pointAt(page, chart, shape, row, column);
     if (isBlocked(row, column)) assert.equal(shown, "blocked");

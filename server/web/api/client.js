@@ -93,7 +93,7 @@ export async function* stream(request, signal) {
   const response = await send(request, signal);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let chunk; (chunk = await reader?.read()) && !chunk.done; ) {
+  for (let chunk; (chunk = await reader?.read()) && !chunk.done;) {
     const lines = (unfinished + chunk.value).split("\n");
     unfinished = lines.pop() ?? "";
     for (const line of lines.filter((text) => text.startsWith("data:"))) {

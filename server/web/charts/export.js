@@ -17,7 +17,8 @@ function standalone(chart) {
   const copy = /** @type {SVGSVGElement} */ (chart.cloneNode(true));
   const copies = copy.querySelectorAll("*");
   chart.querySelectorAll("*").forEach((original, i) => {
-    if (!original.hasAttribute("class") && original.parentElement?.matches(".cells, .links")) return;
+    if (!original.hasAttribute("class") && original.parentElement?.matches(".cells, .links"))
+      return;
     const style = getComputedStyle(original);
     for (const name of STYLES) {
       if (!original.hasAttribute(name)) copies[i].setAttribute(name, style.getPropertyValue(name));

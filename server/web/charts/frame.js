@@ -47,7 +47,11 @@ export const frame = (draw) => Object.assign(new ChartFrame(), { draw });
  */
 export function chart(width, height, description, ...content) {
   const size = { width: Math.ceil(width), height: Math.ceil(height) };
-  return svg("svg", { class: "chart", role: "img", "aria-label": description, ...size }, ...content);
+  return svg(
+    "svg",
+    { class: "chart", role: "img", "aria-label": description, ...size },
+    ...content,
+  );
 }
 
 /** @param {string} label */

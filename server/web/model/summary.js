@@ -109,7 +109,9 @@ export async function summarize({ model, kind, signal }, input, axes) {
     for (const [name, tensor] of Object.entries(reply.head_stats ?? {})) {
       stats[name] = tensorValues(tensor)[index];
     }
-    const masked = kind.causal ? weights.map((w, i, j) => (j > positions[i] ? BLOCKED : w)) : weights;
+    const masked = kind.causal
+      ? weights.map((w, i, j) => (j > positions[i] ? BLOCKED : w))
+      : weights;
     return { layer, head, stats, thumbnail: mergeWeights(masked, rows, columns) };
   };
   return { heads: range(kind.layers * heads).map(summarizeHead), request, isSketch };

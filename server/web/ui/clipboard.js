@@ -10,7 +10,8 @@ import { byId, html } from "./dom.js";
 export async function copyText(text, confirmation) {
   try {
     await navigator.clipboard.writeText(text);
-    const message = html("span", { onanimationend: () => message.remove() }, confirmation);
+    const message = html("span", {}, confirmation);
+    message.addEventListener("animationend", () => message.remove());
     byId("toast").replaceChildren(message);
   } catch {
     const box = byId("copy-text", HTMLTextAreaElement);

@@ -82,7 +82,8 @@ export function numberField(param, label, attributes, onChange) {
 export function roving(group, columns = 1) {
   const buttons = [...group.querySelectorAll("button")];
   /** @param {EventTarget | null} stop */
-  const setStop = (stop) => buttons.forEach((button) => (button.tabIndex = button === stop ? 0 : -1));
+  const setStop = (stop) =>
+    buttons.forEach((button) => (button.tabIndex = button === stop ? 0 : -1));
   setStop(buttons.find((button) => button.matches("[aria-pressed=true]")) ?? buttons[0]);
   group.addEventListener("focusin", ({ target }) => setStop(target));
   group.addEventListener("keydown", (event) => {

@@ -68,7 +68,9 @@ function drawPanel({ state, model, kind, update }, input, panel, position) {
   });
   const row = isFollowed ? position : 0;
   const first = [...matrix.row(row).subarray(0, LISTED_VALUES)];
-  const values = first.map((value) => formatValue(quantity === "weight" ? Math.max(value, 0) : value));
+  const values = first.map((value) =>
+    formatValue(quantity === "weight" ? Math.max(value, 0) : value),
+  );
   const listing = `[${values.join(", ")}${matrix.columns > LISTED_VALUES ? ", …" : ""}]`;
   const numbers = html("p", { class: "numbers" }, html("b", {}, rowLabels[row]), " ", listing);
   return figure(caption(title, quantity, matrix), picture, numbers);
@@ -107,7 +109,14 @@ async function showActivations(context, input, step, position) {
 function drawPositions(id, title, quantity, matrix) {
   const rowLabels = range(matrix.rows).map(String);
   const scale = signedScale(quantity, matrix);
-  const picture = heatmap({ id, description: title, matrix, scale, rowLabels, rowTitle: "Position" });
+  const picture = heatmap({
+    id,
+    description: title,
+    matrix,
+    scale,
+    rowLabels,
+    rowTitle: "Position",
+  });
   const evenAt = (/** @type {number} */ share) => 2 * Math.floor((share * matrix.columns) / 2);
   const columns = [...new Set([0.125, 0.25, 0.375, 0.5].map(evenAt))];
   return html(
@@ -186,7 +195,11 @@ async function showPredictions({ model, signal }, input, position) {
 function stepList({ update }, current) {
   const items = STEPS.map(({ id, title }, i) => {
     const attributes = { id: `step-${id}`, "aria-current": i === current && "step" };
-    return html("li", {}, html("button", { ...attributes, onclick: () => update({ step: id }) }, title));
+    return html(
+      "li",
+      {},
+      html("button", { ...attributes, onclick: () => update({ step: id }) }, title),
+    );
   });
   return html("nav", { class: "steps", "aria-label": "Steps" }, html("ol", {}, items));
 }
@@ -198,7 +211,11 @@ function stepList({ update }, current) {
 function pager({ update }, current) {
   /** @type {(id: string, text: string, to: number) => HTMLElement} */
   const button = (id, text, to) =>
-    html("button", { id, disabled: !STEPS[to], onclick: () => update({ step: STEPS[to].id }) }, text);
+    html(
+      "button",
+      { id, disabled: !STEPS[to], onclick: () => update({ step: STEPS[to].id }) },
+      text,
+    );
   return [button("back", "← Back", current - 1), button("next", "Next →", current + 1)];
 }
 

@@ -200,7 +200,8 @@ export async function experiment(context) {
   const cause = {
     id: "workbench",
     title: "Change something",
-    about: "Masks apply in every layer and head. A head that is off still attends, but adds nothing.",
+    about:
+      "Masks apply in every layer and head. A head that is off still attends, but adds nothing.",
     actions: actions(curlButton(request), html("button", reset, "Reset")),
   };
   const effect = {

@@ -41,7 +41,9 @@ function highlightedText({ kind }, input, { queries, keys }, weights, scale) {
     from?.highlight(isCross ? null : weights.row(query), query);
     to?.highlight(weights.row(query), null);
   }
-  const lastWord = queries.findLastIndex(({ label, end }) => end > 0 && /[\p{L}\p{N}]/u.test(label));
+  const lastWord = queries.findLastIndex(
+    ({ label, end }) => end > 0 && /[\p{L}\p{N}]/u.test(label),
+  );
   follow(Math.max(lastWord, 0));
   const element = (from || to) && html("div", { class: "passages" }, to?.element, from?.element);
   return { element, follow };

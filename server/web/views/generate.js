@@ -43,7 +43,10 @@ function cannotGenerate({ model, models, update }) {
     { id: "cannot-generate", title: `${model.id} does not generate`, about },
     offers.length > 0
       ? toolbar(offers)
-      : note("Start the server with one: ", html("code", {}, "attnd --model openai-community/gpt2")),
+      : note(
+          "Start the server with one: ",
+          html("code", {}, "attnd --model openai-community/gpt2"),
+        ),
   );
 }
 
@@ -72,14 +75,22 @@ function controls({ state, model, update }) {
   const orMean = (count) => [[-1, "Mean"], ...numbered(count)];
   const layers = attentionKinds(model).at(-1)?.layers ?? 0;
   return toolbar(
-    numberField("max_new_tokens", "New tokens", { value: state.length, min: 1, step: 1 }, (length) =>
-      update({ length }),
+    numberField(
+      "max_new_tokens",
+      "New tokens",
+      { value: state.length, min: 1, step: 1 },
+      (length) => update({ length }),
     ),
-    numberField("temperature", "Temperature", { value: state.temperature, min: 0, step: 0.1 }, (t) =>
-      update({ temperature: t }),
+    numberField(
+      "temperature",
+      "Temperature",
+      { value: state.temperature, min: 0, step: 0.1 },
+      (t) => update({ temperature: t }),
     ),
     state.temperature !== 0 &&
-      numberField("seed", "Seed", { value: state.seed, min: 0, step: 1 }, (seed) => update({ seed })),
+      numberField("seed", "Seed", { value: state.seed, min: 0, step: 1 }, (seed) =>
+        update({ seed }),
+      ),
     menu("from-layer", "Layer", orMean(layers), state.fromLayer, (i) => update({ fromLayer: i })),
     menu("from-head", "Head", orMean(model.sizes.heads), state.fromHead, (i) =>
       update({ fromHead: i }),

@@ -36,7 +36,8 @@ const MOST_REPLY_CHARACTERS = 4000;
  * The descriptions use one piece of Markdown: backticks around code.
  * @param {string} [text]
  */
-const prose = (text = "") => text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
+const prose = (text = "") =>
+  text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
 
 /** @param {string} ref */
 const refName = (ref) => ref.slice(ref.lastIndexOf("/") + 1);
@@ -63,7 +64,12 @@ function fieldList({ properties = {}, required = [] }) {
     return html(
       "div",
       {},
-      html("dt", {}, html("code", {}, name), required.includes(name) && html("small", {}, " required")),
+      html(
+        "dt",
+        {},
+        html("code", {}, name),
+        required.includes(name) && html("small", {}, " required"),
+      ),
       html(
         "dd",
         {},
@@ -100,14 +106,21 @@ function example(request) {
  */
 function route(method, path, operation, schemas) {
   const { operationId, summary, description, requestBody, responses } = operation;
-  const [request, reply] = [requestBody, responses[200]].map((p) => p?.content?.["application/json"]);
+  const [request, reply] = [requestBody, responses[200]].map(
+    (p) => p?.content?.["application/json"],
+  );
   /** @type {(title: string, schema?: Schema) => (HTMLElement)[]} */
   const section = (title, schema) => {
     const resolved = schema?.$ref ? schemas[refName(schema.$ref)] : schema;
     return resolved?.properties ? [html("h3", {}, title), fieldList(resolved)] : [];
   };
   const statuses = Object.entries(responses).map(([status, part]) =>
-    html("div", {}, html("dt", {}, html("code", {}, status)), html("dd", {}, prose(part.description))),
+    html(
+      "div",
+      {},
+      html("dt", {}, html("code", {}, status)),
+      html("dd", {}, prose(part.description)),
+    ),
   );
   const canSend = reply && !path.includes("{") && (method === "get" || request?.example);
   return html(
