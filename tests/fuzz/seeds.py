@@ -31,6 +31,19 @@ def requests() -> Iterator[tuple[str, str]]:
             yield case["path"], case.get("raw", "") if body is None else json.dumps(body)
 
 
+def all_requests() -> Iterator[tuple[str, str]]:
+    """Those, and the committed seeds. An empty body stands for a GET."""
+    yield from requests()
+    for file in sorted(Path("tests/fuzz/seeds/request").iterdir()):
+        path, body = file.read_text().split("\n", 1)
+        yield path, body.strip()
+
+
+def model_flags() -> list[str]:
+    """What a server needs to answer them."""
+    return [f"--model={name}={FIXTURES}/models/{name}" for name in MODELS]
+
+
 def configs() -> Iterator[tuple[str, str]]:
     for file in sorted(FIXTURES.glob("models/*/*.json")):
         if file.name == "config.json":

@@ -1,0 +1,231 @@
+/*
+ * Fails each of our own allocations in turn: alone, and then with all that follow it. The linker
+ * sends the calls here. The budget shows a leak in any build, and LeakSanitizer the rest.
+ */
+#include <glob.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "api/endpoint.h"
+#include "core/io/file.h"
+#include "tests/support/api_client.h"
+#include "tests/support/test.h"
+
+static struct {
+    size_t first, last; /* the allocations that fail, from 1; none if both are 0 */
+    size_t count;
+} sweep;
+
+static bool fails_now(void) {
+    return sweep.first && ++sweep.count >= sweep.first && sweep.count <= sweep.last;
+}
+
+/* An arena whose error is set gives nothing. */
+static Arena *maybe_spoil(Arena *arena) {
+    if (arena->error->kind == ERROR_NONE && fails_now())
+        error_no_memory(arena->error);
+    return arena;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+__typeof__(malloc) __real_malloc, __wrap_malloc;
+__typeof__(calloc) __real_calloc, __wrap_calloc;
+__typeof__(realloc) __real_realloc, __wrap_realloc;
+__typeof__(strndup) __real_strndup, __wrap_strndup;
+__typeof__(arena_alloc) __real_arena_alloc, __wrap_arena_alloc;
+__typeof__(arena_zeroed) __real_arena_zeroed, __wrap_arena_zeroed;
+__typeof__(arena_copy) __real_arena_copy, __wrap_arena_copy;
+__typeof__(arena_printf) __real_arena_printf, __wrap_arena_printf;
+
+void *__wrap_malloc(size_t size) {
+    return fails_now() ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size) {
+    return fails_now() ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *old, size_t size) {
+    return fails_now() ? NULL : __real_realloc(old, size);
+}
+
+char *__wrap_strndup(const char *text, size_t size) {
+    return fails_now() ? NULL : __real_strndup(text, size);
+}
+
+void *__wrap_arena_alloc(Arena *arena, size_t count, size_t item_size) {
+    return __real_arena_alloc(maybe_spoil(arena), count, item_size);
+}
+
+void *__wrap_arena_zeroed(Arena *arena, size_t count, size_t item_size) {
+    return __real_arena_zeroed(maybe_spoil(arena), count, item_size);
+}
+
+void *__wrap_arena_copy(Arena *arena, const void *data, size_t size) {
+    return __real_arena_copy(maybe_spoil(arena), data, size);
+}
+
+char *__wrap_arena_printf(Arena *arena, const char *format, ...) {
+    char *text;
+    va_list args;
+    va_start(args, format);
+    EXPECT(vasprintf(&text, format, args) >= 0, "out of memory");
+    va_end(args);
+    char *copy = __real_arena_printf(maybe_spoil(arena), "%s", text);
+    free(text);
+    return copy;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+enum { NOTE_SIZE = 1024 };
+
+typedef enum { SUCCEEDED, RAN_OUT, WENT_WRONG } Outcome;
+
+/* Says what came of it in `note`. It must not use Check, whose allocations would be failed too. */
+typedef Outcome Attempt(const void *context, char note[static NOTE_SIZE]);
+
+static void sweep_through(const char *name, Attempt *attempt, const void *context) {
+    for (size_t first = 1;; first++) {
+        for (int lasts = 0; lasts < 2; lasts++) {
+            char note[NOTE_SIZE] = "";
+            sweep.count = 0;
+            sweep.first = first;
+            sweep.last = lasts ? SIZE_MAX : first;
+            Outcome outcome = attempt(context, note);
+            sweep.first = 0;
+            if (sweep.count < first) {
+                EXPECT(outcome == SUCCEEDED && first > 1, "%.300s: %s", name, note);
+                return;
+            }
+            EXPECT(outcome == RAN_OUT, "%.300s, failing allocation %zu%s: %s", name, first,
+                   lasts ? " and all after it" : "", note);
+        }
+    }
+}
+
+typedef struct {
+    const char *model; /* a fixture, or NULL for `tiny` */
+    const char *path, *body;
+} Question;
+
+static Budget budget = {.limit = GIB};
+static Service *service;
+
+static Outcome ask(const void *context, char note[static NOTE_SIZE]) {
+    static char body[MIB];
+    const Question *question = context;
+    Request request = {api_route(question->path).method, question->path,
+                       text_of(question->body ? question->body : "")};
+    Reply *reply = api_handle(service, &request);
+    if (!reply)
+        return budget.used ? WENT_WRONG : RAN_OUT;
+    size_t size = 0;
+    ssize_t n_read;
+    while ((n_read = reply_read(reply, body + size, sizeof body - 1 - size)) > 0)
+        size += (size_t)n_read;
+    body[size] = '\0';
+    ReplyInfo info = *reply_info(reply);
+    reply_free(reply);
+
+    snprintf(note, NOTE_SIZE, "status %d, %zu bytes not returned: %.900s", info.status,
+             (size_t)budget.used, body);
+    if (budget.used)
+        return WENT_WRONG;
+    bool says_so = strstr(body, "\"out_of_memory\"") && (info.status == 503 || info.is_events);
+    if (says_so || n_read < 0)
+        return RAN_OUT;
+    return info.status == 200 && !info.error_code ? SUCCEEDED : WENT_WRONG;
+}
+
+static void sweep_question(const Question *question) {
+    Error error = {0};
+    service = service_create(&(Limits)LIMITS_DEFAULT, NULL, &budget, &error);
+    if (service && question->model)
+        service_load(service, question->model, path_join(FIXTURE_MODELS, question->model).text,
+                     &error);
+    EXPECT(error.kind == ERROR_NONE, "%s", error.message);
+    sweep_through(question->body ? question->body : question->path, ask, question);
+    service_free(service);
+}
+
+TEST(every_endpoints_example_survives) {
+    for (const Endpoint *const *endpoint = ENDPOINTS; *endpoint; endpoint++) {
+        const char *path = *endpoint == &ENDPOINT_MODEL ? "/v1/models/gpt2" : (*endpoint)->path;
+        sweep_question(&(Question){"gpt2", path, (*endpoint)->example});
+    }
+}
+
+#define JSON(...) #__VA_ARGS__
+
+/* clang-format off */
+static const Question RICH[] = {
+    {"bert", "/v1/forward", JSON({"text": ["The cat sat.", "A"], "text_pair": ["on it", "mat"],
+        "return": ["attention", "predictions", "pooled", "head_stats", "rollout", "trace"],
+        "reduce": {"heads": "mean", "words": true, "top_k": 2}})},
+    {"llama", "/v1/forward", JSON({"tokens": [[1, 2, 3], [4, 5]], "select": {"positions": [-1]},
+        "return": ["logit_lens", "loss", "logprobs", "hidden_states"],
+        "activations": ["layers.*.attn.*"], "encoding": "safetensors",
+        "edits": [{"at": "layers.0.attn.z", "op": "copy", "from_row": 1, "positions": [0]}]})},
+    {"t5", "/v1/forward", JSON({"text": "The cat", "target_text": "sat", "encoding": "base64",
+        "return": ["cross_attention", "loss", "logits"], "masks": {"window": 2}})},
+    {NULL, "/v1/forward", JSON({"config": {"architecture": "encoder-decoder"}, "tokens": [1, 2],
+        "masks": {"blocked": [1, 1], "bias": [0, null]},
+        "weights": {"head.bias": {"dtype": "f16", "shape": [10],
+                                  "data": "AAAAAAAAAAAAAAAAAAAAAAAAAAA="}}})},
+    {"gpt2", "/v1/generate", JSON({"text": ["The cat", "A"], "max_new_tokens": 3, "stream": true,
+        "stop": ["mat"], "temperature": 1, "top_p": 0.9, "seed": 1, "return": ["logprobs"]})},
+    {"t5", "/v1/generate", JSON({"tokens": [[3, 4], [5]], "max_new_tokens": 3, "beams": 2,
+        "return": ["attention", "cross_attention"], "reduce": {"heads": "max"}})},
+    {"sentence-mean", "/v1/embeddings", JSON({"input": ["The cat", "sat"],
+        "encoding_format": "base64"})},
+    {"xlm-roberta", "/v1/tokenize", JSON({"text": ["é 🙂 cat", ""], "offset_unit": "utf16"})},
+    {"llama", "/v1/detokenize", JSON({"tokens": [[5, 6, 7], [8]]})},
+};
+/* clang-format on */
+
+TEST_EACH(rich_requests_survive, COUNT_OF(RICH)) {
+    sweep_question(&RICH[row]);
+}
+
+static Outcome judge_load(bool ok, const Error *error, char note[static NOTE_SIZE]) {
+    snprintf(note, NOTE_SIZE, "%s", ok ? "it loaded" : error->message);
+    if (ok)
+        return error->kind == ERROR_NONE ? SUCCEEDED : WENT_WRONG;
+    return error->code && strcmp(error->code, "out_of_memory") == 0 ? RAN_OUT : WENT_WRONG;
+}
+
+static Outcome start_and_load(const void *folder, char note[static NOTE_SIZE]) {
+    Error error = {0};
+    Pool *pool = pool_create(1, &error);
+    Service *fresh = pool ? service_create(&(Limits)LIMITS_DEFAULT, pool, NULL, &error) : NULL;
+    bool ok = fresh && service_load(fresh, "model", folder, &error);
+    service_free(fresh);
+    pool_free(pool);
+    return judge_load(ok, &error, note);
+}
+
+static const char *const FOLDERS[] = {
+    FIXTURE_MODELS "sentence-mean", FIXTURE_MODELS "gpt2-sharded", FIXTURE_MODELS "bert-token",
+    FIXTURE_MODELS "llama",         FIXTURE_MODELS "t5",
+};
+
+TEST_EACH(starting_and_loading_a_model_survive, COUNT_OF(FOLDERS)) {
+    sweep_through(FOLDERS[row], start_and_load, FOLDERS[row]);
+}
+
+static Outcome load_tokenizer(const void *folder, char note[static NOTE_SIZE]) {
+    Error error = {0};
+    Tokenizer *tokenizer = tokenizer_load(folder, &error);
+    bool ok = tokenizer != NULL;
+    tokenizer_free(tokenizer);
+    return judge_load(ok, &error, note);
+}
+
+TEST(loading_each_kind_of_tokenizer_survives) {
+    glob_t folders;
+    ck_assert_int_eq(glob("tests/fixtures/tokenizers/*/", 0, NULL, &folders), 0);
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        sweep_through(folders.gl_pathv[i], load_tokenizer, folders.gl_pathv[i]);
+    globfree(&folders);
+}

@@ -1,0 +1,2 @@
+# allocation_test.c fails each call to these in turn.
+TEST_WRAPS += malloc calloc realloc strndup arena_alloc arena_zeroed arena_copy arena_printf
