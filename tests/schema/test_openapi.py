@@ -1,0 +1,98 @@
+"""The server does what /openapi.json says. The fixtures are those of tests/http."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import OpenAPIV31SpecValidator
+
+from tests.fuzz.seeds import all_requests, model_flags
+
+# So that a request which is merely huge is a quick 413.
+LIMITS = ["--max-values=100K", "--max-parameters=100K", "--max-memory=32MiB", "--max-tokens=128"]
+# Not positive_data_acceptance, since a schema cannot say that shapes must agree, nor
+# negative_data_rejection, since the server takes null for an absent field.
+CHECKS = [
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+    "unsupported_method",
+    "allow_header_conformance",
+]
+
+
+@pytest.fixture(scope="module")
+def loaded(serve_for_module):
+    return serve_for_module(*model_flags(), *LIMITS, "--threads=1", "--log-format=none")
+
+
+@pytest.fixture(scope="module")
+def document(loaded):
+    return loaded.get("/openapi.json").json()
+
+
+def faults(document, content, value):
+    schema = {**content["application/json"]["schema"], "components": document["components"]}
+    errors = Draft202012Validator(schema).iter_errors(value)
+    return [f"{error.json_path}: {error.message[-200:]}" for error in errors]
+
+
+def test_the_document_is_openapi_3_1(document):
+    OpenAPIV31SpecValidator(document).validate()
+    for schema in document["components"]["schemas"].values():
+        Draft202012Validator.check_schema(schema)
+
+
+def test_real_requests_and_their_replies_fit_the_document(loaded, document):
+    """Random requests seldom get as far as a 200, so these are the examples and the fixtures."""
+    paths = document["paths"]
+    examples = [
+        (path, json.dumps(item["post"]["requestBody"]["content"]["application/json"]["example"]))
+        for path, item in paths.items()
+        if "post" in item
+    ]
+    found, answered = [], set()
+    for path, body in [*examples, *all_requests(), ("/health", "")]:
+        route = "/v1/models/{name}" if path.startswith("/v1/models/") else path
+        method = "post" if body else "get"
+        operation = paths.get(route, {}).get(method)
+        reply = loaded.request(method.upper(), path, body.encode() or None)
+        if not operation:
+            assert reply.status in (404, 405), path
+            continue
+        content = operation["responses"][str(reply.status)]["content"]
+        media_type = reply.headers.get_content_type()
+        assert media_type in content, body
+        if media_type == "application/json":
+            found += [f"{path} reply {x}" for x in faults(document, content, reply.json())]
+        if reply.status != 200:
+            continue
+        answered.add(route)
+        if media_type == "application/json":
+            name = content[media_type]["schema"]["$ref"].rsplit("/", 1)[1]
+            unlisted = reply.json().keys() - document["components"]["schemas"][name]["properties"]
+            found += [f"{path} reply has an undocumented `{key}`" for key in unlisted]
+        if body:
+            given = {k: v for k, v in json.loads(body.lstrip("\ufeff")).items() if v is not None}
+            content = operation["requestBody"]["content"]
+            found += [f"{path} request {x}" for x in faults(document, content, given)]
+    assert not found, "\n".join(sorted(set(found)))
+    assert answered == paths.keys() - {"/", "/metrics", "/openapi.json"}
+
+
+def test_schemathesis_finds_nothing(loaded, tmp_path):
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{loaded.url}/openapi.json"]
+    options = [
+        f"--checks={','.join(CHECKS)}",
+        f"--max-examples={os.environ.get('SCHEMA_EXAMPLES', '50')}",
+        "--phases=examples,coverage,fuzzing",
+        "--suppress-health-check=all",
+        "--generation-database=none",
+        "--no-color",
+    ]
+    assert subprocess.run([*command, *options], cwd=tmp_path).returncode == 0
