@@ -20,7 +20,7 @@ LARGE = {"length": 8192, "d_model": 512}
 LONG_STREAM = {
     "config": {"architecture": "decoder", "d_model": 32, "heads": 16, "layers": 2},
     "tokens": [1],
-    "max_new_tokens": 16000,
+    "max_new_tokens": 1400,
     "return": ["attention"],
     "stream": True,
 }
@@ -127,6 +127,19 @@ def test_slow_clients_hold_no_place(serve):
     assert "route=/v1/generate" not in server.log()
 
 
+def test_a_stalled_stream_queues_again_and_goes_on(serve):
+    server = serve("--max-concurrent", 1, "--client-timeout", "1h")
+    wire = server.connect(window=1 << 16)
+    response = wire.post("/v1/generate", LONG_STREAM | {"max_new_tokens": 300}).start_reply()
+    server.await_metric(ACTIVE, 0)
+    holder = occupy(server)
+    with response, ThreadPoolExecutor(1) as reader:
+        rest = reader.submit(response.read)
+        server.await_metric(QUEUED, 1)
+        holder.close()
+        assert rest.result().count(b"data: ") > 300 and rest.result().endswith(b"[DONE]\n\n")
+
+
 def test_a_stream_comes_as_it_is_made_and_stops_when_the_client_leaves(serve):
     server = serve()
     wire = server.connect().post("/v1/generate", LONG_STREAM)
@@ -135,7 +148,7 @@ def test_a_stream_comes_as_it_is_made_and_stops_when_the_client_leaves(serve):
         assert json.loads(response.readline().removeprefix(b"data: "))
     wire.close()
     assert "status=499" in server.await_log("route=/v1/generate")
-    assert 0 < server.metrics()['attnd_tokens_total{kind="generated",model="config"}'] < 16000
+    assert 0 < server.metrics()['attnd_tokens_total{kind="generated",model="config"}'] < 1400
     server.await_metric(MEMORY, 0)
 
 
