@@ -117,6 +117,10 @@ bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate)
     if (!needs_input)
         return start_rows(run, generate, 1) && check_room(call, generate);
 
+    if (request->token_type_ids.items && generate->model->arch.types_are_tokens)
+        return place_refuse(
+            run, PLACE(NULL, "token_type_ids"), "unsupported_field",
+            "would change this model's results, and new tokens have none. Remove it.");
     Input input;
     if (!read_input(call, request, generate, &input))
         return false;

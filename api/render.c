@@ -65,7 +65,7 @@ static void write_text(Writer *writer, const char *text) {
 static void write_integer(Writer *writer, long long number) {
     char *out = reserve(writer, 24);
     if (out)
-        commit(writer, out + sprintf(out, "%lld", number));
+        commit(writer, segment_integer(number, out));
 }
 
 static void write_float(Writer *writer, float number, int decimals) {

@@ -1,6 +1,5 @@
 #include "api/segment.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "api/base64.h"
@@ -50,15 +49,28 @@ char *segment_close(const Shape *shape, size_t index, char *out) {
     return out;
 }
 
+char *segment_integer(long long number, char *out) {
+    char digits[20], *end = digits + sizeof digits, *first = end;
+    unsigned long long rest = number < 0 ? -(unsigned long long)number : (unsigned long long)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while ((rest /= 10) > 0);
+    if (number < 0)
+        *--first = '-';
+    return mempcpy(out, first, (size_t)(end - first));
+}
+
 /* Each followed by a comma. */
 static char *write_values(const Segment *segment, size_t first, size_t n, char *out) {
     const Result *tensor = segment->tensor;
     if (tensor->element == ELEMENT_FLOAT)
         return decimal_write(out, (const float *)tensor->data + first, n, segment->decimals);
-    for (size_t i = first; i < first + n; i++)
+    for (size_t i = first; i < first + n; i++) {
         out = tensor->element == ELEMENT_FLAG
-                  ? stpcpy(out, ((const bool *)tensor->data)[i] ? "true," : "false,")
-                  : out + sprintf(out, "%d,", ((const int32_t *)tensor->data)[i]);
+                  ? stpcpy(out, ((const bool *)tensor->data)[i] ? "true" : "false")
+                  : segment_integer(((const int32_t *)tensor->data)[i], out);
+        *out++ = ',';
+    }
     return out;
 }
 

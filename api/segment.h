@@ -33,6 +33,9 @@ size_t segment_size(const Segment *segment);
  */
 char *segment_write(const Segment *segment, size_t first, size_t n_items, char *out);
 
+/* Writes at most 20 bytes, several times sooner than sprintf, and returns the end. */
+char *segment_integer(long long number, char *out);
+
 /* The brackets before element `index` of a tensor, and the brackets and comma after it. */
 char *segment_open(const Shape *shape, size_t index, char *out);
 char *segment_close(const Shape *shape, size_t index, char *out);

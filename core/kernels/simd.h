@@ -24,7 +24,11 @@
 #ifdef SIMD_NAME
 
 /* Before a loop of known length, so that the arrays it indexes stay in registers. */
+#ifndef __SANITIZE_ADDRESS__
 #define UNROLLED _Pragma("GCC unroll 24")
+#else /* gcc takes minutes to instrument the unrolled tiles */
+#define UNROLLED
+#endif
 
 /* These exist only where SIMD_NAME does, and may be called only if simd_is_supported(). */
 void simd_install_vectors(KernelTable *table);

@@ -386,6 +386,7 @@ static const struct {
     {"bart-sequence", "{'tokens':[1]}", 422, "model", "no head for tokens"},
     {"t5", "{}", 422, "tokens", "There is no input"},
     {"gpt2", "{'attention_mask':[1]}", 422, "tokens", "There is no input"},
+    {"gpt2", "{'tokens':[1],'token_type_ids':[0]}", 422, "token_type_ids", "Remove it"},
     {"gpt2", "{'prompt':'a'}", 422, "prompt", "`text`"},
     {"gpt2", "{'tokens':[1,2,3],'max_new_tokens':62}", 422, "max_new_tokens", "room for 61"},
     {"gpt2", "{'tokens':[1],'position_ids':[60]}", 422, "max_new_tokens", "room for 3"},

@@ -198,7 +198,7 @@ TEST(memory_grows_with_the_length_not_its_square) {
     enum { N = 8000 };
     static char ids[2 * N];
     for (size_t i = 0; i < N; i++)
-        memcpy(ids + 2 * i, i + 1 < N ? "7," : "7", 2);
+        sprintf(ids + 2 * i, i + 1 < N ? "7," : "7");
     Limits limits = LIMITS_DEFAULT;
     limits.max_memory = 24 * MIB;
     client_serve(NULL, &limits);

@@ -1,5 +1,6 @@
 #include "tests/support/test.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Only a guard against hangs: no test depends on how long anything takes. */
@@ -20,7 +21,7 @@ static TCase *case_for(const char *file) {
 
     const char *base = strrchr(file, '/') + 1;
     char *name = names[n_names++];
-    memcpy(name, base, size_min(strlen(base) - strlen("_test.c"), sizeof *names - 1));
+    snprintf(name, sizeof *names, "%.*s", (int)(strlen(base) - strlen("_test.c")), base);
     Suite *suite = suite_create(name);
     current_file = file;
     current_case = tcase_create(name);
