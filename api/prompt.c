@@ -27,17 +27,17 @@ static void pack_row(Run *run, const Batch *given, size_t b, Generate *generate)
     Batch *prompt = &generate->prompt;
     const Sequence *sequence = &given->layout.sequences[b];
     size_t first = prompt->layout.n_tokens, at = first;
-    if (sequence->length == 0 && check_start(run, generate))
+    if (prompt->ids && sequence->length == 0 && check_start(run, generate))
         prompt->ids[at++] = generate->settings.start.items[0];
     for (size_t i = sequence->first; i < sequence->first + sequence->length; i++) {
         if (!batch_is_real(given, i))
             continue;
-        if (given->ids)
+        if (prompt->ids)
             prompt->ids[at] = given->ids[i];
         else /* in place: a row never moves forwards */
             memmove(view_row(given->embeddings, at), view_row(given->embeddings, i),
                     given->embeddings.n_cols * sizeof(float));
-        if (given->positions)
+        if (given->positions && prompt->positions)
             prompt->positions[at] = given->positions[i];
         at++;
     }

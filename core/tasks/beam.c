@@ -55,22 +55,22 @@ static void settle_slots(Run *run, const Cache *cache, BeamSearch *search, size_
 void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, const Cache *cache,
                   BeamSearch *search, const Outlook *outlooks, View scores) {
     /* Enough candidates that `width` of them go on, even if every beam's best are end tokens. */
-    size_t width = settings->width, n_scores = scores.n_rows * scores.n_cols;
+    size_t width = settings->width, n_ids = scores.n_cols, n_scores = scores.n_rows * n_ids;
     size_t n_ranked = size_min(size_max(2, 1 + ending->ends.count) * width, n_scores);
     float *best = arena_alloc(&run->scratch, n_ranked, sizeof *best);
     int32_t *places = arena_alloc(&run->scratch, n_ranked, sizeof *places);
     const Beam *parents = arena_copy(&run->scratch, search->beams, search->n_beams * sizeof(Beam));
-    if (!parents)
+    if (!parents || n_ids == 0)
         return;
     for (size_t i = 0; i < scores.n_rows; i++)
-        for (size_t j = 0; j < scores.n_cols; j++)
-            view_row(scores, i)[j] += parents[i].score;
+        for (size_t j = 0; j < n_ids; j++)
+            scores.data[i * n_ids + j] += parents[i].score;
     rank_top_k(scores.data, n_scores, n_ranked, best, places);
 
     search->n_beams = 0;
     for (size_t i = 0; i < n_ranked && search->n_beams < width && best[i] > -INFINITY; i++) {
-        size_t parent = (size_t)places[i] / scores.n_cols;
-        int32_t token = places[i] % (int32_t)scores.n_cols;
+        size_t parent = (size_t)places[i] / n_ids;
+        int32_t token = (int32_t)((size_t)places[i] % n_ids);
         Beam child = {trail_extend(run, ending, parents[parent].last, &outlooks[parent], token),
                       parents[parent].slot, best[i]};
         if (!child.last)

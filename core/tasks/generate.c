@@ -127,7 +127,7 @@ static Batch next_batch(Run *run, Generation *generation) {
         for (size_t i = 0; i < search->n_beams; i++, at++) {
             layout_append(&batch.layout, (Sequence){at, 1, b, search->n_prompt + n_steps - 1});
             batch.ids[at] = search->beams[i].last->token;
-            if (batch.positions)
+            if (prompt->positions)
                 batch.positions[at] = prompt->positions[prompt_end - 1] + (int32_t)n_steps;
             slots[at] = search->beams[i].slot;
         }

@@ -349,7 +349,7 @@ TEST_EACH(a_stream_holds_what_the_whole_reply_does, N_WITH_TEXT) {
     for (char *quote = body; (quote = strchr(quote, '\''));)
         *quote = '"';
     const char *at = client_send(GENERATE, body).body.data;
-    memcpy(strstr(body, "true "), "false", strlen("false"));
+    snprintf(strstr(body, "true }"), sizeof "false}", "false}");
     json_t *results = json_at(client_send(GENERATE, body).json, "results");
 
     Progress progress[3] = {0};
