@@ -1,6 +1,7 @@
 #include "core/tasks/beam.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "core/base/size.h"
 #include "core/ops/rank.h"
@@ -60,7 +61,7 @@ void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, 
     float *best = arena_alloc(&run->scratch, n_ranked, sizeof *best);
     int32_t *places = arena_alloc(&run->scratch, n_ranked, sizeof *places);
     const Beam *parents = arena_copy(&run->scratch, search->beams, search->n_beams * sizeof(Beam));
-    if (!parents || n_ids == 0)
+    if (!parents)
         return;
     for (size_t i = 0; i < scores.n_rows; i++)
         for (size_t j = 0; j < n_ids; j++)
@@ -69,10 +70,10 @@ void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, 
 
     search->n_beams = 0;
     for (size_t i = 0; i < n_ranked && search->n_beams < width && best[i] > -INFINITY; i++) {
-        size_t parent = (size_t)places[i] / n_ids;
-        int32_t token = (int32_t)((size_t)places[i] % n_ids);
-        Beam child = {trail_extend(run, ending, parents[parent].last, &outlooks[parent], token),
-                      parents[parent].slot, best[i]};
+        div_t place = div(places[i], (int)n_ids); /* the beam, and the token */
+        Beam parent = parents[place.quot];
+        Beam child = {trail_extend(run, ending, parent.last, &outlooks[place.quot], place.rem),
+                      parent.slot, best[i]};
         if (!child.last)
             return;
         if (child.last->finish == FINISH_NONE)
