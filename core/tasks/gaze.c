@@ -64,11 +64,12 @@ static void merge_heads(HeadMerge merge, View heads, float *line) {
     }
 }
 
-View gaze_keep(Run *run, const GazeCatcher *catcher, size_t sequence) {
+View gaze_keep(Run *run, const GazeCatcher *catcher, size_t sequence, float *room) {
     View caught = catcher->caught[sequence];
     size_t n_lines = indices_count(catcher->layers, catcher->n_layers) * gaze_n_heads(catcher);
-    View kept = view_of(arena_alloc(&run->kept, size_mul(n_lines, caught.n_cols), sizeof(float)),
-                        n_lines, caught.n_cols);
+    if (!room)
+        room = arena_alloc(&run->kept, size_mul(n_lines, caught.n_cols), sizeof *room);
+    View kept = view_of(room, n_lines, caught.n_cols);
     if (catcher->merge == HEADS_APART)
         op_copy(run, caught, kept);
     size_t n_merged = caught.n_rows / n_lines;

@@ -23,5 +23,5 @@ void gaze_attach(Run *run, Hooks *hooks, const Arch *arch, Point point, const Ga
 /* Before a pass. With NULL `source`, the keys are the queries' own, cached ones included. */
 void gaze_prepare(Run *run, GazeCatcher *catcher, const Layout *queries, const Layout *source);
 
-/* After it: one sequence's (chosen layers * gaze_n_heads, keys), in run->kept. */
-View gaze_keep(Run *run, const GazeCatcher *catcher, size_t sequence);
+/* After it: one sequence's (chosen layers * gaze_n_heads, keys), in `room`, or else run->kept. */
+View gaze_keep(Run *run, const GazeCatcher *catcher, size_t sequence, float *room);

@@ -13,6 +13,7 @@ typedef struct {
     BeamSearch search;
     Random random;
     Table table;
+    float *newest[N_GAZES]; /* in a stream, each token's attention takes the place of the last's */
 } Row;
 
 struct Generation {
@@ -51,7 +52,8 @@ static TableForm table_form(const Generation *generation, size_t row) {
 static size_t trail_memory(const TableForm *form, size_t n_beams) {
     size_t n_self = form->n_keys[GAZE_SELF] ? form->n_keys[GAZE_SELF] - form->n_tokens / 2 + 1 : 0;
     size_t n_weights = size_mul(form->n_layers * form->n_heads, n_self + form->n_keys[GAZE_CROSS]);
-    size_t per_link = size_add(2 * sizeof(Link), size_mul(n_weights, sizeof(float)));
+    size_t per_link =
+        size_add(2 * sizeof(Link), form->is_last_only ? 0 : size_mul(n_weights, sizeof(float)));
     return size_mul(per_link, size_mul(form->n_tokens, n_beams));
 }
 
@@ -69,6 +71,12 @@ static void start_row(Run *run, Generation *generation, size_t b, Results *resul
     /* Each row draws by itself, and an odd stride keeps its numbers from a neighbouring seed's. */
     random_seed(&row->random, in->seed + (uint32_t)b * 0x9E3779B9U);
     row->table = generate_table_plan(run, table_form(generation, b), results);
+    const TableForm *form = &row->table.form;
+    for (Gaze gaze = 0; in->is_stream && gaze < N_GAZES; gaze++)
+        if (in->wants_attention[gaze])
+            row->newest[gaze] = arena_alloc(
+                &run->kept, size_mul(form->n_layers * form->n_heads, form->n_keys[gaze]),
+                sizeof(float));
 }
 
 static void attach_hooks(Run *run, Generation *generation) {
@@ -159,7 +167,8 @@ static View run_model(Run *run, Generation *generation, const Batch *batch) {
     return head_forward(run, in->model, last);
 }
 
-static Outlook outlook_of(Run *run, const Generation *generation, View logits, size_t sequence) {
+static Outlook outlook_of(Run *run, const Generation *generation, const Row *row, View logits,
+                          size_t sequence) {
     const Generate *in = &generation->in;
     Outlook outlook = {.logits = view_row(logits, sequence)};
     if (!kernel_all_finite(outlook.logits, logits.n_cols))
@@ -168,7 +177,8 @@ static Outlook outlook_of(Run *run, const Generation *generation, View logits, s
         outlook.log_total = kernel_log_sum_exp(outlook.logits, logits.n_cols);
     for (Gaze gaze = 0; gaze < N_GAZES; gaze++)
         if (in->wants_attention[gaze])
-            outlook.attention[gaze] = gaze_keep(run, &generation->catchers[gaze], sequence);
+            outlook.attention[gaze] =
+                gaze_keep(run, &generation->catchers[gaze], sequence, row->newest[gaze]);
     return outlook;
 }
 
@@ -208,7 +218,7 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
     Outlook *outlooks = ARENA_NEW(&run->scratch, Outlook, search->n_beams);
     View scores = op_result(run, search->n_beams, logits.n_cols);
     for (size_t i = 0; i < search->n_beams && run_continue(run); i++) {
-        outlooks[i] = outlook_of(run, generation, logits, first + i);
+        outlooks[i] = outlook_of(run, generation, row, logits, first + i);
         score_tokens(run, in, b, search->beams[i].last, &outlooks[i], view_rows(scores, i, 1));
     }
     if (!run_ok(run))

@@ -22,8 +22,8 @@ typedef struct Link {
     const struct Link *previous; /* NULL in the first, which stands for the prompt */
     size_t n_tokens;             /* new ones, this one included */
     int32_t token;
-    float logprob; /* the model's own, before any rule or temperature */
-    View attention[N_GAZES];
+    float logprob;           /* the model's own, before any rule or temperature */
+    View attention[N_GAZES]; /* in a stream, only the newest link's is still there */
     Transcript transcript;
     Finish finish;
 } Link;

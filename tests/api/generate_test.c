@@ -377,6 +377,20 @@ TEST(a_stream_computes_no_further_than_it_is_read) {
     reply_free(reply);
 }
 
+/* The 32 heads' rows for 400 tokens would take 10 MB. */
+TEST(a_stream_does_not_keep_the_attention_it_has_sent) {
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_memory = 6 * MIB;
+    client_serve(NULL, &limits);
+    Answer answer = client_send(
+        GENERATE, "{\"config\":{\"architecture\":\"decoder\",\"d_model\":32,\"heads\":32},"
+                  "\"max_new_tokens\":400,\"return\":[\"attention\"],\"reduce\":{\"top_k\":1},"
+                  "\"stream\":true}");
+    ck_assert_int_eq(answer.status, 200);
+    ck_assert(strstr(answer.body.data, "\"length\"") &&
+              text_ends_with(answer.body.data, "[DONE]\n\n"));
+}
+
 static const struct {
     const char *model, *body;
     int status;
