@@ -102,10 +102,24 @@ static size_t find_start_of_stop(const Transcriber *transcriber, Text text) {
     return text.size;
 }
 
+/* A special token has no text to search, so a stop string can only name it whole. */
+static bool is_stop_token(Run *run, const Transcriber *transcriber, int32_t token) {
+    if (transcriber->n_stops == 0 || has_text(transcriber->tokenizer, token))
+        return false;
+    Text piece = tokenizer_piece(&run->scratch, transcriber->tokenizer, token);
+    for (size_t i = 0; piece.data && i < transcriber->n_stops; i++)
+        if (transcriber->stops[i].size == piece.size &&
+            memcmp(transcriber->stops[i].data, piece.data, piece.size) == 0)
+            return true;
+    return false;
+}
+
 void transcript_add(Run *run, const Transcriber *transcriber, Transcript *transcript, int32_t token,
                     bool is_last) {
     const Tokenizer *tokenizer = transcriber->tokenizer;
     transcript->fresh = text_of("");
+    bool is_stop = is_stop_token(run, transcriber, token);
+    is_last |= is_stop;
     if (!tokenizer || (!has_text(tokenizer, token) && !is_last))
         return;
     if (has_text(tokenizer, token))
@@ -118,7 +132,7 @@ void transcript_add(Run *run, const Transcriber *transcriber, Transcript *transc
     Text text = {joined, held.size + added.size};
 
     size_t end = find_stop(transcriber, text);
-    transcript->has_stopped = end < text.size;
+    transcript->has_stopped = is_stop || end < text.size;
     if (!transcript->has_stopped && !is_last)
         end = find_start_of_stop(transcriber, text);
     transcript->fresh = (Text){joined, end};

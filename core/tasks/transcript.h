@@ -27,6 +27,9 @@ typedef struct {
 /* The text will be what continues `prompt`, with any space between the two. */
 Transcript transcript_start(Run *run, const Transcriber *transcriber, Ids prompt);
 
-/* Special tokens have no text. With `is_last`, nothing is held back any longer. */
+/*
+ * Special tokens have no text, but one that is a stop string stops. With `is_last`, nothing is held
+ * back any longer.
+ */
 void transcript_add(Run *run, const Transcriber *transcriber, Transcript *transcript, int32_t token,
                     bool is_last);

@@ -83,6 +83,19 @@ static const struct {
     {"日本語の文", {"語の", "本人"}, "日本"}, {"stop", {"stop", "x"}, ""},
 };
 
+TEST(a_special_token_stops_if_a_stop_string_names_it) {
+    Tokenizer *tokenizer = load("roberta");
+    Run run;
+    run_start(&run, NULL);
+    Text stops[] = {text_of("two and"), text_of("s>"), text_of("</s>")};
+    Ids ids = encode(&run, tokenizer, "one<s> two</s> three");
+    ck_assert_str_eq(transcribe(&run, (Transcriber){tokenizer, stops, 2}, ids, 0),
+                     " one two three");
+    ck_assert_str_eq(transcribe(&run, (Transcriber){tokenizer, stops, 3}, ids, 0), " one two");
+    run_finish(&run);
+    tokenizer_free(tokenizer);
+}
+
 TEST_EACH(text_ends_before_a_stop_string, COUNT_OF(STOPS)) {
     Tokenizer *tokenizer = load("llama3");
     Run run;
