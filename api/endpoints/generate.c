@@ -60,6 +60,17 @@ static const Field FIELDS[] = {
     FIELD_FORMAT(IN(format)),
     {"prompt", FIELD_MISTAKE, 0, "is called `text` here, or `tokens` for ids."},
     {"max_tokens", FIELD_MISTAKE, 0, "is called `max_new_tokens` here."},
+    {"max_length", FIELD_MISTAKE, 0,
+     "is not offered. Use `max_new_tokens`, which leaves out the prompt."},
+    {"stop_strings", FIELD_MISTAKE, 0, "is called `stop` here."},
+    {"logprobs", FIELD_MISTAKE, 0, "is asked for with \"return\": [\"logprobs\"]."},
+    {"messages", FIELD_MISTAKE, 0,
+     "is not offered. Apply the model's chat template, and send that as `text`."},
+    {"target_tokens", FIELD_MISTAKE, 0,
+     "is not offered: the decoder begins with its start token. To score a target, use "
+     "/v1/forward."},
+    {"repetition_penalty", FIELD_MISTAKE, 0,
+     "is not a request's to set. Put it in the model's generation_config.json."},
     {"num_beams", FIELD_MISTAKE, 0, "is called `beams` here."},
     {"do_sample", FIELD_MISTAKE, 0, "is not needed: a `temperature` above 0 samples."},
     {0},
@@ -118,9 +129,13 @@ static void warn_of_idle_fields(Call *call, const GenerateRequest *request) {
         call_warn_if_idle(call, of_sampling[i], request->temperature > 0,
                           "a `temperature` above 0");
     call_warn_if_idle(call, "length_penalty", request->beams > 1, "`beams` above 1");
-    call_warn_if_idle(call, "select", request->wanted, "`return`");
-    call_warn_if_idle(call, "reduce", request->wanted & ~(unsigned)RETURN_LOGPROBS,
-                      "`attention` or `cross_attention` in `return`");
+    const char *attention = "`attention` or `cross_attention` in `return`";
+    bool has_attention = request->wanted & (RETURN_ATTENTION | RETURN_CROSS_ATTENTION);
+    if (request->select.positions.count == 0)
+        call_warn_if_idle(call, "select", has_attention, attention);
+    else
+        call_warn_if_idle(call, "select", request->wanted, "`return`");
+    call_warn_if_idle(call, "reduce", has_attention, attention);
 }
 
 /* The strings stay the request's, which a stream keeps to its end. */

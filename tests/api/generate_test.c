@@ -402,6 +402,9 @@ static const struct {
     {"gpt2", "{'attention_mask':[1]}", 422, "tokens", "There is no input"},
     {"gpt2", "{'tokens':[1],'token_type_ids':[0]}", 422, "token_type_ids", "Remove it"},
     {"gpt2", "{'prompt':'a'}", 422, "prompt", "`text`"},
+    {"gpt2", "{'messages':[]}", 422, "messages", "chat template"},
+    {"gpt2", "{'repetition_penalty':2}", 422, "repetition_penalty", "generation_config.json"},
+    {"t5", "{'tokens':[1],'target_tokens':[1]}", 422, "target_tokens", "/v1/forward"},
     {"gpt2", "{'tokens':[1,2,3],'max_new_tokens':62}", 422, "max_new_tokens", "room for 61"},
     {"gpt2", "{'tokens':[1],'position_ids':[60]}", 422, "max_new_tokens", "room for 3"},
     {"bart", "{'tokens':[1,2,3],'max_new_tokens':64}", 422, "max_new_tokens", "room for 63"},
@@ -441,4 +444,7 @@ TEST_EACH(mistakes_are_explained, COUNT_OF(MISTAKES)) {
 TEST(a_field_without_effect_is_warned_of) {
     EXPECT_CONTAINS(text_at(client_post(GENERATE, "{" DECODER ",'top_p':0.5}"), "warnings.0"),
                     "`top_p` has no effect");
+    json_t *reply =
+        client_post(GENERATE, "{" DECODER ",'return':['logprobs'],'select':{'heads':[0]}}");
+    EXPECT_CONTAINS(text_at(reply, "warnings.0"), "`select` has no effect");
 }
