@@ -18,6 +18,7 @@ static const struct {
     {"force_words_ids"},
     {"forced_decoder_ids"},
     {"guidance_scale", 1},
+    {"max_time"},
     {"num_beam_groups", 1},
     {"penalty_alpha"},
     {"sequence_bias"},
@@ -75,6 +76,13 @@ static size_t read_count(const Reader *reader, const char *key) {
     if (value && (!json_is_integer(value) || json_integer_value(value) < 0))
         note_invalid(reader, key, "an integer of at least 0");
     return (size_t)json_integer_value(value);
+}
+
+static bool read_flag(const Reader *reader, const char *key) {
+    const json_t *value = setting(reader, key);
+    if (value && !json_is_boolean(value))
+        note_invalid(reader, key, "true or false");
+    return json_is_true(value);
 }
 
 static void read_start(const Reader *reader, const Arch *arch) {
@@ -158,7 +166,7 @@ static void read_settings(const Reader *reader, const Arch *arch) {
     if (setting(reader, "min_new_tokens")) /* it takes the other's place */
         settings->min_length = 0;
     settings->no_repeat_ngram_size = read_count(reader, "no_repeat_ngram_size");
-    settings->renormalizes = json_is_true(setting(reader, "renormalize_logits"));
+    settings->renormalizes = read_flag(reader, "renormalize_logits");
     read_bad_words(reader);
     read_penalty(reader);
     read_early_stop(reader);

@@ -81,6 +81,8 @@ static const struct {
     {"{\"min_length\":-1}", "`min_length`"},
     {"{\"repetition_penalty\":0}", "`repetition_penalty`"},
     {"{\"early_stopping\":\"soon\"}", "`early_stopping`"},
+    {"{\"max_time\":5}", "`max_time`"},
+    {"{\"renormalize_logits\":1}", "`renormalize_logits`"},
     {"[]", "not an object"},
 };
 
