@@ -40,9 +40,9 @@ static float element_of(const json_t *value, TensorKind kind) {
 /* With a NULL cursor it only checks the nesting, so that no memory is spent on a false shape. */
 static bool read_nested(Run *run, const Place *place, const json_t *value, TensorKind kind,
                         const Shape *shape, size_t axis, float **cursor) {
-    if (axis == shape->rank && !cursor)
-        return true;
     if (axis == shape->rank) {
+        if (!cursor)
+            return true;
         float element = *(*cursor)++ = element_of(value, kind);
         return !isnan(element) ||
                place_refuse_value(run, place,

@@ -172,7 +172,7 @@ json_t *texts_word_ids(Call *call, const Tokenized *tokenized) {
 }
 
 static Text text_around(const TextRequest *request, size_t row, Token token) {
-    return (token.sequence ? request->pair : request->text).items[row];
+    return (token.sequence == 1 && request->pair.items ? request->pair : request->text).items[row];
 }
 
 /* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */

@@ -274,7 +274,9 @@ static bool survey_param(void *context, const Param *param) {
     Survey *survey = context;
     const Loader *loader = survey->loader;
     Match match = find(loader->source, &loader->model->arch, param);
-    if (match.row && survey->nearest.word)
+    if (!match.row)
+        return true;
+    if (survey->nearest.word)
         nearest_offer(&survey->nearest,
                       spell("", match.row, &loader->model->arch, param, false).text);
     if (match.tensor)
