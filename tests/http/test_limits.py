@@ -92,11 +92,40 @@ def test_the_default_tokens(server):
     assert_refused(server.post("/v1/forward", rows(1, 16385) | cheaply), "--max-tokens")
 
 
-def test_the_defaults_that_are_too_costly_to_reach_from_below(server):
-    values = {"length": 8192, "d_model": 8193}
-    assert_refused(server.post("/v1/positional-encoding", values), "--max-values")
-    parameters = {"config": {"vocab_size": 16 * MIB}, "tokens": [1]}
-    assert_refused(server.post("/v1/forward", parameters), "--max-parameters")
+@pytest.mark.parametrize(
+    "flag, others, path, below, above",
+    [
+        (
+            "--max-values",
+            [],
+            "/v1/positional-encoding",
+            {"length": 8192, "d_model": 8192},
+            {"length": 8321, "d_model": 8065},  # one more
+        ),
+        # 600 in the layer and 17 for each token: 11 short of the limit, and 6 past it.
+        (
+            "--max-parameters",
+            [],
+            "/v1/forward",
+            {"config": {"vocab_size": 15_790_285}, "tokens": [1]},
+            {"config": {"vocab_size": 15_790_286}, "tokens": [1]},
+        ),
+        # The result alone is 1 MiB short of the limit, and 64 KiB past it.
+        (
+            "--max-memory",
+            ["--max-values", "1G"],
+            "/v1/positional-encoding",
+            {"length": 16384, "d_model": 32752},
+            {"length": 16384, "d_model": 32769},
+        ),
+    ],
+    ids=lambda value: value if str(value).startswith("--") else "",
+)
+def test_a_default_that_is_too_costly_to_serve(serve, flag, others, path, below, above):
+    """The budget is checked last, so a request that it stops has passed the limit."""
+    server = serve("--memory-budget", "8MiB", *others)
+    assert_refused(server.post(path, below), "--memory-budget")
+    assert_refused(server.post(path, above), flag)
 
 
 @pytest.mark.parametrize(
