@@ -18,6 +18,17 @@ bool buffer_reserve(Buffer *buffer, size_t capacity, Error *error) {
     return true;
 }
 
+void buffer_trim(Buffer *buffer) {
+    if (buffer->size == 0 || buffer->size == buffer->capacity)
+        return;
+    char *data = realloc(buffer->data, buffer->size);
+    if (!data)
+        return;
+    budget_return(buffer->budget, buffer->capacity - buffer->size);
+    buffer->data = data;
+    buffer->capacity = buffer->size;
+}
+
 void buffer_free(Buffer *buffer) {
     if (!buffer->data)
         return;

@@ -13,5 +13,8 @@ typedef struct {
 /* Grows it to at least `capacity` bytes in all, or leaves it as it was. */
 bool buffer_reserve(Buffer *buffer, size_t capacity, Error *error);
 
+/* Gives back the room past `size`, if it can. */
+void buffer_trim(Buffer *buffer);
+
 /* Leaves it empty, and ready to be used again. */
 void buffer_free(Buffer *buffer);

@@ -56,6 +56,7 @@ static void *on_first_line(void *context, const char *uri, struct MHD_Connection
 
 static bool answer(Exchange *exchange) {
     client_progress(&exchange->connection->client, 0);
+    buffer_trim(&exchange->body); /* a chunked one's spare room may be what its work needs */
     bool has_reply = dispatch(exchange);
     buffer_free(&exchange->body);
     return has_reply && respond(exchange);

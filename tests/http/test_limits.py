@@ -147,3 +147,12 @@ def test_a_chunked_body_is_measured_as_it_comes(serve, size, status):
 def test_a_body_that_can_never_fit_is_not_told_to_retry(serve):
     server = serve("--memory-budget", "2MiB")
     assert_refused(server.post("/v1/forward", padded(2 * MIB + 1)), "--memory-budget")
+
+
+@pytest.mark.parametrize("n_mib", [4, 5, 6, 7])
+def test_a_chunked_body_keeps_no_more_of_the_budget_than_its_size(serve, n_mib):
+    """Its buffer doubles as it comes, which may take all that its own work needs."""
+    wire = serve("--memory-budget", "8MiB").connect()
+    wire.send(b"POST /v1/forward HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n")
+    wire.send(b"%x\r\n%s\r\n0\r\n\r\n" % (n_mib * MIB, padded(n_mib * MIB)))
+    assert wire.reply().status == 200
