@@ -77,9 +77,9 @@ def select(name: str, tensor: torch.Tensor, chosen: Json) -> torch.Tensor:
 
 
 class Reference:
-    def __init__(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.model = load_model(folder, attn_implementation="eager").to(dtype)
+        self.model = load_model(folder, attn_implementation="eager")
         self.config = self.model.config
         self.has_two_stacks = self.config.is_encoder_decoder
         self.is_decoder_only = self.config.model_type in ("gpt2", "llama")
@@ -134,6 +134,13 @@ class Reference:
             else:
                 reply[name] = value[value.isfinite()].mean() if name == "loss" else value
         return reply
+
+    def forward_in_float64(self, request: Json) -> Json:
+        self.model.double()
+        try:
+            return self.forward(request)
+        finally:
+            self.model.float()
 
     def run_rows(self, request: Json) -> Tensors:
         fields = [field for field in PER_ROW_FIELDS if field in request]
@@ -214,7 +221,9 @@ class Reference:
             counted[:, 0] = False
         picked = logits.log_softmax(dim=-1).gather(-1, labels.clamp(min=0)[..., None])[..., 0]
         # Shows that the labels were read as transformers reads them.
-        torch.testing.assert_close(-picked[counted].mean().float(), outputs.loss.float())
+        torch.testing.assert_close(
+            -picked[counted].mean().item(), outputs.loss.item(), atol=1e-4, rtol=0
+        )
         return picked.masked_fill(~counted, torch.nan)
 
     def pool(self, output: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

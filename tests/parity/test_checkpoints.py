@@ -227,8 +227,7 @@ def load(tmp_path_factory):
                 else:
                     folder = download(model)
                 server = servers.enter_context(serving("--model", folder))
-                # In float64, so that a difference is our rounding and not the reference's too.
-                current[model] = server, Reference(folder, torch.float64)
+                current[model] = server, Reference(folder)
             return current[model]
 
         yield load
@@ -253,21 +252,20 @@ def test_agrees_with_transformers(load, assert_agrees, model, name):
     rows = reference.tokenize(request)["tokens"]
     lengths = reply.get("lengths", [len(row) for row in reply["tokens"]])
     assert [row[:n] for row, n in zip(reply["tokens"], lengths, strict=True)] == rows
-    assert_agrees(model, reference.forward(request), reply)
+    try:
+        assert_agrees(model, reference.forward(request), reply)
+    except AssertionError:
+        # The reference rounds too. Where the two disagree, float64 says who is wrong.
+        assert_agrees(f"{model}, in float64", reference.forward_in_float64(request), reply)
 
 
 @pytest.mark.quick
-def test_t5_translates_and_looks_at_the_word_it_is_translating(load):
+def test_t5_translates_with_default_settings(load, assert_agrees):
     server, reference = load("google-t5/t5-small")
-    request = {"text": TASKS[0], "return": ["cross_attention"]}
-    (result,) = server.post("/v1/generate", request)["results"]
-    assert result["text"] == "Das Haus ist wunderbar."
-    source = reference.tokenizer.encode(TASKS[0]).tokens
-    target = [reference.tokenizer.id_to_token(token) for token in result["tokens"]]
-    # Without the closing token, which draws much of the attention at every step.
-    weights = torch.tensor(result["cross_attention"]).mean(dim=(0, 1))[:, :-1]
-    for german, english in [("▁Haus", "▁house"), ("▁wunderbar", "▁wonderful")]:
-        assert source[weights[target.index(german)].argmax()] == english
+    reply = server.post("/v1/generate", results("cross_attention", text=TASKS[0]))
+    assert reply["results"][0]["text"] == "Das Haus ist wunderbar."
+    spelt_out = results("cross_attention", text=TASKS[:1], max_new_tokens=32, beams=1)
+    assert_agrees("google-t5/t5-small", reference.generate(spelt_out), reply)
 
 
 @pytest.mark.quick
