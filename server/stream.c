@@ -6,13 +6,18 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
+/* poll stays silent until a megabyte has drained, which would make a steady reader look stalled. */
+enum { RETRY_MILLISECONDS = 100 };
+
 /* A stream of events gives up its place while its client isn't reading, and then queues again. */
 static bool await_reader(Exchange *exchange) {
     Client *client = &exchange->connection->client;
     exchange_leave_place(exchange);
     client_wait(client, 0);
-    int n_ready = poll(&(struct pollfd){.fd = client->socket, .events = POLLOUT}, 1, -1);
-    return n_ready > 0 || errno == EINTR;
+    struct pollfd event = {.fd = client->socket, .events = POLLOUT};
+    bool ok = poll(&event, 1, RETRY_MILLISECONDS) >= 0 || errno == EINTR;
+    client_progress(client, 0);
+    return ok;
 }
 
 static bool regain_place(Exchange *exchange) {

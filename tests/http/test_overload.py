@@ -3,6 +3,7 @@
 import contextlib
 import json
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -177,6 +178,16 @@ def test_a_reader_that_stalls_is_cut_off(serve, encoding):
     server = serve("--client-timeout", "500ms", "--min-rate", "1GiB")
     stall_reading(server, "/v1/positional-encoding", LARGE | {"encoding": encoding})
     server.await_log("status=408 error=client_too_slow")
+
+
+def test_a_slow_reader_that_keeps_up_the_rate_is_not(serve):
+    server = serve("--client-timeout", 2, "--min-rate", "1KiB")
+    wire = server.connect(window=1 << 16).post("/v1/positional-encoding", LARGE)
+    with wire.start_reply() as response:
+        for _ in range(64):  # for twice the timeout, yet too little for the socket to be writable
+            response.read(16 << 10)
+            time.sleep(1 / 16)
+        assert response.read().endswith(b"}\n")
 
 
 def test_the_servers_own_time_is_not_the_clients(serve):
