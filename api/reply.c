@@ -162,6 +162,16 @@ static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
     run_pause(run);
 }
 
+/*
+ * The caller has charged the body to the shared budget. It also counts as the run's own, or a
+ * request that can never fit beside it would be told that others hold the memory, and to retry.
+ */
+static void answer_holding_body(Reply *reply, const Endpoint *endpoint, Text body) {
+    reply->run.budget.used += body.size;
+    answer(reply, endpoint, body);
+    reply->run.budget.used -= body.size;
+}
+
 Reply *api_handle(const Service *service, const Request *request) {
     const char *tail = NULL;
     const Endpoint *endpoint = endpoint_find(request->path, &tail);
@@ -176,7 +186,7 @@ Reply *api_handle(const Service *service, const Request *request) {
     if (!endpoint)
         refuse_path(&reply->run, request->path);
     else if (check_method(&reply->run, endpoint, request))
-        answer(reply, endpoint, request->body);
+        answer_holding_body(reply, endpoint, request->body);
     return run_ok(&reply->run) ? reply : refuse(reply, &reply->run.error);
 }
 

@@ -149,6 +149,14 @@ def test_a_body_that_can_never_fit_is_not_told_to_retry(serve):
     assert_refused(server.post("/v1/forward", padded(2 * MIB + 1)), "--memory-budget")
 
 
+def test_nor_is_one_that_leaves_no_room_for_its_own_work(serve):
+    server = serve("--memory-budget", "8MiB")
+    body = b'{"length": 384, "d_model": 1024, "encoding": "safetensors"}'
+    assert server.post("/v1/positional-encoding", body).status == 200
+    server.await_metric("attnd_memory_used_bytes", 0)
+    assert_refused(server.post("/v1/positional-encoding", body.ljust(7 * MIB)), "--memory-budget")
+
+
 @pytest.mark.parametrize("n_mib", [4, 5, 6, 7])
 def test_a_chunked_body_keeps_no_more_of_the_budget_than_its_size(serve, n_mib):
     """Its buffer doubles as it comes, which may take all that its own work needs."""
