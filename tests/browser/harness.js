@@ -90,9 +90,17 @@ export async function newTab(browser, server, options = {}) {
 export const settled = (page) =>
   page.waitForSelector('#view[aria-busy="false"]', { state: "attached" });
 
+/** Runs in the page, and returns once the viewer has heard of the change. */
+function goToFragment(fragment) {
+  if (location.hash.slice(1) === fragment) return;
+  location.hash = fragment;
+  return new Promise((resolve) => addEventListener("hashchange", () => resolve(), { once: true }));
+}
+
 export async function visit(page, server, state = {}) {
-  await page.goto("about:blank");
-  await page.goto(`${server.url}/#${new URLSearchParams(state)}`);
+  const fragment = new URLSearchParams(state).toString();
+  if (!page.url().startsWith(server.url)) await page.goto(`${server.url}/#${fragment}`);
+  else await page.evaluate(goToFragment, fragment);
   await settled(page);
 }
 

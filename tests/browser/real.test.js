@@ -1,7 +1,7 @@
 /** The viewer on published checkpoints: the longest input, and a screenshot of every view. */
 import assert from "node:assert/strict";
 import path from "node:path";
-import { after, before, test } from "node:test";
+import { after, before, describe, test } from "node:test";
 import * as ui from "./harness.js";
 
 const MODELS = {
@@ -28,68 +28,78 @@ const SCREENS = {
 };
 
 let browser, server;
-before(async () => {
-  [browser, server] = await Promise.all([ui.launchBrowser(), ui.startServer(MODELS)]);
-});
-after(() => Promise.all([browser?.close(), server?.stop()]));
 
 const shoot = (page, name, fullPage = true) =>
   page.screenshot({ path: path.join(FOLDER, `${name}.png`), fullPage });
 
-test("BERT-base at 512 tokens downloads under 2 MB, and can be worked with", async (t) => {
-  const { page, close } = await ui.newTab(browser, server);
-  await page.addInitScript(() => {
-    window.longestTask = 0;
-    new PerformanceObserver((list) => {
-      window.longestTask = Math.max(window.longestTask, ...list.getEntries().map((e) => e.duration));
-    }).observe({ type: "longtask" });
+describe("the viewer on published checkpoints", () => {
+  before(async () => {
+    [browser, server] = await Promise.all([ui.launchBrowser(), ui.startServer(MODELS)]);
   });
-  const text = "The quick brown fox jumps over the lazy dog. ".repeat(51);
-  await ui.visit(page, server, { text, layer: 2, head: 0 });
-  assert.equal(await page.textContent("#token-count"), "512 tokens");
-  assert.equal(await page.locator(".tile").count(), 144);
+  after(() => Promise.all([browser?.close(), server?.stop()]));
 
-  // Everything, the page's own files and the open head included, before any compression.
-  const bytes = await page.evaluate(() =>
-    performance.getEntries().reduce((sum, entry) => sum + (entry.decodedBodySize ?? 0), 0),
-  );
-  assert(bytes > 512 * 512 * 4 && bytes < 2e6, `${bytes} bytes`);
-  await shoot(page, "bert-512");
-
-  await ui.click(page, "#tile-3-5");
-  await page.focus("#head-map");
-  for (const key of ["Shift+ArrowDown", "Shift+ArrowRight", "ArrowLeft"]) await page.keyboard.press(key);
-  const select = { layers: [3], heads: [5], positions: [10] };
-  const { attention } = await server.post("/v1/forward", { text, select, return: ["attention"] });
-  ui.assertNear(ui.toNumber(await page.textContent("#tooltip strong")), attention[0][0][0][0][9]);
-  await page.selectOption("#sort", "induction");
-  await ui.settled(page);
-  await shoot(page, "bert-512-sorted");
-
-  const longest = await page.evaluate(() => window.longestTask);
-  t.diagnostic(`${bytes} bytes; the longest task on the page's thread took ${longest} ms`);
-  await close();
-});
-
-test("the README's picture", async () => {
-  const { page, close } = await ui.newTab(browser, server, { viewport: { width: 1360, height: 990 } });
-  await ui.visit(page, server, { layer: 8, head: 10, hideSpecial: true, words: true });
-  await ui.pointAt(page, "#head-map", [14, 14], 9, 1);
-  await shoot(page, "readme", false);
-  await close();
-});
-
-for (const [screen, options] of Object.entries(SCREENS)) {
-  for (const model of Object.keys(MODELS)) {
-    test(`every view of ${model}, ${screen}`, async () => {
-      const { page, close } = await ui.newTab(browser, server, options);
-      for (const [scene, state] of Object.entries(SCENES)) {
-        await ui.visit(page, server, { model, ...state });
-        await shoot(page, `${model}-${scene}-${screen}`);
-        assert.deepEqual(await ui.texts(page, ".error:visible"), []);
-        await ui.assertFitsWidth(page);
-      }
-      await close();
+  test("BERT-base at 512 tokens downloads under 2 MB, and can be worked with", async (t) => {
+    const { page, close } = await ui.newTab(browser, server);
+    await page.addInitScript(() => {
+      window.longestTask = 0;
+      new PerformanceObserver((list) => {
+        window.longestTask = Math.max(
+          window.longestTask,
+          ...list.getEntries().map((e) => e.duration),
+        );
+      }).observe({ type: "longtask" });
     });
+    const text = "The quick brown fox jumps over the lazy dog. ".repeat(51);
+    await ui.visit(page, server, { text, layer: 2, head: 0 });
+    assert.equal(await page.textContent("#token-count"), "512 tokens");
+    assert.equal(await page.locator(".tile").count(), 144);
+
+    // Everything, the page's own files and the open head included, before any compression.
+    const bytes = await page.evaluate(() =>
+      performance.getEntries().reduce((sum, entry) => sum + (entry.decodedBodySize ?? 0), 0),
+    );
+    assert(bytes > 512 * 512 * 4 && bytes < 2e6, `${bytes} bytes`);
+    assert((await page.locator("#view *").count()) < 4000, "Cells must not each be an element.");
+    await shoot(page, "bert-512");
+
+    await ui.click(page, "#tile-3-5");
+    await page.focus("#head-map");
+    for (const key of ["Shift+ArrowDown", "Shift+ArrowRight", "ArrowLeft"])
+      await page.keyboard.press(key);
+    const select = { layers: [3], heads: [5], positions: [10] };
+    const { attention } = await server.post("/v1/forward", { text, select, return: ["attention"] });
+    ui.assertNear(ui.toNumber(await page.textContent("#tooltip strong")), attention[0][0][0][0][9]);
+    await page.selectOption("#sort", "induction");
+    await ui.settled(page);
+    await shoot(page, "bert-512-sorted");
+
+    const longest = await page.evaluate(() => window.longestTask);
+    t.diagnostic(`${bytes} bytes; the longest task on the page's thread took ${longest} ms`);
+    await close();
+  });
+
+  test("the README's picture", async () => {
+    const { page, close } = await ui.newTab(browser, server, {
+      viewport: { width: 1360, height: 1130 },
+    });
+    await ui.visit(page, server, { layer: 8, head: 10, hideSpecial: true, words: true });
+    await ui.pointAt(page, "#head-map", [14, 14], 9, 1);
+    await shoot(page, "readme", false);
+    await close();
+  });
+
+  for (const [screen, options] of Object.entries(SCREENS)) {
+    for (const model of Object.keys(MODELS)) {
+      test(`every view of ${model}, ${screen}`, async () => {
+        const { page, close } = await ui.newTab(browser, server, options);
+        for (const [scene, state] of Object.entries(SCENES)) {
+          await ui.visit(page, server, { model, ...state });
+          await shoot(page, `${model}-${scene}-${screen}`);
+          assert.deepEqual(await ui.texts(page, ".error:visible"), []);
+          await ui.assertFitsWidth(page);
+        }
+        await close();
+      });
+    }
   }
-}
+});

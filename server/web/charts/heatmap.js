@@ -67,7 +67,7 @@ function drawCells({ matrix, scale }, { cellWidth, cellHeight }) {
     const size = { width: columns * cellWidth, height: rows * cellHeight };
     const href = rasterize(matrix, scale).toDataURL();
     // Shrinking without smoothing would drop whole rows and columns.
-    const smoothing = Math.min(cellWidth, cellHeight) < 1 && cellHeight < 2 ? "smooth" : "sharp";
+    const smoothing = cellHeight < 2 ? "smooth" : "sharp";
     return [svg("image", { class: smoothing, href, preserveAspectRatio: "none", ...size })];
   }
   const hasNumbers = cellWidth >= SMALLEST_NUMBERED_CELL && cellHeight >= 14;

@@ -1,6 +1,7 @@
 /** The key to a colour scale, drawn inside its chart so that a saved picture has it too. */
 import { range } from "../model/matrix.js";
 import { svg } from "../ui/dom.js";
+import { chart } from "./frame.js";
 import { css } from "./scales.js";
 
 /** @import { Scale } from "./scales.js" */
@@ -56,4 +57,15 @@ export function legend({ title, colours, ticks, place, isClipped }, x, y, blocke
       svg("text", { class: "tick", x: BAR.width + 20, y: tickY }, "blocked"),
     ],
   );
+}
+
+/**
+ * A legend on its own, for pictures that are not one chart.
+ * @param {Scale} scale
+ * @param {boolean} hasBlocked
+ */
+export function keyChart(scale, hasBlocked) {
+  const { pattern, fill } = hatching();
+  const key = legend(scale, 0, 0, hasBlocked && fill);
+  return chart(LEGEND.width, LEGEND.height, `Colours of: ${scale.title}`, pattern, key);
 }

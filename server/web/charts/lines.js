@@ -23,7 +23,7 @@ import { chart, frame, LINE_HEIGHT, thinned, widest } from "./frame.js";
 
 const TOP = 24;
 const GAP = 7;
-const MOST_HEIGHT = 680;
+const MOST_HEIGHT = 560;
 const MOST_LINES = 800;
 const FAINTEST = 0.01;
 
@@ -57,16 +57,20 @@ function draw(options, width) {
   const yOf = (/** @type {number} */ side, /** @type {number} */ index) =>
     TOP + (index + 0.5) * sides[side].pitch;
 
-  const drawLinks = (/** @type {ReturnType<typeof strongest>} */ links) =>
+  /** @type {(links: ReturnType<typeof strongest>, opacity: number) => SVGElement[]} */
+  const drawLinks = (links, opacity) =>
     links.map(({ row, column, weight }) => {
       const [y0, y1, middle] = [yOf(0, row), yOf(1, column), (from.x + to.x) / 2];
       return svg("path", {
         d: `M${from.x} ${y0}C${middle} ${y0} ${middle} ${y1} ${to.x} ${y1}`,
-        "stroke-opacity": (0.06 + 0.94 * weight).toFixed(3),
+        "stroke-opacity": (opacity * (0.06 + 0.94 * weight)).toFixed(3),
         "stroke-width": (0.75 + Math.min(from.pitch / 8, 3) * weight).toFixed(2),
       });
     });
-  const all = svg("g", { class: "links" }, drawLinks(strongest(matrix, () => true)));
+  // Crowded lines are drawn fainter, or they would merge into a solid block.
+  const opacity = Math.min(from.pitch / 5, 1);
+  const everyLink = strongest(matrix, () => true);
+  const all = svg("g", { class: "links" }, drawLinks(everyLink, opacity));
   const chosen = svg("g", { class: "links" });
   const labels = sides.flatMap((side, s) =>
     thinned(side.labels, side.pitch).map(({ label, index }) => {
@@ -93,7 +97,7 @@ function draw(options, width) {
 
     const { row: index, column: side } = cell;
     const links = strongest(matrix, (row, column) => (side ? column : row) === index);
-    chosen.append(...drawLinks(links));
+    chosen.append(...drawLinks(links, 1));
     const best = range(Math.min(links.length, 3)).map((rank) => {
       const { row, column, weight } = links[rank];
       return `${side ? rowLabels[row] : columnLabels[column]} ${formatValue(weight)}`;

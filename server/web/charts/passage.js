@@ -60,7 +60,7 @@ export function passage(text, groups, scale, onPoint) {
 
   /**
    * @param {Float32Array | null} weights  One for each group.
-   * @param {number | null} query  The group to underline.
+   * @param {number | null} query  The group to outline.
    */
   function highlight(weights, query) {
     for (const { mark, members } of marks) {
@@ -69,5 +69,10 @@ export function passage(text, groups, scale, onPoint) {
       mark.classList.toggle("query", query !== null && members.includes(query));
     }
   }
-  return { element, highlight };
+  /** @param {number} index  The group to bring into view, in a text long enough to scroll. */
+  function reveal(index) {
+    const mark = marks.find(({ members }) => members.includes(index))?.mark;
+    if (mark) element.scrollTop = mark.offsetTop - (element.clientHeight - mark.offsetHeight) / 2;
+  }
+  return { element, highlight, reveal };
 }

@@ -58,7 +58,7 @@ const ramp = (colourAt) => range(STEPS).map((i) => colourAt(i / (STEPS - 1)));
 export function weightScale(isLinear) {
   const colours = isDark()
     ? ramp((t) => fromOklch(0.25 + 0.69 * t, 0.03 + 0.12 * Math.sqrt(t), 275 - 165 * t))
-    : ramp((t) => fromOklch(0.975 - 0.675 * t, 0.012 + 0.105 * Math.sqrt(t), 150 + 120 * t));
+    : ramp((t) => fromOklch(0.98 - 0.68 * t, 0.006 + 0.115 * t ** 0.7, 165 + 105 * t));
   return {
     title: "Attention weight",
     colours,

@@ -114,13 +114,25 @@ export async function readInput(state, model, signal) {
 export const labelsOf = (sequence) => sequence.tokens.map(({ label }) => label);
 
 /**
- * Where predictions say most: at a mask token if there is one, else at the text's last token.
+ * The last token that is not punctuation, if the text has one.
+ * @param {{label: string, end: number}[]} tokens
+ */
+export function lastWord(tokens) {
+  const index = tokens.findLastIndex(({ label, end }) => end > 0 && /[\p{L}\p{N}]/u.test(label));
+  return index >= 0 ? index : tokens.length - 1;
+}
+
+/**
+ * Where predictions say most: at a mask token, at the end of a prompt, or where the last word is
+ * predicted.
+ * @param {Model} model
  * @param {Sequence} sequence
  * @param {number} chosen  Wins if it is in range.
  */
-export function followedPosition({ tokens }, chosen) {
+export function followedPosition({ architecture }, { text, tokens }, chosen) {
   if (tokens[chosen]) return chosen;
   const mask = tokens.findIndex(({ label }) => /^(\[MASK\]|<mask>)$/.test(label));
-  const last = tokens.findLastIndex(({ isSpecial }) => !isSpecial);
-  return mask >= 0 ? mask : Math.max(last, 0);
+  if (mask >= 0) return mask;
+  if (architecture === "decoder" || text === null) return tokens.length - 1;
+  return Math.max(lastWord(tokens) - (architecture === "encoder" ? 0 : 1), 0);
 }

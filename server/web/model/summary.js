@@ -19,7 +19,7 @@ import { BLOCKED, Matrix, range } from "./matrix.js";
 /** Up to this many weights are fetched whole: 800 kB as base64 of float16. */
 const MOST_WEIGHTS = 300_000;
 /** Beyond that, a sketch has the largest few weights of evenly spaced queries. */
-export const SKETCH = { side: 40, topK: 8 };
+export const SKETCH = { side: 32, topK: 8 };
 
 /**
  * The server measures only the first stack. These are the same means, for the second.
@@ -100,8 +100,9 @@ export async function summarize({ model, kind, signal }, input, axes) {
   });
   const reply = await call(request, signal);
 
-  const summarizeHead = (/** @type {number} */ index) => {
-    const [layer, head] = [Math.floor(index / heads), index % heads];
+  /** @type {(layer: number, head: number) => Head} */
+  const summarizeHead = (layer, head) => {
+    const index = layer * heads + head;
     const sent = tensorMatrix(reply[kind.result], index);
     const keys = reply[`${kind.result}_keys`]?.[layer][0][head];
     const weights = keys ? scatter(sent, keys, keyCount) : sent;
@@ -114,5 +115,11 @@ export async function summarize({ model, kind, signal }, input, axes) {
       : weights;
     return { layer, head, stats, thumbnail: mergeWeights(masked, rows, columns) };
   };
-  return { heads: range(kind.layers * heads).map(summarizeHead), request, isSketch };
+  const all = [];
+  for (const layer of range(kind.layers)) {
+    all.push(...range(heads).map((head) => summarizeHead(layer, head)));
+    // A pause between layers lets the browser handle typing.
+    if (isSketch) await new Promise((resume) => setTimeout(resume));
+  }
+  return { heads: all, request, isSketch };
 }

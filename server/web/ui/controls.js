@@ -112,7 +112,7 @@ export function chips(id, label, labels, isPressed, onPress) {
     "div",
     { id, class: "field", role: "group", "aria-label": label },
     html("span", { class: "label" }, label),
-    roving(html("div", { class: "chips" }, buttons)),
+    roving(html("div", { id: `${id}-list`, class: "chips" }, buttons)),
   );
 }
 

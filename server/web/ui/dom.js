@@ -60,15 +60,19 @@ export function byId(id, type) {
 }
 
 /**
- * Replaces a container's content without losing the reader's place: the focus passes to the new
- * element with the same id, and the page does not collapse while charts find their size.
+ * Replaces a container's content without losing the reader's place: focus and scrolling pass to
+ * the new elements with the same ids, and the page does not collapse while charts find their size.
  * @param {HTMLElement} container
  * @param {Child[]} children
  */
 export function replaceKeepingFocus(container, children) {
   const focusedId = container.contains(document.activeElement) && document.activeElement?.id;
+  const scrolled = [...container.querySelectorAll("div[id], ol[id]")]
+    .map(({ id, scrollTop }) => ({ id, scrollTop }))
+    .filter(({ scrollTop }) => scrollTop > 0);
   container.style.minHeight = `${container.offsetHeight}px`;
   container.replaceChildren(...present(children));
   container.style.minHeight = "";
+  for (const { id, scrollTop } of scrolled) document.getElementById(id)?.scrollTo(0, scrollTop);
   if (focusedId) document.getElementById(focusedId)?.focus({ preventScroll: true });
 }

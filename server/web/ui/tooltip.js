@@ -14,7 +14,7 @@ export function showTooltip(anchor, subject, value) {
   tooltip.hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const rightmost = document.documentElement.clientWidth - width - GAP;
-  const left = Math.max(GAP, Math.min(anchor.left + (anchor.width - width) / 2, rightmost));
+  const left = Math.max(GAP, Math.min(anchor.left, rightmost));
   const above = anchor.top - height - GAP;
   tooltip.style.left = `${scrollX + left}px`;
   tooltip.style.top = `${scrollY + (above > 0 ? above : anchor.bottom + GAP)}px`;

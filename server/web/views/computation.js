@@ -11,7 +11,7 @@ import { card, chips, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatPercent, formatShape, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { headControls, kindControl, loadInput } from "./context.js";
+import { causalControl, headControls, isCausal, kindControl, loadInput } from "./context.js";
 import { STEPS } from "./steps.js";
 
 /** @import { ApiRequest, Prediction } from "../api/types.js" */
@@ -26,6 +26,8 @@ import { STEPS } from "./steps.js";
 
 const QUANTITIES = { parameter: "parameter", computed: "computed", weight: "attention" };
 const PLOTTED_POSITIONS = 64;
+/** With more waves than pixels, the picture would show moiré instead. */
+const MOST_WAVES = 96;
 const LISTED_VALUES = 5;
 
 /**
@@ -73,7 +75,9 @@ function drawPanel({ state, model, kind, update }, input, panel, position) {
   );
   const listing = `[${values.join(", ")}${matrix.columns > LISTED_VALUES ? ", …" : ""}]`;
   const numbers = html("p", { class: "numbers" }, html("b", {}, rowLabels[row]), " ", listing);
-  return figure(caption(title, quantity, matrix), picture, numbers);
+  const element = figure(caption(title, quantity, matrix), picture, numbers);
+  element.classList.toggle("tall", panel.columns === "keys");
+  return element;
 }
 
 /**
@@ -133,7 +137,8 @@ function drawPositions(id, title, quantity, matrix) {
  */
 async function showPositions({ model, signal }) {
   const length = Math.min(PLOTTED_POSITIONS, model.limits.max_tokens ?? Infinity);
-  const body = { length, d_model: model.sizes.d_model, encoding: "base64" };
+  const width = Math.min(model.sizes.d_model, MOST_WAVES);
+  const body = { length, d_model: width, encoding: "base64" };
   const request = { path: "v1/positional-encoding", body };
   const tokens = new Array(length).fill(0);
   const own = forwardRequest({ model: model.id, tokens, return: [], activations: ["pos_embed"] });
@@ -143,7 +148,12 @@ async function showPositions({ model, signal }) {
   ]);
   const table = learned && tensorMatrix(learned.activations.pos_embed);
   const panels = [
-    drawPositions("panel-waves", "Sinusoids", "computed", tensorMatrix(waves.output)),
+    drawPositions(
+      "panel-waves",
+      `Sinusoids for D = ${width}`,
+      "computed",
+      tensorMatrix(waves.output),
+    ),
     table && drawPositions("panel-learned", "Learned positions", "parameter", table),
   ];
   return { request, content: [html("div", { class: "panels" }, panels)] };
@@ -228,9 +238,12 @@ export async function computation(context) {
   );
   const { id, title, describe } = STEPS[current];
   const step = describe(context);
-  const input = await loadInput(context);
+  const typed = await loadInput(context);
+  const causal = isCausal(context);
+  const masks = causal !== kind.causal && { [kind.masks]: { causal } };
+  const input = { ...typed, fields: { ...typed.fields, ...masks } };
   const followed = input[id === "predictions" ? "target" : kind.queries];
-  const position = followedPosition(followed, state.position);
+  const position = followedPosition(context.model, followed, state.position);
   const { request, content } = await (id === "positions"
     ? showPositions(context)
     : id === "predictions"
@@ -248,7 +261,13 @@ export async function computation(context) {
       about: step.about,
       actions: actions(request && curlButton(request), pager(context, current)),
     },
-    html("p", { class: "formula" }, formulas, parameters),
+    html(
+      "p",
+      { class: "formula" },
+      formulas,
+      parameters,
+      parameters.length > 0 && html("small", { class: "note" }, "and any biases"),
+    ),
     id !== "positions" &&
       chips(
         "follow",
@@ -267,7 +286,7 @@ export async function computation(context) {
     badge("weight", "attention weight"),
   );
   context.show(
-    toolbar(kindControl(context), headControls(context), key),
+    toolbar(kindControl(context), headControls(context), causalControl(context), key),
     html("div", { class: "computation" }, stepList(context, current), detail),
   );
 }

@@ -3,7 +3,7 @@ import { readInput } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
 import { NO_EXPERIMENT } from "../state.js";
-import { menu, segmented } from "../ui/controls.js";
+import { menu, segmented, toggle, toolbar } from "../ui/controls.js";
 import { showTokenCount } from "../ui/prompt.js";
 
 /** @import { Model } from "../api/types.js" */
@@ -47,10 +47,25 @@ export function kindControl({ model, kind, update }) {
 
 /** @param {Context} context */
 export function headControls({ model, kind, layer, head, update }) {
-  return [
+  return toolbar(
     menu("layer", "Layer", numbered(kind.layers), layer, (value) => update({ layer: value })),
     menu("head", "Head", numbered(model.sizes.heads), head, (value) => update({ head: value })),
-  ];
+  );
+}
+
+/**
+ * Whether the chosen attention is causal, once the user's switch is counted.
+ * @param {Context} context
+ */
+export const isCausal = ({ state, kind }) =>
+  state.causal && kind.id !== "cross" ? state.causal === "on" : kind.causal;
+
+/** @param {Context} context */
+export function causalControl(context) {
+  const { kind, update } = context;
+  /** @param {boolean} on */
+  const set = (on) => update({ causal: on === kind.causal ? "" : on ? "on" : "off" });
+  return kind.id !== "cross" && toggle("causal", "Causal mask", isCausal(context), set);
 }
 
 /**

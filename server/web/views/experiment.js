@@ -8,12 +8,19 @@ import { followedPosition, forwardRequest, labelsOf } from "../model/input.js";
 import { attentionSite } from "../model/kinds.js";
 import { markBlocked, range, rowDistances } from "../model/matrix.js";
 import { NO_EXPERIMENT, toggled } from "../state.js";
-import { card, chips, menu, note, toggle, toolbar } from "../ui/controls.js";
+import { card, chips, menu, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { showWarnings } from "../ui/feedback.js";
 import { counted, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { describeHead, headControls, kindControl, loadInput } from "./context.js";
+import {
+  causalControl,
+  describeHead,
+  headControls,
+  isCausal,
+  kindControl,
+  loadInput,
+} from "./context.js";
 import { headGrid } from "./overview.js";
 import { selfTest } from "./selftest.js";
 
@@ -41,10 +48,11 @@ function indicesWithin(items, ...limits) {
  * @param {Input} input
  * @returns {Changes}
  */
-function readChanges({ state, model, kind }, input) {
+function readChanges(context, input) {
+  const { state, model, kind } = context;
   const [queries, keys] = [kind.queries, kind.keys].map((side) => input[side].tokens.length);
   return {
-    causal: state.causal && kind.id !== "cross" ? state.causal === "on" : kind.causal,
+    causal: isCausal(context),
     padding: indicesWithin(state.padding, keys),
     blocked: indicesWithin(state.blocked, queries, keys),
     off: indicesWithin(state.off, kind.layers, model.sizes.heads),
@@ -155,7 +163,7 @@ function effects({ state, model, update }, input, before, after) {
   ];
   if (!before.predictions) return outputs;
 
-  const position = followedPosition(input.target, state.position);
+  const position = followedPosition(model, input.target, state.position);
   const isPerToken = model.head !== "sequence";
   /** @type {(title: string, reply: any) => HTMLElement} */
   const column = (title, { predictions: [row] }) =>
@@ -194,8 +202,7 @@ export async function experiment(context) {
   const [pattern, scores] = sites.map((site) => tensorMatrix(after.activations[site]));
 
   const summary = summarizeChanges(context, changes);
-  const setCausal = (/** @type {boolean} */ on) =>
-    update({ causal: on === kind.causal ? "" : on ? "on" : "off" });
+
   const reset = { id: "reset", disabled: !summary, onclick: () => update(NO_EXPERIMENT) };
   const cause = {
     id: "workbench",
@@ -210,11 +217,7 @@ export async function experiment(context) {
     about: summary ? `With ${summary}.` : "Nothing is changed yet, so before and after agree.",
   };
   context.show(
-    toolbar(
-      kindControl(context),
-      headControls(context),
-      kind.id !== "cross" && toggle("causal", "Causal mask", changes.causal, setCausal),
-    ),
+    toolbar(kindControl(context), headControls(context), causalControl(context)),
     html(
       "div",
       { class: "experiment" },

@@ -6,7 +6,7 @@ import { lines } from "../charts/lines.js";
 import { passage } from "../charts/passage.js";
 import { weightScale } from "../charts/scales.js";
 import { groupTokens, mergeWeights } from "../model/groups.js";
-import { forwardRequest } from "../model/input.js";
+import { forwardRequest, lastWord } from "../model/input.js";
 import { BLOCKED } from "../model/matrix.js";
 import { summarize } from "../model/summary.js";
 import { card, toggle, toolbar } from "../ui/controls.js";
@@ -20,6 +20,9 @@ import { overview, statList } from "./overview.js";
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Axes } from "../model/summary.js" */
 /** @import { Context } from "./context.js" */
+
+/** Beyond this many tokens, the end of a text may be scrolled out of sight. */
+const LONG_TEXT = 40;
 
 /**
  * The original text, or for cross-attention both texts, following one query.
@@ -35,18 +38,21 @@ function highlightedText({ kind }, input, { queries, keys }, weights, scale) {
   const from = queryText ? passage(queryText, queries, scale, follow) : null;
   const to = isCross && keyText ? passage(keyText, keys, scale) : null;
 
-  /** @param {number | null} query  Null leaves the last one in place. */
+  /** @param {number} query */
   function follow(query) {
-    if (query === null) return;
     from?.highlight(isCross ? null : weights.row(query), query);
     to?.highlight(weights.row(query), null);
   }
-  const lastWord = queries.findLastIndex(
-    ({ label, end }) => end > 0 && /[\p{L}\p{N}]/u.test(label),
-  );
-  follow(Math.max(lastWord, 0));
+
+  /** @param {number | null} query  From a chart. Null leaves the last one in place. */
+  function followChart(query) {
+    if (query === null) return;
+    follow(query);
+    from?.reveal(query);
+  }
+  follow(queries.length > LONG_TEXT ? 1 : lastWord(queries));
   const element = (from || to) && html("div", { class: "passages" }, to?.element, from?.element);
-  return { element, follow };
+  return { element, follow: followChart };
 }
 
 /**
@@ -122,8 +128,8 @@ export async function explore(context) {
     id: "head-card",
     title: `Layer ${layer}, head ${head}`,
     about:
-      "Each row is a query, and shows how it shares its attention among the keys." +
-      (state.hideSpecial ? " Hidden tokens keep their share, so rows sum to less than 1." : ""),
+      "Each query shares its attention among the keys. Point at one to follow it." +
+      (state.hideSpecial ? " Hidden tokens keep their share." : ""),
     actions: actions(curlButton(request)),
   };
   const detail = card(

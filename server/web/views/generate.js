@@ -4,6 +4,7 @@ import { heatmap } from "../charts/heatmap.js";
 import { lines } from "../charts/lines.js";
 import { shade } from "../charts/passage.js";
 import { weightScale } from "../charts/scales.js";
+import { typedInput } from "../model/examples.js";
 import { Generation } from "../model/generation.js";
 import { inputFields } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
@@ -32,6 +33,12 @@ let finished = { key: "", generation: new Generation() };
 /** @param {Model} model */
 const canGenerate = (model) => model.architecture !== "encoder" && model.head === "vocabulary";
 
+/**
+ * The built-in model is an encoder, but a `config` builds a decoder of the same size.
+ * @param {Model} model
+ */
+const needsTwin = (model) => model.id === "tiny";
+
 /** @param {Context} context */
 function cannotGenerate({ model, models, update }) {
   const offers = models.filter(canGenerate).map(({ id }) => {
@@ -58,6 +65,7 @@ function makeRequest({ state, model }) {
   const cross = model.architecture === "encoder-decoder" ? ["cross_attention"] : [];
   const body = {
     ...inputFields(state, model).source,
+    ...(needsTwin(model) && { model: undefined, config: { architecture: "decoder" } }),
     max_new_tokens: state.length,
     ...(state.temperature !== 0 && { temperature: state.temperature, seed: state.seed }),
     return: ["attention", ...cross, "logprobs"],
@@ -171,10 +179,28 @@ function pictures({ state, model }, generation) {
 function results(context, generation) {
   const { events, ending, text } = generation;
   if (events.length === 0) return [];
+  const typed = typedInput(context.state, context.model);
+  const continues = context.model.architecture === "decoder";
+  const prompt = continues && !typed.isIds && typed.text;
+  const subject = continues ? { text: typed.text + text } : { target: text, kind: "cross" };
+  const onclick = () => context.update({ view: "explore", ...subject });
+  const explore = html("button", { class: "link", onclick }, "Explore this result");
   const progress = `${counted(events.length, "token")}. ${(ending && ENDINGS[ending]) ?? ""}`;
   return [
-    text && html("p", { id: "generated-text", class: "generated", dir: "auto" }, text),
-    html("p", { id: "progress", class: "note" }, progress),
+    text &&
+      html(
+        "p",
+        { class: "generated", dir: "auto" },
+        prompt,
+        html("b", { id: "generated-text" }, text),
+      ),
+    html(
+      "p",
+      { id: "progress", class: "note" },
+      progress,
+      " ",
+      ending && text && !typed.isIds && explore,
+    ),
     ...tokenStream(context, generation),
     html("div", { class: "panels" }, pictures(context, generation)),
   ];
@@ -201,7 +227,7 @@ async function receive(request, generation, signal, redraw) {
 /** @param {Context} context */
 export async function generate(context) {
   const { model, signal, update } = context;
-  if (!canGenerate(model)) return context.show(cannotGenerate(context));
+  if (!canGenerate(model) && !needsTwin(model)) return context.show(cannotGenerate(context));
 
   const request = makeRequest(context);
   const key = JSON.stringify(request);
@@ -215,8 +241,11 @@ export async function generate(context) {
   const run = html("button", { id: "run", class: "primary", onclick: () => onRunClick() }, "Stop");
   const output = html("div", { class: "stack" });
   const redraw = () => replaceKeepingFocus(output, results(context, generation));
-  const title = model.architecture === "decoder" ? "Continuation" : "Output";
-  const heading = { id: "generation", title, actions: actions(curlButton(request), run) };
+  const title = model.architecture === "encoder-decoder" ? "Output" : "Continuation";
+  const about = needsTwin(model)
+    ? "By an untrained decoder of tiny's size, so the ids mean nothing."
+    : undefined;
+  const heading = { id: "generation", title, about, actions: actions(curlButton(request), run) };
   context.show(controls(context), card(heading, output));
 
   try {

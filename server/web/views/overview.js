@@ -1,7 +1,7 @@
 /** A thumbnail of every head, in the model's order or ranked by a statistic. */
 import { saveChart } from "../charts/export.js";
 import { chart } from "../charts/frame.js";
-import { hatching, LEGEND, legend } from "../charts/legend.js";
+import { hatching, keyChart, LEGEND, legend } from "../charts/legend.js";
 import { rasterize } from "../charts/raster.js";
 import { weightScale } from "../charts/scales.js";
 import { range } from "../model/matrix.js";
@@ -11,6 +11,7 @@ import { byId, html, svg } from "../ui/dom.js";
 import { formatShort } from "../ui/format.js";
 import { actions, curlButton, saveButtons } from "../ui/takeaway.js";
 
+/** @import { Scale } from "../charts/scales.js" */
 /** @import { Head, Summary } from "../model/summary.js" */
 /** @import { Context } from "./context.js" */
 
@@ -41,9 +42,10 @@ export function statList({ stats }) {
 /**
  * @param {Context} context
  * @param {Head} entry
+ * @param {Scale} scale
  * @param {string} [stat]  Shown under the thumbnail.
  */
-function tile({ state, update, ...context }, { layer, head, thumbnail, stats }, stat) {
+function tile(context, { layer, head, thumbnail, stats }, scale, stat) {
   const name = `Layer ${layer}, head ${head}`;
   const attributes = {
     id: `tile-${layer}-${head}`,
@@ -51,11 +53,11 @@ function tile({ state, update, ...context }, { layer, head, thumbnail, stats }, 
     title: name,
     "aria-label": stat ? `${name}: ${formatShort(stats[stat])}` : name,
     "aria-pressed": String(layer === context.layer && head === context.head),
-    onclick: () => update({ layer, head }),
+    onclick: () => context.update({ layer, head }),
   };
   const caption =
     stat && html("span", {}, `${layer}·${head}`, html("b", {}, formatShort(stats[stat])));
-  return html("button", attributes, rasterize(thumbnail, weightScale(state.linear)), caption);
+  return html("button", attributes, rasterize(thumbnail, scale), caption);
 }
 
 /**
@@ -129,9 +131,10 @@ export function overview(context, { heads, request, isSketch }) {
   const stat = offered.find(({ name }) => name === state.sort);
   const ordered = stat ? ranked(heads, stat) : heads;
   const columns = stat ? RANKED_COLUMNS : model.sizes.heads;
-  const tiles = ordered.map((head) => tile(context, head, stat?.name));
+  const scale = weightScale(state.linear);
+  const tiles = ordered.map((head) => tile(context, head, scale, stat?.name));
   const grid = stat
-    ? roving(html("div", { class: "ranked" }, tiles), columns)
+    ? roving(html("div", { id: `ranked-${stat.name}`, class: "ranked" }, tiles), columns)
     : headGrid(kind.layers, columns, (layer, head) => tiles[layer * columns + head]);
 
   /** @param {"png" | "svg"} format */
@@ -156,6 +159,7 @@ export function overview(context, { heads, request, isSketch }) {
       update({ sort }),
     ),
     grid,
+    keyChart(scale, kind.causal),
     isSketch && note(sketchNote),
   );
 }

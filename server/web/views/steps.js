@@ -3,6 +3,7 @@ import { tensorMatrix } from "../api/tensor.js";
 import { attentionSite } from "../model/kinds.js";
 import { BLOCKED, dot, markBlocked, Matrix, range } from "../model/matrix.js";
 import { formatValue } from "../ui/format.js";
+import { isCausal } from "./context.js";
 
 /** @import { PackedTensor } from "../api/types.js" */
 /** @import { Quantity } from "../charts/scales.js" */
@@ -86,7 +87,8 @@ const weightsPanel = ({ pattern, scores }) => ({
  */
 function terms(left, right) {
   const shown = range(Math.min(left.length, 2));
-  const products = shown.map((i) => `${formatValue(left[i])} × ${formatValue(right[i])}`);
+  const factor = (/** @type {number} */ x) => (x < 0 ? `(${formatValue(x)})` : formatValue(x));
+  const products = shown.map((i) => `${factor(left[i])} × ${factor(right[i])}`);
   return products.join(" + ") + (left.length > shown.length ? " + …" : "");
 }
 
@@ -120,7 +122,7 @@ function embedding({ model, kind }) {
 }
 
 /** @type {(context: Context) => Step} */
-function positions({ model }) {
+function positionalEncoding({ model }) {
   const { positions: kind, relative_bias: hasBias } = model.mechanisms;
   const own = {
     sinusoidal: "This model computes its positions from waves.",
@@ -160,7 +162,7 @@ function projections(context) {
 }
 
 /** @type {(context: Context) => Step} */
-function scores(context) {
+function scaledScores(context) {
   const { sizes, mechanisms } = context.model;
   const divisor = mechanisms.scale_scores ? Math.sqrt(sizes.d_head) : 1;
   const division = mechanisms.scale_scores ? ` / √${sizes.d_head}` : "";
@@ -196,10 +198,10 @@ function scores(context) {
 /** @type {(context: Context) => Step} */
 function mask(context) {
   return {
-    formula: context.kind.causal ? "S[query, key] = −∞ where key > query" : "S is unchanged",
-    about: context.kind.causal
+    formula: isCausal(context) ? "S[query, key] = −∞ where key > query" : "S is unchanged",
+    about: isCausal(context)
       ? "A token must not read the ones that it is to predict, so their scores become −∞."
-      : "Nothing is masked here: every query may see every key. Add a mask under Experiment.",
+      : "With no causal mask, every query may see every key. Experiment has more masks to try.",
     sites: inAttention(context, "scores"),
     panels: (tensors) => [panel(tensors, "scores", "Masked scores S", { columns: "keys" })],
   };
@@ -341,9 +343,9 @@ function predictions({ model }) {
 
 export const STEPS = [
   { id: "embedding", title: "Embedding", describe: embedding },
-  { id: "positions", title: "Positional encoding", describe: positions },
+  { id: "positions", title: "Positional encoding", describe: positionalEncoding },
   { id: "qkv", title: "Q, K and V", describe: projections },
-  { id: "scores", title: "Scores", describe: scores },
+  { id: "scores", title: "Scores", describe: scaledScores },
   { id: "mask", title: "Mask", describe: mask },
   { id: "softmax", title: "Softmax", describe: softmax },
   { id: "sum", title: "Weighted sum", describe: weightedSum },

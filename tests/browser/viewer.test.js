@@ -1,0 +1,479 @@
+/** Uses the viewer in Chromium, and compares what it shows with the API's own JSON. */
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import path from "node:path";
+import { after, before, describe, test } from "node:test";
+import { promisify } from "node:util";
+import * as ui from "./harness.js";
+
+const NAMES = ["bert", "gpt2", "t5", "llama", "bert-sequence", "bert-bare", "marian"];
+const MODELS = Object.fromEntries(
+  NAMES.map((name) => [name, path.join(ui.ROOT, "tests/fixtures/models", name)]),
+);
+const TEXT = "the cats sat on a mat";
+const TINY = { model: "tiny", tokens: [1, 2, 3, 4, 5, 2, 3] };
+const isFuture = (query, key) => key > query;
+const distance = (a, b) => Math.hypot(...a.map((value, i) => value - b[i]));
+
+let browser, server;
+const forward = (body) => server.post("/v1/forward", body);
+
+/** A test with a tab of its own, opened on a state. */
+function inTab(name, state, body, options) {
+  test(name, async () => {
+    const { page, close } = await ui.newTab(browser, server, options);
+    await ui.visit(page, server, state);
+    await body(page);
+    await close();
+  });
+}
+
+/** The numbers as they are printed beside a list's bars. */
+async function assertBars(page, list, expected, tolerance) {
+  const shown = (await ui.texts(page, `${list} data`)).map(ui.toNumber);
+  assert.equal(shown.length, expected.length);
+  shown.forEach((value, i) => ui.assertNear(value, expected[i], tolerance));
+}
+
+const assertPredictions = (page, list, expected) =>
+  assertBars(
+    page,
+    list,
+    expected.map(({ prob }) => prob),
+    6e-4,
+  );
+
+async function download(page, button) {
+  const [file] = await Promise.all([page.waitForEvent("download"), page.click(button)]);
+  return readFile(await file.path());
+}
+
+async function copied(page, button) {
+  await page.click(button);
+  await page.waitForSelector("#toast span");
+  return page.evaluate(() => navigator.clipboard.readText());
+}
+
+function explore() {
+  inTab("follows typing, and shows a head's exact weights", {}, async (page) => {
+    await ui.type(page, "#source", TEXT);
+    await ui.click(page, "#tile-1-1");
+    const { attention, pieces } = await forward({ text: TEXT });
+    assert.deepEqual(await ui.texts(page, "#head-map .row-label"), pieces[0]);
+    await ui.assertShows(page, "#head-map", attention[1][0][1]);
+
+    const size = pieces[0].length;
+    await ui.pointAt(page, "#head-map", [size, size], 1, 2);
+    assert.equal(await page.textContent(".passage"), TEXT);
+    assert.equal(await page.textContent(".passage .query"), pieces[0][1]);
+    await page.focus("#head-lines");
+    await page.keyboard.press("ArrowDown");
+    const largest = Math.max(...attention[1][0][1][1]).toFixed(4);
+    assert((await page.textContent("#tooltip")).includes(largest));
+  });
+
+  inTab("sorts heads by the API's statistics", { text: TEXT }, async (page) => {
+    await page.selectOption("#sort", "entropy");
+    await ui.settled(page);
+    const { head_stats: stats } = await forward({ text: TEXT, return: ["head_stats"] });
+    const heads = stats.entropy.flatMap(([row], l) =>
+      row.map((value, h) => [`tile-${l}-${h}`, value]),
+    );
+    const expected = heads.sort((a, b) => a[1] - b[1]).map(([id]) => id);
+    assert.deepEqual(await page.$$eval(".tile", (tiles) => tiles.map(({ id }) => id)), expected);
+    const shown = ui.toNumber(await page.textContent("[data-stat=distance] dd"));
+    ui.assertNear(shown, stats.distance[0][0][0], 0.006);
+  });
+
+  inTab("merges words as the API does, and hides special tokens", { text: TEXT }, async (page) => {
+    const tokens = await ui.texts(page, "#head-map .row-label");
+    await ui.click(page, "#words");
+    const { attention, words } = await forward({ text: TEXT, reduce: { words: true } });
+    assert(words[0].length < tokens.length);
+    assert.deepEqual(await ui.texts(page, "#head-map .row-label"), words[0]);
+    await ui.assertShows(page, "#head-map", attention[0][0][0]);
+    await ui.click(page, "#hide-special");
+    assert.deepEqual(await ui.texts(page, "#head-map .column-label"), TEXT.split(" "));
+    const inner = attention[0][0][0].slice(1, -1).map((row) => row.slice(1, -1));
+    await ui.assertShows(page, "#head-map", inner);
+  });
+
+  const pair = { model: "t5", text: "the cat sat", target: "a mat", layer: 1, head: 2 };
+  inTab("labels each axis of an encoder-decoder", pair, async (page) => {
+    const reply = await forward({ model: "t5", text: pair.text, target_text: pair.target });
+    const [source, target] = [reply.pieces, reply.target_pieces].map(([row]) =>
+      row.map((piece) => piece.trim() || "␣"),
+    );
+    for (const [kind, result, rows, columns, isBlocked] of [
+      ["cross", "cross_attention", target, source],
+      ["decoder", "decoder_attention", target, target, isFuture],
+      ["self", "attention", source, source],
+    ]) {
+      await ui.click(page, `#kind-${kind}`);
+      assert.deepEqual(await ui.texts(page, "#head-map .row-label"), rows);
+      assert.deepEqual(await ui.texts(page, "#head-map .column-label"), columns);
+      await ui.assertShows(page, "#head-map", reply[result][1][0][2], isBlocked);
+    }
+  });
+
+  const ids = Array.from({ length: 400 }, (_, i) => i % 10).join(" ");
+  inTab("sketches a long input", { model: "tiny", text: ids }, async (page) => {
+    assert.match(await page.textContent("#overview"), /sketched/);
+    assert.equal(await page.locator(".tile").count(), 2);
+    assert.equal(await page.locator("#head-map image").count(), 1);
+  });
+}
+
+function computation() {
+  const state = { view: "computation", model: "tiny", head: 1 };
+  inTab("shows each step's real numbers", state, async (page) => {
+    const { activations: at, predictions } = await forward({
+      ...TINY,
+      activations: ["*", "layers.0.*", "layers.0.*.*"],
+      return: ["predictions"],
+    });
+    const waves = await server.post("/v1/positional-encoding", { length: 64, d_model: 8 });
+    const ofHead = (point) => at[`layers.0.attn.${point}`][0][1];
+    const ofLayer = (point) => at[`layers.0.${point}`][0];
+    const merged = at["layers.0.attn.z"][0][0].map((row, i) => [...row, ...ofHead("z")[i]]);
+    for (const [panel, matrix] of [
+      ["position", at.pos_embed[0]],
+      ["waves", waves.output],
+      ["k", ofHead("k")],
+      ["products", ofHead("scores")],
+      ["scores", ofHead("scores")],
+      ["pattern", ofHead("pattern")],
+      ["z", ofHead("z")],
+      ["merged", merged],
+      ["normed", ofLayer("resid_mid")],
+      ["post", ofLayer("ffn.post")],
+    ]) {
+      await ui.assertShows(page, `#panel-${panel}`, matrix);
+      const shape = `${matrix.length} × ${matrix[0].length}`;
+      assert.equal(await page.textContent(`figure:has(#panel-${panel}) .shape`), shape);
+      await ui.click(page, "#next");
+    }
+    await ui.click(page, "#follow-2");
+    await assertBars(
+      page,
+      "#predictions li:nth-child(-n+5)",
+      predictions[0][2].map((p) => p.prob),
+      6e-4,
+    );
+  });
+
+  const grouped = { view: "computation", model: "llama", text: TEXT, step: "scores", head: 3 };
+  inTab("pairs a query head with its shared keys, and marks the mask", grouped, async (page) => {
+    const site = "layers.0.attn.scores";
+    const scores = async (causal) => {
+      const reply = await forward({
+        model: "llama",
+        text: TEXT,
+        masks: { causal },
+        activations: [site],
+      });
+      return reply.activations[site][0][3];
+    };
+    await ui.assertShows(page, "#panel-products", await scores(false));
+    await ui.click(page, "#step-mask");
+    await ui.assertShows(page, "#panel-scores", await scores(true), isFuture);
+    await ui.click(page, "#causal");
+    await ui.assertShows(page, "#panel-scores", await scores(false));
+    await ui.click(page, "#step-embedding");
+    assert.deepEqual(await ui.texts(page, "figure .badge"), ["parameter", "computed"]);
+  });
+}
+
+function experiment() {
+  const state = { view: "experiment", model: "tiny" };
+  inTab("applies each change, and shows what moved", state, async (page) => {
+    const wanted = { ...TINY, return: ["output", "attention", "predictions"] };
+    const untouched = await forward(wanted);
+    await assertBars(
+      page,
+      "#moved",
+      TINY.tokens.map(() => 0),
+      0,
+    );
+
+    for (const control of ["#causal", "#padding-3", "#off-0-1"]) await ui.click(page, control);
+    await ui.pointAt(page, "#experiment-map", [7, 7], 6, 0);
+    await page.mouse.down();
+    await page.mouse.up();
+    await ui.settled(page);
+    const isClicked = (query, key) => query === 6 && key === 0;
+    const changed = await forward({
+      ...wanted,
+      masks: {
+        causal: true,
+        padding: TINY.tokens.map((_, key) => key === 3),
+        blocked: TINY.tokens.map((_, query) => TINY.tokens.map((__, key) => isClicked(query, key))),
+      },
+      edits: [{ at: "layers.0.attn.z", op: "zero", heads: [1] }],
+    });
+    const isBlocked = (query, key) => key > query || key === 3 || isClicked(query, key);
+    await ui.assertShows(page, "#experiment-map", changed.attention[0][0][0], isBlocked);
+    await assertBars(
+      page,
+      "#moved",
+      changed.output[0].map((row, i) => distance(row, untouched.output[0][i])),
+    );
+    await assertPredictions(page, "#before", untouched.predictions[0][6]);
+    await assertPredictions(page, "#after", changed.predictions[0][6]);
+
+    await ui.click(page, "#reset");
+    await assertPredictions(page, "#after", untouched.predictions[0][6]);
+    await ui.visit(page, server, { ...state, causal: "on", padding: "0" });
+    assert.match(await page.textContent(".warning"), /no visible key/);
+  });
+
+  inTab("pictures the mask self-test", state, async (page) => {
+    for (const [causal, id, verdict] of [
+      [true, "masked", /stay still/],
+      [false, "unmasked", /move/],
+    ]) {
+      const tokens = [TINY.tokens, [...TINY.tokens.slice(0, -1), 2]];
+      const { output } = await forward({ model: "tiny", tokens, masks: { causal } });
+      await assertBars(
+        page,
+        `#selftest-${id}`,
+        output[0].map((row, i) => distance(row, output[1][i])),
+      );
+      assert.match(await page.textContent(`#selftest-${id} .passed`), verdict);
+    }
+  });
+}
+
+function generate() {
+  const state = { view: "generate", text: TEXT, length: 6, fromLayer: 1 };
+  const request = { text: TEXT, max_new_tokens: 6, reduce: { heads: "mean" } };
+
+  inTab("streams tokens with what each attended to", { ...state, model: "gpt2" }, async (page) => {
+    const body = { ...request, model: "gpt2", return: ["attention"] };
+    const [{ text, tokens, attention }] = (await server.post("/v1/generate", body)).results;
+    assert.equal(await page.textContent("#generated-text"), text);
+    assert.equal(await page.locator("#stream .new").count(), tokens.length);
+    const prompt = attention[1][0][0].length - tokens.length + 1;
+    await ui.assertShows(page, "#generated-map", attention[1][0], (i, key) => key >= prompt + i);
+    await page.hover("#new-0");
+    assert.equal(await page.locator('#stream [style*="background"]').count(), prompt);
+
+    await page.fill("#temperature", "-1");
+    await page.keyboard.press("Enter");
+    assert.match(await page.textContent("[data-params=temperature] .error"), /temperature/);
+  });
+
+  inTab("shows a translation's alignment", { ...state, model: "t5" }, async (page) => {
+    const body = { ...request, model: "t5", return: ["cross_attention"] };
+    const [result] = (await server.post("/v1/generate", body)).results;
+    await ui.assertShows(page, "#alignment-map", result.cross_attention[1][0]);
+  });
+
+  inTab(
+    "generates with only tiny, and can be stopped",
+    { view: "generate", model: "tiny" },
+    async (page) => {
+      const body = { config: { architecture: "decoder" }, tokens: TINY.tokens, max_new_tokens: 24 };
+      const [{ tokens }] = (await server.post("/v1/generate", body)).results;
+      assert.deepEqual((await ui.texts(page, "#stream .new")).map(Number), tokens);
+
+      await page.route("**/v1/generate", () => {}); // never answered
+      await page.click("text=Run again");
+      await ui.click(page, "text=Stop");
+      assert.equal(await page.textContent("#run"), "Run again");
+      assert.equal(await page.locator(".error:visible").count(), 0);
+    },
+  );
+
+  inTab("offers a decoder in place of an encoder", state, async (page) => {
+    await ui.click(page, "text=Use gpt2");
+    assert.equal(await page.locator("#stream .new").count(), 6);
+  });
+}
+
+function takeAway() {
+  inTab("keeps the state in the link", {}, async (page) => {
+    await page.selectOption("#model", "gpt2");
+    await ui.type(page, "#source", "a&b=c #1, 100%");
+    for (const control of ["#tile-1-1", "#words"]) await ui.click(page, control);
+    const [link, shown] = [await copied(page, "#copy-link"), await page.textContent("#view")];
+    await page.goto("about:blank");
+    await page.goto(link);
+    await ui.settled(page);
+    assert.equal(await page.inputValue("#source"), "a&b=c #1, 100%");
+    assert.equal(await page.textContent("#view"), shown);
+  });
+
+  const quoted = { model: "gpt2", text: `it's "$HOME" \\ 한`, layer: 1 };
+  inTab("copies a curl command that gives the picture's numbers", quoted, async (page) => {
+    const command = await copied(page, "#head-card >> text=Copy as curl");
+    const { stdout } = await promisify(execFile)("sh", ["-c", command]);
+    const { attention } = await forward({ model: "gpt2", text: quoted.text });
+    assert.deepEqual(JSON.parse(stdout).attention, [[[attention[1][0][0]]]]);
+  });
+
+  inTab("saves pictures", { model: "gpt2", text: "a<b\u0001" }, async (page) => {
+    for (const owner of ["#overview", "figure:has(#head-map)", "figure:has(#head-lines)"]) {
+      const vector = String(await download(page, `${owner} [aria-label="Save as SVG"]`));
+      assert.match(vector, owner === "#overview" ? />L1 H1</ : />&lt;</);
+      // A PNG is drawn from the SVG, which must therefore be well-formed.
+      const png = await download(page, `${owner} [aria-label="Save as PNG"]`);
+      assert.equal(png.toString("latin1", 1, 4), "PNG");
+      assert.equal(png.readUInt32BE(16), 2 * Math.round(vector.match(/width="([\d.]+)"/)[1]));
+    }
+  });
+
+  inTab("draws the reference from /openapi.json", { view: "api" }, async (page) => {
+    const { paths, components } = await (await fetch(`${server.url}/openapi.json`)).json();
+    assert.deepEqual(await ui.texts(page, ".route > summary code"), Object.keys(paths));
+    await page.click("#route-mask > summary");
+    const fields = await ui.texts(page, "#route-mask dt code");
+    for (const name of Object.keys(components.schemas.maskRequest.properties))
+      assert(fields.includes(name));
+    await page.click("#route-mask >> text=Send");
+    const { example } = paths["/v1/mask"].post.requestBody.content["application/json"];
+    const shown = await page.textContent("#route-mask .reply:visible");
+    assert.deepEqual(JSON.parse(shown), await server.post("/v1/mask", example));
+  });
+}
+
+function everywhere() {
+  inTab("keeps Korean, emoji and markup as text", { model: "gpt2" }, async (page) => {
+    for (const text of ["고양이 😀 잔다", "<script>alert(1)</script><img src=x>"]) {
+      await ui.visit(page, server, { model: "gpt2", words: true, length: 2 });
+      await ui.type(page, "#source", text);
+      assert.equal(await page.textContent(".passage"), text);
+      const words = await ui.texts(page, "#head-map .row-label");
+      assert.equal(words.join(""), text.replaceAll(" ", ""));
+      assert.equal(
+        (await ui.texts(page, ".passage span")).join("").replaceAll(" ", ""),
+        words.join(""),
+      );
+      for (const view of ["computation", "experiment", "generate", "explore"]) {
+        await ui.click(page, `#tab-${view}`);
+        await page.waitForSelector(`[data-view=${view}] #view[aria-busy=false] .chart`);
+        assert.equal(await page.locator("main :is(script, img, .error)").count(), 0);
+      }
+    }
+  });
+
+  inTab("puts the server's error beside the field at fault", { model: "tiny" }, async (page) => {
+    await ui.type(page, "#source", "1 2 99");
+    const { error } = await forward({ model: "tiny", tokens: [1, 2, 99] });
+    assert.equal(await page.textContent(".field:has(#source[aria-invalid]) .error"), error.message);
+    await ui.type(page, "#source", "1 2 9");
+    assert.equal(await page.locator(".error:visible, [aria-invalid], .stale").count(), 0);
+    await ui.visit(page, server, { model: "t5", ids: true, target: "1 x" });
+    assert.match(await page.textContent("#target-field .error"), /target_tokens/);
+  });
+
+  inTab("shows that it waits, and drops a stale reply", { model: "tiny" }, async (page) => {
+    let hold;
+    const held = new Promise((resolve) => (hold = resolve));
+    await page.route("**/v1/forward", hold, { times: 1 });
+    await page.fill("#source", "7 7 7");
+    const slow = await held;
+    assert.equal(await page.textContent("#status"), "Computing…");
+    const dropped = page.waitForEvent("requestfailed");
+    await ui.type(page, "#source", "8 9");
+    await slow.continue();
+    await dropped;
+    assert.deepEqual(await ui.texts(page, "#head-map .row-label"), ["8", "9"]);
+  });
+
+  inTab("works by keyboard", { model: "tiny" }, async (page) => {
+    await page.focus("#sort");
+    for (const key of ["Tab", "ArrowRight", "Enter"]) await page.keyboard.press(key);
+    await ui.settled(page);
+    assert.equal(await page.locator("#tile-0-1[aria-pressed=true]:focus").count(), 1);
+    await ui.visit(page, server, { model: "tiny", view: "experiment" });
+    await page.focus("#experiment-map");
+    for (const key of ["ArrowDown", "ArrowRight", "Enter"]) await page.keyboard.press(key);
+    await ui.settled(page);
+    assert.equal(await page.textContent("#tooltip"), "2 → 2 blocked");
+  });
+
+  const everyView = async (page) => {
+    const steps = ["positions", "qkv", "scores", "residual", "ffn", "predictions"];
+    const scenes = [
+      ...steps.map((step) => ({ view: "computation", step })),
+      ...["explore", "experiment", "generate"].map((view) => ({ view })),
+    ];
+    for (const model of ["t5", "bert-sequence", "bert-bare", "marian"]) {
+      for (const scene of scenes) {
+        await ui.visit(page, server, {
+          model,
+          ids: true,
+          kind: "cross",
+          layer: 99,
+          length: 3,
+          ...scene,
+        });
+        assert.deepEqual(await ui.texts(page, ".error:visible"), [], page.url());
+        await ui.assertFitsWidth(page);
+      }
+    }
+    assert.equal(await page.getAttribute("html", "data-theme"), "dark");
+    await ui.click(page, "#theme");
+    assert.equal(await page.getAttribute("html", "data-theme"), "light");
+  };
+  inTab("fits a phone, with any kind of model", {}, everyView, {
+    viewport: ui.PHONE,
+    colorScheme: "dark",
+  });
+
+  test("asks for the key, and opens on a result with only tiny", async (t) => {
+    const locked = await ui.startServer({}, "--api-key", "open-sesame");
+    t.after(locked.stop);
+    const { page, close } = await ui.newTab(browser, locked);
+    await page.goto(locked.url);
+    await page.fill("#key", "wrong");
+    await page.keyboard.press("Enter");
+    await page.waitForSelector("#key-error");
+    await page.fill("#key", "open-sesame");
+    await page.keyboard.press("Enter");
+    await ui.settled(page);
+    await ui.assertShows(page, "#head-map", (await forward(TINY)).attention[0][0][0]);
+    const command = await copied(page, "#head-card >> text=Copy as curl");
+    assert.match(command, /Bearer \$ATTND_API_KEY/);
+    assert.doesNotMatch(command + page.url(), /sesame/);
+    await close();
+  });
+
+  test("a page on another origin can call the API", async (t) => {
+    const site = createServer((_, response) => response.end("Another site")).listen(0, "127.0.0.1");
+    await once(site, "listening");
+    const page = await browser.newPage();
+    t.after(() => page.close().then(() => site.close()));
+    await page.goto(`http://127.0.0.1:${site.address().port}`);
+    const post = (body) =>
+      page.evaluate(
+        async ([url, request]) => (await fetch(url, request)).json(),
+        // The content type makes the browser send a preflight request.
+        [
+          `${server.url}/v1/forward`,
+          {
+            method: "POST",
+            headers: { "Content-Type": "application/json" },
+            body: JSON.stringify(body),
+          },
+        ],
+      );
+    assert.deepEqual(await post(TINY), await forward(TINY));
+    assert.equal((await post({ tokenz: [1] })).error.param, "tokenz");
+  });
+}
+
+describe("the viewer", () => {
+  before(async () => {
+    browser = await ui.launchBrowser();
+    server = await ui.startServer(MODELS);
+  });
+  after(() => Promise.all([browser?.close(), server?.stop()]));
+  for (const part of [explore, computation, experiment, generate, takeAway, everywhere]) {
+    describe(part.name, part);
+  }
+});
