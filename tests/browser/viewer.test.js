@@ -363,7 +363,8 @@ function everywhere() {
   inTab("puts the server's error beside the field at fault", { model: "tiny" }, async (page) => {
     await ui.type(page, "#source", "1 2 99");
     const { error } = await forward({ model: "tiny", tokens: [1, 2, 99] });
-    assert.equal(await page.textContent(".field:has(#source[aria-invalid]) .error"), error.message);
+    const shown = await page.textContent(".field:has(#source[aria-invalid]) .error");
+    assert.equal(shown, error.message.replaceAll("`", ""));
     await ui.type(page, "#source", "1 2 9");
     assert.equal(await page.locator(".error:visible, [aria-invalid], .stale").count(), 0);
     await ui.visit(page, server, { model: "t5", ids: true, target: "1 x" });

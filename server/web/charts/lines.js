@@ -23,6 +23,7 @@ import { chart, frame, LINE_HEIGHT, thinned, widest } from "./frame.js";
 
 const TOP = 24;
 const GAP = 7;
+const LEAST_HEIGHT = 320;
 const MOST_HEIGHT = 560;
 const MOST_LINES = 800;
 const FAINTEST = 0.01;
@@ -48,7 +49,10 @@ function strongest({ values, columns }, isWanted) {
  */
 function draw(options, width) {
   const { id, description, matrix, rowLabels, columnLabels, onQuery } = options;
-  const height = Math.min(Math.max(matrix.rows, matrix.columns) * 28, MOST_HEIGHT);
+  const height = Math.min(
+    Math.max(28 * matrix.rows, 28 * matrix.columns, LEAST_HEIGHT),
+    MOST_HEIGHT,
+  );
   const sides = [
     { labels: rowLabels, x: widest(rowLabels) + GAP, anchor: "end", gap: -GAP },
     { labels: columnLabels, x: width - widest(columnLabels) - GAP, anchor: "start", gap: GAP },

@@ -48,6 +48,13 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
+ * The API's messages and descriptions use one piece of Markdown: backticks around code.
+ * @param {string} [text]
+ */
+export const prose = (text = "") =>
+  text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
+
+/**
  * An element of index.html.
  * @template {HTMLElement} [T=HTMLElement]
  * @param {string} id

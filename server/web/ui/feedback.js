@@ -1,6 +1,6 @@
 /** Tells the user that the page is waiting, or what went wrong and where. */
 import { ApiError } from "../api/client.js";
-import { byId, html } from "./dom.js";
+import { byId, html, prose } from "./dom.js";
 
 const ERROR_ID = "current-error";
 
@@ -22,7 +22,7 @@ export function clearNotices() {
 
 /** @param {string[]} [warnings] */
 export function showWarnings(warnings = []) {
-  byId("notices").append(...warnings.map((text) => html("p", { class: "warning" }, text)));
+  byId("notices").append(...warnings.map((text) => html("p", { class: "warning" }, prose(text))));
 }
 
 /**
@@ -33,7 +33,7 @@ export function showWarnings(warnings = []) {
 export function showError(error, retry) {
   if (!(error instanceof ApiError)) console.error(error);
   const text = error instanceof Error ? error.message : String(error);
-  const message = html("p", { id: ERROR_ID, class: "error", role: "alert" }, text);
+  const message = html("p", { id: ERROR_ID, class: "error", role: "alert" }, prose(text));
   const param = error instanceof ApiError && error.param?.match(/^\w+/)?.[0];
   const field = param && document.querySelector(`[data-params~="${param}"]`);
   byId("view").classList.toggle("stale", !(field && byId("view").contains(field)));

@@ -2,7 +2,7 @@
 import { call, get } from "../api/client.js";
 import { curlCommand } from "../api/curl.js";
 import { card, note } from "../ui/controls.js";
-import { html } from "../ui/dom.js";
+import { html, prose } from "../ui/dom.js";
 import { withKey } from "../ui/key.js";
 import { actions, curlButton } from "../ui/takeaway.js";
 
@@ -31,13 +31,6 @@ import { actions, curlButton } from "../ui/takeaway.js";
  */
 
 const MOST_REPLY_CHARACTERS = 4000;
-
-/**
- * The descriptions use one piece of Markdown: backticks around code.
- * @param {string} [text]
- */
-const prose = (text = "") =>
-  text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
 
 /** @param {string} ref */
 const refName = (ref) => ref.slice(ref.lastIndexOf("/") + 1);
