@@ -16,7 +16,7 @@ from tests.soak.process import MIB, memory, n_open_files
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", "600"))
 N_CLIENTS, PAUSE = 4, 0.03
-# Over ten minutes, a leak of 32 bytes a request is more than this.
+# Over ten minutes, a leak of 32 bytes a request comes to more than this.
 MOST_GROWTH = MIB
 
 REQUESTS = list(all_requests())

@@ -157,8 +157,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
     json_t *changed = mutate(input.line, tree);
     char *text = json_dumps(changed, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(9));
     size_t n_line = size - input.json.size, n_text = text ? strlen(text) : 0;
-    if (text && n_line + n_text <= max_size) {
-        memcpy(data + n_line, text, n_text);
+    if (text && n_line + n_text < max_size) {
+        memcpy(data + n_line, text, n_text + 1);
         size = n_line + n_text;
     }
     free(text);
