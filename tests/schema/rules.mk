@@ -9,8 +9,7 @@ test-schema: ## Check the server against its /openapi.json with schemathesis [SC
 	@.ci/setup build schema
 	+@$(SUBMAKE) all $(SCHEMATHESIS)/ready
 	ATTND=$(abspath $(BUILD)/attnd) SCHEMA_EXAMPLES=$(SCHEMA_EXAMPLES) \
-	    $(SCHEMATHESIS)/bin/python -m pytest -q -s -p no:cacheprovider -p tests.http.conftest \
-	    tests/schema
+	    $(SCHEMATHESIS)/bin/python -m pytest -q -s -p no:cacheprovider tests/schema
 
 $(SCHEMATHESIS)/ready: tests/schema/requirements.txt
 	$(PYTHON) -m venv --clear $(@D) && $(@D)/bin/pip install --quiet -r $< && touch $@

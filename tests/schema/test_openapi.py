@@ -1,4 +1,4 @@
-"""The server does what /openapi.json says. The fixtures are those of tests/http."""
+"""The server does what /openapi.json says."""
 
 import json
 import os

@@ -8,4 +8,4 @@ soak: ## Overload a server tenfold, then watch its memory for ten minutes [SOAK_
 	@.ci/setup build test
 	+@$(SUBMAKE) all
 	ATTND=$(abspath $(BUILD)/attnd) SOAK_SECONDS=$(SOAK_SECONDS) \
-	    $(PYTHON) -m pytest -q -s -p no:cacheprovider -p tests.http.conftest tests/soak
+	    $(PYTHON) -m pytest -q -s -p no:cacheprovider tests/soak

@@ -1,4 +1,4 @@
-"""Ten times the load that a server can serve. The fixtures are those of tests/http."""
+"""Ten times the load that a server can serve."""
 
 import time
 from collections import Counter

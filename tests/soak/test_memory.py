@@ -1,4 +1,4 @@
-"""Mixed good and bad requests for a long time. The fixtures are those of tests/http."""
+"""Mixed good and bad requests for a long time."""
 
 import contextlib
 import os
