@@ -1,5 +1,5 @@
 /** A matrix as coloured cells, with labelled axes, a legend and the exact value under the cursor. */
-import { BLOCKED } from "../model/matrix.js";
+import { BLOCKED, Matrix } from "../model/matrix.js";
 import { setAttributes, svg } from "../ui/dom.js";
 import { formatShort, formatValue } from "../ui/format.js";
 import { hideTooltip, showTooltip } from "../ui/tooltip.js";
@@ -9,7 +9,6 @@ import { hatching, LEGEND, legend } from "./legend.js";
 import { rasterize } from "./raster.js";
 import { colourOf, css, inkOn } from "./scales.js";
 
-/** @import { Matrix } from "../model/matrix.js" */
 /** @import { Cell } from "./cursor.js" */
 /** @import { Scale } from "./scales.js" */
 
@@ -35,6 +34,7 @@ const SMALLEST_NUMBERED_CELL = 32;
 const MOST_HEIGHT = { square: 640, wide: 340 };
 /** More cells than this are drawn as one image. */
 const MOST_RECTANGLES = 2500;
+const MOST_DIMENSIONS = 1024;
 const TITLE = 20;
 const GAP = 7;
 
@@ -61,11 +61,16 @@ function layOut({ matrix, rowLabels, columnLabels, rowTitle, columnTitle }, widt
  * @param {Heatmap} options
  * @param {Grid} grid
  */
-function drawCells({ matrix, scale }, { cellWidth, cellHeight }) {
+function drawCells({ matrix, scale, columnLabels }, { cellWidth, cellHeight }) {
   const { rows, columns, values } = matrix;
   if (values.length > MOST_RECTANGLES) {
     const size = { width: columns * cellWidth, height: rows * cellHeight };
-    const href = rasterize(matrix, scale).toDataURL();
+    // A feed-forward layer has several dimensions to a pixel, of which only one could show.
+    const stride = columnLabels ? 1 : Math.ceil(columns / MOST_DIMENSIONS);
+    const shown = Matrix.from(rows, Math.ceil(columns / stride), (i, j) =>
+      matrix.at(i, j * stride),
+    );
+    const href = rasterize(shown, scale).toDataURL();
     // Shrinking without smoothing would drop whole rows and columns.
     const smoothing = cellHeight < 2 ? "smooth" : "sharp";
     return [svg("image", { class: smoothing, href, preserveAspectRatio: "none", ...size })];

@@ -77,8 +77,10 @@ export function weightScale(isLinear) {
  */
 export function signedScale(quantity, { values }) {
   const stride = 2 * Math.floor(values.length / 20_000) + 1;
-  const sample = values.filter((value, i) => i % stride === 0 && Number.isFinite(value));
-  const sizes = sample.map(Math.abs).sort();
+  const sample = new Float32Array(Math.ceil(values.length / stride)).map(
+    (_, i) => values[i * stride],
+  );
+  const sizes = sample.filter(Number.isFinite).map(Math.abs).sort();
   const isClipped = sizes.length > 1000;
   const limit = sizes[Math.floor((sizes.length - 1) * (isClipped ? 0.99 : 1))] || 1;
   const [zero, span] = isDark() ? [0.25, 0.52] : [0.975, -0.47];
