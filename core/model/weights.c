@@ -209,12 +209,16 @@ static float *draw(Loader *loader, const Param *param) {
     return values.data;
 }
 
+static const char *first_file(const WeightSource *source) {
+    return source->n_tensors ? source->tensors[0].file : "model.safetensors";
+}
+
 static bool report_missing(const Loader *loader, const Param *param, const TensorRow *row) {
     const WeightSource *source = loader->source;
     return run_invalid(loader->run, "missing_tensor", NULL,
                        "%s: tensor `%s` is missing. Check that config.json and the weights belong "
                        "to the same model, and that all of it was saved.",
-                       source->n_tensors ? source->tensors[0].file : "model.safetensors",
+                       first_file(source),
                        row ? spell("", row, &loader->model->arch, param, false).text : "?");
 }
 
@@ -255,6 +259,12 @@ static bool fill(Loader *loader) {
 bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source) {
     Loader loader = {run, arena, model, source};
     for (size_t stack = 0; stack < arch_n_stacks(&model->arch); stack++) {
+        /* Every other size meets a stored shape before it costs memory. */
+        if (model->arch.n_layers[stack] > source->n_tensors)
+            return run_invalid(run, "invalid_config", NULL,
+                               "%s: %zu tensors are too few for the config's %zu layers. Correct "
+                               "the number of layers in config.json.",
+                               first_file(source), source->n_tensors, model->arch.n_layers[stack]);
         Param beyond = {ROLE_Q, .stack = stack, .layer = model->arch.n_layers[stack]};
         const StoredTensor *extra = weights_find(source, &model->arch, &beyond);
         if (extra)
