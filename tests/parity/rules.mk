@@ -12,7 +12,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 .PHONY: parity-openai generation-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
-	@$(MAKE) --no-print-directory parity-models parity-tokenizers parity-openai
+	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
 
 parity-models: reference-python ## The models' part of that: make parity-models [ONLY=gpt2]
 	@.ci/setup build recipes && $(SUBMAKE) all
