@@ -39,7 +39,7 @@ all: $(BUILD)/attnd ## Build the program; installs nothing
 
 run: ## Install missing packages, build and serve: make run [MODEL=id] [PORT=8080]
 	@.ci/setup build
-	@$(SUBMAKE) all
+	+@$(SUBMAKE) all
 	@exec $(BUILD)/attnd $(if $(MODEL),--model '$(MODEL)') $(if $(PORT),--port '$(PORT)')
 
 install: all ## Copy the program to $(DESTDIR)$(PREFIX)/bin

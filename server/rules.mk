@@ -19,8 +19,8 @@ $(BUILD)/libattnd-server.a: $(BUILD)/generated/assets.o
 
 test-http-sanitized: ## Run the HTTP tests on a server built with ASan and UBSan
 	@.ci/setup build test
-	@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-http
+	+@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-http
 
 test-http-threads: ## Run the HTTP tests on a server built with ThreadSanitizer
 	@.ci/setup build test
-	@$(SUBMAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' test-http
+	+@$(SUBMAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' test-http

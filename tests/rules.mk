@@ -10,14 +10,14 @@ TEST_WRAPS += mask_reach mask_hide
 
 test: ## Install missing packages, then run every test that needs no download
 	@.ci/setup build test
-	@$(SUBMAKE) all $(BUILD)/tests
+	+@$(SUBMAKE) all $(BUILD)/tests
 	@$(MAKE) --no-print-directory test-unit test-sanitized test-http
 
 test-unit: $(BUILD)/tests
 	$(BUILD)/tests
 
 test-sanitized:
-	@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-unit
+	+@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-unit
 
 test-http: $(BUILD)/attnd
 	ATTND=$(abspath $<) $(PYTHON) -m pytest -q -p no:cacheprovider tests/http
@@ -32,7 +32,7 @@ LINTERS := $(BUILD)/linters
 
 lint: ## Check format, include direction, warnings, clang-tidy, ruff, mypy and shellcheck
 	@.ci/setup build test lint
-	@$(SUBMAKE) lint-c lint-scripts $(LINT_TARGETS)
+	+@$(SUBMAKE) lint-c lint-scripts $(LINT_TARGETS)
 
 lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(call files,*.c))
 	@clang-format --dry-run --Werror $(call files,*.[ch])
