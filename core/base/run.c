@@ -6,8 +6,8 @@
 
 /* Work this short is over before a seat could be handed to it, so it takes none. */
 #define UNSEATED_SECONDS 0.5e-3
-/* Long enough to make use of a warm cache, short enough that nobody notices the wait. */
-#define TURN_SECONDS 5e-3
+/* Long enough that hand-offs and cold caches cost little, short enough to go unnoticed. */
+#define TURN_SECONDS 20e-3
 
 void run_start(Run *run, const RunOptions *options) {
     *run = (Run){.options = options ? *options : (RunOptions){0}};
