@@ -84,46 +84,45 @@ json_t *document_text(Text text) {
 }
 
 typedef struct {
-    const float *values;
+    const Result *result;
     size_t count;
-    atomic_bool is_finite;
+    float bound;           /* that a value's size must stay below */
+    atomic_size_t culprit; /* the index of one that does not, or SIZE_MAX */
 } Scan;
 
-enum { SCAN_PART = 64 * 1024, SCAN_COST_PER_VALUE = 4 };
+enum { SCAN_PART = 16 * 1024, SCAN_COST_PER_VALUE = 6 };
 
 static void scan_part(void *context, size_t part, size_t worker) {
     (void)worker;
     Scan *scan = context;
-    size_t first = part * SCAN_PART;
-    if (!kernel_all_finite(scan->values + first, size_min(SCAN_PART, scan->count - first)))
-        scan->is_finite = false;
-}
-
-static bool is_all_finite(Run *run, const float *values, size_t count) {
-    Scan scan = {values, count, true};
-    op_parallel(run, size_div_up(count, SCAN_PART), SCAN_PART * SCAN_COST_PER_VALUE, scan_part,
-                &scan);
-    return scan.is_finite;
+    const float *values = scan->result->data;
+    size_t first = part * SCAN_PART, end = size_min(first + SCAN_PART, scan->count);
+    if (scan->bound == INFINITY && kernel_all_finite(values + first, end - first))
+        return;
+    float null = scan->result->has_nulls ? -INFINITY : 0, bound = scan->bound;
+    for (size_t i = first; i < end; i++) {
+        if (!(fabsf(values[i]) < bound) && values[i] != null) {
+            scan->culprit = i;
+            return;
+        }
+    }
 }
 
 static bool check_floats(const Document *document, const char *name, const Result *result) {
-    const float *values = result->data;
-    size_t count = shape_count(&result->shape);
-    bool is_narrowed = document->format.dtype == DTYPE_F16 && result->shape.rank > 0;
-    if (!is_narrowed && is_all_finite(document->run, values, count))
-        return true;
     const float beyond_f16 = 65520; /* rounds to infinity */
-    for (size_t i = 0; i < count; i++) {
-        if (result->has_nulls && values[i] == -INFINITY)
-            continue;
-        if (!isfinite(values[i]))
-            return results_refuse_overflow(document->run, name);
-        if (is_narrowed && fabsf(values[i]) >= beyond_f16)
-            return place_refuse(document->run, PLACE(NULL, "dtype"), "overflow",
-                                "is f16, which ends at 65504, but `%s` holds %g. Ask for f32.",
-                                name, (double)values[i]);
-    }
-    return true;
+    bool is_narrowed = document->format.dtype == DTYPE_F16 && result->shape.rank > 0;
+    Scan scan = {result, shape_count(&result->shape), is_narrowed ? beyond_f16 : INFINITY,
+                 SIZE_MAX};
+    op_parallel(document->run, size_div_up(scan.count, SCAN_PART), SCAN_PART * SCAN_COST_PER_VALUE,
+                scan_part, &scan);
+    if (scan.culprit == SIZE_MAX)
+        return true;
+    float value = ((const float *)result->data)[scan.culprit];
+    if (!isfinite(value))
+        return results_refuse_overflow(document->run, name);
+    return place_refuse(document->run, PLACE(NULL, "dtype"), "overflow",
+                        "is f16, which ends at 65504, but `%s` holds %g. Ask for f32.", name,
+                        (double)value);
 }
 
 /* No object of a reply has an empty key, so one marks a placeholder: {"": [address, name]}. */

@@ -149,8 +149,8 @@ static void handle(Call *call, void *fields) {
 
     bool has_blind_query = false;
     View z = op_attention(run, &attention, &has_blind_query);
-    if (output.result && run_ok(run))
-        record_view(&output, z);
+    if (output.result)
+        record_view(run, &output, z);
     if (has_blind_query)
         document_warn(call->document, "%s", MASKS_BLIND_WARNING);
     document_put_results(call->document, &results);

@@ -150,6 +150,12 @@ void arena_release(Arena *arena, ArenaMark mark) {
     }
 }
 
+void arena_reserve(Arena *arena, size_t n_pieces, size_t n_bytes) {
+    ArenaMark mark = arena_mark(arena);
+    arena_alloc(arena, size_add(n_bytes, size_mul(n_pieces, RED_ZONE + 2 * LINE)), 1);
+    arena_release(arena, mark); /* the block stays, as a spare */
+}
+
 void arena_free(Arena *arena) {
     free_blocks(arena, &arena->top);
     free_blocks(arena, &arena->spare);

@@ -34,6 +34,9 @@ void *arena_zeroed(Arena *arena, size_t count, size_t item_size);
 void *arena_copy(Arena *arena, const void *data, size_t size);
 char *arena_printf(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Gets room for the next `n_pieces` in one block, where they share huge pages. */
+void arena_reserve(Arena *arena, size_t n_pieces, size_t n_bytes);
+
 /* Releasing a mark ends the life of everything allocated since it was taken. */
 ArenaMark arena_mark(const Arena *arena);
 void arena_release(Arena *arena, ArenaMark mark);

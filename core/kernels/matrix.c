@@ -92,7 +92,9 @@ static void pack_unit(void *context, size_t unit) {
     size_t first = unit * PACK_ROWS;
     Matrix part = matrix_part(job->matrix, first, size_min(PACK_ROWS, job->matrix->n_out - first));
     kernel_table.pack(&part, source_at(job->source, part.dtype, first, 0));
-    if (!plain_all_finite(part.dtype, part.data, matrix_size(&part) / dtype_size(part.dtype)))
+    size_t n = matrix_size(&part) / dtype_size(part.dtype);
+    if (!(part.dtype == DTYPE_F32 ? kernel_all_finite(part.data, n)
+                                  : plain_all_finite(part.dtype, part.data, n)))
         job->is_finite = false;
 }
 

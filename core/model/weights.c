@@ -163,6 +163,32 @@ static bool repeats_twin(const Loader *loader, const Param *param, const StoredT
     return same;
 }
 
+enum { HASH_PART = 256 * 1024 };
+
+typedef struct {
+    const StoredTensor *tensor;
+    XXH128_hash_t *parts;
+} Hashing;
+
+static void hash_part(void *context, size_t part, size_t worker) {
+    (void)worker;
+    const Hashing *job = context;
+    size_t first = part * HASH_PART;
+    job->parts[part] = XXH3_128bits((const char *)job->tensor->data + first,
+                                    size_min(HASH_PART, stored_size(job->tensor) - first));
+}
+
+/* A hash of the parts' hashes and the hash so far, so that every core can take part. */
+static void add_to_hash(Loader *loader, const StoredTensor *tensor) {
+    size_t n_parts = size_div_up(stored_size(tensor), HASH_PART);
+    Hashing job = {tensor, ARENA_NEW(&loader->run->scratch, XXH128_hash_t, n_parts + 1)};
+    if (!job.parts)
+        return;
+    op_parallel(loader->run, n_parts, 4 * HASH_PART, hash_part, &job);
+    job.parts[n_parts] = loader->hash;
+    loader->hash = XXH3_128bits(job.parts, (n_parts + 1) * sizeof *job.parts);
+}
+
 static bool take_stored(Loader *loader, const Param *param, Match match) {
     const StoredTensor *tensor = match.tensor;
     bool *is_used = &loader->is_used[tensor - loader->source->tensors];
@@ -178,10 +204,8 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
     } else {
         if (!store_tensor(loader, param, match))
             return false;
-        if (!*is_used) {
-            XXH128_hash_t chain[] = {loader->hash, XXH3_128bits(tensor->data, stored_size(tensor))};
-            loader->hash = XXH3_128bits(chain, sizeof chain);
-        }
+        if (!*is_used)
+            add_to_hash(loader, tensor);
     }
     *is_used = true;
     if (param->role == ROLE_EMBEDDING)

@@ -212,10 +212,10 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
     View outputs[2] = {0};
     output->has_blind_query = run_stacks(plan, outputs);
     View final = outputs[arch_last_stack(plan->arch)];
-    if (plan->final.result && run_ok(run))
-        record_view(&plan->final, final);
-    if (plan->encoded.result && run_ok(run))
-        record_view(&plan->encoded, outputs[0]);
+    if (plan->final.result)
+        record_view(run, &plan->final, final);
+    if (plan->encoded.result)
+        record_view(run, &plan->encoded, outputs[0]);
     if (plan->pooled && run_ok(run))
         head_pool(forward->model->pooling, &forward->sides[0].batch, outputs[0],
                   view_of(plan->pooled->data, plan->pooled->shape.dims[0], plan->arch->d_model));

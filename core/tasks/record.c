@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/ops/op.h"
+
 typedef struct {
     Hook hook;
     Recording recording;
@@ -42,21 +44,30 @@ static size_t chosen_head(const Recording *recording, size_t i) {
            (recording->n_heads / recording->n_value_heads);
 }
 
-void record_view(const Recording *recording, View x) {
-    View lines = lines_of(recording);
-    size_t line = 0, width = recording->width;
-    for (size_t b = 0; b < recording->layout->n_sequences; b++) {
-        const Sequence *sequence = &recording->layout->sequences[b];
-        for (size_t h = 0; h < count_heads(recording); h++) {
-            View head = view_cols(x, chosen_head(recording, h) * width, width);
-            for (size_t i = 0; i < count_positions(recording); i++, line++) {
-                size_t at = positions_at(recording->positions, i, sequence);
-                if (at < sequence->length)
-                    memcpy(view_row(lines, line), view_row(head, sequence->first + at),
-                           width * sizeof(float));
-            }
-        }
-    }
+typedef struct {
+    const Recording *recording;
+    View x, lines;
+} Copy;
+
+static void copy_view_line(void *context, size_t line) {
+    const Copy *copy = context;
+    const Recording *recording = copy->recording;
+    size_t n_positions = count_positions(recording), n_heads = count_heads(recording),
+           width = recording->width;
+    const Sequence *sequence = &recording->layout->sequences[line / n_positions / n_heads];
+    size_t at = positions_at(recording->positions, line % n_positions, sequence);
+    size_t head = chosen_head(recording, line / n_positions % n_heads);
+    if (at < sequence->length)
+        memcpy(view_row(copy->lines, line), view_row(copy->x, sequence->first + at) + head * width,
+               width * sizeof(float));
+}
+
+void record_view(Run *run, const Recording *recording, View x) {
+    enum { COST_PER_VALUE = 20 }; /* the result's pages are touched for the first time */
+    if (!run_ok(run))
+        return;
+    Copy copy = {recording, x, lines_of(recording)};
+    op_each_row(run, copy.lines.n_rows, recording->width * COST_PER_VALUE, copy_view_line, &copy);
 }
 
 void record_each_line(const Recording *recording, const Tile *tile, LineTaker *take,
@@ -82,8 +93,8 @@ static void copy_line(const void *context, const Tile *tile, const float *values
 }
 
 static void read_view(const Hook *hook, Run *run, View x, const Layout *layout) {
-    (void)run, (void)layout;
-    record_view(&((const Recorder *)hook)->recording, x);
+    (void)layout;
+    record_view(run, &((const Recorder *)hook)->recording, x);
 }
 
 static void read_tile(const Hook *hook, const Tile *tile) {

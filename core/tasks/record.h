@@ -21,7 +21,7 @@ typedef struct {
 /* The shape of one slot; with `n_slots` > 0, of that many stacked. */
 Shape record_shape(const Recording *recording, size_t n_slots);
 
-void record_view(const Recording *recording, View x);
+void record_view(Run *run, const Recording *recording, View x);
 
 /* Both return NULL on failure. The second is for scores and weights. */
 Hook *record_view_hook(Run *run, const Recording *recording);

@@ -25,9 +25,10 @@ static size_t count_values(const Result *result) {
 }
 
 bool results_allocate(Run *run, Results *results, size_t max_values) {
-    size_t n_values = 0, n_bytes = 0;
+    size_t n_results = 0, n_values = 0, n_bytes = 0;
     const Result *largest = results->first;
     for (const Result *result = results->first; result; result = result->next) {
+        n_results++;
         n_values = size_add(n_values, count_values(result));
         n_bytes =
             size_add(n_bytes, size_mul(shape_count(&result->shape), element_size(result->element)));
@@ -39,7 +40,7 @@ bool results_allocate(Run *run, Results *results, size_t max_values) {
                          "The largest result is `%s`, of shape %s. Send a smaller input or, where "
                          "the route has them, ask for less with `return`, `select` or `reduce`.",
                          n_values, max_values, largest->name, shape_text(&largest->shape).text);
-    run_expect_memory(run, n_bytes);
+    arena_reserve(&run->kept, n_results, n_bytes);
     for (Result *result = results->first; result; result = result->next)
         result->data = (result->needs_zeroes ? arena_zeroed : arena_alloc)(
             &run->kept, shape_count(&result->shape), element_size(result->element));

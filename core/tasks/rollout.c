@@ -55,7 +55,7 @@ static void add_layer(Run *run, const Gather *gather, void *context, size_t laye
     rollout->so_far = rollout->next;
     rollout->next = spent;
     if (layer + 1 == rollout->n_layers)
-        record_view(&rollout->recording, rollout->so_far);
+        record_view(run, &rollout->recording, rollout->so_far);
 }
 
 void rollout_attach(Run *run, const Arch *arch, const Layout *layout, Indices positions,
