@@ -16,7 +16,6 @@ import { generate } from "./views/generate.js";
 import { reference } from "./views/reference.js";
 
 /** @import { Model } from "./api/types.js" */
-/** @import { State } from "./state.js" */
 /** @import { Context } from "./views/context.js" */
 
 const VIEWS = [
@@ -32,9 +31,9 @@ let current = new AbortController();
 /** @type {Model[]} */
 let models = [];
 
-/** @param {Partial<State>} change */
+/** @type {Context["update"]} */
 function update(change) {
-  state = { ...state, ...change };
+  state = { ...state, ...(typeof change === "function" ? change(state) : change) };
   history.replaceState(null, "", formatState(state));
   void render();
 }

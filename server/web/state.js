@@ -79,11 +79,15 @@ export function formatState(state) {
 }
 
 /**
- * @param {string[]} list
+ * The change that adds an item to one of the state's lists, or takes it out.
+ * @param {"padding" | "blocked" | "off"} name
  * @param {string} item
+ * @returns {(now: State) => Partial<State>}
  */
-export function toggled(list, item) {
-  return list.includes(item) ? list.filter((other) => other !== item) : [...list, item];
+export function toggling(name, item) {
+  return ({ [name]: list }) => ({
+    [name]: list.includes(item) ? list.filter((other) => other !== item) : [...list, item],
+  });
 }
 
 /**

@@ -20,7 +20,8 @@ import { showTokenCount } from "../ui/prompt.js";
  * @property {number} layer  In range, unlike the state's.
  * @property {number} head
  * @property {AbortSignal} signal  Fires when a newer state makes this drawing stale.
- * @property {(change: Partial<State>) => void} update
+ * @property {(change: Partial<State> | ((now: State) => Partial<State>)) => void} update  A change
+ *   that builds on the state must be a function: `state` is as old as this drawing.
  * @property {(...nodes: Child[]) => void} show  Replaces the view's content.
  */
 

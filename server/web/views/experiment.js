@@ -7,7 +7,7 @@ import { weightScale } from "../charts/scales.js";
 import { followedPosition, forwardRequest, labelsOf } from "../model/input.js";
 import { attentionSite } from "../model/kinds.js";
 import { markBlocked, range, rowDistances } from "../model/matrix.js";
-import { NO_EXPERIMENT, toggled } from "../state.js";
+import { NO_EXPERIMENT, toggling } from "../state.js";
 import { card, chips, menu, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { showWarnings } from "../ui/feedback.js";
@@ -107,7 +107,7 @@ function headSwitches({ state, model, kind, update }) {
       title: `Layer ${layer}, head ${head}`,
       "aria-label": `Switch off layer ${layer}, head ${head}`,
       "aria-pressed": String(state.off.includes(`${layer}-${head}`)),
-      onclick: () => update({ off: toggled(state.off, `${layer}-${head}`) }),
+      onclick: () => update(toggling("off", `${layer}-${head}`)),
     }),
   );
   const label = html("span", { class: "label" }, "Switch heads off (layers down, heads across)");
@@ -131,7 +131,7 @@ function workbench(context, input, weights) {
     columnLabels: keyLabels,
     rowTitle: kind.queryTitle,
     columnTitle: kind.keyTitle,
-    onPick: ({ row, column }) => update({ blocked: toggled(state.blocked, `${row}-${column}`) }),
+    onPick: ({ row, column }) => update(toggling("blocked", `${row}-${column}`)),
   });
   return [
     chips(
@@ -139,7 +139,7 @@ function workbench(context, input, weights) {
       "Mark as padding",
       keyLabels,
       (i) => state.padding.includes(String(i)),
-      (i) => update({ padding: toggled(state.padding, String(i)) }),
+      (i) => update(toggling("padding", String(i))),
     ),
     figure("Click a cell to block it", picture),
     headSwitches(context),

@@ -235,7 +235,7 @@ export async function generate(context) {
   const stopper = new AbortController();
   const runAgain = () => {
     finished.key = "";
-    update(context.state.temperature === 0 ? {} : { seed: context.state.seed + 1 });
+    update(({ temperature, seed }) => (temperature === 0 ? {} : { seed: seed + 1 }));
   };
   let onRunClick = () => stopper.abort();
   const run = html("button", { id: "run", class: "primary", onclick: () => onRunClick() }, "Stop");
