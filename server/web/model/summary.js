@@ -12,7 +12,8 @@ import { BLOCKED, Matrix, range } from "./matrix.js";
 
 /**
  * @typedef {{layer: number, head: number, thumbnail: Matrix, stats: Record<string, number>}} Head
- * @typedef {{heads: Head[], request: ApiRequest, isSketch: boolean}} Summary
+ * @typedef {{heads: Head[], request: ApiRequest, isSketch: boolean, hasStats: boolean}} Summary
+ *   `hasStats` says that the server measured the heads.
  * @typedef {{queries: Group[], keys: Group[]}} Axes
  */
 
@@ -23,15 +24,14 @@ export const SKETCH = { side: 32, topK: 8 };
 
 /**
  * The server measures only the first stack. These are the same means, for the second.
- * @param {Matrix} weights
- * @param {number[]} positions  Each row's query.
+ * @param {Matrix} weights  All of one head's: a sketch leaves out too much.
  * @param {boolean} isCross  Queries and keys are then in different texts, with no distance.
  * @returns {Record<string, number>}
  */
-function measure(weights, positions, isCross) {
+export function measure(weights, isCross) {
   const sums = { entropy: 0, first_token: 0, distance: 0, previous_token: 0 };
-  positions.forEach((query, row) => {
-    weights.row(row).forEach((weight, key) => {
+  range(weights.rows).forEach((query) => {
+    weights.row(query).forEach((weight, key) => {
       if (weight <= 0) return;
       sums.entropy -= weight * Math.log(weight);
       sums.distance += weight * Math.abs(query - key);
@@ -39,10 +39,10 @@ function measure(weights, positions, isCross) {
       if (key === query - 1) sums.previous_token += weight;
     });
   });
-  const count = positions.length;
+  const count = weights.rows;
   const shared = { entropy: sums.entropy / count, first_token: sums.first_token / count };
   if (isCross) return shared;
-  const previous = sums.previous_token / positions.filter(Boolean).length;
+  const previous = sums.previous_token / (count - 1);
   return { ...shared, distance: sums.distance / count, previous_token: previous };
 }
 
@@ -106,7 +106,7 @@ export async function summarize({ model, kind, signal }, input, axes) {
     const sent = tensorMatrix(reply[kind.result], index);
     const keys = reply[`${kind.result}_keys`]?.[layer][0][head];
     const weights = keys ? scatter(sent, keys, keyCount) : sent;
-    const stats = hasStats ? {} : measure(weights, positions, kind.id === "cross");
+    const stats = hasStats || isSketch ? {} : measure(weights, kind.id === "cross");
     for (const [name, tensor] of Object.entries(reply.head_stats ?? {})) {
       stats[name] = tensorValues(tensor)[index];
     }
@@ -121,5 +121,5 @@ export async function summarize({ model, kind, signal }, input, axes) {
     // A pause between layers lets the browser handle typing.
     if (isSketch) await new Promise((resume) => setTimeout(resume));
   }
-  return { heads: all, request, isSketch };
+  return { heads: all, request, isSketch, hasStats };
 }

@@ -8,7 +8,7 @@ import { weightScale } from "../charts/scales.js";
 import { groupTokens, mergeWeights } from "../model/groups.js";
 import { forwardRequest, lastWord } from "../model/input.js";
 import { BLOCKED } from "../model/matrix.js";
-import { summarize } from "../model/summary.js";
+import { measure, summarize } from "../model/summary.js";
 import { card, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
@@ -132,10 +132,14 @@ export async function explore(context) {
       (state.hideSpecial ? " Hidden tokens keep their share." : ""),
     actions: actions(curlButton(request)),
   };
+  const weights = tensorMatrix(reply[kind.result]);
+  const stats = summary.hasStats
+    ? summary.heads[layer * model.sizes.heads + head].stats
+    : measure(weights, kind.id === "cross");
   const detail = card(
     heading,
-    headPictures(context, input, axes, tensorMatrix(reply[kind.result])),
-    statList(summary.heads[layer * model.sizes.heads + head]),
+    headPictures(context, input, axes, weights),
+    statList(stats),
   );
   context.show(
     controls(context, input),

@@ -26,8 +26,8 @@ const STATS = [
 ];
 const RANKED_COLUMNS = 6;
 
-/** @param {Head} head */
-export function statList({ stats }) {
+/** @param {Head["stats"]} stats */
+export function statList(stats) {
   const items = STATS.filter(({ name }) => name in stats).map(({ name, title }) =>
     html(
       "div",
@@ -125,7 +125,7 @@ function ranked(heads, { name, sign }) {
  * @param {Context} context
  * @param {Summary} summary
  */
-export function overview(context, { heads, request, isSketch }) {
+export function overview(context, { heads, request, isSketch, hasStats }) {
   const { state, model, kind, update } = context;
   const offered = STATS.filter(({ name }) => name in heads[0].stats);
   const stat = offered.find(({ name }) => name === state.sort);
@@ -147,7 +147,10 @@ export function overview(context, { heads, request, isSketch }) {
   const orders = offered.map(({ name, order }) => [name, order]);
   const sketchNote =
     `A long input is sketched, from the ${SKETCH.topK} largest weights of up to ${SKETCH.side} ` +
-    `queries. ${kind.id === "self" ? "The statistics and the" : "Only the"} open head use every weight.`;
+    "queries. " +
+    (hasStats
+      ? "The statistics and the open head use every weight."
+      : "Only the open head uses every weight, so the heads cannot be sorted.");
   return card(
     {
       id: "overview",
@@ -155,7 +158,7 @@ export function overview(context, { heads, request, isSketch }) {
       about: stat ? "Each is marked layer·head." : "Layers run down, and heads across.",
       actions: actions(curlButton(request), saveButtons(save)),
     },
-    menu("sort", "Sort by", [["", "Layer and head"], ...orders], stat?.name ?? "", (sort) =>
+    offered.length > 0 && menu("sort", "Sort by", [["", "Layer and head"], ...orders], stat?.name ?? "", (sort) =>
       update({ sort }),
     ),
     grid,
