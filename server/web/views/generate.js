@@ -8,7 +8,8 @@ import { typedInput } from "../model/examples.js";
 import { Generation } from "../model/generation.js";
 import { inputFields } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
-import { clampIndex, NO_EXPERIMENT } from "../state.js";
+import { range } from "../model/matrix.js";
+import { NO_EXPERIMENT } from "../state.js";
 import { card, menu, note, numberField, roving, toolbar } from "../ui/controls.js";
 import { html, replaceKeepingFocus } from "../ui/dom.js";
 import { counted, formatPercent } from "../ui/format.js";
@@ -38,6 +39,21 @@ const canGenerate = (model) => model.architecture !== "encoder" && model.head ==
  * @param {Model} model
  */
 const needsTwin = (model) => model.id === "tiny";
+
+/** @param {Model} model */
+const generatingLayers = (model) => attentionKinds(model).at(-1)?.layers ?? 0;
+
+/**
+ * A layer or head that this model lacks becomes the mean, for menus, request and pictures alike.
+ * @param {Context} context
+ * @returns {Context}
+ */
+function withValidChoices(context) {
+  const { state, model } = context;
+  const fromLayer = range(generatingLayers(model)).indexOf(state.fromLayer);
+  const fromHead = range(model.sizes.heads).indexOf(state.fromHead);
+  return { ...context, state: { ...state, fromLayer, fromHead } };
+}
 
 /** @param {Context} context */
 function cannotGenerate({ model, models, update }) {
@@ -71,7 +87,7 @@ function makeRequest({ state, model }) {
     return: ["attention", ...cross, "logprobs"],
     ...(state.fromHead < 0
       ? { reduce: { heads: "mean" } }
-      : { select: { heads: [clampIndex(state.fromHead, model.sizes.heads)] } }),
+      : { select: { heads: [state.fromHead] } }),
     stream: true,
   };
   return { path: "v1/generate", body };
@@ -81,7 +97,7 @@ function makeRequest({ state, model }) {
 function controls({ state, model, update }) {
   /** @type {(count: number) => [number, string][]} */
   const orMean = (count) => [[-1, "Mean"], ...numbered(count)];
-  const layers = attentionKinds(model).at(-1)?.layers ?? 0;
+  const layers = generatingLayers(model);
   return toolbar(
     numberField(
       "max_new_tokens",
@@ -224,8 +240,9 @@ async function receive(request, generation, signal, redraw) {
   }
 }
 
-/** @param {Context} context */
-export async function generate(context) {
+/** @param {Context} given */
+export async function generate(given) {
+  const context = withValidChoices(given);
   const { model, signal, update } = context;
   if (!canGenerate(model) && !needsTwin(model)) return context.show(cannotGenerate(context));
 
