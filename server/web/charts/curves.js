@@ -10,11 +10,12 @@ const MARGIN = { left: 40, top: 30, bottom: 26 };
 const HEIGHT = 130;
 
 /**
+ * @param {string} subject  What the matrix is.
  * @param {Matrix} matrix
  * @param {number[]} columns  Four at most.
  * @param {string} rowTitle
  */
-export function curves(matrix, columns, rowTitle) {
+export function curves(subject, matrix, columns, rowTitle) {
   const series = columns.map((column) => range(matrix.rows).map((row) => matrix.at(row, column)));
   const limit = Math.max(...series.flat().map(Math.abs)) || 1;
   const yOf = (/** @type {number} */ value) => MARGIN.top + (HEIGHT * (1 - value / limit)) / 2;
@@ -42,7 +43,7 @@ export function curves(matrix, columns, rowTitle) {
     return chart(
       width,
       MARGIN.top + HEIGHT + MARGIN.bottom,
-      `Dimensions ${columns.join(", ")} by ${rowTitle}`,
+      `${subject}, dimensions ${columns.join(", ")} by ${rowTitle}`,
       [...rules, ...plots],
       svg("text", { ...below, x: MARGIN.left }, `${rowTitle} 0`),
       svg("text", { ...below, x: width, "text-anchor": "end" }, String(matrix.rows - 1)),

@@ -2,12 +2,18 @@
 import { html, svg } from "../ui/dom.js";
 
 const PADDING = 16;
-const CAPTION = 28;
+const CAPTION = { line: 18, gap: 10 };
 const PNG_SCALE = 2;
 const STYLES = [
   ...["fill", "stroke", "stroke-width", "stroke-dasharray", "shape-rendering", "image-rendering"],
   ...["font-family", "font-size", "font-weight", "text-anchor", "dominant-baseline"],
 ];
+
+/**
+ * A chart's description is its caption, with a line for each part between semicolons.
+ * @param {SVGSVGElement} chart
+ */
+const captionLines = (chart) => (chart.getAttribute("aria-label") ?? "").split("; ");
 
 /**
  * A copy with a caption and a background, and with the style sheets' rules as attributes.
@@ -26,25 +32,26 @@ function standalone(chart) {
   });
   copy.querySelector(".cursor")?.remove();
 
-  const description = chart.getAttribute("aria-label") ?? "";
+  const caption = captionLines(chart);
+  const top = PADDING + caption.length * CAPTION.line + CAPTION.gap;
   const { color, fontFamily, backgroundColor } = getComputedStyle(chart.closest(".card") ?? chart);
-  const width = Math.max(chart.width.baseVal.value, 7.5 * description.length) + 2 * PADDING;
-  const height = chart.height.baseVal.value + CAPTION + 2 * PADDING;
+  const width = Math.max(chart.width.baseVal.value, ...caption.map((line) => 7.5 * line.length)) + 2 * PADDING;
+  const height = chart.height.baseVal.value + top + PADDING;
   const font = { fill: color, "font-family": fontFamily, "font-size": 13, "font-weight": 600 };
   return svg(
     "svg",
     { width, height, viewBox: `0 0 ${width} ${height}` },
     svg("rect", { width, height, fill: backgroundColor }),
-    svg("text", { x: PADDING, y: PADDING + 10, ...font }, description),
-    svg("g", { transform: `translate(${PADDING} ${PADDING + CAPTION})` }, [...copy.children]),
+    caption.map((line, i) => svg("text", { x: PADDING, y: PADDING + 10 + i * CAPTION.line, ...font }, line)),
+    svg("g", { transform: `translate(${PADDING} ${top})` }, [...copy.children]),
   );
 }
 
 /** @param {SVGSVGElement} chart */
 function svgBlob(chart) {
   const source = new XMLSerializer().serializeToString(standalone(chart));
-  // Tokens can hold control characters, which XML cannot.
-  return new Blob([source.replace(/[^\P{Cc}\t\n]/gu, "\ufffd")], { type: "image/svg+xml" });
+  // Tokens can hold control characters, U+FFFE and U+FFFF, which XML cannot.
+  return new Blob([source.replace(/[^\P{Cc}\t\n]|[\ufffe\uffff]/gu, "\ufffd")], { type: "image/svg+xml" });
 }
 
 /**
@@ -65,7 +72,7 @@ async function pngBlob(vector) {
  */
 export async function saveChart(chart, format) {
   const vector = svgBlob(chart);
-  const name = chart.getAttribute("aria-label")?.toLowerCase().replace(/\W+/g, "-");
+  const name = captionLines(chart)[0].toLowerCase().replace(/\W+/g, "-");
   const href = URL.createObjectURL(format === "svg" ? vector : await pngBlob(vector));
   html("a", { href, download: `${name}.${format}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

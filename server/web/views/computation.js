@@ -11,7 +11,7 @@ import { card, chips, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatPercent, formatShape, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { causalControl, headControls, isCausal, kindControl, loadInput } from "./context.js";
+import { causalControl, describeCausal, describePlace, headControls, isCausal, kindControl, loadInput } from "./context.js";
 import { STEPS } from "./steps.js";
 
 /** @import { ApiRequest, Prediction } from "../api/types.js" */
@@ -51,21 +51,27 @@ const caption = (title, quantity, { rows, columns }) => [
 /**
  * @param {Context} context
  * @param {Input} input
+ * @param {Step} step
  * @param {Panel} panel
  * @param {number} position
  */
-function drawPanel({ state, model, kind, update }, input, panel, position) {
+function drawPanel(context, input, step, panel, position) {
+  const { state, kind, update } = context;
   const { name, title, matrix, quantity = "computed" } = panel;
   const side = kind[panel.rows ?? "queries"];
   const rowLabels = labelsOf(input[side]);
   const isFollowed = side === kind.queries;
   const picture = heatmap({
     id: `panel-${name}`,
-    description: `${model.id}, ${title}`,
+    description: [`${describePlace(context, step.scope)}, ${title}`, describeCausal(context)].filter(Boolean).join("; "),
     matrix,
     scale: quantity === "weight" ? weightScale(state.linear) : signedScale(quantity, matrix),
     rowLabels,
-    columnLabels: panel.columns && labelsOf(input[kind.keys]),
+    ...(panel.columns && {
+      columnLabels: labelsOf(input[kind.keys]),
+      rowTitle: kind.queryTitle,
+      columnTitle: kind.keyTitle,
+    }),
     ...(isFollowed && { markedRow: position, onPick: ({ row }) => update({ position: row }) }),
   });
   const row = isFollowed ? position : 0;
@@ -93,12 +99,12 @@ async function showActivations(context, input, step, position) {
     ...input.fields,
     return: [],
     activations: sites.map(([, site]) => site),
-    ...(!step.needsAllHeads && { [context.kind.select]: { heads: [context.head] } }),
+    ...(!step.scope && { [context.kind.select]: { heads: [context.head] } }),
   });
   const { activations } = await call(request, context.signal);
   const tensors = Object.fromEntries(sites.map(([name, site]) => [name, activations[site]]));
   const panels = (step.panels?.(tensors) ?? []).map(
-    (panel) => panel && drawPanel(context, input, panel, position),
+    (panel) => panel && drawPanel(context, input, step, panel, position),
   );
   const worked = step.worked && html("p", { class: "worked" }, step.worked(tensors, position));
   return { request, content: [worked, html("div", { class: "panels" }, panels)] };
@@ -109,13 +115,14 @@ async function showActivations(context, input, step, position) {
  * @param {string} title
  * @param {"computed" | "parameter"} quantity
  * @param {Matrix} matrix
+ * @param {string} [description]
  */
-function drawPositions(id, title, quantity, matrix) {
+function drawPositions(id, title, quantity, matrix, description = title) {
   const rowLabels = range(matrix.rows).map(String);
   const scale = signedScale(quantity, matrix);
   const picture = heatmap({
     id,
-    description: title,
+    description,
     matrix,
     scale,
     rowLabels,
@@ -127,7 +134,7 @@ function drawPositions(id, title, quantity, matrix) {
     "div",
     { class: "stack" },
     figure(caption(title, quantity, matrix), picture),
-    figure("Single dimensions", curves(matrix, columns, "position")),
+    figure("Single dimensions", curves(description, matrix, columns, "position")),
   );
 }
 
@@ -135,18 +142,22 @@ function drawPositions(id, title, quantity, matrix) {
  * @param {Context} context
  * @returns {Promise<Shown>}
  */
-async function showPositions({ model, signal }) {
+async function showPositions(context) {
+  const { model, kind, signal } = context;
   const length = Math.min(PLOTTED_POSITIONS, model.limits.max_tokens ?? Infinity);
   const width = Math.min(model.sizes.d_model, MOST_WAVES);
   const body = { length, d_model: width, encoding: "base64" };
   const request = { path: "v1/positional-encoding", body };
   const tokens = new Array(length).fill(0);
-  const own = forwardRequest({ model: model.id, tokens, return: [], activations: ["pos_embed"] });
-  const [waves, learned] = await Promise.all([
+  const site = `${kind.stack}pos_embed`;
+  const input = kind.stack ? { tokens: [0], target_tokens: tokens } : { tokens };
+  const ownRequest = forwardRequest({ model: model.id, ...input, return: [], activations: [site] });
+  const [waves, own] = await Promise.all([
     call(request, signal),
-    model.mechanisms.positions === "learned" && call(own, signal),
+    site in model.activations && call(ownRequest, signal),
   ]);
-  const table = learned && tensorMatrix(learned.activations.pos_embed);
+  const isLearned = model.mechanisms.positions === "learned";
+  const title = isLearned ? "Learned positions" : "This model's waves";
   const panels = [
     drawPositions(
       "panel-waves",
@@ -154,7 +165,7 @@ async function showPositions({ model, signal }) {
       "computed",
       tensorMatrix(waves.output),
     ),
-    table && drawPositions("panel-learned", "Learned positions", "parameter", table),
+    own && drawPositions("panel-own", title, isLearned ? "parameter" : "computed", tensorMatrix(own.activations[site]), `${describePlace(context, "stack")}, ${title}`),
   ];
   return { request, content: [html("div", { class: "panels" }, panels)] };
 }

@@ -72,6 +72,16 @@ export function causalControl(context) {
 /**
  * The caption of a saved picture.
  * @param {Context} context
+ * @param {"stack" | "layer" | "head"} [scope]
  */
-export const describeHead = ({ model, kind, layer, head }) =>
-  `${model.id}, ${kind.title.toLowerCase()}, layer ${layer}, head ${head}`;
+export function describePlace({ model, kind, layer, head }, scope = "head") {
+  const parts = [model.id, kind.title.toLowerCase(), `layer ${layer}`, `head ${head}`];
+  return parts.slice(0, { stack: 2, layer: 3, head: 4 }[scope]).join(", ");
+}
+
+/**
+ * Names the causal mask if the user has switched it.
+ * @param {Context} context
+ */
+export const describeCausal = (context) =>
+  isCausal(context) !== context.kind.causal && `causal mask ${isCausal(context) ? "on" : "off"}`;

@@ -15,7 +15,8 @@ import { counted, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
 import {
   causalControl,
-  describeHead,
+  describeCausal,
+  describePlace,
   headControls,
   isCausal,
   kindControl,
@@ -30,6 +31,9 @@ import { selfTest } from "./selftest.js";
 /** @import { Context } from "./context.js" */
 
 /** @typedef {{causal: boolean, padding: number[][], blocked: number[][], off: number[][]}} Changes */
+
+/** A caption lists this many changes of a kind, and counts the rest. */
+const MOST_LISTED = 8;
 
 /**
  * Reads items such as "3-1", dropping those that the input has since outgrown.
@@ -88,14 +92,35 @@ function changeFields({ kind }, input, { causal, padding, blocked, off }) {
  * @param {Context} context
  * @param {Changes} changes
  */
-function summarizeChanges({ kind }, { causal, padding, blocked, off }) {
+function summarizeChanges(context, { padding, blocked, off }) {
   const parts = [
-    causal !== kind.causal && `causal mask ${causal ? "on" : "off"}`,
+    describeCausal(context),
     padding.length > 0 && `${counted(padding.length, "token")} as padding`,
     blocked.length > 0 && `${counted(blocked.length, "cell")} blocked`,
     off.length > 0 && `${counted(off.length, "head")} off`,
   ];
   return parts.filter(Boolean).join(", ");
+}
+
+/**
+ * The caption of the saved picture.
+ * @param {Context} context
+ * @param {Changes} changes
+ */
+function describeExperiment(context, { padding, blocked, off }) {
+  /** @type {(title: string, items: string[]) => string | false} */
+  const list = (title, items) =>
+    items.length > 0 &&
+    `${title} ${items.slice(0, MOST_LISTED).join(", ")}` +
+      (items.length > MOST_LISTED ? ` and ${items.length - MOST_LISTED} more` : "");
+  const parts = [
+    describePlace(context),
+    describeCausal(context),
+    list("padding at", padding.map(String)),
+    list("blocked", blocked.map(([query, key]) => `${query} → ${key}`)),
+    list("switched off", off.map(([layer, head]) => `L${layer} H${head}`)),
+  ];
+  return parts.filter(Boolean).join("; ");
 }
 
 /** @param {Context} context */
@@ -117,14 +142,15 @@ function headSwitches({ state, model, kind, update }) {
 /**
  * @param {Context} context
  * @param {Input} input
+ * @param {Changes} changes
  * @param {Matrix} weights
  */
-function workbench(context, input, weights) {
+function workbench(context, input, changes, weights) {
   const { state, kind, update } = context;
   const keyLabels = labelsOf(input[kind.keys]);
   const picture = heatmap({
     id: "experiment-map",
-    description: describeHead(context),
+    description: describeExperiment(context, changes),
     matrix: weights,
     scale: weightScale(state.linear),
     rowLabels: labelsOf(input[kind.queries]),
@@ -221,7 +247,7 @@ export async function experiment(context) {
     html(
       "div",
       { class: "experiment" },
-      card(cause, workbench(context, input, markBlocked(pattern, scores))),
+      card(cause, workbench(context, input, changes, markBlocked(pattern, scores))),
       card(effect, effects(context, input, before, after)),
     ),
     test,

@@ -12,7 +12,7 @@ import { measure, summarize } from "../model/summary.js";
 import { card, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { describeHead, headControls, kindControl, loadInput } from "./context.js";
+import { describePlace, headControls, kindControl, loadInput } from "./context.js";
 import { overview, statList } from "./overview.js";
 
 /** @import { Scale } from "../charts/scales.js" */
@@ -68,7 +68,7 @@ function headPictures(context, input, axes, sent) {
   const scale = weightScale(state.linear);
   const { element, follow } = highlightedText(context, input, axes, matrix, scale);
   const shared = {
-    description: describeHead(context),
+    description: describePlace(context),
     matrix,
     rowLabels: axes.queries.map(({ label }) => label),
     columnLabels: axes.keys.map(({ label }) => label),

@@ -163,11 +163,14 @@ function tokenStream({ state }, generation) {
  */
 function pictures({ state, model }, generation) {
   const { labels, promptLabels, sourceLabels } = generation;
+  /** @type {(noun: string, index: number) => string} */
+  const chosen = (noun, index) => (index < 0 ? `mean of ${noun}s` : `${noun} ${index}`);
+  const place = `${chosen("layer", state.fromLayer)}, ${chosen("head", state.fromHead)}`;
   const shared = { scale: weightScale(state.linear), rowLabels: labels, rowTitle: "New token" };
   const own = heatmap({
     ...shared,
     id: "generated-map",
-    description: `${model.id}, attention while generating`,
+    description: `${model.id}, self-attention while generating, ${place}`,
     matrix: generation.weights("attention", state.fromLayer),
     columnLabels: [...promptLabels, ...labels.slice(0, -1)],
     columnTitle: "Attended to",
@@ -176,7 +179,7 @@ function pictures({ state, model }, generation) {
 
   const alignment = {
     ...shared,
-    description: `${model.id}, alignment`,
+    description: `${model.id}, alignment (cross-attention), ${place}`,
     matrix: generation.weights("cross_attention", state.fromLayer),
     columnLabels: sourceLabels,
     columnTitle: "Source",

@@ -24,7 +24,7 @@ import { isCausal } from "./context.js";
  * @property {string} formula
  * @property {string} about
  * @property {Record<string, string>} [sites]  The activations to fetch, by a short name.
- * @property {boolean} [needsAllHeads]
+ * @property {"stack" | "layer"} [scope]  What its panels belong to. One head unless given.
  * @property {[string, number[]][]} [parameters]  The matrices that it multiplies by.
  * @property {(tensors: Tensors) => (Panel | false)[]} [panels]
  * @property {(tensors: Tensors, query: number) => string} [worked]  One number, worked out.
@@ -96,7 +96,8 @@ function terms(left, right) {
 function embedding({ model, kind }) {
   const { positions, embedding_norm: hasNorm, scale_embeddings: isScaled } = model.mechanisms;
   const addsPositions = `${kind.stack}pos_embed` in model.activations;
-  const sum = `E[token]${isScaled ? " · √D" : ""}${addsPositions ? " + P[position]" : ""}`;
+  const scaling = isScaled ? " · √D" : "";
+  const sum = `E[token]${scaling}${addsPositions ? " + P[position]" : ""}`;
   return {
     formula: `X = ${hasNorm ? `LayerNorm(${sum})` : sum}`,
     about:
@@ -105,13 +106,14 @@ function embedding({ model, kind }) {
         ? "Attention cannot see order, so a vector for the position is added."
         : "This model adds no position here: order comes in with the scores.") +
       (hasNorm ? " A token type's vector, if the model has them, is added before the norm." : ""),
+    scope: "stack",
     sites: {
       embed: `${kind.stack}embed`,
       input: `${kind.stack}layers.0.resid_pre`,
       ...(addsPositions && { position: `${kind.stack}pos_embed` }),
     },
     panels: (tensors) => [
-      panel(tensors, "embed", "Embeddings E", { quantity: "parameter" }),
+      panel(tensors, "embed", `Embeddings E${scaling}`, { quantity: "parameter" }),
       addsPositions &&
         panel(tensors, "position", "Positions P", {
           quantity: positions === "learned" ? "parameter" : "computed",
@@ -125,7 +127,7 @@ function embedding({ model, kind }) {
 function positionalEncoding({ model }) {
   const { positions: kind, relative_bias: hasBias } = model.mechanisms;
   const own = {
-    sinusoidal: "This model computes its positions from waves.",
+    sinusoidal: "This model's own waves are shown too: some models put all the sines before all the cosines.",
     learned: "This model learned its positions, which are shown beside the fixed waves.",
     rotary: "This model adds nothing: it rotates Q and K by angles of such frequencies.",
   }[kind];
@@ -255,7 +257,7 @@ function merge(context) {
     formula: `O = [Z of each of the ${heads} heads] · Wo`,
     about: "The heads' results are laid side by side, and one more matrix mixes them.",
     sites: inAttention(context, "z", "out"),
-    needsAllHeads: true,
+    scope: "layer",
     parameters: [["Wo", [heads * width, modelWidth]]],
     panels(tensors) {
       const parts = range(heads).map((head) => tensorMatrix(tensors.z, head));
@@ -282,6 +284,7 @@ function residual(context) {
       (isPostNorm
         ? "Each row is then brought to a standard size."
         : `This model applies its ${normName(context)} on the way into each sublayer instead of here.`),
+    scope: "layer",
     sites: {
       x: sublayerInput(context),
       ...inAttention(context, "out"),
@@ -311,6 +314,7 @@ function feedForward(context) {
   return {
     formula: `F = ${mechanisms.gated ? `(${hidden})` : hidden} · W2    X ← ${sum}`,
     about: "Each token, on its own, is widened, passed through a nonlinearity and narrowed again.",
+    scope: "layer",
     sites: Object.fromEntries(
       Object.entries(points).map(([name, point]) => [name, inLayer(context, point)]),
     ),
@@ -318,8 +322,8 @@ function feedForward(context) {
       .slice(0, mechanisms.gated ? 3 : 2)
       .map((name) => [name, name === "W2" ? up.toReversed() : up]),
     panels: (tensors) => [
-      panel(tensors, "pre", "Widened"),
-      panel(tensors, "post", `After ${mechanisms.activation}`),
+      panel(tensors, "pre", mechanisms.gated ? `Gate, before ${mechanisms.activation}` : "Widened"),
+      panel(tensors, "post", mechanisms.gated ? `${mechanisms.activation}(gate) ⊙ widened` : `After ${mechanisms.activation}`),
       panel(tensors, "out", "Narrowed F"),
       panel(tensors, "result", "The layer's output"),
     ],
