@@ -1,5 +1,5 @@
 /** A matrix as coloured cells, with labelled axes, a legend and the exact value under the cursor. */
-import { BLOCKED, Matrix } from "../model/matrix.js";
+import { BLOCKED, poolColumns } from "../model/matrix.js";
 import { setAttributes, svg } from "../ui/dom.js";
 import { formatShort, formatValue } from "../ui/format.js";
 import { hideTooltip, showTooltip } from "../ui/tooltip.js";
@@ -9,6 +9,7 @@ import { hatching, LEGEND, legend } from "./legend.js";
 import { rasterize } from "./raster.js";
 import { colourOf, css, inkOn } from "./scales.js";
 
+/** @import { Matrix } from "../model/matrix.js" */
 /** @import { Cell } from "./cursor.js" */
 /** @import { Scale } from "./scales.js" */
 
@@ -34,7 +35,6 @@ const SMALLEST_NUMBERED_CELL = 32;
 const MOST_HEIGHT = { square: 640, wide: 340 };
 /** More cells than this are drawn as one image. */
 const MOST_RECTANGLES = 2500;
-const MOST_DIMENSIONS = 1024;
 const TITLE = 20;
 const GAP = 7;
 
@@ -63,13 +63,10 @@ function layOut({ matrix, rowLabels, columnLabels, rowTitle, columnTitle }, widt
  */
 function drawCells({ matrix, scale, columnLabels }, { cellWidth, cellHeight }) {
   const { rows, columns, values } = matrix;
-  if (values.length > MOST_RECTANGLES) {
+  if (values.length > MOST_RECTANGLES || cellWidth < 1) {
     const size = { width: columns * cellWidth, height: rows * cellHeight };
-    // A feed-forward layer has several dimensions to a pixel, of which only one could show.
-    const stride = columnLabels ? 1 : Math.ceil(columns / MOST_DIMENSIONS);
-    const shown = Matrix.from(rows, Math.ceil(columns / stride), (i, j) =>
-      matrix.at(i, j * stride),
-    );
+    // Several dimensions may share a pixel, and an outlier among them must not be lost.
+    const shown = columnLabels ? matrix : poolColumns(matrix, Math.max(Math.floor(size.width), 1));
     const href = rasterize(shown, scale).toDataURL();
     // Shrinking without smoothing would drop whole rows and columns.
     const smoothing = cellHeight < 2 ? "smooth" : "sharp";

@@ -71,6 +71,24 @@ export function rowDistances(a, b) {
 }
 
 /**
+ * Joins neighbouring columns into `count`, keeping the value of largest magnitude from each group.
+ * @param {Matrix} matrix
+ * @param {number} count
+ */
+export function poolColumns(matrix, count) {
+  if (matrix.columns <= count) return matrix;
+  const edge = (/** @type {number} */ j) => Math.floor((j * matrix.columns) / count);
+  return Matrix.from(matrix.rows, count, (i, j) => {
+    let largest = 0;
+    for (let column = edge(j); column < edge(j + 1); column++) {
+      const value = matrix.at(i, column);
+      if (Math.abs(value) > Math.abs(largest)) largest = value;
+    }
+    return largest;
+  });
+}
+
+/**
  * Weights with their hidden cells marked, which would otherwise look like very small weights.
  * @param {Matrix} weights
  * @param {Matrix} scores
