@@ -394,7 +394,7 @@ function everywhere() {
     await page.focus("#experiment-map");
     for (const key of ["ArrowDown", "ArrowRight", "Enter"]) await page.keyboard.press(key);
     await ui.settled(page);
-    assert.equal(await page.textContent("#tooltip"), "2 → 2 blocked");
+    assert.equal(await page.textContent("#tooltip"), "1: 2 → 1: 2 blocked");
   });
 
   const everyView = async (page) => {

@@ -3,6 +3,11 @@ import { html, svg } from "../ui/dom.js";
 
 /** @import { Child } from "../ui/dom.js" */
 
+/**
+ * @typedef {number[] | false} Positions  Where each label of an axis stands in its sequence, if not
+ *   at its index. False if the labels are positions already.
+ */
+
 /** Matches `.chart text` in charts.css. */
 export const LINE_HEIGHT = 13;
 const MOST_CHARACTERS = 14;
@@ -55,7 +60,7 @@ export function chart(width, height, description, ...content) {
 }
 
 /** @param {string} label */
-export function shorten(label) {
+function shorten(label) {
   const characters = [...label];
   if (characters.length <= MOST_CHARACTERS) return label;
   return `${characters.slice(0, MOST_CHARACTERS - 1).join("")}…`;
@@ -63,16 +68,39 @@ export function shorten(label) {
 
 /** @param {string[]} labels */
 export function widest(labels) {
-  const widths = labels.map((label) => ruler?.measureText(shorten(label)).width ?? 0);
+  const widths = labels.map((label) => ruler?.measureText(label).width ?? 0);
   return Math.ceil(widths.reduce((a, b) => Math.max(a, b), 0));
+}
+
+/**
+ * A label after its position, which tells repeated tokens apart.
+ * @param {string} label
+ * @param {number} index
+ * @param {Positions} [positions]
+ */
+export const placed = (label, index, positions) =>
+  positions === false ? label : `${positions?.[index] ?? index}: ${label}`;
+
+/** @param {number} pitch  Pixels from one label to the next. */
+const isCrowded = (pitch) => pitch < LINE_HEIGHT - 2;
+
+/**
+ * The labels as an axis spells them. Where some will be left out, the rest give their positions.
+ * @param {string[]} labels
+ * @param {number} pitch
+ * @param {Positions} [positions]
+ */
+export function axisLabels(labels, pitch, positions) {
+  const short = labels.map(shorten);
+  return isCrowded(pitch) ? short.map((label, i) => placed(label, i, positions)) : short;
 }
 
 /**
  * The labels that have room, with their indices.
  * @param {string[]} labels
- * @param {number} pitch  Pixels from one to the next.
+ * @param {number} pitch
  */
 export function thinned(labels, pitch) {
-  const every = pitch >= LINE_HEIGHT - 2 ? 1 : Math.ceil((LINE_HEIGHT + 3) / pitch);
-  return labels.flatMap((label, index) => (index % every ? [] : { label: shorten(label), index }));
+  const every = isCrowded(pitch) ? Math.ceil((LINE_HEIGHT + 3) / pitch) : 1;
+  return labels.flatMap((label, index) => (index % every ? [] : { label, index }));
 }

@@ -4,13 +4,14 @@ import { setAttributes, svg } from "../ui/dom.js";
 import { formatShort, formatValue } from "../ui/format.js";
 import { hideTooltip, showTooltip } from "../ui/tooltip.js";
 import { addCursor } from "./cursor.js";
-import { chart, frame, thinned, widest } from "./frame.js";
+import { axisLabels, chart, frame, placed, thinned, widest } from "./frame.js";
 import { hatching, LEGEND, legend } from "./legend.js";
 import { rasterize } from "./raster.js";
 import { colourOf, css, inkOn } from "./scales.js";
 
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Cell } from "./cursor.js" */
+/** @import { Positions } from "./frame.js" */
 /** @import { Scale } from "./scales.js" */
 
 /**
@@ -21,6 +22,8 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @property {Scale} scale
  * @property {string[]} rowLabels
  * @property {string[]} [columnLabels]  Without them, the columns are numbered dimensions.
+ * @property {Positions} [rowPositions]
+ * @property {Positions} [columnPositions]
  * @property {string} [rowTitle]
  * @property {string} [columnTitle]
  * @property {number} [markedRow]
@@ -55,6 +58,21 @@ function layOut({ matrix, rowLabels, columnLabels, rowTitle, columnTitle }, widt
   const tallest = fitted >= SMALLEST_NUMBERED_CELL ? 26 : 16;
   const cellHeight = snap(Math.min(tallest, MOST_HEIGHT.wide / matrix.rows));
   return { left, top, cellWidth: snap(fitted), cellHeight };
+}
+
+/**
+ * The options with their labels as the axes spell them.
+ * @param {Heatmap} options
+ * @param {{cellWidth: number, cellHeight: number}} cell
+ * @returns {Heatmap}
+ */
+function spell(options, { cellWidth, cellHeight }) {
+  const { rowLabels, columnLabels, rowPositions, columnPositions } = options;
+  return {
+    ...options,
+    rowLabels: axisLabels(rowLabels, cellHeight, rowPositions),
+    columnLabels: columnLabels && axisLabels(columnLabels, cellWidth, columnPositions),
+  };
 }
 
 /**
@@ -122,11 +140,13 @@ function drawAxes(options, { left, top, cellWidth, cellHeight }) {
  * @param {Cell} cell
  * @returns {[string, string]}
  */
-function describeCell({ matrix, rowLabels, columnLabels }, { row, column }) {
+function describeCell(options, { row, column }) {
+  const { matrix, rowLabels, columnLabels, rowPositions, columnPositions } = options;
+  const from = placed(rowLabels[row], row, rowPositions);
   const value = matrix.at(row, column);
   const subject = columnLabels
-    ? `${rowLabels[row]} → ${columnLabels[column]}`
-    : `${rowLabels[row]}, dimension ${column}`;
+    ? `${from} → ${placed(columnLabels[column], column, columnPositions)}`
+    : `${from}, dimension ${column}`;
   return [subject, value === BLOCKED ? "blocked" : formatValue(value)];
 }
 
@@ -136,7 +156,10 @@ function describeCell({ matrix, rowLabels, columnLabels }, { row, column }) {
  */
 function draw(options, available) {
   const { id, description, matrix, scale, markedRow, onMove, onPick } = options;
-  const grid = layOut(options, available);
+  // Crowded labels are longer, so a first layout finds out whether they will be crowded.
+  const roomy = spell(options, { cellWidth: Infinity, cellHeight: Infinity });
+  const spelled = spell(options, layOut(roomy, available));
+  const grid = layOut(spelled, available);
   const { left, top, cellWidth, cellHeight } = grid;
   const [width, height] = [matrix.columns * cellWidth, matrix.rows * cellHeight];
   const hatch = matrix.values.includes(BLOCKED) && hatching();
@@ -154,7 +177,7 @@ function draw(options, available) {
       { transform: `translate(${left} ${top})` },
       svg("rect", { class: "plot outline", width, height, fill: hatch ? hatch.fill : "none" }),
       svg("g", { class: onPick ? "cells pickable" : "cells" }, drawCells(options, grid)),
-      drawAxes(options, grid),
+      drawAxes(spelled, grid),
       mark && svg("rect", { class: "mark", ...mark }),
       cursor,
     ),

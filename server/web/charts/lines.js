@@ -4,10 +4,11 @@ import { svg } from "../ui/dom.js";
 import { formatValue } from "../ui/format.js";
 import { hideTooltip, showTooltip } from "../ui/tooltip.js";
 import { addCursor } from "./cursor.js";
-import { chart, frame, LINE_HEIGHT, thinned, widest } from "./frame.js";
+import { axisLabels, chart, frame, LINE_HEIGHT, placed, thinned, widest } from "./frame.js";
 
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Cell } from "./cursor.js" */
+/** @import { Positions } from "./frame.js" */
 
 /**
  * @typedef {object} Lines
@@ -16,12 +17,15 @@ import { chart, frame, LINE_HEIGHT, thinned, widest } from "./frame.js";
  * @property {Matrix} matrix
  * @property {string[]} rowLabels
  * @property {string[]} columnLabels
+ * @property {Positions} [rowPositions]
+ * @property {Positions} [columnPositions]
  * @property {string} rowTitle
  * @property {string} columnTitle
  * @property {(row: number | null) => void} [onQuery]
  */
 
 const TOP = 24;
+const FOOTNOTE = 24;
 const GAP = 7;
 const LEAST_HEIGHT = 320;
 const MOST_HEIGHT = 560;
@@ -54,9 +58,14 @@ function draw(options, width) {
     MOST_HEIGHT,
   );
   const sides = [
-    { labels: rowLabels, x: widest(rowLabels) + GAP, anchor: "end", gap: -GAP },
-    { labels: columnLabels, x: width - widest(columnLabels) - GAP, anchor: "start", gap: GAP },
-  ].map((side) => ({ ...side, pitch: height / side.labels.length }));
+    { labels: rowLabels, positions: options.rowPositions, anchor: "end", gap: -GAP },
+    { labels: columnLabels, positions: options.columnPositions, anchor: "start", gap: GAP },
+  ].map((side, s) => {
+    const pitch = height / side.labels.length;
+    const spelled = axisLabels(side.labels, pitch, side.positions);
+    const margin = widest(spelled) + GAP;
+    return { ...side, pitch, spelled, x: s === 0 ? margin : width - margin };
+  });
   const [from, to] = sides;
   const yOf = (/** @type {number} */ side, /** @type {number} */ index) =>
     TOP + (index + 0.5) * sides[side].pitch;
@@ -77,19 +86,30 @@ function draw(options, width) {
   const all = svg("g", { class: "links" }, drawLinks(everyLink, opacity));
   const chosen = svg("g", { class: "links" });
   const labels = sides.flatMap((side, s) =>
-    thinned(side.labels, side.pitch).map(({ label, index }) => {
+    thinned(side.spelled, side.pitch).map(({ label, index }) => {
       const at = { x: side.x + side.gap, y: yOf(s, index), "text-anchor": side.anchor };
       return svg("text", { class: "token-label", ...at }, label);
     }),
   );
+  const total = matrix.values.reduce((count, weight) => count + Number(weight > 0), 0);
+  const footnote =
+    everyLink.length < total &&
+    svg(
+      "text",
+      { class: "tick", x: width / 2, y: TOP + height + FOOTNOTE / 2, "text-anchor": "middle" },
+      `The strongest ${everyLink.length} of ${total} links`,
+    );
   const picture = chart(
     width,
-    TOP + height,
+    TOP + height + (footnote ? FOOTNOTE : 0),
     description,
     svg("text", { class: "axis-title", y: 7 }, options.rowTitle),
     svg("text", { class: "axis-title", x: width, y: 7, "text-anchor": "end" }, options.columnTitle),
-    [all, chosen, ...labels],
+    [all, chosen, ...labels, footnote],
   );
+
+  /** @type {(side: number, index: number) => string} */
+  const nameOf = (side, index) => placed(sides[side].labels[index], index, sides[side].positions);
 
   /** @param {Cell | null} cell  Its column is the side: 0 for queries, 1 for keys. */
   function onMove(cell) {
@@ -104,11 +124,11 @@ function draw(options, width) {
     chosen.append(...drawLinks(links, 1));
     const best = range(Math.min(links.length, 3)).map((rank) => {
       const { row, column, weight } = links[rank];
-      return `${side ? rowLabels[row] : columnLabels[column]} ${formatValue(weight)}`;
+      return `${side ? nameOf(0, row) : nameOf(1, column)} ${formatValue(weight)}`;
     });
     const { left, top } = picture.getBoundingClientRect();
     const anchor = new DOMRect(left + sides[side].x, top + yOf(side, index) - 6, 0, LINE_HEIGHT);
-    const subject = `${sides[side].labels[index]} ${side ? "←" : "→"}`;
+    const subject = `${nameOf(side, index)} ${side ? "←" : "→"}`;
     showTooltip(anchor, subject, best.join(" · ") || `all below ${FAINTEST}`);
   }
   return addCursor(picture, {

@@ -126,6 +126,7 @@ function drawPositions(id, title, quantity, matrix, description = title) {
     matrix,
     scale,
     rowLabels,
+    rowPositions: false,
     rowTitle: "Position",
   });
   const evenAt = (/** @type {number} */ share) => 2 * Math.floor((share * matrix.columns) / 2);

@@ -72,6 +72,8 @@ function headPictures(context, input, axes, sent) {
     matrix,
     rowLabels: axes.queries.map(({ label }) => label),
     columnLabels: axes.keys.map(({ label }) => label),
+    rowPositions: axes.queries.map(({ positions }) => positions[0]),
+    columnPositions: axes.keys.map(({ positions }) => positions[0]),
     rowTitle: kind.queryTitle,
     columnTitle: kind.keyTitle,
   };
