@@ -62,7 +62,8 @@ export function toggle(id, label, checked, onChange) {
 }
 
 /**
- * The server judges the value, and its error appears here.
+ * The server judges the value, and its error appears here. It is passed on as it is typed:
+ * "change" comes with the click or Tab that leaves the field, which a redraw would swallow.
  * @param {string} param  The request field that it fills.
  * @param {string} label
  * @param {{value: number, min: number, step: number}} attributes
@@ -70,8 +71,22 @@ export function toggle(id, label, checked, onChange) {
  */
 export function numberField(param, label, attributes, onChange) {
   const input = html("input", { id: param, type: "number", ...attributes });
-  input.addEventListener("change", () => onChange(Number(input.value)));
+  let last = input.value;
+  input.addEventListener("input", () => input.value && onChange(Number((last = input.value))));
+  input.addEventListener("blur", () => (input.value ||= last));
   return field(param, label, input);
+}
+
+/**
+ * A button that may have nothing to do. Unlike a `disabled` one, it can keep the focus.
+ * @param {string} id
+ * @param {string} text
+ * @param {boolean} isEnabled
+ * @param {() => void} onClick
+ */
+export function guardedButton(id, text, isEnabled, onClick) {
+  const attributes = isEnabled ? { onclick: onClick } : { "aria-disabled": "true" };
+  return html("button", { id, ...attributes }, text);
 }
 
 /**

@@ -67,13 +67,23 @@ export function byId(id, type) {
 }
 
 /**
+ * Whether a new field only repeats the number being typed in an old one, which may read "0.".
+ * @param {Element} old
+ * @param {Element} fresh
+ */
+const repeatsNumber = (old, fresh) =>
+  old instanceof HTMLInputElement &&
+  fresh instanceof HTMLInputElement &&
+  old.valueAsNumber === fresh.valueAsNumber;
+
+/**
  * Replaces a container's content without losing the reader's place: focus and scrolling pass to
  * the new elements with the same ids, and the page does not collapse while charts find their size.
  * @param {HTMLElement} container
  * @param {Child[]} children
  */
 export function replaceKeepingFocus(container, children) {
-  const focusedId = container.contains(document.activeElement) && document.activeElement?.id;
+  const focused = container.contains(document.activeElement) ? document.activeElement : null;
   const scrolled = [...container.querySelectorAll("div[id], ol[id]")]
     .map(({ id, scrollTop }) => ({ id, scrollTop }))
     .filter(({ scrollTop }) => scrollTop > 0);
@@ -81,5 +91,8 @@ export function replaceKeepingFocus(container, children) {
   container.replaceChildren(...present(children));
   container.style.minHeight = "";
   for (const { id, scrollTop } of scrolled) document.getElementById(id)?.scrollTo(0, scrollTop);
-  if (focusedId) document.getElementById(focusedId)?.focus({ preventScroll: true });
+  if (!focused?.id) return;
+  const fresh = document.getElementById(focused.id);
+  if (fresh && repeatsNumber(focused, fresh)) fresh.replaceWith(focused);
+  document.getElementById(focused.id)?.focus({ preventScroll: true });
 }

@@ -7,7 +7,8 @@ import { heatmap } from "../charts/heatmap.js";
 import { signedScale, weightScale } from "../charts/scales.js";
 import { followedPosition, forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
 import { range } from "../model/matrix.js";
-import { card, chips, note, toolbar } from "../ui/controls.js";
+import { clampIndex } from "../state.js";
+import { card, chips, guardedButton, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatPercent, formatShape, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
@@ -18,6 +19,7 @@ import { STEPS } from "./steps.js";
 /** @import { Quantity } from "../charts/scales.js" */
 /** @import { Input } from "../model/input.js" */
 /** @import { Matrix } from "../model/matrix.js" */
+/** @import { State } from "../state.js" */
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Panel, Step } from "./steps.js" */
@@ -210,6 +212,9 @@ async function showPredictions({ model, signal }, input, position) {
   return { request, content: [html("div", { class: "panels" }, panels)] };
 }
 
+/** @param {State} state */
+const stepIndex = ({ step }) => Math.max(STEPS.findIndex(({ id }) => id === step), 0);
+
 /**
  * @param {Context} context
  * @param {number} current
@@ -231,23 +236,18 @@ function stepList({ update }, current) {
  * @param {number} current
  */
 function pager({ update }, current) {
-  /** @type {(id: string, text: string, to: number) => HTMLElement} */
-  const button = (id, text, to) =>
-    html(
-      "button",
-      { id, disabled: !STEPS[to], onclick: () => update({ step: STEPS[to].id }) },
-      text,
+  /** @type {(id: string, text: string, by: number) => HTMLElement} */
+  const button = (id, text, by) =>
+    guardedButton(id, text, current + by in STEPS, () =>
+      update((now) => ({ step: STEPS[clampIndex(stepIndex(now) + by, STEPS.length)].id })),
     );
-  return [button("back", "← Back", current - 1), button("next", "Next →", current + 1)];
+  return [button("back", "← Back", -1), button("next", "Next →", 1)];
 }
 
 /** @param {Context} context */
 export async function computation(context) {
   const { state, kind, update } = context;
-  const current = Math.max(
-    STEPS.findIndex(({ id }) => id === state.step),
-    0,
-  );
+  const current = stepIndex(state);
   const { id, title, describe } = STEPS[current];
   const step = describe(context);
   const typed = await loadInput(context);

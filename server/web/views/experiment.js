@@ -8,7 +8,7 @@ import { followedPosition, forwardRequest, labelsOf } from "../model/input.js";
 import { attentionSite } from "../model/kinds.js";
 import { markBlocked, range, rowDistances } from "../model/matrix.js";
 import { NO_EXPERIMENT, toggling } from "../state.js";
-import { card, chips, menu, note, toolbar } from "../ui/controls.js";
+import { card, chips, guardedButton, menu, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { showWarnings } from "../ui/feedback.js";
 import { counted, formatValue } from "../ui/format.js";
@@ -229,13 +229,13 @@ export async function experiment(context) {
 
   const summary = summarizeChanges(context, changes);
 
-  const reset = { id: "reset", disabled: !summary, onclick: () => update(NO_EXPERIMENT) };
+  const reset = guardedButton("reset", "Reset", summary !== "", () => update(NO_EXPERIMENT));
   const cause = {
     id: "workbench",
     title: "Change something",
     about:
       "Masks apply in every layer and head. A head that is off still attends, but adds nothing.",
-    actions: actions(curlButton(request), html("button", reset, "Reset")),
+    actions: actions(curlButton(request), reset),
   };
   const effect = {
     id: "effects",
