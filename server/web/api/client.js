@@ -80,6 +80,12 @@ export async function call(request, signal) {
   return entry.reply;
 }
 
+/**
+ * Asks the server even if the reply is known.
+ * @param {ApiRequest} request
+ */
+export const callAfresh = async (request) => (await send(request)).json();
+
 /** @param {string} path */
 export const get = (path) => call({ path });
 

@@ -1,5 +1,5 @@
 /** API: the reference, drawn from /openapi.json. */
-import { call, get } from "../api/client.js";
+import { callAfresh, get } from "../api/client.js";
 import { curlCommand } from "../api/curl.js";
 import { card, note } from "../ui/controls.js";
 import { html, prose } from "../ui/dom.js";
@@ -79,7 +79,7 @@ function fieldList({ properties = {}, required = [] }) {
 function example(request) {
   const reply = html("pre", { class: "reply", tabindex: 0, hidden: true });
   async function send() {
-    const text = JSON.stringify(await call(request));
+    const text = JSON.stringify(await callAfresh(request));
     const isLong = text.length > MOST_REPLY_CHARACTERS;
     reply.textContent = isLong ? `${text.slice(0, MOST_REPLY_CHARACTERS)}…` : text;
   }
