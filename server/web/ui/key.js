@@ -8,10 +8,11 @@ function askForKey() {
   const input = byId("key", HTMLInputElement);
   byId("key-error").hidden = !hasKey();
   input.value = "";
+  dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
     const finish = () => {
-      const isGiven = input.validity.valid;
+      const isGiven = dialog.returnValue === "submit";
       if (isGiven) setKey(input.value.trim());
       resolve(isGiven);
     };
