@@ -35,14 +35,17 @@ function standalone(chart) {
   const caption = captionLines(chart);
   const top = PADDING + caption.length * CAPTION.line + CAPTION.gap;
   const { color, fontFamily, backgroundColor } = getComputedStyle(chart.closest(".card") ?? chart);
-  const width = Math.max(chart.width.baseVal.value, ...caption.map((line) => 7.5 * line.length)) + 2 * PADDING;
+  const width =
+    Math.max(chart.width.baseVal.value, ...caption.map((line) => 7.5 * line.length)) + 2 * PADDING;
   const height = chart.height.baseVal.value + top + PADDING;
   const font = { fill: color, "font-family": fontFamily, "font-size": 13, "font-weight": 600 };
   return svg(
     "svg",
     { width, height, viewBox: `0 0 ${width} ${height}` },
     svg("rect", { width, height, fill: backgroundColor }),
-    caption.map((line, i) => svg("text", { x: PADDING, y: PADDING + 10 + i * CAPTION.line, ...font }, line)),
+    caption.map((line, i) =>
+      svg("text", { x: PADDING, y: PADDING + 10 + i * CAPTION.line, ...font }, line),
+    ),
     svg("g", { transform: `translate(${PADDING} ${top})` }, [...copy.children]),
   );
 }
@@ -51,7 +54,9 @@ function standalone(chart) {
 function svgBlob(chart) {
   const source = new XMLSerializer().serializeToString(standalone(chart));
   // Tokens can hold control characters, U+FFFE and U+FFFF, which XML cannot.
-  return new Blob([source.replace(/[^\P{Cc}\t\n]|[\ufffe\uffff]/gu, "\ufffd")], { type: "image/svg+xml" });
+  return new Blob([source.replace(/[^\P{Cc}\t\n]|[\ufffe\uffff]/gu, "\ufffd")], {
+    type: "image/svg+xml",
+  });
 }
 
 /**

@@ -12,7 +12,15 @@ import { card, chips, guardedButton, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatPercent, formatShape, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { causalControl, describeCausal, describePlace, headControls, isCausal, kindControl, loadInput } from "./context.js";
+import {
+  causalControl,
+  describeCausal,
+  describePlace,
+  headControls,
+  isCausal,
+  kindControl,
+  loadInput,
+} from "./context.js";
 import { STEPS } from "./steps.js";
 
 /** @import { ApiRequest, Prediction } from "../api/types.js" */
@@ -65,7 +73,9 @@ function drawPanel(context, input, step, panel, position) {
   const isFollowed = side === kind.queries;
   const picture = heatmap({
     id: `panel-${name}`,
-    description: [`${describePlace(context, step.scope)}, ${title}`, describeCausal(context)].filter(Boolean).join("; "),
+    description: [`${describePlace(context, step.scope)}, ${title}`, describeCausal(context)]
+      .filter(Boolean)
+      .join("; "),
     matrix,
     scale: quantity === "weight" ? weightScale(state.linear) : signedScale(quantity, matrix),
     rowLabels,
@@ -168,7 +178,14 @@ async function showPositions(context) {
       "computed",
       tensorMatrix(waves.output),
     ),
-    own && drawPositions("panel-own", title, isLearned ? "parameter" : "computed", tensorMatrix(own.activations[site]), `${describePlace(context, "stack")}, ${title}`),
+    own &&
+      drawPositions(
+        "panel-own",
+        title,
+        isLearned ? "parameter" : "computed",
+        tensorMatrix(own.activations[site]),
+        `${describePlace(context, "stack")}, ${title}`,
+      ),
   ];
   return { request, content: [html("div", { class: "panels" }, panels)] };
 }
@@ -213,7 +230,11 @@ async function showPredictions({ model, signal }, input, position) {
 }
 
 /** @param {State} state */
-const stepIndex = ({ step }) => Math.max(STEPS.findIndex(({ id }) => id === step), 0);
+const stepIndex = ({ step }) =>
+  Math.max(
+    STEPS.findIndex(({ id }) => id === step),
+    0,
+  );
 
 /**
  * @param {Context} context

@@ -117,8 +117,14 @@ function describeExperiment(context, { padding, blocked, off }) {
     describePlace(context),
     describeCausal(context),
     list("padding at", padding.map(String)),
-    list("blocked", blocked.map(([query, key]) => `${query} → ${key}`)),
-    list("switched off", off.map(([layer, head]) => `L${layer} H${head}`)),
+    list(
+      "blocked",
+      blocked.map(([query, key]) => `${query} → ${key}`),
+    ),
+    list(
+      "switched off",
+      off.map(([layer, head]) => `L${layer} H${head}`),
+    ),
   ];
   return parts.filter(Boolean).join("; ");
 }

@@ -138,11 +138,7 @@ export async function explore(context) {
   const stats = summary.hasStats
     ? summary.heads[layer * model.sizes.heads + head].stats
     : measure(weights, kind.id === "cross");
-  const detail = card(
-    heading,
-    headPictures(context, input, axes, weights),
-    statList(stats),
-  );
+  const detail = card(heading, headPictures(context, input, axes, weights), statList(stats));
   context.show(
     controls(context, input),
     html("div", { class: "explore" }, overview(context, summary), detail),

@@ -166,7 +166,12 @@ function pictures({ state, model }, generation) {
   /** @type {(noun: string, index: number) => string} */
   const chosen = (noun, index) => (index < 0 ? `mean of ${noun}s` : `${noun} ${index}`);
   const place = `${chosen("layer", state.fromLayer)}, ${chosen("head", state.fromHead)}`;
-  const shared = { scale: weightScale(state.linear), rowLabels: labels, rowPositions: labels.map((_, i) => promptLabels.length + i), rowTitle: "New token" };
+  const shared = {
+    scale: weightScale(state.linear),
+    rowLabels: labels,
+    rowPositions: labels.map((_, i) => promptLabels.length + i),
+    rowTitle: "New token",
+  };
   const own = heatmap({
     ...shared,
     id: "generated-map",

@@ -158,9 +158,10 @@ export function overview(context, { heads, request, isSketch, hasStats }) {
       about: stat ? "Each is marked layer·head." : "Layers run down, and heads across.",
       actions: actions(curlButton(request), saveButtons(save)),
     },
-    offered.length > 0 && menu("sort", "Sort by", [["", "Layer and head"], ...orders], stat?.name ?? "", (sort) =>
-      update({ sort }),
-    ),
+    offered.length > 0 &&
+      menu("sort", "Sort by", [["", "Layer and head"], ...orders], stat?.name ?? "", (sort) =>
+        update({ sort }),
+      ),
     grid,
     keyChart(scale, kind.causal),
     isSketch && note(sketchNote),

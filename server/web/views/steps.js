@@ -127,7 +127,8 @@ function embedding({ model, kind }) {
 function positionalEncoding({ model }) {
   const { positions: kind, relative_bias: hasBias } = model.mechanisms;
   const own = {
-    sinusoidal: "This model's own waves are shown too: some models put all the sines before all the cosines.",
+    sinusoidal:
+      "This model's own waves are shown too: some models put all the sines before all the cosines.",
     learned: "This model learned its positions, which are shown beside the fixed waves.",
     rotary: "This model adds nothing: it rotates Q and K by angles of such frequencies.",
   }[kind];
@@ -323,7 +324,13 @@ function feedForward(context) {
       .map((name) => [name, name === "W2" ? up.toReversed() : up]),
     panels: (tensors) => [
       panel(tensors, "pre", mechanisms.gated ? `Gate, before ${mechanisms.activation}` : "Widened"),
-      panel(tensors, "post", mechanisms.gated ? `${mechanisms.activation}(gate) ⊙ widened` : `After ${mechanisms.activation}`),
+      panel(
+        tensors,
+        "post",
+        mechanisms.gated
+          ? `${mechanisms.activation}(gate) ⊙ widened`
+          : `After ${mechanisms.activation}`,
+      ),
       panel(tensors, "out", "Narrowed F"),
       panel(tensors, "result", "The layer's output"),
     ],
