@@ -2,34 +2,14 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
-import path from "node:path";
-import { after, before, describe, test } from "node:test";
+import { test } from "node:test";
 import { promisify } from "node:util";
 import * as ui from "./harness.js";
+import { browser, download, forward, inTab, server, suite, TEXT, TINY } from "./suite.js";
 
-const NAMES = ["bert", "gpt2", "t5", "llama", "bert-sequence", "bert-bare", "marian"];
-const MODELS = Object.fromEntries(
-  NAMES.map((name) => [name, path.join(ui.ROOT, "tests/fixtures/models", name)]),
-);
-const TEXT = "the cats sat on a mat";
-const TINY = { model: "tiny", tokens: [1, 2, 3, 4, 5, 2, 3] };
 const isFuture = (query, key) => key > query;
 const distance = (a, b) => Math.hypot(...a.map((value, i) => value - b[i]));
-
-let browser, server;
-const forward = (body) => server.post("/v1/forward", body);
-
-/** A test with a tab of its own, opened on a state. */
-function inTab(name, state, body, options) {
-  test(name, async () => {
-    const { page, close } = await ui.newTab(browser, server, options);
-    await ui.visit(page, server, state);
-    await body(page);
-    await close();
-  });
-}
 
 /** The numbers as they are printed beside a list's bars. */
 async function assertBars(page, list, expected, tolerance) {
@@ -45,11 +25,6 @@ const assertPredictions = (page, list, expected) =>
     expected.map(({ prob }) => prob),
     6e-4,
   );
-
-async function download(page, button) {
-  const [file] = await Promise.all([page.waitForEvent("download"), page.click(button)]);
-  return readFile(await file.path());
-}
 
 async function copied(page, button) {
   await page.click(button);
@@ -315,7 +290,7 @@ function takeAway() {
     assert.deepEqual(JSON.parse(stdout).attention, [[[attention[1][0][0]]]]);
   });
 
-  inTab("saves pictures", { model: "gpt2", text: "a<b\u0001" }, async (page) => {
+  inTab("saves pictures", { model: "gpt2", text: "a<b\u0001\ufffe\uffff" }, async (page) => {
     for (const owner of ["#overview", "figure:has(#head-map)", "figure:has(#head-lines)"]) {
       const vector = String(await download(page, `${owner} [aria-label="Save as SVG"]`));
       assert.match(vector, owner === "#overview" ? />L1 H1</ : />&lt;</);
@@ -468,13 +443,4 @@ function everywhere() {
   });
 }
 
-describe("the viewer", () => {
-  before(async () => {
-    browser = await ui.launchBrowser();
-    server = await ui.startServer(MODELS);
-  });
-  after(() => Promise.all([browser?.close(), server?.stop()]));
-  for (const part of [explore, computation, experiment, generate, takeAway, everywhere]) {
-    describe(part.name, part);
-  }
-});
+suite("the viewer", [explore, computation, experiment, generate, takeAway, everywhere]);
