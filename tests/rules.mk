@@ -20,7 +20,7 @@ test-sanitized:
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-unit
 
 test-http: $(BUILD)/attnd
-	ATTND=$(abspath $<) $(PYTHON) -m pytest -q -p no:cacheprovider tests/http
+	ATTND=$(abspath $<) $(PYTHON) -m pytest -q -p no:cacheprovider $(or $(HTTP_TESTS),tests/http)
 
 $(BUILD)/tests: $(TEST_OBJECTS) $(ARCHIVES)
 	@echo "LD $@"
