@@ -15,6 +15,7 @@ LAYERS = [
     "core/model/",
     "core/families/",
     "core/tasks/",
+    "core/train/",
     "api/",
     "server/",
 ]

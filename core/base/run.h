@@ -26,6 +26,7 @@ typedef struct Run {
     Arena scratch; /* released by marks: intermediate values */
     Budget budget;
     RunOptions options;
+    struct Tape *tape; /* while gradients are wanted: see core/ops/tape.h */
     double turn_ends; /* when to next look up from the work */
     bool has_seat;
 } Run;

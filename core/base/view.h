@@ -3,12 +3,14 @@
 
 #include <stddef.h>
 
-/* Activations are 2-D: rows are a batch's tokens packed end to end, a head is a range of columns.
- */
+typedef struct Node Node;
+
+/* Activations are 2-D: rows are a batch's tokens end to end, and a head is a range of columns. */
 typedef struct {
     float *data;
     size_t n_rows, n_cols;
     size_t stride; /* floats from the start of one row to the next */
+    Node *node;    /* where a tape recorded these values, or NULL: see core/ops/tape.h */
 } View;
 
 static inline View view_of(float *data, size_t n_rows, size_t n_cols) {
@@ -20,11 +22,11 @@ static inline float *view_row(View view, size_t row) {
 }
 
 static inline View view_rows(View view, size_t first, size_t count) {
-    return (View){view_row(view, first), count, view.n_cols, view.stride};
+    return (View){view_row(view, first), count, view.n_cols, view.stride, view.node};
 }
 
 static inline View view_cols(View view, size_t first, size_t count) {
-    return (View){view.data + first, view.n_rows, count, view.stride};
+    return (View){view.data + first, view.n_rows, count, view.stride, view.node};
 }
 
 static inline void view_fill(View view, float value) {

@@ -1,0 +1,24 @@
+/* Learning a BPE vocabulary (Sennrich et al., 2016), as a tokenizer.json. */
+#pragma once
+
+#include "core/base/run.h"
+#include "core/base/text.h"
+
+/* The first ids of every learned vocabulary. */
+enum { LEARNED_PAD, LEARNED_BOS, LEARNED_EOS, LEARNED_UNKNOWN, N_LEARNED_SPECIALS };
+
+typedef struct {
+    const Text *lines; /* valid UTF-8 */
+    size_t n_lines;
+} Passages;
+
+typedef struct {
+    size_t vocab_size;     /* the most tokens, the special ones included */
+    size_t min_count;      /* a pair that occurs less often is not merged */
+    bool isolates_digits;  /* each digit stays a token of its own */
+    bool is_language_model; /* encoding puts BOS first, instead of EOS last */
+} LearnOptions;
+
+/* The text of a tokenizer.json, in run->kept; `data` is NULL on failure. */
+Text learn_vocabulary(Run *run, const Passages *passages, size_t n_passages,
+                      const LearnOptions *options);

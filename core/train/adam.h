@@ -1,0 +1,18 @@
+/* Adam (Kingma and Ba, 2015), as torch.optim.AdamW computes it. */
+#pragma once
+
+#include "core/train/trainable.h"
+
+typedef struct {
+    double beta1, beta2, epsilon;
+    double weight_decay; /* of matrices and tables, decoupled; 0 is plain Adam */
+    double clip_norm;    /* the gradient is scaled down to at most this length; 0: never */
+    uint64_t n_steps;    /* taken so far */
+    float *means, *squares; /* (n_values) each: the caller's, zeroed before the first step */
+} Adam;
+
+/*
+ * Moves the values, publishes them and clears the gradients. Returns the gradient's length before
+ * clipping. If that is not finite, the gradients are cleared and nothing else changes.
+ */
+double adam_step(Run *run, Adam *adam, Trainable *trainable, double rate);

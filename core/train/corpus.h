@@ -1,0 +1,35 @@
+/* Text files as examples to learn from. */
+#pragma once
+
+#include "core/train/objective.h"
+
+/* A file's lines: valid UTF-8, with no BOM and no line endings. Blank ones are kept. */
+typedef struct {
+    const char *path;
+    Text *lines;
+    size_t n_lines;
+} Lines;
+
+/* Line i of one is the translation of line i of the other. A language model has no source. */
+typedef struct {
+    Lines source, target;
+} Corpus;
+
+/* In run->kept. `source_path` may be NULL. An error names the file and the line. */
+bool corpus_read(Run *run, const char *source_path, const char *target_path, Corpus *corpus);
+
+typedef struct {
+    Example *examples;
+    size_t n_examples;
+    size_t n_source_tokens, n_target_tokens;
+    size_t n_blank, n_half_blank, n_too_long; /* lines or pairs that were skipped, by cause */
+    size_t first_half_blank, first_too_long;  /* line numbers, from 1 */
+} Dataset;
+
+/*
+ * Tokenizes a corpus into run->kept, exactly as the server would: sources as `text`, targets as
+ * `target_text`, ending in EOS. A pair with more than `max_tokens` on a side is skipped. A
+ * language model's longer lines are cut into pieces instead.
+ */
+bool corpus_encode(Run *run, const Corpus *corpus, const Tokenizer *tokenizer, size_t max_tokens,
+                   Dataset *dataset);

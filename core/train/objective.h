@@ -1,0 +1,30 @@
+/* The loss of a batch under teacher forcing, and its gradient. */
+#pragma once
+
+#include "core/train/trainable.h"
+
+/* The decoder reads the start token and all of `target` but its last, and predicts `target`. */
+typedef struct {
+    Ids source; /* empty for a decoder-only model; otherwise neither is */
+    Ids target;
+} Example;
+
+/* Examples are packed, not padded. A pad id among them is hidden and left out all the same. */
+typedef struct {
+    const Example *examples;
+    size_t n_examples;
+    double label_smoothing, dropout;
+    uint64_t seed; /* decides what is dropped: give each step its own */
+} Objective;
+
+typedef struct {
+    double loss;          /* mean cross-entropy against the smoothed labels */
+    double cross_entropy; /* the same without smoothing: the log of the perplexity */
+    size_t n_labels, n_correct;
+} Score;
+
+/* Computes no gradient. */
+Score objective_score(Run *run, const Model *model, const Objective *objective);
+
+/* Also adds the gradient of `loss` to trainable->gradients. */
+Score objective_differentiate(Run *run, const Trainable *trainable, const Objective *objective);
