@@ -10,6 +10,7 @@ LAYERS = [
     "core/base/",
     "core/kernels/",
     "core/io/",
+    "core/json/",
     "core/text/",
     "core/ops/",
     "core/model/",

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "api/fields.h"
+#include "core/json/fields.h"
 #include "core/tasks/results.h"
 
 typedef enum { ENCODING_JSON, ENCODING_BASE64, ENCODING_SAFETENSORS } TensorEncoding;

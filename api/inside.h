@@ -1,7 +1,7 @@
 /* The fields that look into a pass: `select`, `reduce`, `activations` and `edits`. */
 #pragma once
 
-#include "api/fields.h"
+#include "core/json/fields.h"
 #include "core/tasks/edit.h"
 #include "core/tasks/reduce.h"
 

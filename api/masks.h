@@ -1,7 +1,7 @@
 /* The `masks` object of a request. */
 #pragma once
 
-#include "api/fields.h"
+#include "core/json/fields.h"
 #include "core/ops/mask.h"
 
 typedef struct {

@@ -2,67 +2,10 @@
 
 #include <stdlib.h>
 
-#define IN(member) offsetof(TorchConfig, member)
-
-enum { LARGEST_SIZE = 1 << 24, MOST_LAYERS = 4096 };
-
-const Field CONFIG_FIELDS[] = {
-    {"preset", FIELD_CHOICE, IN(preset),
-     "Starting values. `base` and `big` are those of the 2017 paper.",
-     .choices = TORCH_PRESET_NAMES},
-    {"architecture", FIELD_CHOICE, IN(architecture),
-     "`tiny` is an encoder, the other presets encoder-decoders.", FIELD_UNSET,
-     .choices = ARCH_KIND_NAMES},
-    {"vocab_size", FIELD_INTEGER, IN(vocab_size), "10 in `tiny`.", FIELD_UNSET, 1, LARGEST_SIZE},
-    {"target_vocab_size", FIELD_INTEGER, IN(target_vocab_size),
-     "Gives the decoder its own table. Without it both stacks share one.", FIELD_UNSET, 1,
-     LARGEST_SIZE},
-    {"d_model", FIELD_INTEGER, IN(d_model), "The model's width; 8 in `tiny`.", FIELD_UNSET, 1,
-     LARGEST_SIZE},
-    {"heads", FIELD_INTEGER, IN(heads), "Must divide `d_model`; 2 in `tiny`.", FIELD_UNSET, 1,
-     LARGEST_SIZE},
-    {"layers", FIELD_INTEGER, IN(layers), "1 in `tiny`.", FIELD_UNSET, 1, MOST_LAYERS},
-    {"decoder_layers", FIELD_INTEGER, IN(decoder_layers),
-     "Of an encoder-decoder's second stack; as `layers` unless given.", FIELD_UNSET, 1,
-     MOST_LAYERS},
-    {"d_ff", FIELD_INTEGER, IN(d_ff),
-     "The feed-forward's width; `d_model` times 2 in `tiny`, times 4 in the others.", FIELD_UNSET,
-     1, 4.0 * LARGEST_SIZE},
-    {"norm", FIELD_CHOICE, IN(norm), "LayerNorm after each sublayer, or before it.",
-     .choices = TORCH_NORM_NAMES},
-    {"final_norm", FIELD_TRISTATE, IN(final_norm),
-     "A LayerNorm after each stack; on if `norm` is `pre`."},
-    {"norm_eps", FIELD_NUMBER, IN(norm_eps), "Added to the variance.", 1e-5, 0, 1e30},
-    {"activation", FIELD_CHOICE, IN(activation), "Of the feed-forward.",
-     .choices = TORCH_ACTIVATION_NAMES},
-    {"positions", FIELD_CHOICE, IN(positions), "What is added to the embeddings.",
-     .choices = TORCH_POSITION_NAMES},
-    {"max_positions", FIELD_INTEGER, IN(max_positions),
-     "Rows of the learned table, which both stacks share; 512 unless given.", FIELD_UNSET, 1,
-     LARGEST_SIZE},
-    {"attention", FIELD_CHOICE, IN(attention), "The attention mechanism.",
-     .choices = TORCH_ATTENTION_NAMES},
-    {"scale_embeddings", FIELD_TRISTATE, IN(scale_embeddings),
-     "Multiplies embeddings by the square root of `d_model`; off in `tiny`."},
-    {"tie_embeddings", FIELD_TRISTATE, IN(tie_embeddings),
-     "The head is the (target) embedding table, with no bias; off in `tiny`."},
-    {"bos_id", FIELD_INTEGER, IN(bos_id), "The token that a decoder starts from.", 1, 0,
-     LARGEST_SIZE},
-    {"eos_id", FIELD_INTEGER, IN(eos_id), "The token that ends generation.", FIELD_UNSET, 0,
-     LARGEST_SIZE},
-    {"pad_id", FIELD_INTEGER, IN(pad_id), "A label that the loss leaves out.", FIELD_UNSET, 0,
-     LARGEST_SIZE},
-    {"dropout", FIELD_NUMBER, IN(dropout), "Applies in training only.", 0, 0, 1},
-    {"seed", FIELD_INTEGER, IN(seed),
-     "The parameters are those that PyTorch draws after torch.manual_seed(seed).", 42, 0,
-     0x1p53 - 1},
-    {0},
-};
-
 const Field MODEL_CHOICE_FIELDS[] = {
     FIELD_MODEL_NAME(offsetof(ModelChoice, name)),
     {"config", FIELD_OBJECT, offsetof(ModelChoice, config),
-     "Builds a seeded model for this request, instead of `model`.", .fields = CONFIG_FIELDS},
+     "Builds a seeded model for this request, instead of `model`.", .fields = TORCH_FIELDS},
     {"weights", FIELD_TENSORS, offsetof(ModelChoice, weights),
      "Replaces parameters of the `config`, by their names in PyTorch's nn.Transformer."},
     {0},
@@ -115,7 +58,7 @@ const Model *model_choose(Call *call, ModelChoice *choice) {
         !check_size(call, &model->arch))
         return NULL;
     call->info->model = "config";
-    document_put(call->document, "config", fields_write(CONFIG_FIELDS, &choice->config));
+    document_put(call->document, "config", fields_write(TORCH_FIELDS, &choice->config));
     return model;
 }
 

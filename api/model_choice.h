@@ -10,8 +10,8 @@ typedef struct {
     NamedTensors weights;
 } ModelChoice;
 
-/* A group of `model`, `config` and `weights`, and the fields of `config`. */
-extern const Field MODEL_CHOICE_FIELDS[], CONFIG_FIELDS[];
+/* A group of `model`, `config` and `weights`. */
+extern const Field MODEL_CHOICE_FIELDS[];
 
 /* The row for an endpoint that takes only a loaded model, into a `const char *`. */
 #define FIELD_MODEL_NAME(offset)                                                    \

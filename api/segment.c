@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "api/base64.h"
 #include "core/base/size.h"
+#include "core/json/base64.h"
 #include "core/kernels/decimal.h"
 #include "core/kernels/kernels.h"
 

@@ -12,7 +12,7 @@ static bool build_tiny(Model *model, Error *error) {
     Run run;
     run_start(&run, NULL);
     TorchConfig config;
-    fields_set_defaults(CONFIG_FIELDS, &config);
+    fields_set_defaults(TORCH_FIELDS, &config);
     *model = (Model){.family = "torch", .memory = {.error = &run.error}};
     bool ok = torch_resolve(&config, &model->arch, &run.error) &&
               torch_build(&run, &model->memory, model, (uint32_t)config.seed, NULL, 0);

@@ -17,7 +17,7 @@ static const struct {
     {ARCH_ENCODER_DECODER, 37000, 1024, 16, 6, 4, true},
 };
 
-static const TensorRow TENSORS[] = {
+const TensorRow TORCH_TENSORS[] = {
     {ROLE_EMBEDDING, "embedding.weight", ONLY_FIRST_STACK},
     {ROLE_EMBEDDING, "target_embedding.weight", ONLY_SECOND_STACK},
     {ROLE_POSITIONS, "positions.weight", ONLY_FIRST_STACK},
@@ -134,6 +134,6 @@ bool torch_resolve(TorchConfig *config, Arch *arch, Error *error) {
 
 bool torch_build(Run *run, Arena *arena, Model *model, uint32_t seed, const StoredTensor *tensors,
                  size_t n_tensors) {
-    WeightSource source = {tensors, n_tensors, .tables = {TENSORS}};
+    WeightSource source = {tensors, n_tensors, .tables = {TORCH_TENSORS}};
     return weights_seed(run, arena, model, seed, &source);
 }

@@ -1,6 +1,7 @@
 /* Models that a request describes: PyTorch's nn.Transformer, with its names and its seeding. */
 #pragma once
 
+#include "core/json/fields.h"
 #include "core/model/weights.h"
 
 /* What a request may choose. -1 stands for "as the preset has it". */
@@ -12,6 +13,12 @@ typedef struct {
     int final_norm, scale_embeddings, tie_embeddings;
     double norm_eps, dropout;
 } TorchConfig;
+
+/* For fields_read, fields_write and fields_set_defaults. */
+extern const Field TORCH_FIELDS[];
+
+/* The names of the parameters, which are nn.Transformer's. */
+extern const TensorRow TORCH_TENSORS[];
 
 /* Each ends with NULL. */
 extern const char *const TORCH_PRESET_NAMES[],

@@ -1,9 +1,10 @@
 /* The safetensors format: an 8-byte length, a JSON header of that length, then the data. */
 #pragma once
 
-#include "core/base/arena.h"
+#include "core/base/run.h"
 #include "core/base/text.h"
 #include "core/io/checkpoint.h"
+#include "core/io/output.h"
 
 typedef struct {
     StoredTensor *items;
@@ -16,3 +17,18 @@ typedef struct {
  * for messages. A failure is recorded in the arena's error.
  */
 bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *tensors);
+
+/*
+ * Writes tensors atomically, in the order given. Only their `name`, `dtype`, `shape` and `data`
+ * matter. `metadata` is an object of strings, or NULL.
+ */
+bool safetensors_write(Run *run, const char *path, const StoredTensor *tensors, size_t n_tensors,
+                       const json_t *metadata);
+
+/* The same file, in run->scratch, for output_write_all. It points at the tensors' data. */
+OutputFile safetensors_lay_out(Run *run, const char *path, const StoredTensor *tensors,
+                               size_t n_tensors, const json_t *metadata);
+
+/* The "__metadata__" of a file that safetensors_parse accepts, which the caller releases, or NULL.
+ */
+json_t *safetensors_metadata(Text bytes);

@@ -13,11 +13,23 @@ bool tokenizer_exists(const char *folder);
 
 /* A setting that is not implemented is refused by name. */
 Tokenizer *tokenizer_load(const char *folder, Error *error);
+
+/* From the text of a tokenizer.json. Messages call it `name`. */
+Tokenizer *tokenizer_parse(Text json, const char *name, Error *error);
+
 void tokenizer_free(Tokenizer *tokenizer); /* accepts NULL */
 
 /* One more than the largest id. A model's table may be longer. */
 size_t tokenizer_size(const Tokenizer *tokenizer);
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
+
+/* As `id 7 is "the" in one and "der" in the other`. Empty if there is no difference. */
+typedef struct {
+    char text[200];
+} Difference;
+
+/* The first id that does not stand for the same token in both. */
+Difference tokenizer_compare(const Tokenizer *one, const Tokenizer *other);
 
 typedef enum { OFFSET_CODEPOINT, OFFSET_UTF16, OFFSET_BYTE } OffsetUnit;
 

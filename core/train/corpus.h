@@ -33,3 +33,7 @@ typedef struct {
  */
 bool corpus_encode(Run *run, const Corpus *corpus, const Tokenizer *tokenizer, size_t max_tokens,
                    Dataset *dataset);
+
+/* The same, for a decoder that has a vocabulary of its own. */
+bool corpus_encode_apart(Run *run, const Corpus *corpus, const Tokenizer *source,
+                         const Tokenizer *target, size_t max_tokens, Dataset *dataset);

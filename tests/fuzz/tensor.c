@@ -2,7 +2,7 @@
  * Any JSON is either refused with a message, or gives a tensor whose every value is of the kind
  * asked for. The input is a line, which is ignored, and an object with the tensor under "tensor".
  */
-#include "api/tensor.h"
+#include "core/json/tensor.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-/* Where in a request a value stands, and errors about it. */
+/* Where in a request or a config a value stands, and errors about it. */
 #pragma once
 
 #include <jansson.h>

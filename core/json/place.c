@@ -1,4 +1,4 @@
-#include "api/place.h"
+#include "core/json/place.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* Tensors in requests: nested lists, or {"dtype", "shape", "data"} with base64 data. */
 #pragma once
 
-#include "api/place.h"
 #include "core/base/shape.h"
 #include "core/base/view.h"
+#include "core/json/place.h"
 
 typedef struct {
     Shape shape; /* no axis is 0; a bare number has rank 0 */

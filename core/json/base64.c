@@ -1,4 +1,4 @@
-#include "api/base64.h"
+#include "core/json/base64.h"
 
 static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 

@@ -1,4 +1,4 @@
-#include "api/fields.h"
+#include "core/json/fields.h"
 
 #include <stdio.h>
 

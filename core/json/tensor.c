@@ -1,12 +1,12 @@
-#include "api/tensor.h"
+#include "core/json/tensor.h"
 
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "api/base64.h"
-#include "api/fields.h"
 #include "core/base/size.h"
+#include "core/json/base64.h"
+#include "core/json/fields.h"
 #include "core/kernels/kernels.h"
 
 static const char *const EXPECTED[] = {

@@ -1,13 +1,15 @@
-/* A request is a table of fields. One walker checks JSON into a struct; api/schema.c documents it.
+/*
+ * A request or a config is a table of fields. One walker checks JSON into a struct, and
+ * api/schema.c documents the same table.
  */
 #pragma once
 
 #include <math.h>
 #include <stddef.h>
 
-#include "api/tensor.h"
+#include "core/base/indices.h"
 #include "core/base/text.h"
-#include "core/tasks/select.h"
+#include "core/json/tensor.h"
 
 /* Each with the C type that it fills. An absent field is zeroed, or gets its row's `initial`. */
 typedef enum {

@@ -1,0 +1,25 @@
+/* Writing files so that a crash, a kill or a full disk leaves each one whole, old or new. */
+#pragma once
+
+#include "core/base/text.h"
+#include "core/io/file.h"
+
+typedef struct {
+    const char *path;
+    const Text *parts; /* its content, end to end */
+    size_t n_parts;
+} OutputFile;
+
+/*
+ * Writes and syncs every file as PATH.incomplete, and only then renames them into place, in order.
+ * Missing folders are made. A failure leaves no draft, and its error names the file and the cure.
+ * The draft of a killed process is taken over by the next write, so a path has one writer at a
+ * time.
+ */
+bool output_write_all(const OutputFile *files, size_t n_files, Error *error);
+
+/* The same, for one file of one part. */
+bool output_write(const char *path, Text content, Error *error);
+
+/* Makes the folders above `path`. Sets errno on failure. */
+bool output_make_parents(Path path);

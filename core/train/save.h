@@ -1,0 +1,19 @@
+/* Writing a trained model as a folder that folder_load reads: see core/families/trained.h. */
+#pragma once
+
+#include "core/families/torch.h"
+#include "core/train/trainable.h"
+
+typedef struct {
+    const TorchConfig *config; /* resolved */
+    const Trainable *trainable;
+    const float *values;   /* (n_values): the trainable's own, or an average */
+    Text tokenizer;        /* the text of a tokenizer.json */
+    Text target_tokenizer; /* the decoder's own vocabulary; `data` is NULL if it has none */
+} TrainedModel;
+
+/*
+ * Makes the folder if need be, and replaces the model in it: no file is touched until all are on
+ * the disk, and config.json comes last. The same model gives the same bytes.
+ */
+bool save_model(Run *run, const char *folder, const TrainedModel *model);
