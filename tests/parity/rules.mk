@@ -4,12 +4,15 @@ ATTND_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/attnd
 # Named after the package list, so that a changed pin gets a fresh environment.
 REFERENCE := $(ATTND_CACHE)/python-$(shell sha256sum tests/parity/requirements.txt | cut -c 1-12)
 REFERENCE_PYTHON := $(REFERENCE)/bin/python
+# The same PyTorch, with the older packages of legacy.txt in front.
+LEGACY := $(REFERENCE)-legacy-$(shell sha256sum tests/parity/legacy.txt | cut -c 1-12)
+LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
-.PHONY: parity-openai generation-fixtures
+.PHONY: parity-openai generation-fixtures legacy-python
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -31,6 +34,11 @@ parity-openai: reference-python ## Use OpenAI's Python and Node clients against 
 
 reference-python:
 	@tests/parity/environment.sh '$(REFERENCE)' '$(PYTHON)'
+
+legacy-python: reference-python
+	@test -e '$(LEGACY)/ready' || { $(REFERENCE_PYTHON) -m pip install --quiet --no-deps --upgrade \
+	    --root-user-action ignore --target '$(LEGACY)' --requirement tests/parity/legacy.txt && \
+	    touch '$(LEGACY)/ready'; }
 
 model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds [NAMES=bert]
 	$(REFERENCE_PYTHON) -m tests.fixtures.models.make $(NAMES)
