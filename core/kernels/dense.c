@@ -23,6 +23,10 @@ static void pack(const Matrix *matrix, Source source) {
                           size_min(STEP, matrix->n_in - in));
 }
 
+static void transpose(const Matrix *from, size_t first, const Matrix *to) {
+    pack(to, source_at((Source){from->data, 1, from->n_in}, from->dtype, first, 0));
+}
+
 static void multiply_widened(Multiply *multiply, const Matrix *matrix, View x, View y) {
     float buffer[WIDE_ROWS * WIDE_COLS];
     Source source = {matrix->data, matrix->n_in, 1};
@@ -74,13 +78,23 @@ static void plain_product_transposed(View a, View b, float scale, View c) {
     plain_multiply(a, b, scale, false, c);
 }
 
-static void plain_product(View a, View b, View c) {
-    for (size_t row = 0; row < c.n_rows; row++) {
-        float *sums = memset(view_row(c, row), 0, c.n_cols * sizeof *sums);
-        for (size_t k = 0; k < a.n_cols; k++)
+/* c += a b, where element (row, k) of a is a[row * row_stride + k * depth_stride]. */
+static void add_terms(const float *a, size_t row_stride, size_t depth_stride, View b, View c) {
+    for (size_t row = 0; row < c.n_rows; row++)
+        for (size_t k = 0; k < b.n_rows; k++)
             for (size_t col = 0; col < c.n_cols; col++)
-                sums[col] += view_row(a, row)[k] * view_row(b, k)[col];
-    }
+                view_row(c, row)[col] +=
+                    a[row * row_stride + k * depth_stride] * view_row(b, k)[col];
+}
+
+static void plain_product(View a, View b, bool adds, View c) {
+    if (!adds)
+        view_fill(c, 0);
+    add_terms(a.data, a.stride, 1, b, c);
+}
+
+static void plain_add_outer_products(View a, View b, View c) {
+    add_terms(a.data, 1, a.stride, b, c);
 }
 
 static void plain_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
@@ -90,8 +104,10 @@ static void plain_apply(const Matrix *matrix, View x, const Epilogue *epilogue, 
 void dense_install(KernelTable *table) {
     table->product_transposed = plain_product_transposed;
     table->product = plain_product;
+    table->add_outer_products = plain_add_outer_products;
     table->panel_width = 1;
     table->pack = pack;
+    table->transpose = transpose;
     table->apply = plain_apply;
     table->unit_rows = 128;
     table->unit_cols = 16;

@@ -79,6 +79,36 @@ void kernel_scale(const float *x, float factor, float *y, size_t n) {
     kernel_table.scale(x, factor, y, n);
 }
 
+void kernel_blend(Blend blend, const float *a, const float *b, float *y, size_t n) {
+    kernel_table.blend(blend, a, b, y, n);
+}
+
+void kernel_exp(const float *x, float top, float *y, size_t n) {
+    kernel_table.exp(x, top, y, n);
+}
+
+void kernel_slope(Activation activation, const float *x, float *gradient, size_t n) {
+    if (activation != ACTIVATION_NONE)
+        kernel_table.slope(activation, x, gradient, n);
+}
+
+void kernel_dropout(const float *x, float rate, uint32_t key, float *y, size_t n) {
+    kernel_table.dropout(x, rate, key, y, n);
+}
+
+void kernel_adam(const AdamStep *step, float *gradients, float *means, float *squares,
+                 float *values, size_t n) {
+    kernel_table.adam(step, gradients, means, squares, values, n);
+}
+
+double kernel_sum(const float *x, size_t n) {
+    return kernel_table.sum(x, n);
+}
+
+double kernel_dot(const float *a, const float *b, size_t n) {
+    return kernel_table.dot(a, b, n);
+}
+
 void kernel_layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
                        size_t n) {
     if (n > 0)
@@ -133,7 +163,17 @@ void kernel_product_transposed(View a, View b, float scale, View c) {
 
 void kernel_product(View a, View b, View c) {
     if (!settle_if_empty(a, c))
-        kernel_table.product(a, b, c);
+        kernel_table.product(a, b, false, c);
+}
+
+void kernel_add_product(View a, View b, View c) {
+    if (c.n_rows > 0 && c.n_cols > 0 && b.n_rows > 0)
+        kernel_table.product(a, b, true, c);
+}
+
+void kernel_add_outer_products(View a, View b, View c) {
+    if (c.n_rows > 0 && c.n_cols > 0 && b.n_rows > 0)
+        kernel_table.add_outer_products(a, b, c);
 }
 
 char *decimal_write(char *out, const float *values, size_t n, int decimals) {

@@ -9,6 +9,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "core/base/error.h"
 #include "core/base/shape.h"
@@ -36,6 +37,36 @@ void kernel_add(const float *a, const float *b, float *y, size_t n);
 void kernel_multiply(const float *a, const float *b, float *y, size_t n);
 void kernel_scale(const float *x, float factor, float *y, size_t n);
 
+/* y = a_factor * a + b_factor * b + constant. */
+typedef struct {
+    float a_factor, b_factor, constant;
+} Blend;
+void kernel_blend(Blend blend, const float *a, const float *b, float *y, size_t n);
+
+/* y = exp(x - top), where no x is above `top`. */
+void kernel_exp(const float *x, float top, float *y, size_t n);
+
+/* Multiplies `gradient` by the activation's slope at x. */
+void kernel_slope(Activation activation, const float *x, float *gradient, size_t n);
+
+/* Zeroes a share `rate` < 1 of x and scales up the rest. Only the key and the index say which. */
+void kernel_dropout(const float *x, float rate, uint32_t key, float *y, size_t n);
+
+/* One step of Adam, with its corrections for bias folded into `epsilon` and `rate`. */
+typedef struct {
+    float scale;                    /* of the gradient */
+    float mean_share, square_share; /* that it gets in each running average */
+    float epsilon, rate;
+    float kept; /* of the values, after weight decay */
+} AdamStep;
+
+/* Updates the averages and the values, and clears the gradients. */
+void kernel_adam(const AdamStep *step, float *gradients, float *means, float *squares,
+                 float *values, size_t n);
+
+double kernel_sum(const float *x, size_t n);
+double kernel_dot(const float *a, const float *b, size_t n);
+
 /* `weight` and `bias` may be NULL. Accurate far from zero. A variance that overflows gives NaN. */
 void kernel_layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
                        size_t n);
@@ -62,3 +93,7 @@ void kernel_narrow_f16(const float *x, void *stored, size_t n);
 /* Products of activations on the calling thread: c = scale * a b^T, and c = a b. */
 void kernel_product_transposed(View a, View b, float scale, View c);
 void kernel_product(View a, View b, View c);
+
+/* The products that gradients are summed by: c += a b, and c += a^T b. */
+void kernel_add_product(View a, View b, View c);
+void kernel_add_outer_products(View a, View b, View c);

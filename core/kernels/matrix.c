@@ -106,6 +106,18 @@ bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stri
     return job.is_finite;
 }
 
+static void transpose_unit(void *context, size_t unit) {
+    const Matrix *from = context, *to = from + 1;
+    size_t first = unit * PACK_ROWS;
+    Matrix part = matrix_part(to, first, size_min(PACK_ROWS, to->n_out - first));
+    kernel_table.transpose(from, first, &part);
+}
+
+void matrix_transpose(Pool *pool, const Matrix *from, const Matrix *to) {
+    if (to->n_in > 0)
+        run_units(pool, size_div_up(to->n_out, PACK_ROWS), transpose_unit, (Matrix[]){*from, *to});
+}
+
 void epilogue_apply(const Epilogue *epilogue, View y) {
     for (size_t row = 0; row < y.n_rows; row++) {
         float *values = view_row(y, row);

@@ -22,6 +22,9 @@ size_t matrix_size(const Matrix *matrix);
 bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stride,
                  size_t in_stride);
 
+/* Fills `to`, which has the dtype of `from` and its two sizes swapped. */
+void matrix_transpose(Pool *pool, const Matrix *from, const Matrix *to);
+
 /* Writes row `out`, n_in values. */
 void matrix_row(const Matrix *matrix, size_t out, float *values);
 

@@ -30,8 +30,14 @@ static void product_transposed(View a, View b, float scale, View c) {
     multiply(a, b, scale, false, c);
 }
 
-static void product(View a, View b, View c) {
-    multiply_as(CblasNoTrans, a, b, 1, false, c);
+static void product(View a, View b, bool adds, View c) {
+    multiply_as(CblasNoTrans, a, b, 1, adds, c);
+}
+
+static void add_outer_products(View a, View b, View c) {
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (blasint)c.n_rows, (blasint)c.n_cols,
+                (blasint)a.n_rows, 1, a.data, stride_of(a), b.data, stride_of(b), 1, c.data,
+                stride_of(c));
 }
 
 static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
@@ -43,6 +49,7 @@ void openblas_install(KernelTable *table) {
     openblas_set_num_threads(1);
     table->product_transposed = product_transposed;
     table->product = product;
+    table->add_outer_products = add_outer_products;
     table->apply = apply;
     /* Every call repacks both operands, which only a large unit repays. */
     table->unit_rows = 512;

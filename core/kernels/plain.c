@@ -34,6 +34,31 @@ static void activate(Activation activation, const float *x, float *y, size_t n) 
         y[i] = (float)functions[activation](x[i]);
 }
 
+static double slope_at(Activation activation, double x) {
+    const double root = M_2_SQRTPI * M_SQRT1_2; /* of 2 / pi */
+    switch (activation) {
+    case ACTIVATION_RELU:
+        return x > 0;
+    case ACTIVATION_GELU:
+        return 0.5 * (erfc(-x * M_SQRT1_2) + x * root * exp(-0.5 * x * x));
+    case ACTIVATION_GELU_TANH: {
+        double t = tanh(root * (x + 0.044715 * x * x * x));
+        return 0.5 * (1 + t + x * (1 - t * t) * root * (1 + 3 * 0.044715 * x * x));
+    }
+    case ACTIVATION_SILU: {
+        double gate = 1 / (1 + exp(-x));
+        return gate * (1 + x * (1 - gate));
+    }
+    default:
+        return 1 - tanh(x) * tanh(x);
+    }
+}
+
+static void slope(Activation activation, const float *x, float *gradient, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        gradient[i] = (float)(gradient[i] * slope_at(activation, x[i]));
+}
+
 static void add(const float *a, const float *b, float *y, size_t n) {
     for (size_t i = 0; i < n; i++)
         y[i] = a[i] + b[i];
@@ -47,6 +72,56 @@ static void multiply(const float *a, const float *b, float *y, size_t n) {
 static void scale(const float *x, float factor, float *y, size_t n) {
     for (size_t i = 0; i < n; i++)
         y[i] = x[i] * factor;
+}
+
+static void blend(Blend by, const float *a, const float *b, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = (float)((double)by.a_factor * a[i] + (double)by.b_factor * b[i] + by.constant);
+}
+
+static void exponentiate(const float *x, float top, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = (float)exp((double)x[i] - top);
+}
+
+static void dropout(const float *x, float rate, uint32_t key, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        uint32_t hash = key + (uint32_t)i;
+        hash = (hash ^ hash >> 16) * DROPOUT_FIRST_FACTOR;
+        hash = (hash ^ hash >> 15) * DROPOUT_SECOND_FACTOR;
+        y[i] = x[i] * (hash < dropout_threshold(rate) ? 0 : 1 / (1 - rate));
+    }
+}
+
+static float move_average(float average, double towards, float share) {
+    double moved = average + share * (towards - average);
+    return fabs(moved) < ADAM_LEAST ? 0 : (float)moved;
+}
+
+static void adam(const AdamStep *step, float *gradients, float *means, float *squares,
+                 float *values, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        double gradient = (double)gradients[i] * step->scale;
+        gradients[i] = 0;
+        means[i] = move_average(means[i], gradient, step->mean_share);
+        squares[i] = move_average(squares[i], gradient * gradient, step->square_share);
+        double direction = means[i] / (sqrt((double)squares[i]) + step->epsilon);
+        values[i] = (float)((double)values[i] * step->kept - step->rate * direction);
+    }
+}
+
+static double total(const float *x, size_t n) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++)
+        sum += x[i];
+    return sum;
+}
+
+static double dot(const float *a, const float *b, size_t n) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++)
+        sum += (double)a[i] * b[i];
+    return sum;
 }
 
 static void normalize(const float *x, double mean, const float *weight, const float *bias,
@@ -184,6 +259,13 @@ void plain_install(KernelTable *table) {
         .add = add,
         .multiply = multiply,
         .scale = scale,
+        .blend = blend,
+        .exp = exponentiate,
+        .slope = slope,
+        .dropout = dropout,
+        .adam = adam,
+        .sum = total,
+        .dot = dot,
         .layer_norm = layer_norm,
         .rms_norm = rms_norm,
         .softmax = softmax,

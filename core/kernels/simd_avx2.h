@@ -37,6 +37,10 @@ SIMD_INLINE Vec vec_max(Vec a, Vec b) {
     return _mm256_max_ps(a, b);
 }
 
+SIMD_INLINE Vec vec_sqrt(Vec v) {
+    return _mm256_sqrt_ps(v);
+}
+
 SIMD_INLINE Vec vec_select(Bits mask, Vec if_set, Vec if_clear) {
     return _mm256_blendv_ps(if_clear, if_set, (Vec)mask);
 }

@@ -63,15 +63,20 @@ SIMD_INLINE Vec vec_relu(Vec x) {
     return vec_max(vec_set(0), x);
 }
 
-/* x P(Z < x) for a standard normal Z, as relu(x) - |x| P(Z > |x|). */
-SIMD_INLINE Vec vec_gelu(Vec x) {
-    /* log2 P(Z > a) for 0 <= a <= 6, weighted by its effect on the result */
+/* P(Z > a) for a standard normal Z and 0 <= a <= 6. */
+SIMD_INLINE Vec vec_normal_tail(Vec a) {
+    /* its log2, weighted by its effect on GELU */
     static const float terms[] = {-1.6395381e-06F, 2.5866839e-05F, -0.00012631177F,
                                   -0.00026961335F, 0.007218739F,   -0.052589167F,
                                   -0.4591831F,     -1.1511073F,    -1};
+    return vec_exp2(vec_polynomial(a, terms, COUNT_OF(terms)));
+}
+
+/* x P(Z < x), as relu(x) - |x| P(Z > |x|). */
+SIMD_INLINE Vec vec_gelu(Vec x) {
     Vec a = vec_abs(x);
     a = vec_zero_where(a > 6.0F, a);
-    return vec_fma(-a, vec_exp2(vec_polynomial(a, terms, COUNT_OF(terms))), vec_relu(x));
+    return vec_fma(-a, vec_normal_tail(a), vec_relu(x));
 }
 
 /* x / (1 + e^-z), from an exponential that cannot overflow. */
@@ -80,11 +85,14 @@ SIMD_INLINE Vec vec_gate(Vec x, Vec z) {
     return vec_select(z < 0, x * e, x) / (e + 1);
 }
 
-/* (1 + tanh(u)) / 2 is 1 / (1 + e^-2u). */
-SIMD_INLINE Vec vec_gelu_tanh(Vec x) {
+/* (1 + tanh(u)) / 2 is 1 / (1 + e^-2u), and 2u is x times this when `weight` is 1. */
+SIMD_INLINE Vec vec_gelu_factor(Vec x, double weight) {
     const double slope = M_2_SQRTPI * M_SQRT2;
-    return vec_gate(x,
-                    x * vec_fma(x * x, vec_set((float)(slope * 0.044715)), vec_set((float)slope)));
+    return vec_fma(x * x, vec_set((float)(slope * 0.044715 * weight)), vec_set((float)slope));
+}
+
+SIMD_INLINE Vec vec_gelu_tanh(Vec x) {
+    return vec_gate(x, x * vec_gelu_factor(x, 1));
 }
 
 SIMD_INLINE Vec vec_tanh(Vec x) {
@@ -111,6 +119,34 @@ SIMD_INLINE Vec vec_activate(Activation activation, Vec x) {
         return vec_tanh(x);
     default:
         return x;
+    }
+}
+
+/* The slope of vec_gate(x, z), given x dz/dx. Where the gate is flat, that may have overflowed. */
+SIMD_INLINE Vec vec_gate_slope(Vec z, Vec stretch) {
+    Vec e = vec_exp(-vec_abs(z));
+    Vec bend = vec_zero_where(e == 0, stretch * e / (e + 1));
+    return (vec_select(z < 0, e, vec_set(1)) + bend) / (e + 1);
+}
+
+SIMD_INLINE Vec vec_gelu_slope(Vec x) {
+    Vec a = vec_abs(x), density = vec_exp(a * a * -0.5F) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+    Vec at_minus_a = vec_zero_where(a > 6.0F, vec_normal_tail(a) - a * density);
+    return vec_select(x < 0, at_minus_a, 1 - at_minus_a);
+}
+
+SIMD_INLINE Vec vec_slope(Activation activation, Vec x) {
+    switch (activation) {
+    case ACTIVATION_RELU:
+        return vec_zero_where(x <= 0, vec_set(1));
+    case ACTIVATION_GELU:
+        return vec_gelu_slope(x);
+    case ACTIVATION_GELU_TANH:
+        return vec_gate_slope(x * vec_gelu_factor(x, 1), x * vec_gelu_factor(x, 3));
+    case ACTIVATION_SILU:
+        return vec_gate_slope(x, x);
+    default:
+        return 1 - vec_tanh(x) * vec_tanh(x);
     }
 }
 

@@ -33,6 +33,10 @@ SIMD_INLINE Vec vec_max(Vec a, Vec b) {
     return vmaxq_f32(a, b);
 }
 
+SIMD_INLINE Vec vec_sqrt(Vec v) {
+    return vsqrtq_f32(v);
+}
+
 SIMD_INLINE Vec vec_select(Bits mask, Vec if_set, Vec if_clear) {
     return vbslq_f32((uint32x4_t)mask, if_set, if_clear);
 }

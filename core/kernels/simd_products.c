@@ -92,8 +92,20 @@ static void pack(const Matrix *matrix, Source source) {
                       (char *)matrix_part(matrix, out, PANEL).data + in * step);
 }
 
-/* c = scale * a b^T, for a `b` that is not packed. */
-static void multiply_unpacked(View a, Source b, float scale, View c) {
+/* Each panel of `from` is a source of its own, for PANEL depths of `to`. */
+static void transpose(const Matrix *from, size_t first, const Matrix *to) {
+    size_t step = PANEL * dtype_size(to->dtype);
+    for (size_t in = 0; in < to->n_in; in += PANEL) {
+        Source panel = {matrix_part(from, in, PANEL).data, PANEL, 1};
+        for (size_t out = 0; out < to->n_out; out += PANEL)
+            tile_pack(to->dtype, source_at(panel, to->dtype, first + out, 0),
+                      size_min(PANEL, to->n_out - out), size_min(PANEL, to->n_in - in),
+                      (char *)matrix_part(to, out, PANEL).data + in * step);
+    }
+}
+
+/* c = scale * a b^T, for a `b` that is not packed. If it `adds` to c, the scale is 1. */
+static void multiply_unpacked(View a, Source b, float scale, bool adds, View c) {
     _Alignas(CACHE_LINE) float panels[TILE_PANELS][STACK_DEPTH * PANEL];
     for (size_t k = 0; k < a.n_cols; k += STACK_DEPTH) {
         size_t depth = size_min(STACK_DEPTH, a.n_cols - k);
@@ -104,7 +116,7 @@ static void multiply_unpacked(View a, Source b, float scale, View c) {
                            .b_step = PANEL * sizeof(float),
                            .b_gap = sizeof *panels,
                            .c = view_cols(c, col, width),
-                           .resumes = k > 0,
+                           .resumes = adds || k > 0,
                            .scale = k + depth == a.n_cols ? scale : 1,
                            .ahead = (uintptr_t)panels};
             if (b.out_stride == 1 && c.n_rows <= TILE_ROWS && width >= PANEL) {
@@ -128,19 +140,34 @@ static void product_transposed(View a, View b, float scale, View c) {
     for (; a.n_rows == 1 && a.n_cols % LANES == 0 && col + PANEL <= c.n_cols; col += PANEL)
         tile_multiply_row(a.data, view_rows(b, col, PANEL), scale, c.data + col);
     if (col < c.n_cols)
-        multiply_unpacked(a, (Source){(const char *)view_row(b, col), b.stride, 1}, scale,
+        multiply_unpacked(a, (Source){(const char *)view_row(b, col), b.stride, 1}, scale, false,
                           view_cols(c, col, c.n_cols - col));
 }
 
-static void product(View a, View b, View c) {
-    multiply_unpacked(a, (Source){(const char *)b.data, 1, b.stride}, 1, c);
+static void product(View a, View b, bool adds, View c) {
+    multiply_unpacked(a, (Source){(const char *)b.data, 1, b.stride}, 1, adds, c);
+}
+
+/* A tile wants its left operand row by row, so blocks of a are turned on the stack. */
+static void add_outer_products(View a, View b, View c) {
+    enum { HEIGHT = 64, DEPTH = 128 };
+    _Alignas(CACHE_LINE) float block[HEIGHT * (DEPTH + PANEL)];
+    for (size_t k = 0; k < a.n_rows; k += DEPTH)
+        for (size_t row = 0; row < c.n_rows; row += HEIGHT) {
+            View turned = {block, size_min(HEIGHT, c.n_rows - row), size_min(DEPTH, a.n_rows - k),
+                           DEPTH + PANEL}; /* rows that do not crowd the same cache sets */
+            tile_turn(view_cols(view_rows(a, k, turned.n_cols), row, turned.n_rows), turned);
+            product(turned, view_rows(b, k, turned.n_cols), true, view_rows(c, row, turned.n_rows));
+        }
 }
 
 void simd_install_products(KernelTable *table) {
     table->product_transposed = product_transposed;
     table->product = product;
+    table->add_outer_products = add_outer_products;
     table->panel_width = PANEL;
     table->pack = pack;
+    table->transpose = transpose;
     table->apply = apply;
     table->unit_rows = 88 * TILE_ROWS;
     table->unit_cols = PANEL;

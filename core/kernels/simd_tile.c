@@ -156,7 +156,8 @@ SIMD void tile_multiply_row(const float *a, View b, float scale, float *c) {
 }
 
 /* Moves a square of LANES x LANES values, of `size` bytes each, without changing their bits. */
-SIMD_INLINE void transpose_square(size_t size, const char *from, size_t from_step, char *to) {
+SIMD_INLINE void transpose_square(size_t size, const char *from, size_t from_step, char *to,
+                                  size_t to_step) {
     Vec square[LANES];
     if (size == 4) {
         vec_load_transposed(from, from_step, square);
@@ -167,7 +168,7 @@ SIMD_INLINE void transpose_square(size_t size, const char *from, size_t from_ste
         vec_transpose(square);
     }
     UNROLLED
-    for (size_t i = 0; i < LANES; i++, to += PANEL * size)
+    for (size_t i = 0; i < LANES; i++, to += to_step)
         if (size == 4)
             vec_store(to, square[i]);
         else
@@ -189,8 +190,25 @@ SIMD_INLINE size_t pack_vectors(size_t size, Source source, size_t depth, char *
     for (; k + LANES <= depth; k += LANES)
         for (size_t out = 0; out < PANEL; out += LANES)
             transpose_square(size, source.data + (out * source.out_stride + k) * size,
-                             source.out_stride * size, panel + (k * PANEL + out) * size);
+                             source.out_stride * size, panel + (k * PANEL + out) * size,
+                             PANEL * size);
     return k;
+}
+
+/* Where a side is no multiple of LANES, its last square overlaps the one before. */
+SIMD void tile_turn(View from, View to) {
+    if (from.n_rows < LANES || from.n_cols < LANES) {
+        for (size_t row = 0; row < to.n_rows; row++)
+            values_gather(DTYPE_F32, (const char *)(from.data + row), from.stride,
+                          (char *)view_row(to, row), to.n_cols);
+        return;
+    }
+    for (size_t i = 0; i < from.n_rows; i += LANES)
+        for (size_t j = 0; j < from.n_cols; j += LANES) {
+            size_t row = size_min(i, from.n_rows - LANES), col = size_min(j, from.n_cols - LANES);
+            transpose_square(4, (const char *)(view_row(from, row) + col), from.stride * 4,
+                             (char *)(view_row(to, col) + row), to.stride * 4);
+        }
 }
 
 SIMD void tile_pack(DType dtype, Source source, size_t n_out, size_t depth, void *panel) {

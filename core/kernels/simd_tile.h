@@ -56,4 +56,7 @@ void tile_multiply_row(const float *a, View b, float scale, float *c);
 /* Copies up to PANEL rows of a source into a panel, padded with zeros. */
 void tile_pack(DType dtype, Source source, size_t n_out, size_t depth, void *panel);
 
+/* to = from^T */
+void tile_turn(View from, View to);
+
 #endif

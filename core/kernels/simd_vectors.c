@@ -45,6 +45,75 @@ SIMD static void scale(const float *x, float factor, float *y, size_t n) {
         vec_store_upto(y + i, n - i, vec_load_upto(x + i, n - i, 0) * factor);
 }
 
+SIMD static void blend(Blend by, const float *a, const float *b, float *y, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec v = vec_fma(vec_load_upto(b + i, n - i, 0), vec_set(by.b_factor), vec_set(by.constant));
+        vec_store_upto(y + i, n - i,
+                       vec_fma(vec_load_upto(a + i, n - i, 0), vec_set(by.a_factor), v));
+    }
+}
+
+SIMD static void exponentiate(const float *x, float top, float *y, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        vec_store_upto(y + i, n - i, vec_exp(vec_load_upto(x + i, n - i, top) - top));
+}
+
+SIMD static void slope(Activation activation, const float *x, float *gradient, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        vec_store_upto(gradient + i, n - i,
+                       vec_load_upto(gradient + i, n - i, 0) *
+                           vec_slope(activation, vec_load_upto(x + i, n - i, 0)));
+}
+
+SIMD static void dropout(const float *x, float rate, uint32_t key, float *y, size_t n) {
+    typedef uint32_t Hashes __attribute__((vector_size(sizeof(Vec))));
+    Hashes counters = {0};
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        counters[lane] = key + lane;
+    uint32_t threshold = dropout_threshold(rate);
+    for (size_t i = 0; i < n; i += LANES, counters += LANES) {
+        Hashes hashes = (counters ^ counters >> 16) * DROPOUT_FIRST_FACTOR;
+        hashes = (hashes ^ hashes >> 15) * DROPOUT_SECOND_FACTOR;
+        Vec factors = vec_zero_where(hashes < threshold, vec_set(1 / (1 - rate)));
+        vec_store_upto(y + i, n - i, vec_load_upto(x + i, n - i, 0) * factors);
+    }
+}
+
+SIMD_INLINE Vec move_average(float *averages, size_t n, Vec towards, float share) {
+    Vec average = vec_load_upto(averages, n, 0);
+    average = vec_fma(towards - average, vec_set(share), average);
+    average = vec_zero_where(vec_abs(average) < ADAM_LEAST, average);
+    vec_store_upto(averages, n, average);
+    return average;
+}
+
+SIMD static void adam(const AdamStep *step, float *gradients, float *means, float *squares,
+                      float *values, size_t n) {
+    for (size_t i = 0; i < n; i += LANES) {
+        Vec gradient = vec_load_upto(gradients + i, n - i, 0) * step->scale;
+        vec_store_upto(gradients + i, n - i, vec_set(0));
+        Vec mean = move_average(means + i, n - i, gradient, step->mean_share);
+        Vec square = move_average(squares + i, n - i, gradient * gradient, step->square_share);
+        Vec direction = mean / (vec_sqrt(square) + step->epsilon);
+        vec_store_upto(values + i, n - i,
+                       vec_load_upto(values + i, n - i, 0) * step->kept - direction * step->rate);
+    }
+}
+
+SIMD static double total(const float *x, size_t n) {
+    Sum sum = {0};
+    for (size_t i = 0; i < n; i += LANES)
+        sum_add(&sum, vec_load_upto(x + i, n - i, 0), i);
+    return sum_total(sum);
+}
+
+SIMD static double dot(const float *a, const float *b, size_t n) {
+    Sum sum = {0};
+    for (size_t i = 0; i < n; i += LANES)
+        sum_add(&sum, vec_load_upto(a + i, n - i, 0) * vec_load_upto(b + i, n - i, 0), i);
+    return sum_total(sum);
+}
+
 SIMD static void layer_norm(const float *x, const float *weight, const float *bias, float eps,
                             float *y, size_t n) {
     Sum values = {0}, offsets = {0}, squares = {0};
@@ -165,6 +234,13 @@ void simd_install_vectors(KernelTable *table) {
     table->add = add;
     table->multiply = multiply;
     table->scale = scale;
+    table->blend = blend;
+    table->exp = exponentiate;
+    table->slope = slope;
+    table->dropout = dropout;
+    table->adam = adam;
+    table->sum = total;
+    table->dot = dot;
     table->layer_norm = layer_norm;
     table->rms_norm = rms_norm;
     table->softmax = softmax;

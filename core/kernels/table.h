@@ -20,6 +20,14 @@ typedef struct {
     void (*add)(const float *a, const float *b, float *y, size_t n);
     void (*multiply)(const float *a, const float *b, float *y, size_t n);
     void (*scale)(const float *x, float factor, float *y, size_t n);
+    void (*blend)(Blend blend, const float *a, const float *b, float *y, size_t n);
+    void (*exp)(const float *x, float top, float *y, size_t n);
+    void (*slope)(Activation activation, const float *x, float *gradient, size_t n);
+    void (*dropout)(const float *x, float rate, uint32_t key, float *y, size_t n);
+    void (*adam)(const AdamStep *step, float *gradients, float *means, float *squares,
+                 float *values, size_t n);
+    double (*sum)(const float *x, size_t n);
+    double (*dot)(const float *a, const float *b, size_t n);
     void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
                        size_t n);
     void (*rms_norm)(const float *x, const float *weight, float eps, float *y, size_t n);
@@ -33,10 +41,13 @@ typedef struct {
 
     /* The products, which are overridden together. No size is 0. */
     void (*product_transposed)(View a, View b, float scale, View c);
-    void (*product)(View a, View b, View c);
+    void (*product)(View a, View b, bool adds, View c);
+    void (*add_outer_products)(View a, View b, View c);
     /* A Matrix is stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
     size_t panel_width;
     void (*pack)(const Matrix *matrix, Source source);
+    /* Fills the rows of `to` with the columns of `from`, from `first` on. */
+    void (*transpose)(const Matrix *from, size_t first, const Matrix *to);
     void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
     /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
     size_t unit_rows, unit_cols;
@@ -69,6 +80,18 @@ void epilogue_apply(const Epilogue *epilogue, View y);
 /* What a norm multiplies by. An overflow must not pass for a factor of 0. */
 static inline double norm_factor(double sum_of_squares, size_t n, float eps) {
     return sum_of_squares <= FLT_MAX ? 1 / sqrt(sum_of_squares / (double)n + eps) : NAN;
+}
+
+/* An average of Adam's that has decayed below this becomes 0, since subnormals are slow. */
+#define ADAM_LEAST 1e-30F
+
+/* Dropout hashes key + index by twice folding the high bits down and multiplying by these. */
+#define DROPOUT_FIRST_FACTOR 0x7FEB352DU
+#define DROPOUT_SECOND_FACTOR 0x846CA68BU
+
+/* A value whose hash is below this is dropped. */
+static inline uint32_t dropout_threshold(float rate) {
+    return (uint32_t)((double)rate * 0x1p32);
 }
 
 /* The source as seen from element (out, in). */

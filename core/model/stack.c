@@ -5,7 +5,6 @@
 #include "core/base/size.h"
 #include "core/ops/attention.h"
 #include "core/ops/embed.h"
-#include "core/ops/pointwise.h"
 
 /* A pass under way: what its layers share. */
 typedef struct {
@@ -25,6 +24,11 @@ static const Hook *hooks_here(const Step *step, Point point) {
 
 static View hook(const Step *step, Point point, View x) {
     return op_hook(step->run, hooks_here(step, point), x, step->layout);
+}
+
+static View drop(const Step *step, Point point, View x) {
+    size_t place = (step->layer * 2 + step->pass->stack) * N_POINTS + point;
+    return op_dropout(step->run, x, dropout_at(step->pass->dropout, place));
 }
 
 static View embed_tokens(const Step *step, const Stack *stack) {
@@ -55,7 +59,9 @@ static View embed(const Step *step, const Stack *stack, const int32_t *positions
         places = op_sinusoid(run, arch->positions.sinusoid, positions, n, arch->d_model);
     if (places.data)
         x = op_add(run, x, hook(step, POINT_POS_EMBED, places));
-    return arch->norm.on_embeddings ? op_norm(run, &stack->embedding_norm, x) : x;
+    if (arch->norm.on_embeddings)
+        x = op_norm(run, &stack->embedding_norm, x);
+    return drop(step, POINT_EMBED, x);
 }
 
 /* What a sublayer reads of the residual stream. */
@@ -63,13 +69,16 @@ static View sublayer_input(const Step *step, const Norm *norm, View stream) {
     return step->arch->norm.place == NORM_BEFORE ? op_norm(step->run, norm, stream) : stream;
 }
 
-/* Projects a sublayer's result back and adds it to the stream, in one product unless watched. */
+/* Projects a sublayer's result back and adds it to the stream, in one product if it can. */
 static View sublayer_output(const Step *step, const Linear *back, Point point, const Norm *norm,
                             View inner, View stream) {
     Run *run = step->run;
-    View sum = hooks_here(step, point)
-                   ? op_add(run, hook(step, point, op_linear(run, back, inner)), stream)
-                   : op_linear_fused(run, back, inner, ACTIVATION_NONE, stream);
+    View sum;
+    if (hooks_here(step, point) || step->pass->dropout.rate > 0)
+        sum =
+            op_add(run, drop(step, point, hook(step, point, op_linear(run, back, inner))), stream);
+    else
+        sum = op_linear_fused(run, back, inner, ACTIVATION_NONE, stream);
     return step->arch->norm.place == NORM_AFTER ? op_norm(run, norm, sum) : sum;
 }
 

@@ -6,6 +6,7 @@
 #include "core/model/model.h"
 #include "core/model/site.h"
 #include "core/ops/mask.h"
+#include "core/ops/pointwise.h"
 
 typedef struct {
     const Model *model;
@@ -20,6 +21,7 @@ typedef struct {
     View source_output;
     Mask cross_mask; /* with no padding of its own, it gets the source's */
 
+    Dropout dropout;      /* of the embeddings and of each sublayer's output, in training */
     bool has_blind_query; /* set if some query saw no key */
 } Pass;
 

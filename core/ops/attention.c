@@ -5,6 +5,7 @@
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
+#include "core/ops/tape.h"
 
 /* Enough queries to repay packing the keys; few enough to skip most of what a mask hides. */
 enum { TILE_QUERIES = 96 };
@@ -62,6 +63,12 @@ static void plan_bands(Run *run, Job *job) {
             job->largest_tile = size_max(job->largest_tile, span.count * band.keys.count);
         }
     }
+}
+
+/* Room for a tile on each worker, with no cache line shared. */
+static float *allocate_tiles(Run *run, Job *job) {
+    job->largest_tile = size_round_up(job->largest_tile, 16);
+    return op_result(run, pool_width(run->options.pool), job->largest_tile).data;
 }
 
 /* One head's columns of some rows of a sequence. */
@@ -152,19 +159,21 @@ static View place_in_whole(const Job *job, const Tile *tile) {
     return view_cols(all_keys, tile->keys.first, tile->keys.count);
 }
 
-static void attend(void *context, size_t task, size_t worker) {
-    Job *job = context;
-    const Attention *in = job->in;
-    const Band *band = &job->bands[task % job->n_bands];
-    Tile tile = {.sequence = band->sequence, .queries = band->queries, .keys = band->keys};
-    tile.n_keys = in->keys->sequences[band->sequence].length;
-    tile.worker = worker;
-    tile.head = job->first_head + task / job->n_bands;
+static Tile tile_of(const Job *job, const Band *band, size_t head, size_t worker) {
+    Tile tile = {band->sequence, head, band->queries, band->keys, .worker = worker};
+    tile.n_keys = job->in->keys->sequences[band->sequence].length;
     tile.values = job->tiles ? view_of(job->tiles + worker * job->largest_tile, tile.queries.count,
                                        tile.keys.count)
                              : place_in_whole(job, &tile);
+    return tile;
+}
+
+static void attend(void *context, size_t task, size_t worker) {
+    Job *job = context;
+    const Band *band = &job->bands[task % job->n_bands];
+    Tile tile = tile_of(job, band, job->first_head + task / job->n_bands, worker);
     if (job->first_stage == STAGE_SCORE)
-        score(in, &tile);
+        score(job->in, &tile);
     if (job->first_stage <= STAGE_SOFTMAX && job->last_stage >= STAGE_SOFTMAX)
         softmax(job, &tile);
     if (job->last_stage == STAGE_WEIGH)
@@ -199,6 +208,84 @@ static bool needs_heads_in_order(const Hook *hooks) {
     return hooks != NULL;
 }
 
+/* The way back computes each tile's weights again, so its memory too grows with S alone. */
+typedef struct {
+    Job job;
+    size_t *first_bands; /* of each sequence, and the number of bands after them */
+    float *d_tiles;
+    View dz, dq, dk, dv; /* a constant's is empty */
+} Backward;
+
+static void derive_tile(Backward *back, const Tile *tile) {
+    const Attention *in = back->job.in;
+    score(in, tile);
+    softmax(&back->job, tile);
+    View weights = tile->values, dz = query_head_of(in, back->dz, tile);
+    View d_scores = view_of(back->d_tiles + tile->worker * back->job.largest_tile, weights.n_rows,
+                            weights.n_cols);
+    kernel_product_transposed(dz, key_head_of(in, in->v, tile), in->scale, d_scores);
+    for (size_t i = 0, n = weights.n_cols; i < weights.n_rows; i++) {
+        float *p = view_row(weights, i), *d = view_row(d_scores, i);
+        kernel_multiply(p, d, d, n);
+        kernel_blend((Blend){1, (float)-kernel_sum(d, n)}, d, p, d, n);
+    }
+    if (back->dq.data)
+        kernel_add_product(d_scores, key_head_of(in, in->k, tile),
+                           query_head_of(in, back->dq, tile));
+    if (back->dk.data)
+        kernel_add_outer_products(d_scores, query_head_of(in, in->q, tile),
+                                  key_head_of(in, back->dk, tile));
+    if (back->dv.data)
+        kernel_add_outer_products(weights, dz, key_head_of(in, back->dv, tile));
+}
+
+/* One task has all the queries that share a head of keys, since they add to the same gradients. */
+static void derive_key_head(void *context, size_t task, size_t worker) {
+    Backward *back = context;
+    const Attention *in = back->job.in;
+    size_t sequence = task / in->n_key_heads, n_sharing = in->n_heads / in->n_key_heads;
+    size_t first_head = task % in->n_key_heads * n_sharing;
+    for (size_t head = first_head; head < first_head + n_sharing; head++)
+        for (size_t i = back->first_bands[sequence]; i < back->first_bands[sequence + 1]; i++) {
+            Tile tile = tile_of(&back->job, &back->job.bands[i], head, worker);
+            if (tile.keys.count > 0)
+                derive_tile(back, &tile);
+        }
+}
+
+/* With what the Attention points to, which its caller may keep on the stack. */
+typedef struct {
+    Attention in;
+    Layout queries, keys;
+    Mask mask;
+} Saved;
+
+static void derive_attention(Run *run, void *context, View dz) {
+    Saved *saved = context;
+    Attention *in = &saved->in;
+    in->queries = &saved->queries;
+    in->keys = &saved->keys;
+    in->mask = &saved->mask;
+    in->scores = in->pattern = NULL;
+    size_t n_sequences = in->queries->n_sequences;
+    Backward back = {{.in = in}, ARENA_NEW(&run->scratch, size_t, n_sequences + 1), .dz = dz};
+    plan_bands(run, &back.job);
+    back.job.tiles = allocate_tiles(run, &back.job);
+    back.d_tiles = allocate_tiles(run, &back.job);
+    back.dq = tape_gradient(run, in->q);
+    back.dk = tape_gradient(run, in->k);
+    back.dv = tape_gradient(run, in->v);
+    if (!run_ok(run))
+        return;
+    for (size_t b = 0, i = 0; b < n_sequences; back.first_bands[++b] = i)
+        while (i < back.job.n_bands && back.job.bands[i].sequence == b)
+            i++;
+    size_t n_tasks = n_sequences * in->n_key_heads;
+    size_t per_head = back.job.n_bands * back.job.largest_tile;
+    size_t cost = per_head * (3 * in->q.n_cols + 2 * dz.n_cols + in->n_heads * SOFTMAX_COST);
+    op_parallel(run, n_tasks, cost / size_max(n_tasks, 1), derive_key_head, &back);
+}
+
 View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     const Attention *in = attention;
     Job job = {.in = in};
@@ -214,13 +301,13 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     if (hook_edits(in->scores) || hook_edits(in->pattern)) {
         run_with_edits(run, &job);
     } else {
-        job.largest_tile = size_round_up(job.largest_tile, 16); /* no shared cache lines */
-        job.tiles = op_result(run, pool_width(run->options.pool), job.largest_tile).data;
+        job.tiles = allocate_tiles(run, &job);
         run_stages(run, &job, STAGE_SCORE, STAGE_WEIGH);
     }
     arena_release(&run->scratch, mark);
     hook_read(run, in->scores, (View){0}, in->queries);
     hook_read(run, in->pattern, (View){0}, in->queries);
     *has_blind_query |= job.has_blind_query;
-    return job.z;
+    Saved saved = {*in, *in->queries, *in->keys, *in->mask};
+    return tape_record(run, job.z, derive_attention, &saved, sizeof saved);
 }

@@ -20,5 +20,6 @@ typedef struct {
  * zeros, and sets *has_blind_query.
  *
  * It works on a tile of queries at a time, so memory grows with S, not T x S, unless a hook edits.
+ * Under a tape, no two sequences may share keys.
  */
 View op_attention(Run *run, const Attention *attention, bool *has_blind_query);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/ops/tape.h"
+
 void tile_spread(const Tile *tile, const float *values, float hidden, float *line) {
     size_t end = tile->keys.first + tile->keys.count;
     view_fill(view_of(line, 1, tile->keys.first), hidden);
@@ -22,15 +24,20 @@ bool hook_edits(const Hook *hooks) {
 }
 
 void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout) {
+    if (run->tape && hook_edits(hooks))
+        run_invalid(run, "conflicting_fields", "edits",
+                    "No gradient can be taken through `edits`.");
     for (const Hook *hook = hooks; hook; hook = hook->next)
         if (hook->edit && run_continue(run))
             hook->edit(hook, run, x, layout);
 }
 
 void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout) {
+    Tape *tape = tape_pause(run); /* a reader may compute, and release what it has computed */
     for (const Hook *hook = hooks; hook; hook = hook->next)
         if (hook->read && run_continue(run))
             hook->read(hook, run, x, layout);
+    tape_resume(run, tape);
 }
 
 View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout) {

@@ -1,26 +1,90 @@
 #include "core/ops/linear.h"
 
 #include "core/base/size.h"
+#include "core/ops/pointwise.h"
+#include "core/ops/tape.h"
 
 /* Rows between two looks at the clock: enough that reading the weights again costs little. */
 enum { ROWS_PER_ROUND = 576 };
 
-View op_linear_fused(Run *run, const Linear *linear, View x, Activation activation, View residual) {
-    View y = op_result(run, x.n_rows, linear->weight.n_out);
+static void multiply(Run *run, const Matrix *matrix, View x, Epilogue epilogue, View y) {
     size_t n_rounds = size_div_up(y.n_rows, ROWS_PER_ROUND);
     for (size_t i = 0; i < n_rounds && run_continue(run); i++) {
         size_t first = y.n_rows * i / n_rounds, count = y.n_rows * (i + 1) / n_rounds - first;
-        Epilogue epilogue = {.bias = linear->bias, .activation = activation};
-        if (residual.data)
-            epilogue.residual = view_rows(residual, first, count);
-        matrix_apply(run->options.pool, &linear->weight, view_rows(x, first, count), &epilogue,
+        Epilogue part = epilogue;
+        if (epilogue.residual.data)
+            part.residual = view_rows(epilogue.residual, first, count);
+        matrix_apply(run->options.pool, matrix, view_rows(x, first, count), &part,
                      view_rows(y, first, count));
     }
-    return y;
+}
+
+typedef struct {
+    Linear linear;
+    View x, residual;
+} Saved;
+
+/* Outputs whose parameters' gradients one task sums, over all rows and in their order. */
+enum { OUTPUTS_PER_TASK = 64 };
+
+typedef struct {
+    View x, dy, ones;
+    float *d_weight, *d_bias; /* either may be NULL */
+} Learning;
+
+static void learn_outputs(void *context, size_t task, size_t worker) {
+    (void)worker;
+    const Learning *job = context;
+    size_t first = task * OUTPUTS_PER_TASK, n_in = job->x.n_cols;
+    View dy = view_cols(job->dy, first, size_min(OUTPUTS_PER_TASK, job->dy.n_cols - first));
+    if (job->d_weight)
+        kernel_add_outer_products(dy, job->x,
+                                  view_of(job->d_weight + first * n_in, dy.n_cols, n_in));
+    if (job->d_bias)
+        kernel_add_product(job->ones, dy, view_of(job->d_bias + first, 1, dy.n_cols));
+}
+
+/* dW += dy^T x, and db += the sum of dy's rows. */
+static void learn(Run *run, const Linear *linear, View x, View dy) {
+    Learning job = {x, dy, op_result(run, 1, dy.n_rows), tape_learned(run, linear->weight.data),
+                    tape_learned(run, linear->bias)};
+    view_fill(job.ones, 1);
+    if (job.d_weight || job.d_bias)
+        op_parallel(run, size_div_up(dy.n_cols, OUTPUTS_PER_TASK),
+                    OUTPUTS_PER_TASK * x.n_rows * x.n_cols, learn_outputs, &job);
+}
+
+/* dx = dy W. Packing W^T anew takes as long as a few rows do, and keeps no second copy of it. */
+static void derive_linear(Run *run, void *context, View dy) {
+    const Saved *saved = context;
+    const Matrix *weight = &saved->linear.weight;
+    learn(run, &saved->linear, saved->x, dy);
+    View dx = tape_room(run, saved->x);
+    Matrix turned = {weight->n_in, weight->n_out, weight->dtype};
+    if (dx.data && (turned.data = arena_alloc(&run->scratch, matrix_size(&turned), 1))) {
+        matrix_transpose(run->options.pool, weight, &turned);
+        multiply(run, &turned, dy, (Epilogue){0}, dx);
+        tape_give(run, saved->x, dx);
+    }
+    tape_give(run, saved->residual, dy);
+}
+
+static View project(Run *run, const Linear *linear, View x, Activation activation, View residual) {
+    View y = op_result(run, x.n_rows, linear->weight.n_out);
+    multiply(run, &linear->weight, x, (Epilogue){linear->bias, activation, residual}, y);
+    return tape_record(run, y, derive_linear, &(Saved){*linear, x, residual}, sizeof(Saved));
 }
 
 View op_linear(Run *run, const Linear *linear, View x) {
-    return op_linear_fused(run, linear, x, ACTIVATION_NONE, (View){0});
+    return project(run, linear, x, ACTIVATION_NONE, (View){0});
+}
+
+View op_linear_fused(Run *run, const Linear *linear, View x, Activation activation, View residual) {
+    if (!run->tape || activation == ACTIVATION_NONE)
+        return project(run, linear, x, activation, residual);
+    View y =
+        op_activate(run, op_linear(run, linear, x), activation); /* its slope needs its input */
+    return residual.data ? op_add(run, y, residual) : y;
 }
 
 Linear linear_from(Run *run, View weight, float *bias) {

@@ -1,17 +1,21 @@
 #include "core/ops/norm.h"
 
+#include <math.h>
+
+#include "core/base/size.h"
 #include "core/kernels/kernels.h"
+#include "core/ops/tape.h"
 
 enum { COST_PER_VALUE = 20 };
 
 typedef struct {
-    const Norm *norm;
+    Norm norm;
     View x, y;
 } Job;
 
 static void norm_row(void *context, size_t i) {
     const Job *job = context;
-    const Norm *norm = job->norm;
+    const Norm *norm = &job->norm;
     const float *x = view_row(job->x, i);
     float *y = view_row(job->y, i);
     if (norm->kind == NORM_RMS)
@@ -20,8 +24,63 @@ static void norm_row(void *context, size_t i) {
         kernel_layer_norm(x, norm->weight, norm->bias, norm->eps, y, job->x.n_cols);
 }
 
+/* Each band of rows sums the parameters' gradients by itself, so threads change no bit. */
+enum { BAND_ROWS = 64 };
+enum { SUM_FOR_WEIGHT, SUM_FOR_BIAS, NORMALIZED, PRODUCT, N_LINES };
+
+typedef struct {
+    const Job *forward;
+    View dy;    /* becomes dx */
+    View lines; /* N_LINES for each band */
+} Backward;
+
+/* With u the normalised row and g = weight * dy: dx = (g - mean(g) - u mean(g u)) / deviation. */
+static void derive_row(const Norm *norm, const float *x, float *dy, View lines) {
+    size_t n = lines.n_cols;
+    double share = 1 / (double)n, centring = norm->kind == NORM_LAYER ? share : 0;
+    float *u = view_row(lines, NORMALIZED), *product = view_row(lines, PRODUCT);
+    kernel_blend((Blend){1, 0, (float)(-kernel_sum(x, n) * centring)}, x, x, u, n);
+    double factor = 1 / sqrt(kernel_dot(u, u, n) * share + norm->eps);
+    kernel_scale(u, (float)factor, u, n);
+
+    kernel_multiply(dy, u, product, n);
+    kernel_add(product, view_row(lines, SUM_FOR_WEIGHT), view_row(lines, SUM_FOR_WEIGHT), n);
+    kernel_add(dy, view_row(lines, SUM_FOR_BIAS), view_row(lines, SUM_FOR_BIAS), n);
+    if (norm->weight)
+        kernel_multiply(dy, norm->weight, dy, n);
+    Blend blend = {(float)factor, (float)(-factor * kernel_dot(dy, u, n) * share),
+                   (float)(-factor * kernel_sum(dy, n) * centring)};
+    kernel_blend(blend, dy, u, dy, n);
+}
+
+static void derive_band(void *context, size_t band, size_t worker) {
+    (void)worker;
+    const Backward *job = context;
+    View lines = view_rows(job->lines, band * N_LINES, N_LINES);
+    view_fill(view_rows(lines, 0, NORMALIZED), 0);
+    for (size_t i = band * BAND_ROWS; i < size_min(job->dy.n_rows, (band + 1) * BAND_ROWS); i++)
+        derive_row(&job->forward->norm, view_row(job->forward->x, i), view_row(job->dy, i), lines);
+}
+
+static void collect(View lines, size_t which, float *gradient) {
+    for (size_t row = which; gradient && row < lines.n_rows; row += N_LINES)
+        kernel_add(view_row(lines, row), gradient, gradient, lines.n_cols);
+}
+
+static void derive_norm(Run *run, void *saved, View dy) {
+    const Job *forward = saved;
+    size_t n_bands = size_div_up(dy.n_rows, BAND_ROWS);
+    Backward job = {forward, dy, op_result(run, n_bands * N_LINES, dy.n_cols)};
+    op_parallel(run, n_bands, dy.n_cols * BAND_ROWS * 3 * COST_PER_VALUE, derive_band, &job);
+    if (!run_ok(run))
+        return;
+    collect(job.lines, SUM_FOR_WEIGHT, tape_learned(run, forward->norm.weight));
+    collect(job.lines, SUM_FOR_BIAS, tape_learned(run, forward->norm.bias));
+    tape_give(run, forward->x, dy);
+}
+
 View op_norm(Run *run, const Norm *norm, View x) {
-    Job job = {norm, x, op_result(run, x.n_rows, x.n_cols)};
+    Job job = {*norm, x, op_result(run, x.n_rows, x.n_cols)};
     op_each_row(run, x.n_rows, x.n_cols * COST_PER_VALUE, norm_row, &job);
-    return job.y;
+    return tape_record(run, job.y, derive_norm, &job, sizeof job);
 }

@@ -24,7 +24,18 @@ void op_copy(Run *run, View from, View to) {
     op_each_row(run, from.n_rows, from.n_cols * COPY_COST, copy_row, (View[]){from, to});
 }
 
+static void clear_row(void *context, size_t row) {
+    const View *x = context;
+    memset(view_row(*x, row), 0, x->n_cols * sizeof(float));
+}
+
+void op_clear(Run *run, View x) {
+    op_each_row(run, x.n_rows, x.n_cols * COPY_COST, clear_row, &x);
+}
+
 View op_carry(Run *run, ArenaMark mark, View result, View home) {
+    if (run->tape)
+        return result;
     op_copy(run, result, home);
     arena_release(&run->scratch, mark);
     return run_ok(run) ? home : (View){0};

@@ -3,7 +3,7 @@
  *
  * An operation takes a Run and Views, leaves its inputs as they are, and returns a new View in
  * run->scratch. After an error it does nothing and returns an empty View, so callers chain
- * operations freely and look at the Run once.
+ * operations freely and look at the Run once. Each has its derivative beside it: see tape.h.
  */
 #pragma once
 
@@ -13,11 +13,15 @@
 /* An uninitialised result; empty on failure. Every activation is allocated here. */
 View op_result(Run *run, size_t n_rows, size_t n_cols);
 
-/* Moves `result` into the older `home` and frees the scratch since `mark`. Returns `home`. */
+/*
+ * Moves `result` into the older `home`, frees the scratch since `mark`, and returns `home`. A tape
+ * still needs all of that, so under one it just returns `result`.
+ */
 View op_carry(Run *run, ArenaMark mark, View result, View home);
 
-/* Copies between views of one shape. */
+/* These two write in place, unseen by a tape. The views of a copy have one shape. */
 void op_copy(Run *run, View from, View to);
+void op_clear(Run *run, View x);
 
 /*
  * Runs tasks of about `cost` multiply-adds each: on the caller alone if they are too little to

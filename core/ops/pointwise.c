@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/ops/tape.h"
+
 /* A value's cost, in op_parallel's multiply-adds. */
 enum { LIGHT = 12, HEAVY = 40 };
 
@@ -9,13 +11,21 @@ typedef struct {
     View a, b, y;
     float factor;
     Activation activation;
+    Dropout dropout;
     const size_t *rows;
 } Job;
 
-static View map_rows(Run *run, size_t n_rows, size_t cost, RowTask *task, Job job) {
+static View map_rows(Run *run, size_t n_rows, size_t cost, RowTask *task, Derivative *derivative,
+                     Job job) {
     job.y = op_result(run, n_rows, job.a.n_cols);
     op_each_row(run, n_rows, job.a.n_cols * cost, task, &job);
-    return job.y;
+    return tape_record(run, job.y, derivative, &job, sizeof job);
+}
+
+/* Runs a task that makes job.y a part of the gradient of x. */
+static void pass_back(Run *run, View x, size_t cost, RowTask *task, Job job) {
+    op_each_row(run, job.y.n_rows, job.y.n_cols * cost, task, &job);
+    tape_give(run, x, job.y);
 }
 
 static void add_row(void *context, size_t i) {
@@ -23,8 +33,16 @@ static void add_row(void *context, size_t i) {
     kernel_add(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
 }
 
+static void derive_add(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    View copy = tape_room(run, job->a);
+    op_copy(run, view_rows(dy, 0, copy.n_rows), copy);
+    tape_give(run, job->a, copy);
+    tape_give(run, job->b, dy);
+}
+
 View op_add(Run *run, View a, View b) {
-    return map_rows(run, a.n_rows, LIGHT, add_row, (Job){.a = a, .b = b});
+    return map_rows(run, a.n_rows, LIGHT, add_row, derive_add, (Job){.a = a, .b = b});
 }
 
 static void multiply_row(void *context, size_t i) {
@@ -32,8 +50,14 @@ static void multiply_row(void *context, size_t i) {
     kernel_multiply(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
 }
 
+static void derive_multiply(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    pass_back(run, job->a, LIGHT, multiply_row, (Job){dy, job->b, tape_room(run, job->a)});
+    pass_back(run, job->b, LIGHT, multiply_row, (Job){dy, job->a, dy});
+}
+
 View op_multiply(Run *run, View a, View b) {
-    return map_rows(run, a.n_rows, LIGHT, multiply_row, (Job){.a = a, .b = b});
+    return map_rows(run, a.n_rows, LIGHT, multiply_row, derive_multiply, (Job){.a = a, .b = b});
 }
 
 static void scale_row(void *context, size_t i) {
@@ -41,8 +65,13 @@ static void scale_row(void *context, size_t i) {
     kernel_scale(view_row(job->a, i), job->factor, view_row(job->y, i), job->y.n_cols);
 }
 
+static void derive_scale(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    pass_back(run, job->a, LIGHT, scale_row, (Job){.a = dy, .y = dy, .factor = job->factor});
+}
+
 View op_scale(Run *run, View x, float factor) {
-    return map_rows(run, x.n_rows, LIGHT, scale_row, (Job){.a = x, .factor = factor});
+    return map_rows(run, x.n_rows, LIGHT, scale_row, derive_scale, (Job){.a = x, .factor = factor});
 }
 
 static void activate_row(void *context, size_t i) {
@@ -50,8 +79,50 @@ static void activate_row(void *context, size_t i) {
     kernel_activate(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
 }
 
+static void slope_row(void *context, size_t i) {
+    const Job *job = context;
+    kernel_slope(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
+}
+
+static void derive_activate(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    pass_back(run, job->a, HEAVY, slope_row,
+              (Job){.a = job->a, .y = dy, .activation = job->activation});
+}
+
 View op_activate(Run *run, View x, Activation activation) {
-    return map_rows(run, x.n_rows, HEAVY, activate_row, (Job){.a = x, .activation = activation});
+    return map_rows(run, x.n_rows, HEAVY, activate_row, derive_activate,
+                    (Job){.a = x, .activation = activation});
+}
+
+/* SplitMix64, twice, so that neighbouring seeds and places lead far apart. */
+Dropout dropout_at(Dropout dropout, uint64_t place) {
+    for (int round = 0; round < 2; round++) {
+        uint64_t z = dropout.seed + (round ? place : 1) * 0x9E3779B97F4A7C15;
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
+        z = (z ^ z >> 27) * 0x94D049BB133111EB;
+        dropout.seed = z ^ z >> 31;
+    }
+    return dropout;
+}
+
+static void dropout_row(void *context, size_t i) {
+    const Job *job = context;
+    Dropout own = dropout_at(job->dropout, i);
+    kernel_dropout(view_row(job->a, i), own.rate, (uint32_t)own.seed, view_row(job->y, i),
+                   job->y.n_cols);
+}
+
+static void derive_dropout(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    pass_back(run, job->a, LIGHT, dropout_row, (Job){.a = dy, .y = dy, .dropout = job->dropout});
+}
+
+View op_dropout(Run *run, View x, Dropout dropout) {
+    if (dropout.rate == 0)
+        return x;
+    return map_rows(run, x.n_rows, LIGHT, dropout_row, derive_dropout,
+                    (Job){.a = x, .dropout = dropout});
 }
 
 static void gather_row(void *context, size_t i) {
@@ -59,6 +130,16 @@ static void gather_row(void *context, size_t i) {
     memcpy(view_row(job->y, i), view_row(job->a, job->rows[i]), job->y.n_cols * sizeof(float));
 }
 
+/* On one thread, since a row may repeat. */
+static void derive_gather(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    View dx = tape_gradient(run, job->a);
+    for (size_t i = 0; dx.data && i < dy.n_rows; i++) {
+        float *sum = view_row(dx, job->rows[i]);
+        kernel_add(view_row(dy, i), sum, sum, dy.n_cols);
+    }
+}
+
 View op_gather(Run *run, View x, const size_t *rows, size_t n_rows) {
-    return map_rows(run, n_rows, LIGHT, gather_row, (Job){.a = x, .rows = rows});
+    return map_rows(run, n_rows, LIGHT, gather_row, derive_gather, (Job){.a = x, .rows = rows});
 }

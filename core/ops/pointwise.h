@@ -9,5 +9,16 @@ View op_multiply(Run *run, View a, View b);
 View op_scale(Run *run, View x, float factor);
 View op_activate(Run *run, View x, Activation activation);
 
+typedef struct {
+    float rate;    /* below 1; 0 drops nothing */
+    uint64_t seed; /* with a value's row and column, all that decides: a pass can be replayed */
+} Dropout;
+
+/* The same rate, with draws of its own for each `place`. */
+Dropout dropout_at(Dropout dropout, uint64_t place);
+
+/* Zeroes values at random and scales up the rest. At a rate of 0 it returns x itself. */
+View op_dropout(Run *run, View x, Dropout dropout);
+
 /* The rows of x that `rows` lists, in that order. */
 View op_gather(Run *run, View x, const size_t *rows, size_t n_rows);

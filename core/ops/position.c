@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/base/size.h"
+#include "core/ops/tape.h"
 
 /* A value's cost, in op_parallel's multiply-adds. */
 enum { TRIGONOMETRY_COST = 800, ROTATION_COST = 40 };
@@ -73,6 +74,7 @@ View op_rotary_angles(Run *run, const Rotary *rotary, const int32_t *positions, 
 
 typedef struct {
     View x, angles, y;
+    float direction; /* 1, or -1 to turn back */
 } RotateJob;
 
 static void rotate_row(void *context, size_t row) {
@@ -83,16 +85,24 @@ static void rotate_row(void *context, size_t row) {
         const float *x = view_row(job->x, row) + head;
         float *y = view_row(job->y, row) + head;
         for (size_t i = 0; i < half; i++) {
-            y[i] = x[i] * cosines[i] - x[half + i] * sines[i];
-            y[half + i] = x[half + i] * cosines[i] + x[i] * sines[i];
+            float sine = job->direction * sines[i];
+            y[i] = x[i] * cosines[i] - x[half + i] * sine;
+            y[half + i] = x[half + i] * cosines[i] + x[i] * sine;
         }
     }
 }
 
+static void derive_rotate(Run *run, void *saved, View dy) {
+    const RotateJob *forward = saved;
+    RotateJob job = {dy, forward->angles, tape_room(run, forward->x), -1};
+    op_each_row(run, job.y.n_rows, dy.n_cols * ROTATION_COST, rotate_row, &job);
+    tape_give(run, forward->x, job.y);
+}
+
 View op_rotate(Run *run, View x, View angles) {
-    RotateJob job = {x, angles, op_result(run, x.n_rows, x.n_cols)};
+    RotateJob job = {x, angles, op_result(run, x.n_rows, x.n_cols), 1};
     op_each_row(run, x.n_rows, x.n_cols * ROTATION_COST, rotate_row, &job);
-    return job.y;
+    return tape_record(run, job.y, derive_rotate, &job, sizeof job);
 }
 
 /* Near distances get a bucket each, far ones share. Float32, to round as transformers does. */

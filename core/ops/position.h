@@ -38,7 +38,8 @@ typedef struct {
 
 /*
  * T5's learned bias by distance, from a (n_buckets, H) table. The result is (H, 2 * reach - 1),
- * where column reach - 1 + d is for a key d places after its query.
+ * where column reach - 1 + d is for a key d places after its query. It is a constant to a
+ * tape: no model that can be trained has one.
  */
 View op_relative_bias(Run *run, const Matrix *table, Buckets buckets, bool looks_ahead,
                       size_t reach);

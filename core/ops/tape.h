@@ -39,6 +39,12 @@ View tape_watch(Run *run, View x);
 /* The gradient that has reached x so far, to read or to add to. Empty if x is a constant. */
 View tape_gradient(Run *run, View x);
 
+/* Frees the gradient of a watched input that has been read. */
+void tape_forget(Run *run, View x);
+
+/* Orders parameters as tape_start wants them. */
+void tape_sort(Learned *learned, size_t n_learned);
+
 /* A place on the tape. The zeroed one is its beginning. */
 typedef struct {
     Node *last;
@@ -66,7 +72,7 @@ static inline View tape_detach(View x) {
 
 /*
  * Adds to the gradients of an operation's inputs and parameters, given `dy`, that of its result.
- * It may overwrite dy. The scratch that it takes is released afterwards.
+ * It may overwrite dy. The scratch that it takes, and what it records, are dropped afterwards.
  */
 typedef void Derivative(Run *run, void *saved, View dy);
 
@@ -75,6 +81,12 @@ View tape_record(Run *run, View y, Derivative *derivative, const void *saved, si
 
 /* Adds `part` to the gradient of x, unless x is a constant. */
 void tape_add(Run *run, View x, View part);
+
+/* Uninitialised room for a part of x's gradient. Empty if x is a constant. */
+View tape_room(Run *run, View x);
+
+/* As tape_add, but gives up `part`, a room or a derivative's dy, and so seldom has to copy it. */
+void tape_give(Run *run, View x, View part);
 
 /* Where the gradient of the parameter stored at `values` is summed; NULL if it is not learned. */
 float *tape_learned(const Run *run, const void *values);

@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
     double loss;          /* mean cross-entropy against the smoothed labels */
     double cross_entropy; /* the same without smoothing: the log of the perplexity */
-    size_t n_labels, n_correct;
+    size_t n_labels;
+    size_t n_correct; /* counted by objective_score alone */
 } Score;
 
 /* Computes no gradient. */
