@@ -20,7 +20,7 @@ $(KERNEL_TOOLS): $(BUILD)/%: $(BUILD)/obj/tests/kernels/%.o $(BUILD)/libattnd.a
 
 NEON_SOURCES := $(filter-out %/openblas.c,$(wildcard core/kernels/*.c)) core/base/pool.c \
     core/base/random.c tests/kernels/cross/stand_ins.c tests/support/kernel_tables.c \
-    $(patsubst %,tests/unit/%_test.c,kernels matrix decimal)
+    $(patsubst %,tests/unit/%_test.c,kernels learning_kernels matrix decimal)
 
 test-neon: ## Cross-compile the kernels' tests for AArch64 and run them under qemu
 	@.ci/setup build neon

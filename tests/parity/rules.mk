@@ -12,6 +12,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
+.PHONY: training-fixtures
 .PHONY: parity-openai generation-fixtures legacy-python
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
@@ -45,3 +46,6 @@ model-fixtures: reference-python ## Rewrite tests/fixtures/models from their see
 
 generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
+
+training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTorch
+	$(REFERENCE_PYTHON) -m tests.fixtures.training.make

@@ -50,6 +50,24 @@ static void true_arithmetic(Inputs in, double *y) {
         y[i] = ((double)in.x[i] + in.a[i]) * in.b[i] * 3;
 }
 
+static void run_blend(Inputs in, float *y) {
+    kernel_blend((Blend){2, -0.5F, 0.25F}, in.x, in.a, y, in.n);
+}
+
+static void true_blend(Inputs in, double *y) {
+    for (size_t i = 0; i < in.n; i++)
+        y[i] = 2.0 * in.x[i] - 0.5 * in.a[i] + 0.25;
+}
+
+static void run_exp(Inputs in, float *y) {
+    kernel_exp(in.x, 1024, y, in.n);
+}
+
+static void true_exp(Inputs in, double *y) {
+    for (size_t i = 0; i < in.n; i++)
+        y[i] = exp(in.x[i] - 1024.0);
+}
+
 /* Odd lengths have a weight and a bias, and even ones have neither. */
 static void run_layer_norm(Inputs in, float *y) {
     kernel_layer_norm(in.x, in.n % 2 ? in.a : NULL, in.n % 2 ? in.b : NULL, EPS, y, in.n);
@@ -112,6 +130,18 @@ static void true_log_sum_exp(Inputs in, double *y) {
         y[i] = result;
 }
 
+static void run_sums(Inputs in, float *y) {
+    view_fill(view_of(y, 1, in.n), (float)(kernel_sum(in.x, in.n) + kernel_dot(in.x, in.a, in.n)));
+}
+
+static void true_sums(Inputs in, double *y) {
+    double result = 0;
+    for (size_t i = 0; i < in.n; i++)
+        result += in.x[i] * (1.0 + in.a[i]);
+    for (size_t i = 0; i < in.n; i++)
+        y[i] = result;
+}
+
 static void run_entropy(Inputs in, float *y) {
     float result = kernel_entropy(in.x, in.n);
     for (size_t i = 0; i < in.n; i++)
@@ -149,6 +179,9 @@ static const Case CASES[] = {
     {"small tanh", run_activate, true_activate, 0, 1, 2, 0, ACTIVATION_TANH},
     {"huge tanh", run_activate, true_activate, 0, 1e38F, 0, 0, ACTIVATION_TANH},
     {"arithmetic", run_arithmetic, true_arithmetic, 0, 5, 1.5, 0},
+    {"blend", run_blend, true_blend, 0, 5, 1, 1e-7},
+    {"exp", run_exp, true_exp, 984, 40, 2, 0},
+    {"sum and dot", run_sums, true_sums, 3, 2, 2, 4e-7},
     {"layer norm", run_layer_norm, true_layer_norm, 0, 3, 2, 4e-7},
     {"layer norm far from 0", run_layer_norm, true_layer_norm, 1e5F, 1, 2, 4e-7},
     {"layer norm of a constant", run_layer_norm, true_layer_norm, 1234.567F, 0, 0, 0},

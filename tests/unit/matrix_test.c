@@ -75,6 +75,20 @@ static void expect_rows_read_back(Random *random, const Matrix *matrix, View wei
     guarded_free(rows);
 }
 
+static void expect_transpose(Pool *pool, const Matrix *matrix, View weights) {
+    Matrix turned = {matrix->n_in, matrix->n_out, matrix->dtype};
+    turned.data = malloc(matrix_size(&turned) + 1);
+    float *column = calloc(turned.n_in + 1, sizeof *column);
+    EXPECT(turned.data && column, "out of memory");
+    matrix_transpose(pool, matrix, &turned);
+    for (size_t in = 0; in < weights.n_cols; in++) {
+        matrix_row(&turned, in, column);
+        for (size_t out = 0; out < weights.n_rows; out++)
+            EXPECT_NEAR(column[out], view_row(weights, out)[in], 0);
+    }
+    free(turned.data), free(column);
+}
+
 /* `choice` picks the activation, and whether there is a bias and a residual. */
 static void expect_epilogue(Random *random, const Matrix *matrix, View x, View plain,
                             size_t choice) {
@@ -112,6 +126,7 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_DTYPES) {
             EXPECT(pack(pool, &matrix, (DType)(row / N_TABLES), weights, is_transposed), "refused");
             expect_rows_read_back(&random, &matrix, weights);
         }
+        expect_transpose(pool, &matrix, weights);
         matrix_apply(pool, &matrix, x, &(Epilogue){0}, y);
         for (size_t at = 0; at < m * n; at++)
             expect_dot(view_row(y, at / n)[at % n], view_row(x, at / n), view_row(weights, at % n),
@@ -178,5 +193,28 @@ TEST_EACH(activations_multiply_as_doubles_do, (size_t)N_TABLES * 2) {
         if (is_own)
             expect_same(again, c, "the other rows");
         guarded_free(a), guarded_free(b), guarded_free(c), guarded_free(again);
+    }
+}
+
+/* c starts as a b, so adding either form of the product once more doubles it. */
+TEST_EACH(products_add_as_doubles_do, (size_t)N_TABLES * 2) {
+    table_select(row % N_TABLES);
+    Random random;
+    random_seed(&random, 4);
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
+        size_t m = SIZES[i].m, n = SIZES[i].n, k = SIZES[i].k;
+        View a = guarded_view(&random, m, k, 1), turned = guarded_view(&random, k, m, 1);
+        View b = guarded_view(&random, k, n, 1), c = guarded_view(&random, m, n, NAN);
+        for (size_t at = 0; at < m * k; at++)
+            view_row(turned, at % k)[at / k] = view_row(a, at / k)[at % k];
+        kernel_product(a, b, c);
+        if (row / N_TABLES)
+            kernel_add_outer_products(turned, b, c);
+        else
+            kernel_add_product(a, b, c);
+        for (size_t at = 0; at < m * n; at++)
+            expect_dot(view_row(c, at / n)[at % n], view_row(a, at / n), b.data + at % n, b.stride,
+                       k, 2);
+        guarded_free(a), guarded_free(turned), guarded_free(b), guarded_free(c);
     }
 }
