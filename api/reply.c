@@ -3,6 +3,7 @@
 
 #include "api/endpoint.h"
 #include "api/json_body.h"
+#include "api/json_pad.h"
 #include "api/render.h"
 #include "api/spool.h"
 
@@ -15,6 +16,7 @@ struct Reply {
     Spool spool;
     ArenaMark before_event;
     bool is_done; /* no more events */
+    JsonPad pad;  /* last, since its bytes are not cleared */
 };
 
 static const struct {
@@ -37,14 +39,17 @@ static const struct {
 static Reply *reply_create(const RunOptions *options) {
     Reply *reply = malloc(sizeof *reply);
     if (reply) {
-        *reply = (Reply){.info = {.status = 200, .content_type = "application/json"}};
+        memset(reply, 0, offsetof(Reply, pad.bytes));
+        reply->info = (ReplyInfo){.status = 200, .content_type = "application/json"};
         run_start(&reply->run, options);
     }
     return reply;
 }
 
 static void release_body(Reply *reply) {
+    JsonPad *before = json_pad_use(&reply->pad);
     json_decref(reply->body);
+    json_pad_use(before);
     reply->body = NULL;
     budget_return(&reply->run.budget, reply->n_body_bytes);
     reply->n_body_bytes = 0;
@@ -138,6 +143,7 @@ static void handle(Reply *reply, const Endpoint *endpoint, Text body) {
 
 static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
     Run *run = &reply->run;
+    JsonPad *before = json_pad_use(&reply->pad);
     Document document;
     document_start(&document, run);
     reply->call.document = &document;
@@ -159,6 +165,7 @@ static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
     }
     document_finish(&document);
     reply->call.document = NULL;
+    json_pad_use(before);
     run_pause(run);
 }
 

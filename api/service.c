@@ -4,6 +4,7 @@
 #include <time.h>
 #include <utf8proc.h>
 
+#include "api/json_pad.h"
 #include "api/model_choice.h"
 #include "core/families/folder.h"
 
@@ -23,6 +24,7 @@ static bool build_tiny(Model *model, Error *error) {
 }
 
 Service *service_create(const Limits *limits, Pool *pool, Budget *budget, Error *error) {
+    json_pad_install();
     Service *service = malloc(sizeof *service);
     if (!service) {
         error_no_memory(error);

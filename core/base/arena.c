@@ -6,22 +6,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/base/sanitizer.h"
 #include "core/base/size.h"
 
 /* Under AddressSanitizer the gaps between pieces are poisoned, as if each came from malloc. */
-#ifndef __has_feature
-#define __has_feature(feature)                                         \
-    0 /* NOLINT(bugprone-reserved-identifier): clang's, missing in gcc \
-       */
-#endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-#include <sanitizer/asan_interface.h>
-enum { RED_ZONE = 32 };
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
-enum { RED_ZONE = 0 };
-#endif
+enum { RED_ZONE = IS_SANITIZED ? 32 : 0 };
 
 enum { LINE = 64, FIRST_BLOCK = 16 * 1024, LARGEST_SHARED_BLOCK = 1024 * 1024 };
 #define HUGE_PAGE (2 * MIB)
@@ -80,7 +69,7 @@ static ArenaBlock *new_block(Arena *arena, size_t size) {
 
 static size_t aligned_offset(const ArenaBlock *block, size_t alignment) {
     size_t offset = block->used + RED_ZONE;
-    return offset + -((uintptr_t)block + offset) % alignment;
+    return offset + (-((uintptr_t)block + offset) & (alignment - 1));
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t item_size) {
