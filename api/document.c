@@ -136,7 +136,9 @@ json_t *document_tensor(Document *document, const char *name, const Result *resu
 }
 
 const Result *document_placeholder(const json_t *node, const char **name) {
-    const json_t *pair = json_object_size(node) == 1 ? json_object_get(node, "") : NULL;
+    const json_t *pair = json_is_object(node) ? json_object_get(node, "") : NULL;
+    if (!pair || json_object_size(node) != 1)
+        return NULL;
     *name = json_string_value(json_array_get(pair, 1));
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): a jansson tree can hold no pointer but this way */
     return (const Result *)(uintptr_t)json_integer_value(json_array_get(pair, 0));

@@ -9,6 +9,7 @@
 /* Tensors are written at once up to this many values in all, so a small reply knows its size. */
 enum { EAGER_VALUES = 2048 };
 enum { FIRST_PAGE = 2048, LARGEST_PAGE = 256 * 1024 };
+enum { INTEGER_SIZE = 20 }; /* the longest long long, with its sign */
 
 typedef struct {
     const Document *document;
@@ -62,8 +63,16 @@ static void write_text(Writer *writer, const char *text) {
         commit(writer, stpcpy(out, text));
 }
 
+static void write_char(Writer *writer, char c) {
+    char *out = reserve(writer, 1);
+    if (out) {
+        *out = c;
+        commit(writer, out + 1);
+    }
+}
+
 static void write_integer(Writer *writer, long long number) {
-    char *out = reserve(writer, 24);
+    char *out = reserve(writer, INTEGER_SIZE);
     if (out)
         commit(writer, segment_integer(number, out));
 }
@@ -93,7 +102,14 @@ static void write_string(Writer *writer, Text text) {
     commit(writer, out);
 }
 
-static void write_prediction(Writer *writer, Prediction prediction) {
+static Text label_of(const Document *document, Arena *arena, int32_t id) {
+    if (document->label)
+        return document->label(document->label_context, arena, id);
+    char *digits = arena_alloc(arena, INTEGER_SIZE, 1);
+    return (Text){digits, digits ? (size_t)(segment_integer(id, digits) - digits) : 0};
+}
+
+static void write_prediction(Writer *writer, Arena *labels, Prediction prediction) {
     const Document *document = writer->document;
     if (prediction.id < 0) {
         write_text(writer, "null");
@@ -102,28 +118,27 @@ static void write_prediction(Writer *writer, Prediction prediction) {
     write_text(writer, "{\"id\":");
     write_integer(writer, prediction.id);
     write_text(writer, ",\"label\":");
-    Arena labels = {.error = &document->run->error};
-    char number[16];
-    snprintf(number, sizeof number, "%d", prediction.id);
-    write_string(writer, document->label
-                             ? document->label(document->label_context, &labels, prediction.id)
-                             : text_of(number));
-    arena_free(&labels);
+    ArenaMark mark = arena_mark(labels);
+    write_string(writer, label_of(document, labels, prediction.id));
+    arena_release(labels, mark);
     write_text(writer, ",\"prob\":");
     write_float(writer, prediction.probability, (int)document->format.decimals);
-    write_text(writer, "}");
+    write_char(writer, '}');
 }
 
 static void write_predictions(Writer *writer, const Result *result) {
     size_t count = shape_count(&result->shape);
+    /* Not the run's scratch, which may hold the text being written. */
+    Arena labels = {.error = &writer->document->run->error};
     for (size_t i = 0; i < count && run_continue(writer->document->run); i++) {
         char brackets[SHAPE_MAX_RANK + 2];
         *segment_open(&result->shape, i, brackets) = '\0';
         write_text(writer, brackets);
-        write_prediction(writer, ((const Prediction *)result->data)[i]);
+        write_prediction(writer, &labels, ((const Prediction *)result->data)[i]);
         *segment_close(&result->shape, i, brackets) = '\0';
         write_text(writer, brackets);
     }
+    arena_free(&labels);
 }
 
 static void write_segment(Writer *writer, SegmentKind kind, const Result *tensor) {
@@ -166,7 +181,7 @@ static void write_tensor(Writer *writer, const Result *tensor) {
             }
             write_text(writer, "],\"data\":");
         }
-        write_text(writer, "\"");
+        write_char(writer, '"');
         write_segment(writer, SEGMENT_BASE64, tensor);
         write_text(writer, format->is_bare ? "\"" : "\"}");
     }
@@ -198,19 +213,21 @@ static bool file_away(Writer *writer, const json_t *node) {
 static void write_node(Writer *writer, const json_t *node);
 
 static void write_object(Writer *writer, const json_t *object) {
-    const char *key, *separator = "";
+    bool is_first = true;
+    const char *key;
     const json_t *value;
-    write_text(writer, "{");
+    write_char(writer, '{');
     json_object_foreach ((json_t *)object, key, value) {
         if (file_away(writer, value))
             continue;
-        write_text(writer, separator);
+        if (!is_first)
+            write_char(writer, ',');
         write_string(writer, text_of(key));
-        write_text(writer, ":");
+        write_char(writer, ':');
         write_node(writer, value);
-        separator = ",";
+        is_first = false;
     }
-    write_text(writer, "}");
+    write_char(writer, '}');
 }
 
 /* A real is a setting or a float32 result: the first needs all its digits, the second its own. */
@@ -223,6 +240,16 @@ static void write_real(Writer *writer, double number) {
         write_float(writer, (float)number, DECIMAL_EXACT);
 }
 
+static void write_array(Writer *writer, const json_t *array) {
+    write_char(writer, '[');
+    for (size_t i = 0, size = json_array_size(array); i < size; i++) {
+        if (i > 0)
+            write_char(writer, ',');
+        write_node(writer, json_array_get(array, i));
+    }
+    write_char(writer, ']');
+}
+
 static void write_node(Writer *writer, const json_t *node) {
     const char *name;
     const Result *tensor = document_placeholder(node, &name);
@@ -231,12 +258,7 @@ static void write_node(Writer *writer, const json_t *node) {
     } else if (json_is_object(node)) {
         write_object(writer, node);
     } else if (json_is_array(node)) {
-        write_text(writer, "[");
-        for (size_t i = 0; i < json_array_size(node); i++) {
-            write_text(writer, i ? "," : "");
-            write_node(writer, json_array_get(node, i));
-        }
-        write_text(writer, "]");
+        write_array(writer, node);
     } else if (json_is_string(node)) {
         write_string(writer, (Text){json_string_value(node), json_string_length(node)});
     } else if (json_is_integer(node)) {
@@ -286,7 +308,7 @@ static Segment *render_safetensors(const Document *document, Arena *arena) {
     for (const Segment *segment = file.first; segment; segment = segment->next)
         size += segment->n_items;
     for (; size % 8 != 0; size++) /* readers map the data, and want it aligned */
-        write_text(&file, " ");
+        write_char(&file, ' ');
     size -= sizeof size;
     memcpy((char *)file.first->bytes, &size, sizeof size);
     *file.link = fields.data;
