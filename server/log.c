@@ -103,7 +103,8 @@ typedef struct {
 } Line;
 
 static void put(Line *line, const char *text) {
-    line->end = stpcpy(line->end, text);
+    while (*text) /* for a few characters, quicker than a call to the C library */
+        *line->end++ = *text++;
 }
 
 static void put_name(Line *line, const char *name) {
@@ -140,12 +141,21 @@ static void put_milliseconds(Line *line, const char *name, double seconds) {
     line->end = numeral_write_milliseconds(line->end, seconds);
 }
 
+/* Remembered, since gmtime_r takes a lock that all threads share. */
+static const char *spell_second(time_t second) {
+    static _Thread_local time_t spelt = -1;
+    static _Thread_local char text[32];
+    if (second != spelt)
+        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S.", gmtime_r(&second, &(struct tm){0}));
+    spelt = second;
+    return text;
+}
+
 static void put_time(Line *line) {
     struct timespec now;
-    struct tm parts;
     clock_gettime(CLOCK_REALTIME, &now);
     put(line, line->is_json ? "{\"time\":\"" : "");
-    line->end += strftime(line->end, 32, "%Y-%m-%dT%H:%M:%S.", gmtime_r(&now.tv_sec, &parts));
+    put(line, spell_second(now.tv_sec));
     line->end = numeral_write(line->end, (uint64_t)now.tv_nsec / 1000000, 10, 3);
     put(line, line->is_json ? "Z\"" : "Z");
 }

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from datetime import datetime
 
 from conftest import PATIENCE, PROGRAM, ROOT, Wire, environment
@@ -39,6 +40,17 @@ def test_or_nothing(serve):
     server.get("/health")
     server.stop()
     assert server.log() == f"listening on {server.url}\n"
+
+
+def test_the_logged_time_moves_on_within_a_connection(serve):
+    server = serve()
+    wire = server.connect()
+    for pause in (0, 1):
+        time.sleep(pause)
+        before = int(time.time())
+        line = server.await_log(wire.post("/v1/forward", BODY).reply().headers["X-Request-Id"])
+        logged = datetime.strptime(line.split()[0], "%Y-%m-%dT%H:%M:%S.%f%z")
+        assert before <= logged.timestamp() <= time.time()
 
 
 def test_nothing_that_users_write_reaches_the_log_or_the_metrics(serve, models):
