@@ -1,5 +1,6 @@
 /* POST /v1/forward */
 #include "core/tasks/forward.h"
+#include "api/attribute.h"
 #include "api/inside.h"
 #include "api/masks.h"
 #include "api/model_choice.h"
@@ -15,6 +16,7 @@ typedef struct {
     ReduceRequest reduce;
     Texts activations;
     List edits;
+    AttributeRequest attribute;
     int64_t top_k;
     Indices logit_ids;
     double label_smoothing;
@@ -41,6 +43,8 @@ static const Field FIELDS[] = {
     {"activations", FIELD_TEXTS, IN(activations),
      "Values inside the pass to return, by name; `*` stands for one part."},
     FIELD_EDITS(IN(edits)),
+    {"attribute", FIELD_OBJECT, IN(attribute), "Which logit `attribution` explains, and how.",
+     .fields = ATTRIBUTE_FIELDS},
     {"top_k", FIELD_INTEGER, IN(top_k),
      "How many `predictions` to give at each place, or all if there are fewer.", 5, 1, FIELD_LARGE},
     {"logit_ids", FIELD_INTEGERS, IN(logit_ids),
@@ -246,6 +250,8 @@ static void report(Call *call, const Forward *forward, const ForwardOutput *outp
     if (loss && *(const float *)loss->data == -INFINITY)
         document_warn(call->document, "Every label is left out, so `loss` is null.");
     document_put_results(call->document, &output->results);
+    if (output->attributed)
+        attribute_report(call, forward, output->attributed);
     if (forward->wanted & WANTED(WANT_TRACE))
         put_trace(call->document, forward);
 }
@@ -271,7 +277,8 @@ static void handle(Call *call, void *fields) {
     if (has_target && (!finish_side(call, request, 1, &target.input.batch, &forward) ||
                        !finish_cross(call, request, &forward)))
         return;
-    if (!resolve_head(call, request, &forward) || !resolve_inside(call, request, &forward))
+    if (!resolve_head(call, request, &forward) || !resolve_inside(call, request, &forward) ||
+        !attribute_resolve(call, &request->attribute, &forward))
         return;
     describe_side(call, &forward, 0, &source);
     if (has_target)
@@ -330,6 +337,11 @@ static const ReplyField REPLY[] = {
      "(B,T,T): the product over layers of (mean over heads + identity) / 2."},
     {"logit_lens", PREDICTIONS,
      "(L,B,T,top_k): `predictions` read from each layer of the last stack."},
+    {"attribution", SCHEMA_TENSOR, "(B,T): each input token's share of the logit in `attributed`."},
+    {"attributed", ATTRIBUTED_SCHEMA,
+     "For each row, the logit that `attribution` explains. Integrated gradients add the logit of "
+     "zero vectors, the `gap` by which their sum exceeds the change, the `steps` taken, and "
+     "whether they `settled` within the tolerance."},
     {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "By full name."},
     {0},
 };

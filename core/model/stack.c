@@ -203,8 +203,10 @@ static void prepare_cross_attention(Step *step) {
         step->cross_mask.is_padding = source->is_padding;
     Layout *keys = &step->cross_keys;
     keys->sequences = ARENA_NEW(&step->run->scratch, Sequence, step->layout->n_sequences);
-    for (size_t b = 0; keys->sequences && b < step->layout->n_sequences; b++)
-        layout_append(keys, source->layout.sequences[step->layout->sequences[b].row]);
+    for (size_t b = 0; keys->sequences && b < step->layout->n_sequences; b++) {
+        size_t own = step->pass->is_source_paired ? b : step->layout->sequences[b].row;
+        layout_append(keys, source->layout.sequences[own]);
+    }
 }
 
 View stack_forward(Run *run, Pass *pass) {

@@ -18,6 +18,7 @@ typedef struct {
 
     /* For the second stack. Each sequence attends to the source's sequence number `row`. */
     const Batch *source;
+    bool is_source_paired; /* or, if this is set, to the one at its own index */
     View source_output;
     Mask cross_mask; /* with no padding of its own, it gets the source's */
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/ops/op.h"
 #include "core/ops/tape.h"
 
 void tile_spread(const Tile *tile, const float *values, float hidden, float *line) {
@@ -23,10 +24,13 @@ bool hook_edits(const Hook *hooks) {
     return hooks != NULL;
 }
 
+static void refuse_gradient(Run *run) {
+    run_invalid(run, "conflicting_fields", "edits", "No gradient can be taken through this edit.");
+}
+
 void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout) {
     if (run->tape && hook_edits(hooks))
-        run_invalid(run, "conflicting_fields", "edits",
-                    "No gradient can be taken through `edits`.");
+        refuse_gradient(run);
     for (const Hook *hook = hooks; hook; hook = hook->next)
         if (hook->edit && run_continue(run))
             hook->edit(hook, run, x, layout);
@@ -40,8 +44,35 @@ void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout) {
     tape_resume(run, tape);
 }
 
+typedef struct {
+    const Hook *hook;
+    View x;
+    Layout layout;
+} Saved;
+
+static void derive_edit(Run *run, void *context, View dy) {
+    const Saved *saved = context;
+    saved->hook->derive(saved->hook, run, dy, &saved->layout);
+    tape_give(run, saved->x, dy);
+}
+
+/* On a copy, since the way back may read x as it was. */
+static View edit_on_tape(Run *run, const Hook *hook, View x, const Layout *layout) {
+    View y = op_result(run, x.n_rows, x.n_cols);
+    op_copy(run, x, y);
+    if (!hook->derive)
+        refuse_gradient(run);
+    if (run_continue(run))
+        hook->edit(hook, run, y, layout);
+    return tape_record(run, y, derive_edit, &(Saved){hook, x, *layout}, sizeof(Saved));
+}
+
 View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout) {
-    hook_edit(run, hooks, x, layout);
+    if (!run->tape)
+        hook_edit(run, hooks, x, layout);
+    for (const Hook *hook = hooks; run->tape && hook; hook = hook->next)
+        if (hook->edit)
+            x = edit_on_tape(run, hook, x, layout);
     hook_read(run, hooks, x, layout);
     return x;
 }

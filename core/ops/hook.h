@@ -30,6 +30,12 @@ struct Hook {
      */
     void (*edit)(const Hook *hook, Run *run, View x, const Layout *layout);
 
+    /*
+     * Turns the gradient of the edited x into that of x, in place. Under a tape, an edit that has
+     * none is an error, and so is any edit of scores or weights.
+     */
+    void (*derive)(const Hook *hook, Run *run, View dx, const Layout *layout);
+
     /* Sees x after every edit. For scores and weights x is empty: all tiles have been read. */
     void (*read)(const Hook *hook, Run *run, View x, const Layout *layout);
 
@@ -46,5 +52,5 @@ bool hook_edits(const Hook *hooks);
 void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout);
 void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout);
 
-/* Edits x, then shows it to the readers. Returns x. */
+/* Edits x, then shows it to the readers. Returns x, or under a tape an edited copy. */
 View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout);

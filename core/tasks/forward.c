@@ -5,6 +5,7 @@
 #include "core/base/size.h"
 #include "core/model/head.h"
 #include "core/tasks/answers.h"
+#include "core/tasks/attribution.h"
 #include "core/tasks/head_stats.h"
 #include "core/tasks/patterns.h"
 #include "core/tasks/record.h"
@@ -27,6 +28,7 @@ const char *const WANT_NAMES[N_WANTS + 1] = {
     "head_stats",
     "rollout",
     "logit_lens",
+    "attribution",
 };
 
 const char *forward_why_not(const Arch *arch, Want want) {
@@ -35,10 +37,11 @@ const char *forward_why_not(const Arch *arch, Want want) {
                                      WANTED(WANT_DECODER_HIDDEN_STATES);
     const unsigned of_labels = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
     const unsigned of_classes = of_labels | WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS);
+    const unsigned of_logits = WANTED(WANT_LOGITS) | WANTED(WANT_ATTRIBUTION);
     unsigned bit = WANTED(want);
     if (bit & of_second_stack && arch->kind != ARCH_ENCODER_DECODER)
         return "it is not an encoder-decoder";
-    if (bit & (of_classes | WANTED(WANT_LOGITS)) && arch->head.kind == HEAD_NONE)
+    if (bit & (of_classes | of_logits) && arch->head.kind == HEAD_NONE)
         return "its checkpoint has no head";
     if (bit & of_classes && arch->head.kind == HEAD_SPAN)
         return "its head gives the start and end `logits` of an answer, not classes";
@@ -59,7 +62,7 @@ typedef struct ForwardPlan {
     Hooks hooks;
     Results *results;
     Recording final, encoded;
-    const Result *pooled;
+    const Result *pooled, *attribution;
     Answers answers;
     ArenaMark mark;
 } Plan;
@@ -151,6 +154,12 @@ static void plan_analyses(Plan *plan) {
     if (wants(plan, WANT_ROLLOUT))
         rollout_attach(run, plan->arch, &first->batch.layout, first->select.positions, &plan->hooks,
                        plan->results);
+    if (wants(plan, WANT_ATTRIBUTION)) {
+        const Layout *layout = &first->batch.layout;
+        Result shares = {.name = WANT_NAMES[WANT_ATTRIBUTION], .needs_zeroes = true};
+        shares.shape = SHAPE(layout->n_sequences, layout->longest);
+        plan->attribution = results_add(run, plan->results, shares);
+    }
     for (size_t i = 0; i < forward->n_activations; i++) {
         Site site = forward->activations[i];
         const char *name = arena_printf(&run->kept, "%s", site_name(site, false).text);
@@ -204,7 +213,8 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
 
     size_t n_tokens = size_max(layout->n_tokens, forward->sides[last].batch.layout.n_tokens);
     return results_allocate(run, plan->results, forward->max_values) &&
-           run_expect_memory(run, stack_least_memory(arch, n_tokens));
+           run_expect_memory(run, stack_least_memory(arch, n_tokens)) &&
+           (!plan->attribution || run_expect_memory(run, attribution_least_memory(forward)));
 }
 
 bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
@@ -220,6 +230,10 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
         head_pool(forward->model->pooling, &forward->sides[0].batch, outputs[0],
                   view_of(plan->pooled->data, plan->pooled->shape.dims[0], plan->arch->d_model));
     answers_fill(run, forward, &plan->answers, final);
+    if (plan->attribution && run_ok(run))
+        output->attributed = attribution_aim(run, forward, final);
     arena_release(&run->scratch, plan->mark);
+    if (output->attributed)
+        attribution_fill(run, forward, output->attributed, plan->attribution->data);
     return run_ok(run);
 }

@@ -23,6 +23,7 @@ typedef enum {
     WANT_HEAD_STATS,
     WANT_ROLLOUT,
     WANT_LOGIT_LENS,
+    WANT_ATTRIBUTION,
     N_WANTS,
 } Want;
 
@@ -41,6 +42,10 @@ typedef struct {
     Words words; /* needed if the reduction merges words */
 } Side;
 
+/* See attribution.h. */
+typedef struct Attribution Attribution;
+typedef struct Attributed Attributed;
+
 /* Everything in it has been checked against the model. */
 typedef struct {
     const Model *model;
@@ -58,6 +63,7 @@ typedef struct {
     /* For each token of the last stack, or each row of a classifier. A negative one is left out. */
     const int32_t *labels;
     double label_smoothing;
+    const Attribution *attribution; /* if that result is wanted */
     size_t max_values;
 } Forward;
 
@@ -66,6 +72,7 @@ typedef struct ForwardPlan ForwardPlan;
 typedef struct {
     Results results;
     bool has_blind_query;
+    Attributed *attributed; /* for each row, with `attribution` */
     ForwardPlan *plan;
 } ForwardOutput;
 

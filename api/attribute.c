@@ -1,0 +1,173 @@
+#include "api/attribute.h"
+
+#define IN(member) offsetof(AttributeRequest, member)
+
+enum { USUAL_STEPS = 512, MOST_STEPS = 16384 };
+
+/* In AttributionMethod's order. */
+static const char *const METHOD_NAMES[] = {"gradient_x_input", "integrated_gradients", NULL};
+
+const Field ATTRIBUTE_FIELDS[] = {
+    {"position", FIELD_INTEGER, IN(position),
+     "Whose logit, in the last stack; negative from each row's own end. Unless given, the last, or "
+     "for a span head the best. A classifier of rows needs none.",
+     FIELD_UNSET, -FIELD_LARGE, FIELD_LARGE},
+    {"id", FIELD_INTEGER, IN(id),
+     "The token or class; each row's predicted one unless given. Of a span head, 0 (the default) "
+     "is the start and 1 the end.",
+     FIELD_UNSET, 0, FIELD_LARGE},
+    {"method", FIELD_CHOICE, IN(method),
+     "Each token's vector times the logit's gradient, either at the input or averaged along the "
+     "path from zero vectors.",
+     .choices = METHOD_NAMES},
+    {"tolerance", FIELD_NUMBER, IN(tolerance),
+     "Integrated gradients sum to the change in the logit within this share of it (of 0.1, if it "
+     "is less), or the reply warns.",
+     0.01, 1e-5, 1},
+    {"steps", FIELD_INTEGER, IN(steps),
+     "The most points of the path that integrated gradients may compute for a row.", USUAL_STEPS,
+     PATH_LEAST_STEPS, MOST_STEPS},
+    {0},
+};
+
+static bool is_given(const Call *call, const char *key) {
+    const json_t *value = json_object_get(json_object_get(call->body, "attribute"), key);
+    return value && !json_is_null(value);
+}
+
+static bool check_position(Run *run, const Layout *layout, int64_t position, bool is_target) {
+    for (size_t b = 0; b < layout->n_sequences; b++) {
+        const Sequence *sequence = &layout->sequences[b];
+        if (positions_at((Indices){&position, 1}, 0, sequence) >= sequence->length)
+            return place_refuse(
+                run, PLACE(PLACE(NULL, "attribute"), "position"), "out_of_range",
+                "is %lld, but row %zu of the %s has only %zu positions before its end.%s",
+                (long long)position, b, is_target ? "decoder's input" : "input",
+                sequence->length - (position < 0 ? sequence->n_trailing : 0),
+                is_target ? " It counts in the target: send `target_text` or `target_tokens`."
+                          : " Use -1 for each row's last.");
+    }
+    return true;
+}
+
+static bool resolve_position(Call *call, const AttributeRequest *request, const Forward *forward,
+                             Attribution *wish) {
+    const Arch *arch = &forward->model->arch;
+    size_t last = arch_last_stack(arch);
+    bool has_position = is_given(call, "position");
+    if (arch->head.kind == HEAD_SEQUENCE) {
+        if (has_position)
+            document_warn(call->document, "`attribute.position` has no effect, since this model "
+                                          "classifies whole rows.");
+        return true;
+    }
+    if (!has_position && arch->head.kind == HEAD_SPAN)
+        return true;
+    if (!has_position && !forward->sides[last].mask.causal)
+        document_warn(call->document,
+                      "`attribution` explains each row's last position. To explain another, such "
+                      "as a masked token's, give `attribute.position`.");
+    wish->position = (Indices){&request->position, has_position};
+    return check_position(call->run, &forward->sides[last].batch.layout,
+                          has_position ? request->position : -1, last > 0);
+}
+
+static bool check_edits(Run *run, const Forward *forward) {
+    for (size_t i = 0; i < forward->edits.count; i++) {
+        const Edit *edit = &forward->edits.items[i];
+        if (edit->op == EDIT_COPY)
+            return place_refuse(run, PLACE(NULL, "edits"), "conflicting_fields",
+                                "copies between rows, but `attribution` explains each row by its "
+                                "own tokens. Read the value with `activations`, and `set` it.");
+        if (site_form(&forward->model->arch, edit->site).width == WIDTH_KEYS)
+            return place_refuse(run, PLACE(NULL, "edits"), "conflicting_fields",
+                                "changes `%s`, and `attribution` has no gradient through an edit "
+                                "of scores or weights. Edit `z` instead, or use `masks`.",
+                                site_name(edit->site, false).text);
+    }
+    return true;
+}
+
+bool attribute_resolve(Call *call, const AttributeRequest *request, Forward *forward) {
+    static const char *const of_integral[] = {"steps", "tolerance"};
+    Run *run = call->run;
+    bool is_wanted = forward->wanted & WANTED(WANT_ATTRIBUTION);
+    call_warn_if_idle(call, "attribute", is_wanted, "`attribution` in `return`");
+    if (!is_wanted)
+        return true;
+    size_t n_outputs = forward->model->arch.head.n_outputs;
+    if (request->id >= (int64_t)n_outputs)
+        return place_refuse(run, PLACE(PLACE(NULL, "attribute"), "id"), "out_of_range",
+                            "is %lld, but this model's head has outputs 0 to %zu. Leave it out "
+                            "for the predicted one.",
+                            (long long)request->id, n_outputs - 1);
+    Attribution wish = {(AttributionMethod)request->method, .id = (int32_t)request->id,
+                        .max_steps = (size_t)request->steps, .tolerance = request->tolerance};
+    for (size_t i = 0; i < COUNT_OF(of_integral); i++)
+        if (wish.method != METHOD_INTEGRATED_GRADIENTS && is_given(call, of_integral[i]))
+            document_warn(call->document,
+                          "`attribute.%s` has no effect without \"method\": \"%s\".",
+                          of_integral[i], METHOD_NAMES[METHOD_INTEGRATED_GRADIENTS]);
+    if (resolve_position(call, request, forward, &wish) && check_edits(run, forward))
+        forward->attribution = arena_copy(&run->kept, &wish, sizeof wish);
+    return run_ok(run);
+}
+
+/* As a result, so that it is rounded and checked like every other float. */
+static void set_float(Document *document, json_t *object, const char *key, const float *value) {
+    Result result = {.name = key, .data = (void *)value};
+    const Result *kept = arena_copy(&document->run->kept, &result, sizeof result);
+    if (kept)
+        document_set(document, object, key, document_tensor(document, key, kept));
+}
+
+static json_t *label_of(Document *document, const Arch *arch, int32_t id) {
+    if (arch->head.kind == HEAD_SPAN)
+        return json_string(id ? "end" : "start");
+    return document->label
+               ? document_text(document->label(document->label_context, &document->run->kept, id))
+               : json_sprintf("%d", id);
+}
+
+static void describe_row(Document *document, const Forward *forward, const Attributed *row,
+                         json_t *entry) {
+    const Arch *arch = &forward->model->arch;
+    const PathOutcome *outcome = &row->outcome;
+    AttributionMethod method = forward->attribution->method;
+    document_set(document, entry, "method", json_string(METHOD_NAMES[method]));
+    if (arch->head.kind != HEAD_SEQUENCE)
+        document_set(document, entry, "position", json_integer((json_int_t)row->position));
+    document_set(document, entry, "id", json_integer(row->id));
+    document_set(document, entry, "label", label_of(document, arch, row->id));
+    set_float(document, entry, "logit", &outcome->logit);
+    if (method != METHOD_INTEGRATED_GRADIENTS)
+        return;
+    set_float(document, entry, "baseline_logit", &outcome->baseline_logit);
+    set_float(document, entry, "gap", &outcome->gap);
+    document_set(document, entry, "steps", json_integer((json_int_t)outcome->n_steps));
+    document_set(document, entry, "settled", json_boolean(outcome->is_settled));
+}
+
+static void warn_of_row(Document *document, const Attribution *wish, const PathOutcome *outcome,
+                        size_t row) {
+    double change = (double)outcome->logit - outcome->baseline_logit;
+    bool is_out_of_steps = outcome->n_steps + PATH_SPLIT_STEPS > wish->max_steps;
+    document_warn(document,
+                  "Integrated gradients did not settle within %g%% in row %zu: after %zu steps "
+                  "they sum to %.4g, and the logit changed by %.4g. %s",
+                  100 * wish->tolerance, row, outcome->n_steps, change + outcome->gap, change,
+                  is_out_of_steps
+                      ? "Raise `attribute.steps`, or use `gradient_x_input`."
+                      : "The logit jumps on the path from zero vectors, so more steps would not "
+                        "help. Use `gradient_x_input`.");
+}
+
+void attribute_report(Call *call, const Forward *forward, const Attributed *rows) {
+    Document *document = call->document;
+    json_t *list = document_put(document, "attributed", json_array());
+    for (size_t b = 0; b < forward->sides[0].batch.layout.n_sequences && run_ok(call->run); b++) {
+        describe_row(document, forward, &rows[b], document_append(document, list, json_object()));
+        if (!rows[b].outcome.is_settled)
+            warn_of_row(document, forward->attribution, &rows[b].outcome, b);
+    }
+}

@@ -1,0 +1,27 @@
+/* The `attribute` field of /v1/forward, and the reply's `attributed`. */
+#pragma once
+
+#include "api/endpoint.h"
+#include "core/tasks/attribution.h"
+
+typedef struct {
+    int method;
+    int64_t position, id, steps;
+    double tolerance;
+} AttributeRequest;
+
+extern const Field ATTRIBUTE_FIELDS[];
+
+/* Sets forward->attribution if that result is wanted. The sides and the edits must be in place. */
+bool attribute_resolve(Call *call, const AttributeRequest *request, Forward *forward);
+
+/* Says what was explained in each row, and warns of an integral that missed its tolerance. */
+void attribute_report(Call *call, const Forward *forward, const Attributed *rows);
+
+#define ATTRIBUTED_SCHEMA                                                                    \
+    SCHEMA_LIST("{\"type\":\"object\",\"required\":[\"method\",\"id\",\"label\",\"logit\"]," \
+                "\"properties\":{\"method\":{\"type\":\"string\"},"                          \
+                "\"position\":{\"type\":\"integer\"},\"id\":{\"type\":\"integer\"},"         \
+                "\"label\":{\"type\":\"string\"},\"logit\":{\"type\":\"number\"},"           \
+                "\"baseline_logit\":{\"type\":\"number\"},\"gap\":{\"type\":\"number\"},"    \
+                "\"steps\":{\"type\":\"integer\"},\"settled\":{\"type\":\"boolean\"}}}")

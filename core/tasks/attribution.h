@@ -1,0 +1,35 @@
+/* How much each token of the input adds to one logit of its row. */
+#pragma once
+
+#include "core/tasks/path.h"
+
+typedef enum { METHOD_GRADIENT_X_INPUT, METHOD_INTEGRATED_GRADIENTS } AttributionMethod;
+
+/* What to explain. It has been checked against the model and the input. */
+struct Attribution {
+    AttributionMethod method;
+    /*
+     * One position in the last stack. Without it, a row's last; of a span head, the best for `id`.
+     * A classifier of rows has its own.
+     */
+    Indices position;
+    int32_t id; /* NO_ID: the best at that position; of a span head, the start */
+    size_t max_steps;
+    double tolerance;
+};
+
+/* What was explained in a row. Only integrated gradients fill more of `outcome` than its logit. */
+struct Attributed {
+    size_t position;
+    int32_t id;
+    PathOutcome outcome;
+};
+
+/* Bytes that the work is sure to need, to refuse before it. */
+size_t attribution_least_memory(const Forward *forward);
+
+/* Chooses each row's position and id, given the last stack's output. The list is in run->kept. */
+Attributed *attribution_aim(Run *run, const Forward *forward, View output);
+
+/* Writes (B, longest T) shares, in passes of its own, and each row's outcome. */
+void attribution_fill(Run *run, const Forward *forward, Attributed *rows, float *shares);

@@ -1,0 +1,182 @@
+#include "core/tasks/path.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/base/size.h"
+
+/* A panel has five evenly spaced points. Its halves use them all again, and four new ones. */
+enum { PANEL_POINTS = 5 };
+/* Panels that are split in one round, so that their new points can share a pass. */
+enum { ROUND_SPLITS = 4 };
+
+/* Scales are powers of two, and these are exponents. Below the lowest, float32 runs out. */
+static const double FIRST_EDGES[] = {0, -1, -2, -4, -8};
+#define LOWEST_EDGE (-120.0)
+/* What a panel this narrow misses is a jump, which no number of points will find. */
+#define NARROWEST 1e-4
+
+/* The scales from 2^low to 2^high. The tail runs from 0 to 2^high, and has only its last point. */
+typedef struct {
+    double low, high;
+    const Probe *points[PANEL_POINTS];
+    double doubt; /* its estimated error, as a share of the whole */
+} Panel;
+
+typedef struct {
+    Run *run;
+    const Path *path;
+    Probe *probes; /* the first is at zero, and the second at the real vectors */
+    size_t n_probes, n_done;
+    Panel *panels;
+    size_t n_panels;
+    double *shares;
+} Walk;
+
+static bool is_tail(const Panel *panel) {
+    return !panel->points[0];
+}
+
+static const Probe *add_probe(Walk *walk, double exponent) {
+    Probe *probe = &walk->probes[walk->n_probes++];
+    *probe = walk->path->aim;
+    probe->scale = exp2(exponent);
+    probe->slopes = ARENA_NEW(&walk->run->scratch, double, walk->path->n_tokens);
+    return probe;
+}
+
+/* Adds the points that a panel lacks. */
+static Panel complete(Walk *walk, Panel panel) {
+    for (int i = 0; i < PANEL_POINTS; i++)
+        if (!panel.points[i])
+            panel.points[i] = add_probe(walk, panel.low + (panel.high - panel.low) * i / 4);
+    return panel;
+}
+
+/* Makes a panel of the tail's upper part, down to `edge`. */
+static void shorten_tail(Walk *walk, Panel *tail, double edge) {
+    Panel upper = complete(walk, (Panel){edge, tail->high, {[4] = tail->points[4]}});
+    walk->panels[walk->n_panels++] = upper;
+    *tail = (Panel){-INFINITY, edge, {[4] = upper.points[0]}};
+}
+
+static bool can_split(const Panel *panel) {
+    return is_tail(panel) ? panel->high > LOWEST_EDGE : panel->high - panel->low > NARROWEST;
+}
+
+static void split(Walk *walk, Panel *panel) {
+    if (is_tail(panel)) {
+        shorten_tail(walk, panel, fmax(2 * panel->high, LOWEST_EDGE));
+        return;
+    }
+    const Probe *const *old = panel->points;
+    double middle = (panel->low + panel->high) / 2;
+    walk->panels[walk->n_panels++] =
+        complete(walk, (Panel){middle, panel->high, {old[2], NULL, old[3], NULL, old[4]}});
+    *panel = complete(walk, (Panel){panel->low, middle, {old[0], NULL, old[1], NULL, old[2]}});
+}
+
+/* Boole's rule; and its difference from Simpson's on the same points, which estimates the error. */
+static const double RULE[PANEL_POINTS] = {7 / 90.0, 32 / 90.0, 12 / 90.0, 32 / 90.0, 7 / 90.0};
+static const double ERROR[PANEL_POINTS] = {1 / 180.0, -4 / 180.0, 6 / 180.0, -4 / 180.0, 1 / 180.0};
+
+/* In the tail the logit is taken to be linear in the scale, and all of that share is in doubt. */
+static double weigh(const Panel *panel, const double weights[PANEL_POINTS], size_t token) {
+    if (is_tail(panel))
+        return panel->points[4]->slopes[token];
+    double sum = 0;
+    for (size_t i = 0; i < PANEL_POINTS; i++)
+        sum += weights[i] * panel->points[i]->slopes[token];
+    return sum * (panel->high - panel->low) * M_LN2;
+}
+
+static double change_across(const Walk *walk, const Panel *panel) {
+    const Probe *start = is_tail(panel) ? &walk->probes[0] : panel->points[0];
+    return (double)panel->points[4]->logit - start->logit;
+}
+
+static int compare_doubts(const void *a, const void *b) {
+    const Panel *first = a, *second = b;
+    if (first->doubt != second->doubt)
+        return first->doubt < second->doubt ? 1 : -1;
+    return first->high < second->high ? 1 : -1;
+}
+
+/*
+ * Sums the shares, and puts the panels in order of doubt. A panel's shares must add up to the
+ * change across it, which is known; but tokens' errors can cancel in that sum, so each is estimated
+ * too.
+ */
+static PathOutcome assess(Walk *walk) {
+    const Path *path = walk->path;
+    PathOutcome outcome = {walk->probes[1].logit, walk->probes[0].logit, .n_steps = walk->n_probes};
+    double change = (double)outcome.logit - outcome.baseline_logit, sum = 0, size = 0;
+    for (size_t t = 0; t < path->n_tokens; t++) {
+        walk->shares[t] = 0;
+        for (size_t i = 0; i < walk->n_panels; i++)
+            walk->shares[t] += weigh(&walk->panels[i], RULE, t);
+        sum += (float)walk->shares[t];
+        size += fabs(walk->shares[t]);
+    }
+    double unit = fmax(fabs(change), PATH_LEAST_CHANGE), doubt = 0;
+    for (Panel *panel = walk->panels; panel < walk->panels + walk->n_panels; panel++) {
+        double gap = -change_across(walk, panel), error = 0;
+        for (size_t t = 0; t < path->n_tokens; t++) {
+            gap += weigh(panel, RULE, t);
+            error += fabs(weigh(panel, ERROR, t));
+        }
+        panel->doubt = fmax(fabs(gap) / unit, error / fmax(size, unit));
+        doubt = hypot(doubt, panel->doubt);
+    }
+    qsort(walk->panels, walk->n_panels, sizeof *walk->panels, compare_doubts);
+    outcome.gap = (float)(sum - change);
+    outcome.is_settled = fmax(fabs(sum - change) / unit, doubt) <= path->tolerance;
+    return outcome;
+}
+
+/* Splits the panel in most doubt, and those that come close. False if there is none to split. */
+static bool refine(Walk *walk) {
+    size_t n_panels = walk->n_panels, n_split = 0;
+    double worst = 0;
+    for (Panel *panel = walk->panels; panel < walk->panels + n_panels; panel++) {
+        if (n_split == ROUND_SPLITS || panel->doubt < worst / 4 ||
+            walk->n_probes + PATH_SPLIT_STEPS > walk->path->max_steps)
+            break;
+        /* Even all panels with so little doubt would fit the tolerance: the fault is elsewhere. */
+        if (can_split(panel) && panel->doubt * (double)n_panels > walk->path->tolerance) {
+            worst = fmax(worst, panel->doubt);
+            split(walk, panel);
+            n_split++;
+        }
+    }
+    return n_split > 0;
+}
+
+static void start(Walk *walk) {
+    add_probe(walk, -INFINITY);
+    Panel *tail = &walk->panels[walk->n_panels++];
+    *tail = (Panel){-INFINITY, FIRST_EDGES[0], {[4] = add_probe(walk, FIRST_EDGES[0])}};
+    for (size_t i = 1; i < COUNT_OF(FIRST_EDGES); i++)
+        shorten_tail(walk, tail, FIRST_EDGES[i]);
+}
+
+PathOutcome path_integrate(Run *run, const Path *path, float *shares) {
+    ArenaMark mark = arena_mark(&run->scratch);
+    Walk walk = {run, path, ARENA_NEW(&run->scratch, Probe, path->max_steps)};
+    walk.panels = ARENA_NEW(&run->scratch, Panel, path->max_steps / PATH_SPLIT_STEPS + 1);
+    walk.shares = ARENA_NEW(&run->scratch, double, path->n_tokens);
+    PathOutcome outcome = {0};
+    if (walk.shares)
+        start(&walk);
+    while (run_ok(run)) {
+        path->evaluate(path->context, walk.probes + walk.n_done, walk.n_probes - walk.n_done);
+        walk.n_done = walk.n_probes;
+        outcome = assess(&walk);
+        if (outcome.is_settled || !refine(&walk))
+            break;
+    }
+    for (size_t t = 0; walk.shares && t < path->n_tokens; t++)
+        shares[t] = (float)walk.shares[t];
+    arena_release(&run->scratch, mark);
+    return outcome;
+}

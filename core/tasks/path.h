@@ -1,0 +1,37 @@
+/*
+ * Integrated gradients: each token's slope, summed along the straight path from zero vectors to the
+ * real ones.
+ *
+ * No fixed rule will do. Norms undo a scaling, so a logit can stand still and then leap within a
+ * hundredth of the path, and without position vectors it leaps near zero: at a scale of 1e-30 in
+ * T5. So the integral is taken over the logarithm of the scale, and points go where it is worst.
+ */
+#pragma once
+
+#include "core/tasks/probe.h"
+
+/* The points that every path takes, and those that each refinement adds. */
+enum { PATH_LEAST_STEPS = 18, PATH_SPLIT_STEPS = 4 };
+
+/* A change in the logit below this counts as this much, for the tolerance. */
+#define PATH_LEAST_CHANGE 0.1
+
+typedef struct {
+    Probe aim; /* its row, position and id */
+    size_t n_tokens;
+    size_t max_steps; /* at least PATH_LEAST_STEPS */
+    double tolerance; /* as a share of the change in the logit */
+    /* Fills probes, as probes_run does. */
+    void (*evaluate)(void *context, Probe *probes, size_t n_probes);
+    void *context;
+} Path;
+
+typedef struct {
+    float logit, baseline_logit;
+    float gap;       /* the sum of the shares, less the change in the logit */
+    size_t n_steps;  /* points that were computed */
+    bool is_settled; /* the gap, and the estimated error of the shares, are within the tolerance */
+} PathOutcome;
+
+/* Writes n_tokens shares. */
+PathOutcome path_integrate(Run *run, const Path *path, float *shares);

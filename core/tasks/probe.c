@@ -1,0 +1,205 @@
+#include "core/tasks/probe.h"
+
+#include <math.h>
+
+#include "core/base/size.h"
+#include "core/model/head.h"
+#include "core/ops/embed.h"
+#include "core/ops/pointwise.h"
+#include "core/ops/tape.h"
+
+/* Enough that turning the weights for the way back, once a pass, is not what takes the time. */
+enum { PASS_TOKENS = 384 };
+
+/* The probes that share a pass. */
+typedef struct {
+    Run *run;
+    const Forward *forward;
+    Probe *probes;
+    size_t n_probes;
+} Group;
+
+/* An array with an item for each token of `layout`, cut and repeated to suit the probes. */
+static void *repeat_items(const Group *group, const Layout *layout, const void *items,
+                          size_t item_size) {
+    size_t n_items = 0;
+    for (size_t i = 0; i < group->n_probes; i++)
+        n_items += layout->sequences[group->probes[i].row].length;
+    char *copy = items ? arena_alloc(&group->run->scratch, n_items, item_size) : NULL;
+    for (size_t i = 0, size = 0; copy && i < group->n_probes; i++) {
+        const Sequence *sequence = &layout->sequences[group->probes[i].row];
+        memcpy(copy + size, (const char *)items + sequence->first * item_size,
+               sequence->length * item_size);
+        size += sequence->length * item_size;
+    }
+    return copy;
+}
+
+/* A sequence for each probe. It keeps its `row`, by which masks and edits find it. */
+static Batch repeat_batch(const Group *group, const Batch *batch) {
+    const Layout *layout = &batch->layout;
+    Batch copy = *batch;
+    copy.layout = (Layout){ARENA_NEW(&group->run->scratch, Sequence, group->n_probes)};
+    for (size_t i = 0; copy.layout.sequences && i < group->n_probes; i++) {
+        Sequence sequence = layout->sequences[group->probes[i].row];
+        sequence.first = copy.layout.n_tokens;
+        layout_append(&copy.layout, sequence);
+    }
+    size_t width = batch->embeddings.n_cols;
+    copy.embeddings =
+        view_of(repeat_items(group, layout, batch->embeddings.data, width * sizeof(float)),
+                copy.layout.n_tokens, width);
+    copy.ids = repeat_items(group, layout, batch->ids, sizeof *batch->ids);
+    copy.type_ids = repeat_items(group, layout, batch->type_ids, sizeof *batch->type_ids);
+    copy.positions = repeat_items(group, layout, batch->positions, sizeof *batch->positions);
+    copy.is_padding = repeat_items(group, layout, batch->is_padding, sizeof *batch->is_padding);
+    return copy;
+}
+
+/* Puts scaled vectors, whose gradient is kept, in place of the batch's ids. */
+static void watch_vectors(const Group *group, Batch *batch) {
+    Run *run = group->run;
+    const Model *model = group->forward->model;
+    const Layout *layout = &batch->layout;
+    batch->positions = (int32_t *)batch_positions(run, batch, &model->arch); /* may go by the ids */
+    View x = batch->ids
+                 ? op_embed(run, &model->stacks[0].embedding, batch->ids, layout->n_tokens, 0)
+                 : batch->embeddings;
+    for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
+        float *vectors = view_row(x, layout->sequences[i].first);
+        kernel_scale(vectors, (float)group->probes[i].scale, vectors,
+                     layout->sequences[i].length * x.n_cols);
+    }
+    batch->ids = NULL;
+    batch->embeddings = tape_watch(run, x);
+}
+
+static View run_stacks(const Group *group, const Hooks *hooks, const Batch batches[2]) {
+    const Forward *forward = group->forward;
+    Pass first = {forward->model, 0, &batches[0], forward->sides[0].mask, hooks};
+    View output = stack_forward(group->run, &first);
+    if (arch_n_stacks(&forward->model->arch) == 1)
+        return output;
+    Pass second = {forward->model,
+                   1,
+                   &batches[1],
+                   forward->sides[1].mask,
+                   hooks,
+                   .source = &batches[0],
+                   .is_source_paired = true,
+                   .source_output = output,
+                   .cross_mask = forward->cross_mask};
+    second.cross_mask.is_padding = repeat_items(group, &forward->sides[0].batch.layout,
+                                                forward->cross_mask.is_padding, sizeof(bool));
+    return stack_forward(group->run, &second);
+}
+
+/* (probes, probes): each probe's own logit is on the diagonal. */
+static View read_logits(const Group *group, const Layout *layout, View output) {
+    Run *run = group->run;
+    size_t *rows = ARENA_NEW(&run->scratch, size_t, group->n_probes);
+    int32_t *ids = ARENA_NEW(&run->scratch, int32_t, group->n_probes);
+    if (!ids)
+        return (View){0};
+    for (size_t i = 0; i < group->n_probes; i++) {
+        rows[i] = layout->sequences[i].first + group->probes[i].position;
+        ids[i] = group->probes[i].id;
+    }
+    return head_forward_some(run, group->forward->model,
+                             op_gather(run, output, rows, group->n_probes), ids, group->n_probes);
+}
+
+/*
+ * Near zero a gradient grows as 1 / scale, to 1e31 in T5. Starting the way back from this value
+ * instead of 1 keeps it in the middle of float32's range all the way.
+ */
+static double seed_of(const Probe *probe) {
+    return sqrt(probe->scale);
+}
+
+static double dot(const float *a, const float *b, size_t n) {
+    double sum = 0;
+    for (size_t j = 0; j < n; j++)
+        sum += (double)a[j] * b[j];
+    return sum;
+}
+
+static void differentiate(const Group *group, const Batch *first, View logits) {
+    Run *run = group->run;
+    View seeds = tape_gradient(run, logits);
+    for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
+        group->probes[i].logit = view_row(logits, i)[i];
+        view_row(seeds, i)[i] = (float)seed_of(&group->probes[i]);
+    }
+    tape_backward(run, (TapeMark){0});
+    View x = first->embeddings, dx = tape_gradient(run, x);
+    for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
+        const Probe *probe = &group->probes[i];
+        const Sequence *sequence = &first->layout.sequences[i];
+        for (size_t t = 0, token = sequence->first; t < sequence->length; t++, token++) {
+            double product = dot(view_row(x, token), view_row(dx, token), x.n_cols);
+            probe->slopes[t] = probe->scale > 0 ? product / seed_of(probe) : 0;
+            if (!isfinite(probe->slopes[t] + probe->logit))
+                results_refuse_overflow(run, WANT_NAMES[WANT_ATTRIBUTION]);
+        }
+    }
+}
+
+static void run_group(const Group *group, const Hooks *hooks) {
+    Run *run = group->run;
+    const Forward *forward = group->forward;
+    size_t last = arch_last_stack(&forward->model->arch);
+    Tape tape;
+    tape_start(run, &tape, NULL, 0);
+    Batch batches[2] = {0};
+    for (size_t stack = 0; stack <= last; stack++)
+        batches[stack] = repeat_batch(group, &forward->sides[stack].batch);
+    if (run_ok(run)) {
+        watch_vectors(group, &batches[0]);
+        View output = run_stacks(group, hooks, batches);
+        differentiate(group, &batches[0], read_logits(group, &batches[last].layout, output));
+    }
+    tape_finish(run);
+}
+
+static size_t row_length(const Forward *forward, size_t stack, size_t row) {
+    bool exists = stack < arch_n_stacks(&forward->model->arch);
+    return exists ? forward->sides[stack].batch.layout.sequences[row].length : 0;
+}
+
+/* A tape keeps every step's result. Attention's weights are not kept, but computed again. */
+size_t probe_least_memory(const Forward *forward, size_t row) {
+    const Arch *arch = &forward->model->arch;
+    size_t n_source = row_length(forward, 0, row), n_target = row_length(forward, 1, row);
+    size_t queries = 2 * (arch->d_model + arch->n_heads * arch->d_head);
+    size_t keys = 2 * arch->n_key_heads * arch->d_head;
+    size_t block = queries + keys + 2 * arch->d_model + (arch->is_gated ? 4 : 2) * arch->d_ff;
+    size_t of_source =
+        size_add(size_mul(arch->n_layers[0], block), size_mul(arch->n_layers[1], keys));
+    size_t of_target = size_mul(arch->n_layers[1], block + queries);
+    return size_mul(size_add(size_mul(n_source, of_source), size_mul(n_target, of_target)),
+                    sizeof(float));
+}
+
+/* How many of the first probes share a pass. Company must not cost a row its place in memory. */
+static size_t group_size(const Run *run, const Forward *forward, const Probe *probes,
+                         size_t n_probes) {
+    size_t n_tokens = 0, n_bytes = 0;
+    for (size_t i = 0; i < n_probes; i++) {
+        n_tokens += row_length(forward, 0, probes[i].row);
+        n_bytes = size_add(n_bytes, probe_least_memory(forward, probes[i].row));
+        if (i > 0 && (n_tokens > PASS_TOKENS || n_bytes > run->budget.limit / 8))
+            return i;
+    }
+    return n_probes;
+}
+
+void probes_run(Run *run, const Forward *forward, const Hooks *hooks, Probe *probes,
+                size_t n_probes) {
+    for (size_t first = 0; first < n_probes && run_continue(run);) {
+        Group group = {run, forward, probes + first,
+                       group_size(run, forward, probes + first, n_probes - first)};
+        run_group(&group, hooks);
+        first += group.n_probes;
+    }
+}
