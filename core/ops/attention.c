@@ -27,8 +27,9 @@ typedef struct {
     size_t largest_tile; /* in values */
     size_t first_head, n_heads_at_once;
     Stage first_stage, last_stage;
-    float *tiles; /* one for each worker; NULL when there are edits */
-    View whole;   /* when there are edits: (query tokens, H * longest S) */
+    float *tiles;       /* one for each worker; NULL when there are edits */
+    float *by_distance; /* likewise, for a relative term */
+    View whole;         /* when there are edits: (query tokens, H * longest S) */
     View z;
     atomic_bool has_blind_query;
 } Job;
@@ -50,17 +51,44 @@ static Span band_reach(const Attention *in, size_t sequence, Span queries) {
     return end > 0 ? (Span){first, end - first} : (Span){0, 0};
 }
 
+/* In self-attention, the key that a query lines up with. */
+static size_t own_key(const Attention *in, size_t sequence, size_t index) {
+    return (size_t)mask_diagonal(query_of(in, sequence, 0, index));
+}
+
+/* The queries from `first` to the end of their segment, or else of their sequence. */
+static Span rest_of_segment(const Attention *in, size_t sequence, size_t first) {
+    if (!in->mask->segments.origins)
+        return (Span){first, in->queries->sequences[sequence].length - first};
+    size_t own = own_key(in, sequence, first);
+    Span segment = segments_around(&in->mask->segments, &in->keys->sequences[sequence], own);
+    return (Span){first, segment.first + segment.count - own};
+}
+
+static void add_bands(Job *job, size_t sequence, Span queries) {
+    size_t length = queries.count, n = size_div_up(length, TILE_QUERIES);
+    for (size_t i = 0; i < n; i++) {
+        Span span = {queries.first + length * i / n, length * (i + 1) / n - length * i / n};
+        Band band = {sequence, span, band_reach(job->in, sequence, span)};
+        job->bands[job->n_bands++] = band;
+        /* Each query meets one distance that the one before it does not. */
+        size_t n_cols = band.keys.count + (job->in->relative.queries.data ? span.count : 0);
+        job->largest_tile = size_max(job->largest_tile, span.count * n_cols);
+    }
+}
+
+/* No band crosses a border between segments. */
 static void plan_bands(Run *run, Job *job) {
     const Layout *queries = job->in->queries;
-    size_t n_most = queries->n_tokens / TILE_QUERIES + queries->n_sequences;
+    size_t segment_length = job->in->mask->segments.rule.length;
+    size_t n_most = queries->n_tokens / TILE_QUERIES + 3 * queries->n_sequences +
+                    (segment_length ? queries->n_tokens / segment_length : 0);
     job->bands = ARENA_NEW(&run->scratch, Band, n_most);
     for (size_t b = 0; job->bands && b < queries->n_sequences; b++) {
-        size_t length = queries->sequences[b].length, n = size_div_up(length, TILE_QUERIES);
-        for (size_t i = 0; i < n; i++) {
-            Span span = {length * i / n, length * (i + 1) / n - length * i / n};
-            Band band = {b, span, band_reach(job->in, b, span)};
-            job->bands[job->n_bands++] = band;
-            job->largest_tile = size_max(job->largest_tile, span.count * band.keys.count);
+        for (size_t first = 0; first < queries->sequences[b].length;) {
+            Span segment = rest_of_segment(job->in, b, first);
+            add_bands(job, b, segment);
+            first += segment.count;
         }
     }
 }
@@ -108,10 +136,39 @@ static Line tile_line(const Attention *in, const Tile *tile, size_t i, float hid
     return line;
 }
 
-static void score(const Attention *in, const Tile *tile) {
+static Shift shift_of(const Attention *in, const Tile *tile) {
+    const Origin *origin = &in->mask->segments.origins[in->keys->sequences[tile->sequence].row];
+    return relative_shift(&in->relative, origin, tile,
+                          own_key(in, tile->sequence, tile->queries.first));
+}
+
+/* The tile's head and distances, of a table like that of the relative keys. */
+static View distances_of(const Attention *in, View table, const Tile *tile, const Shift *shift) {
+    return head_of(table, in->n_heads, tile->head, &(Sequence){0}, shift->distances);
+}
+
+static View room_by_distance(const Job *job, const Tile *tile, const Shift *shift) {
+    return view_of(job->by_distance + tile->worker * job->largest_tile, tile->queries.count,
+                   shift->distances.count);
+}
+
+static void add_relative(const Job *job, const Tile *tile) {
+    const Attention *in = job->in;
+    Shift shift = shift_of(in, tile);
+    View by_distance = room_by_distance(job, tile, &shift);
+    kernel_product_transposed(query_head_of(in, in->relative.queries, tile),
+                              distances_of(in, in->relative.keys, tile, &shift), in->scale,
+                              by_distance);
+    relative_add(&shift, by_distance, tile->values);
+}
+
+static void score(const Job *job, const Tile *tile) {
+    const Attention *in = job->in;
     if (tile->keys.count > 0)
         kernel_product_transposed(query_head_of(in, in->q, tile), key_head_of(in, in->k, tile),
                                   in->scale, tile->values);
+    if (tile->keys.count > 0 && job->by_distance)
+        add_relative(job, tile);
     for (size_t i = 0; i < tile->queries.count; i++) {
         Line line = tile_line(in, tile, i, -INFINITY);
         mask_add_bias(in->mask, line.query, line.keys, line.values);
@@ -173,7 +230,7 @@ static void attend(void *context, size_t task, size_t worker) {
     const Band *band = &job->bands[task % job->n_bands];
     Tile tile = tile_of(job, band, job->first_head + task / job->n_bands, worker);
     if (job->first_stage == STAGE_SCORE)
-        score(job->in, &tile);
+        score(job, &tile);
     if (job->first_stage <= STAGE_SOFTMAX && job->last_stage >= STAGE_SOFTMAX)
         softmax(job, &tile);
     if (job->last_stage == STAGE_WEIGH)
@@ -214,11 +271,50 @@ typedef struct {
     size_t *first_bands; /* of each sequence, and the number of bands after them */
     float *d_tiles;
     View dz, dq, dk, dv; /* a constant's is empty */
+    View d_remembered_k, d_remembered_v, d_relative_queries;
+    View d_distances; /* a table for each sequence, since no two tasks may add to one */
 } Backward;
+
+/* dx += a^T b. With a `remembered`, the part of the keys before the queries' segment goes there. */
+static void add_to_keys(const Attention *in, const Tile *tile, View a, View b, View dx,
+                        View remembered) {
+    Tile earlier = *tile, own = *tile;
+    earlier.keys.count = 0;
+    if (remembered.data) {
+        Span segment = segments_around(&in->mask->segments, &in->keys->sequences[tile->sequence],
+                                       own_key(in, tile->sequence, tile->queries.first));
+        earlier.keys.count =
+            size_min(size_max(segment.first, tile->keys.first) - tile->keys.first, a.n_cols);
+    }
+    own.keys = (Span){tile->keys.first + earlier.keys.count, a.n_cols - earlier.keys.count};
+    if (earlier.keys.count > 0)
+        kernel_add_outer_products(view_cols(a, 0, earlier.keys.count), b,
+                                  key_head_of(in, remembered, &earlier));
+    if (own.keys.count > 0 && dx.data)
+        kernel_add_outer_products(view_cols(a, earlier.keys.count, own.keys.count), b,
+                                  key_head_of(in, dx, &own));
+}
+
+static void derive_relative(const Backward *back, const Tile *tile, View d_scores) {
+    const Attention *in = back->job.in;
+    const Relative *relative = &in->relative;
+    Shift shift = shift_of(in, tile);
+    View by_distance = room_by_distance(&back->job, tile, &shift);
+    relative_collect(&shift, by_distance, d_scores);
+    if (back->d_relative_queries.data)
+        kernel_add_product(by_distance, distances_of(in, relative->keys, tile, &shift),
+                           query_head_of(in, back->d_relative_queries, tile));
+    if (!back->d_distances.data)
+        return;
+    size_t n = relative->keys.n_rows;
+    kernel_add_outer_products(
+        by_distance, query_head_of(in, relative->queries, tile),
+        distances_of(in, view_rows(back->d_distances, tile->sequence * n, n), tile, &shift));
+}
 
 static void derive_tile(Backward *back, const Tile *tile) {
     const Attention *in = back->job.in;
-    score(in, tile);
+    score(&back->job, tile);
     softmax(&back->job, tile);
     View weights = tile->values, dz = query_head_of(in, back->dz, tile);
     View d_scores = view_of(back->d_tiles + tile->worker * back->job.largest_tile, weights.n_rows,
@@ -232,11 +328,10 @@ static void derive_tile(Backward *back, const Tile *tile) {
     if (back->dq.data)
         kernel_add_product(d_scores, key_head_of(in, in->k, tile),
                            query_head_of(in, back->dq, tile));
-    if (back->dk.data)
-        kernel_add_outer_products(d_scores, query_head_of(in, in->q, tile),
-                                  key_head_of(in, back->dk, tile));
-    if (back->dv.data)
-        kernel_add_outer_products(weights, dz, key_head_of(in, back->dv, tile));
+    add_to_keys(in, tile, d_scores, query_head_of(in, in->q, tile), back->dk, back->d_remembered_k);
+    add_to_keys(in, tile, weights, dz, back->dv, back->d_remembered_v);
+    if (back->job.by_distance)
+        derive_relative(back, tile, d_scores);
 }
 
 /* One task has all the queries that share a head of keys, since they add to the same gradients. */
@@ -260,6 +355,24 @@ typedef struct {
     Mask mask;
 } Saved;
 
+static void start_backward(Run *run, Backward *back) {
+    const Attention *in = back->job.in;
+    plan_bands(run, &back->job);
+    back->job.tiles = allocate_tiles(run, &back->job);
+    back->job.by_distance = in->relative.queries.data ? allocate_tiles(run, &back->job) : NULL;
+    back->d_tiles = allocate_tiles(run, &back->job);
+    back->dq = tape_gradient(run, in->q);
+    back->dk = tape_gradient(run, in->k);
+    back->dv = tape_gradient(run, in->v);
+    back->d_remembered_k = tape_gradient(run, in->remembered_k);
+    back->d_remembered_v = tape_gradient(run, in->remembered_v);
+    back->d_relative_queries = tape_gradient(run, in->relative.queries);
+    View table = in->relative.keys;
+    if (table.node)
+        back->d_distances = op_result(run, in->queries->n_sequences * table.n_rows, table.n_cols);
+    op_clear(run, back->d_distances);
+}
+
 static void derive_attention(Run *run, void *context, View dz) {
     Saved *saved = context;
     Attention *in = &saved->in;
@@ -269,12 +382,7 @@ static void derive_attention(Run *run, void *context, View dz) {
     in->scores = in->pattern = NULL;
     size_t n_sequences = in->queries->n_sequences;
     Backward back = {{.in = in}, ARENA_NEW(&run->scratch, size_t, n_sequences + 1), .dz = dz};
-    plan_bands(run, &back.job);
-    back.job.tiles = allocate_tiles(run, &back.job);
-    back.d_tiles = allocate_tiles(run, &back.job);
-    back.dq = tape_gradient(run, in->q);
-    back.dk = tape_gradient(run, in->k);
-    back.dv = tape_gradient(run, in->v);
+    start_backward(run, &back);
     if (!run_ok(run))
         return;
     for (size_t b = 0, i = 0; b < n_sequences; back.first_bands[++b] = i)
@@ -284,6 +392,8 @@ static void derive_attention(Run *run, void *context, View dz) {
     size_t per_head = back.job.n_bands * back.job.largest_tile;
     size_t cost = per_head * (3 * in->q.n_cols + 2 * dz.n_cols + in->n_heads * SOFTMAX_COST);
     op_parallel(run, n_tasks, cost / size_max(n_tasks, 1), derive_key_head, &back);
+    for (size_t n = in->relative.keys.n_rows, row = 0; row < back.d_distances.n_rows; row += n)
+        tape_add(run, in->relative.keys, view_rows(back.d_distances, row, n));
 }
 
 View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
@@ -298,6 +408,7 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     if (!job.bands)
         return (View){0};
 
+    job.by_distance = in->relative.queries.data ? allocate_tiles(run, &job) : NULL;
     if (hook_edits(in->scores) || hook_edits(in->pattern)) {
         run_with_edits(run, &job);
     } else {

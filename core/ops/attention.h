@@ -3,7 +3,7 @@
 
 #include "core/ops/hook.h"
 #include "core/ops/mask.h"
-#include "core/ops/op.h"
+#include "core/ops/relative.h"
 
 typedef struct {
     View q;                       /* (query tokens, n_heads * d) */
@@ -13,6 +13,11 @@ typedef struct {
     float scale;
     const Mask *mask;
     const Hook *scores, *pattern;
+
+    /* These need a mask with segments. */
+    Relative relative;
+    /* Unless empty, what gets the gradients of k and v from the queries of later segments. */
+    View remembered_k, remembered_v;
 } Attention;
 
 /*

@@ -1,24 +1,25 @@
 #include "core/ops/mask.h"
 
 #include <math.h>
-#include <stddef.h>
 
 #include "core/kernels/kernels.h"
 
-/* The key that a query lines up with. Negative if there are more queries than keys. */
-static ptrdiff_t diagonal(Query query) {
-    return (ptrdiff_t)(query.index + query.keys->length) - (ptrdiff_t)query.queries->length;
-}
-
 Span mask_reach(const Mask *mask, Query query) {
-    ptrdiff_t own = diagonal(query), window = (ptrdiff_t)mask->window;
+    ptrdiff_t own = mask_diagonal(query), window = (ptrdiff_t)mask->window;
     ptrdiff_t first = 0, end = (ptrdiff_t)(query.keys->length - query.keys->n_trailing);
     if (mask->causal && own + 1 < end)
         end = own + 1;
     if (window > 0 && own + window < end)
         end = own + window;
-    if (window > 0 && own - window + 1 > first)
+    if (mask->segments.origins) {
+        /* With no window, one less wraps round to no limit. */
+        Span seen = segments_reach(&mask->segments, query.keys, (size_t)own, mask->window - 1);
+        first = (ptrdiff_t)seen.first;
+        if (first + (ptrdiff_t)seen.count < end)
+            end = first + (ptrdiff_t)seen.count;
+    } else if (window > 0 && own - window + 1 > first) {
         first = own - window + 1;
+    }
     return first < end ? (Span){(size_t)first, (size_t)(end - first)} : (Span){0, 0};
 }
 
@@ -32,7 +33,8 @@ void mask_add_bias(const Mask *mask, Query query, Span keys, float *values) {
     View relative = mask->relative_bias;
     if (relative.data && keys.count > 0) {
         const float *at_zero = view_row(relative, query.head) + relative.n_cols / 2;
-        kernel_add(values, at_zero + ((ptrdiff_t)keys.first - diagonal(query)), values, keys.count);
+        kernel_add(values, at_zero + ((ptrdiff_t)keys.first - mask_diagonal(query)), values,
+                   keys.count);
     }
     if (mask->bias.data) {
         const float *bias = values_for(&mask->bias, query, keys);

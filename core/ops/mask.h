@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/view.h"
-#include "core/ops/layout.h"
+#include "core/ops/segments.h"
 
 /* A (B, H, T, S) tensor in which an axis of size 1 has stride 0. `data` is NULL if not given. */
 typedef struct {
@@ -19,6 +19,7 @@ typedef struct {
     Broadcast allowed;      /* 0: hidden */
     Broadcast bias;         /* added to the scores; -inf hides */
     View relative_bias;     /* from op_relative_bias, or empty */
+    Segments segments;
 } Mask;
 
 /* Query `index` of a sequence's T lines up with key index + S - T: the last sees them all. */
@@ -26,6 +27,11 @@ typedef struct {
     const Sequence *queries, *keys;
     size_t head, index;
 } Query;
+
+/* That key. Negative if there are more queries than keys. */
+static inline ptrdiff_t mask_diagonal(Query query) {
+    return (ptrdiff_t)(query.index + query.keys->length) - (ptrdiff_t)query.queries->length;
+}
 
 /* The keys outside this range are hidden, so they need no score. It may be empty. */
 Span mask_reach(const Mask *mask, Query query);

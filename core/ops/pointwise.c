@@ -45,6 +45,19 @@ View op_add(Run *run, View a, View b) {
     return map_rows(run, a.n_rows, LIGHT, add_row, derive_add, (Job){.a = a, .b = b});
 }
 
+static void derive_add_bias(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    float *sum = tape_learned(run, job->b.data);
+    for (size_t i = 0; sum && i < dy.n_rows; i++)
+        kernel_add(view_row(dy, i), sum, sum, dy.n_cols);
+    tape_give(run, job->a, dy);
+}
+
+View op_add_bias(Run *run, View x, float *bias) {
+    View repeated = {bias, x.n_rows, x.n_cols, .stride = 0};
+    return map_rows(run, x.n_rows, LIGHT, add_row, derive_add_bias, (Job){.a = x, .b = repeated});
+}
+
 static void multiply_row(void *context, size_t i) {
     const Job *job = context;
     kernel_multiply(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);

@@ -9,6 +9,9 @@ View op_multiply(Run *run, View a, View b);
 View op_scale(Run *run, View x, float factor);
 View op_activate(Run *run, View x, Activation activation);
 
+/* Adds a parameter, (n_cols), to every row. */
+View op_add_bias(Run *run, View x, float *bias);
+
 typedef struct {
     float rate;    /* below 1; 0 drops nothing */
     uint64_t seed; /* with a value's row and column, all that decides: a pass can be replayed */

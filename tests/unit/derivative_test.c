@@ -1,6 +1,8 @@
 /* Each operation's derivative against finite differences of the operation itself. */
 #include "core/ops/attention.h"
+#include "core/ops/clusters.h"
 #include "core/ops/embed.h"
+#include "core/ops/join.h"
 #include "core/ops/linear.h"
 #include "core/ops/loss.h"
 #include "core/ops/norm.h"
@@ -33,6 +35,25 @@ static View dropout(Run *run, const Operand *in, int variant) {
 static View gather(Run *run, const Operand *in, int variant) {
     static const size_t rows[] = {2, 0, 2, 3};
     return op_gather(run, in[0].view, rows, (size_t)variant);
+}
+
+static View add_bias(Run *run, const Operand *in, int variant) {
+    return op_add_bias(run, in[0].view, in[variant].view.data);
+}
+
+static View join(Run *run, const Operand *in, int variant) {
+    static const size_t rows[] = {4, 0, 2, 4, 1};
+    return op_join(run, (View[]){in[0].view, in[1].view}, 2, rows, (size_t)variant);
+}
+
+static View pick_columns(Run *run, const Operand *in, int variant) {
+    static const int32_t columns[] = {4, 0, 4};
+    return op_pick_columns(run, in[0].view, columns, (size_t)variant);
+}
+
+static View cluster_log_softmax(Run *run, const Operand *in, int variant) {
+    ClusterLogits logits = {(size_t)variant, {in[0].view, in[1].view, in[2].view}, in[3].view};
+    return op_cluster_log_softmax(run, &logits);
 }
 
 static View overlapping_parts(Run *run, const Operand *in, int variant) {
@@ -94,6 +115,31 @@ static View attention(Run *run, const Operand *in, int variant) {
     return op_attention(run, &operands, &(bool){false});
 }
 
+/*
+ * Two sequences with 3 slots of memory, in segments of 4. The first starts within a segment, and
+ * the second after padding. With SHARED, k and v stand in for their remembered selves.
+ */
+static View relative_attention(Run *run, const Operand *in, int variant) {
+    static const Origin origins[] = {{{0, 3}, 3, 6}, {{1, 2}, 4, 0}};
+    static const bool is_padding[18] = {[9] = true};
+    Layout queries = layout_pack(run, 2, (size_t[]){3, 9}, 0);
+    Layout keys = layout_pack(run, 2, (size_t[]){6, 12}, 0);
+    Mask mask = {variant & CAUSAL, .is_padding = is_padding, .segments = {{4, 2}, origins}};
+    Attention operands = {.q = in[0].view,
+                          .k = in[1].view,
+                          .v = in[2].view,
+                          .queries = &queries,
+                          .keys = &keys,
+                          .n_heads = 2,
+                          .n_key_heads = 2,
+                          .scale = 1.5F,
+                          .mask = &mask,
+                          .relative = {in[3].view, in[4].view, .n_behind = 5},
+                          .remembered_k = variant & SHARED ? in[1].view : (View){0},
+                          .remembered_v = variant & SHARED ? in[2].view : (View){0}};
+    return op_attention(run, &operands, &(bool){false});
+}
+
 /* The sizes cross each operation's blocks: of 16 columns, 64 outputs, 128 rows and 96 queries. */
 static const DerivativeCase CASES[] = {
     {"add", add, 1, {{3, 11}, {3, 11}}},
@@ -108,6 +154,11 @@ static const DerivativeCase CASES[] = {
     {"tanh", activate, ACTIVATION_TANH, {{4, 19}}},
     {"dropout", dropout, 7, {{4, 19}}},
     {"gather", gather, 4, {{5, 9}}},
+    {"add a bias", add_bias, 1, {{3, 11}, {1, 11, AS_VECTOR}}},
+    {"join", join, 5, {{2, 9}, {4, 9}}},
+    {"pick columns", pick_columns, 3, {{3, 9}}},
+    {"log-softmax", cluster_log_softmax, 1, {{3, 19}}},
+    {"adaptive softmax", cluster_log_softmax, 3, {{3, 4}, {3, 9}, {3, 19}, {3, 2}}},
     {"rows and columns", overlapping_parts, 2, {{6, 9}}},
     {"linear", linear, ACTIVATION_NONE, {{3, 5}, {7, 5, AS_MATRIX}}},
     {"linear, wide", linear, ACTIVATION_NONE, {{9, 19}, {67, 19, AS_MATRIX}, {1, 67, AS_VECTOR}}},
@@ -133,6 +184,11 @@ static const DerivativeCase CASES[] = {
     {"windowed attention", attention, WINDOW, {{101, 2}, {101, 2}, {101, 2}}},
     {"grouped attention", attention, GROUPED | CAUSAL, {{7, 12}, {7, 6}, {7, 6}}},
     {"shared-key attention", attention, SHARED, {{7, 6}, {7, 6}, {7, 6}}},
+    {"relative attention", relative_attention, 0, {{12, 4}, {18, 4}, {18, 6}, {12, 4}, {9, 4}}},
+    {"relative attention, causal and remembered",
+     relative_attention,
+     CAUSAL | SHARED,
+     {{12, 4}, {18, 4}, {18, 6}, {12, 4}, {6, 4}}},
 };
 
 TEST_EACH(derivative_matches_finite_differences, COUNT_OF(CASES)) {
