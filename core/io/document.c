@@ -94,6 +94,15 @@ json_t *document_parse(Text text, size_t flags, Error *error) {
     return value;
 }
 
+Text document_print(Arena *arena, const json_t *value, size_t flags) {
+    size_t size = value ? json_dumpb(value, NULL, 0, flags) : 0;
+    char *text = size ? arena_zeroed(arena, size + 1, 1) : NULL;
+    if (text && json_dumpb(value, text, size, flags) == size)
+        return (Text){text, size};
+    error_no_memory(arena->error);
+    return (Text){0};
+}
+
 bool document_is_web_page(Text text) {
     static const char *const openings[] = {"<!doctype", "<html", "<?xml"};
     size_t at = 0;

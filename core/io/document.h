@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "core/base/error.h"
+#include "core/base/arena.h"
 #include "core/base/text.h"
 
 /*
@@ -12,6 +12,10 @@
  * error's message is one sentence with no full stop: the caller adds the file's name and the cure.
  */
 json_t *document_parse(Text text, size_t flags, Error *error);
+
+/* A value's text, in `arena`; `data` is NULL on failure. A NULL value is one that ran out of
+ * memory. */
+Text document_print(Arena *arena, const json_t *value, size_t flags);
 
 /* Whether this is HTML, which a browser or a proxy may have saved in a file's place. */
 bool document_is_web_page(Text text);

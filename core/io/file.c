@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/size.h"
 #include "core/io/document.h"
 
 Path path_join(const char *folder, const char *name) {
@@ -97,6 +98,40 @@ void file_unmap(MappedFile *file) {
     if (file->size)
         munmap((void *)file->data, file->size);
     *file = (MappedFile){0};
+}
+
+static Text read_pipe(const char *path, int descriptor, Arena *arena) {
+    Text text = {""};
+    for (size_t capacity = 64 * KIB;; capacity = size_mul(capacity, 2)) {
+        char *data = arena_alloc(arena, capacity, 1);
+        if (!data)
+            return (Text){0};
+        text.data = memcpy(data, text.data, text.size);
+        for (ssize_t n_read; text.size < capacity; text.size += (size_t)n_read) {
+            if ((n_read = read(descriptor, data + text.size, capacity - text.size)) == 0)
+                return text;
+            if (n_read < 0) {
+                cannot_open(path, errno, arena->error);
+                return (Text){0};
+            }
+        }
+    }
+}
+
+Text file_read(const char *path, Arena *arena) {
+    Text text = {0};
+    struct stat status;
+    MappedFile file;
+    bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+    int descriptor = is_pipe ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor >= 0) {
+        text = read_pipe(path, descriptor, arena);
+        close(descriptor);
+    } else if (file_map(path, &file, arena->error)) {
+        text = (Text){arena_copy(arena, file.data, file.size), file.size};
+        file_unmap(&file);
+    }
+    return text;
 }
 
 json_t *file_read_json(const char *path, Error *error) {

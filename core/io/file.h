@@ -4,7 +4,8 @@
 #include <jansson.h>
 #include <limits.h>
 
-#include "core/base/error.h"
+#include "core/base/arena.h"
+#include "core/base/text.h"
 
 /* Holds "folder/name". One too long for the system is left empty, which no file is called. */
 typedef struct {
@@ -27,6 +28,9 @@ typedef struct {
 
 bool file_map(const char *path, MappedFile *file, Error *error);
 void file_unmap(MappedFile *file); /* accepts a zeroed one */
+
+/* A copy of a file, or of all that comes through a pipe; `data` is NULL on failure. */
+Text file_read(const char *path, Arena *arena);
 
 /*
  * A JSON file's object or array, which the caller releases, or NULL. A BOM is skipped, strings may

@@ -21,5 +21,10 @@ bool output_write_all(const OutputFile *files, size_t n_files, Error *error);
 /* The same, for one file of one part. */
 bool output_write(const char *path, Text content, Error *error);
 
-/* Makes the folders above `path`. Sets errno on failure. */
+/* For callers with messages of their own: these two set errno on failure. */
+
+/* Makes the folders above `path`. */
 bool output_make_parents(Path path);
+
+/* Makes them, then writes and syncs a new file, which is not atomic. */
+bool output_create(Path path, const Text *parts, size_t n_parts);

@@ -151,7 +151,7 @@ static bool read_tensors(const Parser *parser, json_t *header, TensorList *tenso
     const char *name;
     json_t *entry;
     json_object_foreach (header, name, entry) {
-        if (strcmp(name, "__metadata__") == 0) {
+        if (strcmp(name, SAFETENSORS_METADATA) == 0) {
             if (!is_metadata(entry))
                 return damaged(parser, "__metadata__ is not an object of strings");
         } else if (!read_tensor(parser, name, entry, &tensors->items[tensors->count++])) {
@@ -172,14 +172,19 @@ static const char *recognise(Text bytes) {
     return "of an unknown format. Download it again.";
 }
 
+static uint64_t header_length(Text bytes) {
+    uint64_t length = 0;
+    for (size_t i = LENGTH_SIZE; i-- > 0;)
+        length = length << 8 | (unsigned char)bytes.data[i];
+    return length;
+}
+
 bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *tensors) {
     *tensors = (TensorList){0};
     Parser parser = {.file = file, .arena = arena};
     if (bytes.size < LENGTH_SIZE)
         return damaged(&parser, "the file is cut off after %zu bytes", bytes.size);
-    uint64_t length = 0;
-    for (size_t i = LENGTH_SIZE; i-- > 0;)
-        length = length << 8 | (unsigned char)bytes.data[i];
+    uint64_t length = header_length(bytes);
     if (length == 0 || length > MAX_HEADER_SIZE)
         return error_invalid(arena->error, "invalid_checkpoint", NULL,
                              "%s is not a safetensors file: it is %s", file, recognise(bytes));
@@ -198,4 +203,12 @@ bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *t
     bool ok = read_tensors(&parser, header, tensors);
     json_decref(header);
     return ok;
+}
+
+json_t *safetensors_metadata(Text bytes) {
+    json_t *header =
+        document_parse((Text){bytes.data + LENGTH_SIZE, header_length(bytes)}, 0, &(Error){0});
+    json_t *metadata = json_incref(json_object_get(header, SAFETENSORS_METADATA));
+    json_decref(header);
+    return metadata;
 }

@@ -6,6 +6,8 @@
 #include "core/io/checkpoint.h"
 #include "core/io/output.h"
 
+#define SAFETENSORS_METADATA "__metadata__"
+
 typedef struct {
     StoredTensor *items;
     size_t count;
@@ -32,3 +34,9 @@ OutputFile safetensors_lay_out(Run *run, const char *path, const StoredTensor *t
 /* The "__metadata__" of a file that safetensors_parse accepts, which the caller releases, or NULL.
  */
 json_t *safetensors_metadata(Text bytes);
+
+/* For a writer that streams its own data. A tensor's entry in the header, or NULL. */
+json_t *safetensors_entry(const char *dtype_name, const Shape *shape, size_t start, size_t end);
+
+/* All that comes before the data, in `arena`. As for document_print, `header` may be NULL. */
+Text safetensors_head(Arena *arena, const json_t *header);

@@ -1,7 +1,9 @@
 /* Loading. */
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "core/io/document.h"
 #include "core/io/file.h"
 #include "core/text/pipeline.h"
 
@@ -73,7 +75,20 @@ static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *
         marian_read(tokenizer, loader, folder);
 }
 
-Tokenizer *tokenizer_load(const char *folder, Error *error) {
+static void read_text(Tokenizer *tokenizer, const Loader *loader, Text json, const char *name) {
+    Error *error = &loader->run->error;
+    Spec spec = {loader, document_parse(json, JSON_ALLOW_NUL, error), ""};
+    if (spec.json && !json_is_object(spec.json))
+        spec_reject(spec, "it must hold a JSON object");
+    if (spec_ok(spec))
+        read_document(tokenizer, spec);
+    if (!spec_ok(spec))
+        error_add_context(error, "%s", name);
+    json_decref(spec.json);
+}
+
+/* From `json` if there is any, else from the folder at `path`. */
+static Tokenizer *create(const Text *json, const char *path, Error *error) {
     Tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer) {
         error_no_memory(error);
@@ -82,9 +97,11 @@ Tokenizer *tokenizer_load(const char *folder, Error *error) {
     Run run;
     run_start(&run, NULL);
     tokenizer->arena.error = &run.error;
-    read_folder(tokenizer,
-                &(Loader){&run, &tokenizer->arena, &tokenizer->regexes, &tokenizer->spelling},
-                folder);
+    Loader loader = {&run, &tokenizer->arena, &tokenizer->regexes, &tokenizer->spelling};
+    if (json)
+        read_text(tokenizer, &loader, *json, path);
+    else
+        read_folder(tokenizer, &loader, path);
     tokenizer->arena.error = NULL;
     if (!run_ok(&run)) {
         error_record(error, run.error.kind, run.error.code, NULL, "%s", run.error.message);
@@ -94,6 +111,14 @@ Tokenizer *tokenizer_load(const char *folder, Error *error) {
     run_finish(&run);
     malloc_trim(0); /* the parsed JSON took many times the room of the tables */
     return tokenizer;
+}
+
+Tokenizer *tokenizer_load(const char *folder, Error *error) {
+    return create(NULL, folder, error);
+}
+
+Tokenizer *tokenizer_parse(Text json, const char *name, Error *error) {
+    return create(&json, name, error);
 }
 
 void tokenizer_free(Tokenizer *tokenizer) {
@@ -111,4 +136,33 @@ size_t tokenizer_size(const Tokenizer *tokenizer) {
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {
     const AddedToken *token = added_by_id(&tokenizer->added, id);
     return token && token->is_special;
+}
+
+typedef struct {
+    char text[64];
+} Quote;
+
+static Quote quote(Text token) {
+    Quote out = {"no token"};
+    if (token.data)
+        snprintf(out.text, sizeof out.text, "\"%.*s\"", (int)size_min(token.size, 60), token.data);
+    return out;
+}
+
+static Text token_of(const Tokenizer *tokenizer, int32_t id) {
+    const AddedToken *added = added_by_id(&tokenizer->added, id);
+    return added ? added->content : vocab_text(&tokenizer->source.cutter.vocab, id);
+}
+
+Difference tokenizer_compare(const Tokenizer *one, const Tokenizer *other) {
+    Difference difference = {""};
+    for (int32_t id = 0; (size_t)id < size_max(one->size, other->size); id++) {
+        Text a = token_of(one, id), b = token_of(other, id);
+        if (a.data && b.data ? text_equals(a, b) : a.data == b.data)
+            continue;
+        snprintf(difference.text, sizeof difference.text, "id %d is %s in one and %s in the other",
+                 id, quote(a).text, quote(b).text);
+        break;
+    }
+    return difference;
 }

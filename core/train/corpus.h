@@ -1,14 +1,8 @@
 /* Text files as examples to learn from. */
 #pragma once
 
+#include "core/text/lines.h"
 #include "core/train/objective.h"
-
-/* A file's lines: valid UTF-8, with no BOM and no line endings. Blank ones are kept. */
-typedef struct {
-    const char *path;
-    Text *lines;
-    size_t n_lines;
-} Lines;
 
 /* Line i of one is the translation of line i of the other. A language model has no source. */
 typedef struct {
@@ -29,7 +23,7 @@ typedef struct {
 /*
  * Tokenizes a corpus into run->kept, exactly as the server would: sources as `text`, targets as
  * `target_text`, ending in EOS. A pair with more than `max_tokens` on a side is skipped. A
- * language model's longer lines are cut into pieces instead.
+ * language model's lines end in LEARNED_EOS, and longer ones are cut into pieces instead.
  */
 bool corpus_encode(Run *run, const Corpus *corpus, const Tokenizer *tokenizer, size_t max_tokens,
                    Dataset *dataset);

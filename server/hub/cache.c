@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/io/output.h"
 #include "server/hub/progress.h"
 #include "server/hub/settings.h"
 
@@ -98,32 +99,9 @@ static bool write_failed(const Cache *cache, Error *error) {
     return false;
 }
 
-/* These two set errno on failure. */
-static bool make_parents(Path path) {
-    if (!*path.text) {
-        errno = ENAMETOOLONG;
-        return false;
-    }
-    for (char *slash = strchr(path.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (!file_exists(path.text) && mkdir(path.text, 0777) != 0 && errno != EEXIST)
-            return false;
-        *slash = '/';
-    }
-    return true;
-}
-
-static bool write_file(const Path *path, const char *text) {
-    FILE *file = make_parents(*path) ? fopen(path->text, "we") : NULL;
-    if (!file)
-        return false;
-    bool ok = fputs(text, file) != EOF;
-    return fclose(file) == 0 && ok;
-}
-
 int cache_lock(const Cache *cache, const char *hash, const char *name, Error *error) {
     Path path = hash_path(cache->locks.text, hash, ".lock");
-    int lock = make_parents(path) && make_parents(cache_blob(cache, hash, ""))
+    int lock = output_make_parents(path) && output_make_parents(cache_blob(cache, hash, ""))
                    ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666)
                    : -1;
     if (lock < 0) {
@@ -145,7 +123,7 @@ bool cache_link(const Cache *cache, const char *name, const char *hash, Error *e
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
         up = path_join(up.text, "..");
     Path target = path_join(path_join(up.text, "blobs").text, hash), link = cache_file(cache, name);
-    if (!make_parents(link) || (unlink(link.text) != 0 && errno != ENOENT))
+    if (!output_make_parents(link) || (unlink(link.text) != 0 && errno != ENOENT))
         return write_failed(cache, error);
     if (symlink(target.text, link.text) != 0) {
         bool has_no_links = errno == EPERM || errno == EOPNOTSUPP;
@@ -158,7 +136,8 @@ bool cache_link(const Cache *cache, const char *name, const char *hash, Error *e
 
 bool cache_note_absent(const Cache *cache, const char *name, Error *error) {
     Path mark = absence_mark(cache, name);
-    return cache_rules_out(cache, name) || write_file(&mark, "") || write_failed(cache, error);
+    return cache_rules_out(cache, name) || output_create(mark, NULL, 0) ||
+           write_failed(cache, error);
 }
 
 bool cache_set_revision(const Cache *cache, const char *revision, Error *error) {
@@ -173,7 +152,9 @@ bool cache_set_revision(const Cache *cache, const char *revision, Error *error) 
     char suffix[40];
     snprintf(suffix, sizeof suffix, ".%llx.incomplete", unique);
     Path draft = cache_blob(cache, cache->commit, suffix), ref = below(cache, "refs", revision);
-    if (write_file(&draft, cache->commit) && make_parents(ref) && rename(draft.text, ref.text) == 0)
+    Text commit = text_of(cache->commit);
+    if (output_create(draft, &commit, 1) && output_make_parents(ref) &&
+        rename(draft.text, ref.text) == 0)
         return true;
     cache_explain(cache, errno, error);
     unlink(draft.text);

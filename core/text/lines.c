@@ -1,0 +1,169 @@
+#include "core/text/lines.h"
+
+#include <utf8proc.h>
+
+#include "core/base/size.h"
+#include "core/text/unicode.h"
+
+#define BYTES(literal) \
+    { literal, sizeof(literal) - 1 }
+#define UTF8_BOM "\xEF\xBB\xBF"
+
+typedef struct {
+    Text bom;
+    const char *name;
+    size_t unit_size;
+    bool is_big_endian;
+} WideEncoding;
+
+/* UTF-32 first: its little-endian mark begins with UTF-16's. */
+static const WideEncoding WIDE_ENCODINGS[] = {
+    {BYTES("\xFF\xFE\0\0"), "UTF-32", 4, false},
+    {BYTES("\0\0\xFE\xFF"), "UTF-32", 4, true},
+    {BYTES("\xFF\xFE"), "UTF-16", 2, false},
+    {BYTES("\xFE\xFF"), "UTF-16", 2, true},
+};
+
+/* None of these begins any text. */
+static const struct {
+    Text magic;
+    const char *what, *cure;
+} OTHER_FORMATS[] = {
+    {BYTES("\x1F\x8B"), "compressed with gzip", "Unpack it with gunzip"},
+    {BYTES("\x28\xB5\x2F\xFD"), "compressed with zstd", "Unpack it with unzstd"},
+    {BYTES("\xFD"
+           "7zXZ"),
+     "compressed with xz", "Unpack it with unxz"},
+    {BYTES("BZh91AY&SY"), "compressed with bzip2", "Unpack it with bunzip2"},
+    {BYTES("PK\3\4"), "a zip archive or an office document", "Unpack it, or save it as plain text"},
+    {BYTES("PAR1\x15"), "a Parquet table", "Export its column as plain text"},
+    {BYTES("%PDF-1."), "a PDF", "Extract its text with pdftotext"},
+};
+
+static int32_t unit_at(const WideEncoding *encoding, Text bytes, size_t at) {
+    uint32_t unit = 0;
+    for (size_t i = 0; i < encoding->unit_size; i++) {
+        size_t place = encoding->is_big_endian ? i : encoding->unit_size - 1 - i;
+        unit = unit << 8 | (uint8_t)bytes.data[at + place];
+    }
+    return unit > INT32_MAX ? -1 : (int32_t)unit;
+}
+
+/* Whether most units are ASCII. Read as UTF-8, such a file would be half NULs. */
+static bool looks_like(const WideEncoding *encoding, Text bytes) {
+    size_t n_units = size_min(bytes.size / encoding->unit_size, 4096), n_ascii = 0;
+    for (size_t i = 0; i < n_units; i++) {
+        int32_t unit = unit_at(encoding, bytes, i * encoding->unit_size);
+        n_ascii += unit == '\t' || unit == '\n' || unit == '\r' || (unit >= ' ' && unit <= '~');
+    }
+    return 2 * n_ascii > n_units;
+}
+
+static const WideEncoding *find_wide_encoding(Text bytes) {
+    for (size_t i = 0; i < COUNT_OF(WIDE_ENCODINGS); i++)
+        if (text_has_prefix(bytes, WIDE_ENCODINGS[i].bom))
+            return &WIDE_ENCODINGS[i];
+    for (size_t i = 0; i < COUNT_OF(WIDE_ENCODINGS); i++)
+        if (looks_like(&WIDE_ENCODINGS[i], bytes))
+            return &WIDE_ENCODINGS[i];
+    return NULL;
+}
+
+/* The character at `*at`, which moves past it; -1 if it is broken. */
+static int32_t next_wide(const WideEncoding *encoding, Text bytes, size_t *at) {
+    size_t size = encoding->unit_size;
+    int32_t c = *at + size <= bytes.size ? unit_at(encoding, bytes, *at) : -1;
+    *at += size;
+    if (size == 2 && c >> 10 == 0xD800 >> 10 && *at + size <= bytes.size) {
+        int32_t low = unit_at(encoding, bytes, *at);
+        *at += size;
+        return low >> 10 == 0xDC00 >> 10 ? 0x10000 + ((c & 0x3FF) << 10 | (low & 0x3FF)) : -1;
+    }
+    return utf8proc_codepoint_valid(c) ? c : -1;
+}
+
+/* A broken character becomes a byte that UTF-8 never has, to be reported with its line. */
+static Text narrow(Arena *arena, const WideEncoding *encoding, Text bytes) {
+    uint8_t *utf8 = arena_alloc(arena, bytes.size / 2 + 1, 3);
+    size_t size = 0;
+    for (size_t at = 0; utf8 && at < bytes.size;) {
+        int32_t c = next_wide(encoding, bytes, &at);
+        if (c < 0)
+            utf8[size++] = 0xFF;
+        else
+            size += (size_t)utf8proc_encode_char(c, utf8 + size);
+    }
+    return (Text){(const char *)utf8, size};
+}
+
+/* The line at `*at`, which moves past its ending. Converting CRLF to CRLF twice gives CR CR LF. */
+static Text next_line(Text text, size_t *at) {
+    static const Text endings[] = {BYTES("\r\r\n"), BYTES("\r\n"), BYTES("\r"), BYTES("\n")};
+    size_t start = *at, end = start, i = 0;
+    while (end < text.size && text.data[end] != '\n' && text.data[end] != '\r')
+        end++;
+    while (i < COUNT_OF(endings) && !text_has_prefix(text_slice(text, end, text.size), endings[i]))
+        i++;
+    *at = end + (i < COUNT_OF(endings) ? endings[i].size : 0);
+    return text_slice(text, start, end);
+}
+
+static bool check_line(const char *path, size_t number, Text line, const WideEncoding *encoding,
+                       Error *error) {
+    for (size_t at = 0, size, column = 1; at < line.size; at += size, column++) {
+        if (!line.data[at])
+            return error_invalid(error, "invalid_text", NULL,
+                                 "%s: line %zu has a NUL at character %zu, so the file is binary, "
+                                 "damaged, or UTF-16 without a byte order mark. Save it as UTF-8 "
+                                 "text.",
+                                 path, number, column);
+        if (utf8_measure(line, at, &size))
+            continue;
+        if (encoding)
+            return error_invalid(error, "invalid_text", NULL,
+                                 "%s: line %zu is not valid %s at character %zu. The file is "
+                                 "damaged or cut off: save it again.",
+                                 path, number, encoding->name, column);
+        return error_invalid(error, "invalid_text", NULL,
+                             "%s: line %zu is not valid UTF-8 at character %zu (byte 0x%02X). Save "
+                             "the file as UTF-8, or convert it, as with `iconv -f WINDOWS-1252 -t "
+                             "UTF-8`.",
+                             path, number, column, (uint8_t)line.data[at]);
+    }
+    return true;
+}
+
+static bool check_format(const char *path, Text bytes, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(OTHER_FORMATS); i++)
+        if (text_has_prefix(bytes, OTHER_FORMATS[i].magic))
+            return error_invalid(error, "invalid_text", NULL, "%s is not text: it is %s. %s.", path,
+                                 OTHER_FORMATS[i].what, OTHER_FORMATS[i].cure);
+    return true;
+}
+
+bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines) {
+    *lines = (Lines){path};
+    if (!check_format(path, bytes, arena->error))
+        return false;
+    const WideEncoding *encoding = find_wide_encoding(bytes);
+    Text text = encoding ? narrow(arena, encoding, bytes) : bytes;
+    size_t n_lines = 0;
+    for (size_t at = 0; at < text.size; n_lines++)
+        next_line(text, &at);
+    if (!(lines->lines = arena_alloc(arena, n_lines, sizeof *lines->lines)))
+        return false;
+    bool has_line_feed = memchr(text.data, '\n', text.size);
+    for (size_t at = 0; at < text.size;) {
+        Text line = next_line(text, &at);
+        size_t number = ++lines->n_lines;
+        /* Files that were joined with cat have a mark at the start of each. */
+        while (text_has_prefix(line, text_of(UTF8_BOM)))
+            line = text_slice(line, strlen(UTF8_BOM), line.size);
+        if (!check_line(path, number, line, encoding, arena->error))
+            return false;
+        if (has_line_feed && text.data[at - 1] == '\r' && !lines->first_lone_return)
+            lines->first_lone_return = number;
+        lines->lines[number - 1] = spaces_after(line, 0) < line.size ? line : text_of("");
+    }
+    return true;
+}
