@@ -7,6 +7,7 @@
 #include "core/families/family.h"
 #include "core/families/generation_settings.h"
 #include "core/families/sentence.h"
+#include "core/families/trained.h"
 #include "core/io/file.h"
 
 static const StoredTensor *find_head_part(const WeightSource *source, const Arch *arch, Role role,
@@ -97,15 +98,22 @@ static bool read_network(Run *run, const char *folder, const char *config_path,
     return run_ok(run);
 }
 
+/* The tokenizer goes first, so that the memory its JSON takes is free again for the weights. */
+static bool read_published(Run *run, const char *folder, const char *config_path,
+                           const json_t *config, Model *model) {
+    return sentence_read_pipeline(folder, model, &run->error) &&
+           (!tokenizer_exists(folder) ||
+            (model->tokenizer = tokenizer_load(folder, &run->error))) &&
+           read_network(run, folder, config_path, config, model);
+}
+
 static bool read_folder(Run *run, const char *folder, Model *model) {
     Path path = path_join(folder, "config.json");
     json_t *config = file_read_json(path.text, &run->error);
-    /* The tokenizer goes first, so that the memory its JSON takes is free again for the weights. */
-    bool ok =
-        config && sentence_read_pipeline(folder, model, &run->error) &&
-        (!tokenizer_exists(folder) || (model->tokenizer = tokenizer_load(folder, &run->error))) &&
-        read_network(run, folder, path.text, config, model) &&
-        generation_settings_read(folder, config, model, &run->error);
+    bool ok = config &&
+              (trained_is_config(config) ? trained_read_folder(run, folder, config, model)
+                                         : read_published(run, folder, path.text, config, model)) &&
+              generation_settings_read(folder, config, model, &run->error);
     json_decref(config);
     return ok;
 }
@@ -133,6 +141,7 @@ void folder_unload(Model *model) {
     if (!model)
         return;
     tokenizer_free(model->tokenizer);
+    tokenizer_free(model->target_tokenizer);
     arena_free(&model->memory);
     free(model);
 }

@@ -1,4 +1,4 @@
-/* A checkpoint's folder, read as it was published. */
+/* A checkpoint's folder, read as it was published or as `attnd train` wrote it. */
 #pragma once
 
 #include "core/model/model.h"

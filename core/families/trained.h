@@ -26,3 +26,6 @@ bool trained_read_config(Run *run, const json_t *document, TorchConfig *config);
 
 /* The config.json of a resolved config, which the caller releases; NULL if memory runs out. */
 json_t *trained_write_config(const TorchConfig *config);
+
+/* Fills a model from such a folder, whose config.json is `document`. It may lack a tokenizer. */
+bool trained_read_folder(Run *run, const char *folder, const json_t *document, Model *model);

@@ -45,11 +45,17 @@ typedef struct {
 
     /* The rest is known only of a model that was read from a folder. */
     const char *family;
-    Tokenizer *tokenizer;   /* or NULL */
-    size_t max_text_tokens; /* a limit for text below the architecture's, or 0 */
-    const char **labels;    /* a classifier's head.n_outputs names */
-    DType dtype;            /* of the embeddings */
+    Tokenizer *tokenizer;        /* or NULL */
+    Tokenizer *target_tokenizer; /* if the second stack has a vocabulary of its own, or NULL */
+    size_t max_text_tokens;      /* a limit for text below the architecture's, or 0 */
+    const char **labels;         /* a classifier's head.n_outputs names */
+    DType dtype;                 /* of the embeddings */
     GenerationSettings generation;
     char weights_hash[33];
     Arena memory;
 } Model;
+
+/* The tokenizer whose ids a stack reads, and for the last stack writes; or NULL. */
+static inline const Tokenizer *model_tokenizer_of(const Model *model, size_t stack) {
+    return stack == 1 && model->target_tokenizer ? model->target_tokenizer : model->tokenizer;
+}

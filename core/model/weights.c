@@ -73,6 +73,28 @@ const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, c
     return find(source, arch, param).tensor;
 }
 
+/* All but the name. */
+static WeightPlace place_by(const TensorRow *row, const Param *param) {
+    bool is_third = row->flags & STORED_THIRD;
+    size_t third =
+        is_third ? param->role - (param->role < ROLE_CROSS_Q ? ROLE_Q : ROLE_CROSS_Q) : 0;
+    size_t n_rows = param->n_rows * (is_third ? 3 : 1), first_row = third * param->n_rows;
+    if (param->matrix && row->flags & STORED_TRANSPOSED)
+        return (WeightPlace){"", SHAPE(param->n_cols, n_rows), first_row, 1, n_rows};
+    return (WeightPlace){"", param->matrix ? SHAPE(n_rows, param->n_cols) : SHAPE(n_rows),
+                         first_row * param->n_cols, param->n_cols, 1};
+}
+
+bool weights_place(const TensorRow *table, const Arch *arch, const Param *param,
+                   WeightPlace *place) {
+    const TensorRow *row = find(&(WeightSource){.tables = {table}}, arch, param).row;
+    if (!row)
+        return false;
+    *place = place_by(row, param);
+    snprintf(place->name, sizeof place->name, "%s", spell("", row, arch, param, false).text);
+    return true;
+}
+
 typedef struct {
     Run *run;
     Arena *arena;
@@ -103,11 +125,8 @@ static bool check_stored(const Loader *loader, Match match, const Param *param) 
         return refuse(loader, tensor, "unsupported_dtype", fault,
                       "Use a checkpoint that is not quantised.");
     }
-    size_t n_rows = param->n_rows * (match.row->flags & STORED_THIRD ? 3 : 1);
-    Shape expected = param->vector                          ? SHAPE(n_rows)
-                     : match.row->flags & STORED_TRANSPOSED ? SHAPE(param->n_cols, n_rows)
-                                                            : SHAPE(n_rows, param->n_cols);
-    bool is_row_vector = param->vector && shape_equal(&tensor->shape, &SHAPE(1, n_rows));
+    Shape expected = place_by(match.row, param).shape;
+    bool is_row_vector = param->vector && shape_equal(&tensor->shape, &SHAPE(1, expected.dims[0]));
     if (shape_equal(&tensor->shape, &expected) || is_row_vector)
         return true;
     snprintf(fault, sizeof fault, "has shape %s, but the config needs %s",
@@ -139,15 +158,9 @@ static size_t stored_size(const StoredTensor *tensor) {
 
 static bool store_tensor(Loader *loader, const Param *param, Match match) {
     const StoredTensor *tensor = match.tensor;
-    bool is_third = match.row->flags & STORED_THIRD;
-    bool is_transposed = param->matrix && match.row->flags & STORED_TRANSPOSED;
-    size_t out_stride = is_transposed ? 1 : param->n_cols;
-    size_t in_stride = is_transposed ? tensor->shape.dims[1] : 1;
-    size_t third =
-        is_third ? param->role - (param->role < ROLE_CROSS_Q ? ROLE_Q : ROLE_CROSS_Q) : 0;
-    const char *first =
-        (const char *)tensor->data + third * param->n_rows * out_stride * dtype_size(tensor->dtype);
-    return store(loader, param, tensor->dtype, first, out_stride, in_stride) ||
+    WeightPlace place = place_by(match.row, param);
+    const char *first = (const char *)tensor->data + place.first * dtype_size(tensor->dtype);
+    return store(loader, param, tensor->dtype, first, place.row_stride, place.col_stride) ||
            refuse(loader, tensor, "not_finite", "holds NaN or infinity",
                   "The checkpoint is damaged: download or save it again.");
 }
@@ -295,7 +308,14 @@ bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *sour
             return refuse(&loader, extra, "invalid_config", "is of a layer that the config lacks",
                           "Correct the number of layers in config.json.");
     }
-    return fill(&loader);
+    if (!fill(&loader))
+        return false;
+    for (size_t i = 0; source->is_exact && i < source->n_tensors; i++)
+        if (!loader.is_used[i])
+            return refuse(&loader, &source->tensors[i], "unknown_weight",
+                          "is not a parameter of the config",
+                          "Check that config.json and the weights belong to the same model.");
+    return true;
 }
 
 typedef struct {

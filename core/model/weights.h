@@ -30,12 +30,24 @@ typedef struct {
     size_t n_tensors;
     const TensorRow *tables[2]; /* each ends with ROLE_END; the second may be NULL */
     const char *prefixes[2];    /* names are tried bare, then after each; either may be NULL */
+    bool is_exact;              /* a tensor that is no parameter is an error */
 } WeightSource;
 
 /* The tensor that holds a parameter, or NULL. Only its role, stack, layer and is_bias matter. */
 const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, const Param *param);
 
-/* Fills the model from a checkpoint, which must hold every parameter. Other tensors are ignored. */
+/* Value (i, j) of a parameter is value `first + i * row_stride + j * col_stride` of this tensor. */
+typedef struct {
+    char name[160];
+    Shape shape;
+    size_t first, row_stride, col_stride;
+} WeightPlace;
+
+/* Where the first row for a parameter puts it. False if the table has none. */
+bool weights_place(const TensorRow *table, const Arch *arch, const Param *param,
+                   WeightPlace *place);
+
+/* Fills the model from a checkpoint, which must hold every parameter. */
 bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source);
 
 /*

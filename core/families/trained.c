@@ -1,0 +1,102 @@
+#include "core/families/trained.h"
+
+#include "core/io/file.h"
+
+#define TYPE_KEY "model_type"
+#define VERSION_KEY "format_version"
+
+bool trained_is_config(const json_t *document) {
+    const char *type = json_string_value(json_object_get(document, TYPE_KEY));
+    return type && strcmp(type, TRAINED_MODEL_TYPE) == 0;
+}
+
+/* Before any other field, since a newer format's may be unknown here. */
+static bool check_version(Run *run, const json_t *document) {
+    json_int_t version = json_integer_value(json_object_get(document, VERSION_KEY));
+    if (version < 1)
+        return run_invalid(run, "invalid_config", NULL,
+                           "`" VERSION_KEY "` must be a positive integer. Restore the file that "
+                           "`attnd train` wrote.");
+    if (version > TRAINED_FORMAT_VERSION)
+        return run_invalid(run, "unsupported_model", NULL,
+                           "`" VERSION_KEY "` is %lld, and this attnd reads up to %d. A newer "
+                           "attnd trained this model: upgrade to serve it.",
+                           version, TRAINED_FORMAT_VERSION);
+    return true;
+}
+
+bool trained_read_config(Run *run, const json_t *document, TorchConfig *config) {
+    typedef struct {
+        TorchConfig config;
+        const json_t *checked;
+    } Document;
+    static const Field fields[] = {
+        {TYPE_KEY, FIELD_ANY, offsetof(Document, checked)},
+        {VERSION_KEY, FIELD_ANY, offsetof(Document, checked)},
+        {NULL, FIELD_GROUP, offsetof(Document, config), .fields = TORCH_FIELDS},
+        {0},
+    };
+    Document read;
+    if (!check_version(run, document) || !fields_read(run, NULL, document, fields, &read))
+        return false;
+    *config = read.config;
+    return true;
+}
+
+json_t *trained_write_config(const TorchConfig *config) {
+    json_t *document =
+        json_pack("{s:s,s:i}", TYPE_KEY, TRAINED_MODEL_TYPE, VERSION_KEY, TRAINED_FORMAT_VERSION);
+    json_t *fields = fields_write(TORCH_FIELDS, config);
+    json_object_del(fields, "preset"); /* it has had its say */
+    if (json_object_update_new(document, fields) == 0)
+        return document;
+    json_decref(document);
+    return NULL;
+}
+
+static bool read_arch(Run *run, const char *path, const json_t *document, Model *model) {
+    TorchConfig config;
+    model->family = TRAINED_MODEL_TYPE;
+    if (trained_read_config(run, document, &config) &&
+        torch_resolve(&config, &model->arch, &run->error))
+        return true;
+    error_add_context(&run->error, "%s", path);
+    return false;
+}
+
+static bool read_weights(Run *run, const StoredTensor *tensors, size_t n_tensors, Model *model) {
+    WeightSource source = {tensors, n_tensors, .tables = {TORCH_TENSORS}, .is_exact = true};
+    return weights_load(run, &model->memory, model, &source);
+}
+
+static bool read_target_tokenizer(Run *run, const char *path, Model *model) {
+    Text json = file_read(path, &run->scratch);
+    if (!json.data || !(model->target_tokenizer = tokenizer_parse(json, path, &run->error)))
+        return false;
+    if (!model->tokenizer)
+        return run_invalid(run, "invalid_config", NULL,
+                           "%s has no " TRAINED_TOKENIZER " beside it. Copy the whole folder.",
+                           path);
+    Difference difference = tokenizer_compare(model->tokenizer, model->target_tokenizer);
+    return model->arch.target_vocab_size || !*difference.text ||
+           run_invalid(run, "invalid_config", NULL,
+                       "%s cannot share this model's one embedding table with " TRAINED_TOKENIZER
+                       ": %s. Remove it if it belongs to another model.",
+                       path, difference.text);
+}
+
+bool trained_read_folder(Run *run, const char *folder, const json_t *document, Model *model) {
+    Path target = path_join(folder, TRAINED_TARGET_TOKENIZER);
+    bool ok =
+        read_arch(run, path_join(folder, TRAINED_CONFIG).text, document, model) &&
+        (!tokenizer_exists(folder) || (model->tokenizer = tokenizer_load(folder, &run->error))) &&
+        (!file_exists(target.text) || read_target_tokenizer(run, target.text, model));
+    Checkpoint *checkpoint = ok ? checkpoint_open(folder, &run->error) : NULL;
+    if (!checkpoint)
+        return false;
+    size_t n_tensors;
+    const StoredTensor *tensors = checkpoint_tensors(checkpoint, &n_tensors);
+    ok = read_weights(run, tensors, n_tensors, model);
+    checkpoint_close(checkpoint);
+    return ok;
+}

@@ -1,0 +1,85 @@
+#include "core/train/save.h"
+
+#include <unistd.h>
+
+#include "core/base/size.h"
+#include "core/families/trained.h"
+#include "core/io/document.h"
+#include "core/io/safetensors.h"
+
+typedef struct {
+    Run *run;
+    StoredTensor *tensors; /* with room for one a slice */
+    size_t n_tensors;
+} Export;
+
+/* Q, K and V meet in one tensor. */
+static const StoredTensor *tensor_for(Export *export, const WeightPlace *place) {
+    for (size_t i = export->n_tensors; i-- > 0;)
+        if (strcmp(export->tensors[i].name, place->name) == 0)
+            return &export->tensors[i];
+    Arena *scratch = &export->run->scratch;
+    StoredTensor tensor = {arena_copy(scratch, place->name, strlen(place->name)),
+                           .dtype = DTYPE_F32, .shape = place->shape};
+    if (!(tensor.data = ARENA_NEW(scratch, float, shape_count(&place->shape))))
+        return NULL;
+    export->tensors[export->n_tensors] = tensor;
+    return &export->tensors[export->n_tensors++];
+}
+
+static bool export_param(Export *export, const Arch *arch, const Param *param,
+                         const float *values) {
+    WeightPlace place;
+    if (!weights_place(TORCH_TENSORS, arch, param, &place))
+        return error_set(&export->run->error, ERROR_INTERNAL, "unnamed_parameter", NULL,
+                         "The parameter of role %d has no name to be saved under.", param->role);
+    const StoredTensor *tensor = tensor_for(export, &place);
+    if (!tensor)
+        return false;
+    float *first = (float *)tensor->data + place.first;
+    for (size_t i = 0; i < param->n_rows; i++)
+        for (size_t j = 0; j < param->n_cols; j++)
+            first[i * place.row_stride + j * place.col_stride] = *values++;
+    return true;
+}
+
+static OutputFile lay_out_weights(Run *run, const char *path, const TrainedModel *model) {
+    const Trainable *trainable = model->trainable;
+    Export export = {run, ARENA_NEW(&run->scratch, StoredTensor, trainable->n_slices)};
+    for (size_t i = 0; i < trainable->n_slices && run_ok(run); i++)
+        export_param(&export, &trainable->model->arch, &trainable->slices[i].param,
+                     model->values + trainable->slices[i].first);
+    /* What safetensors.torch writes, and transformers asks for. */
+    json_t *metadata = json_pack("{s:s}", "format", "pt");
+    if (!metadata)
+        error_no_memory(&run->error);
+    OutputFile file = safetensors_lay_out(run, path, export.tensors, export.n_tensors, metadata);
+    json_decref(metadata);
+    return file;
+}
+
+bool save_model(Run *run, const char *folder, const TrainedModel *model) {
+    ArenaMark mark = arena_mark(&run->scratch);
+    json_t *document = trained_write_config(model->config);
+    /* Fifteen digits write 0.1 as 0.1, and give back whatever a user typed. */
+    Text config[] = {
+        document_print(&run->scratch, document, JSON_INDENT(2) | JSON_REAL_PRECISION(15)),
+        text_of("\n")};
+    json_decref(document);
+    Path target_path = path_join(folder, TRAINED_TARGET_TOKENIZER);
+    Path tokenizer_path = path_join(folder, TRAINED_TOKENIZER);
+    Path weights_path = path_join(folder, CHECKPOINT_WEIGHTS);
+    Path config_path = path_join(folder, TRAINED_CONFIG);
+    OutputFile files[] = {
+        {target_path.text, &model->target_tokenizer, 1},
+        {tokenizer_path.text, &model->tokenizer, 1},
+        lay_out_weights(run, weights_path.text, model),
+        {config_path.text, config, COUNT_OF(config)},
+    };
+    size_t first = model->target_tokenizer.data ? 0 : 1;
+    bool ok = run_ok(run) && output_write_all(files + first, COUNT_OF(files) - first, &run->error);
+    if (ok && !model->target_tokenizer.data)
+        unlink(target_path.text); /* that of the model which was here before */
+    arena_release(&run->scratch, mark);
+    return ok;
+}
