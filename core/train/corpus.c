@@ -4,7 +4,6 @@
 
 #include "core/base/size.h"
 #include "core/io/file.h"
-#include "core/text/learn.h"
 
 static size_t count_filled(const Lines *lines) {
     size_t count = 0;
@@ -78,8 +77,8 @@ bool corpus_read(Run *run, const char *source_path, const char *target_path, Cor
 /* A language model's tokenizer would put BOS first, which the decoder reads anyway. */
 typedef enum { AS_SOURCE, AS_TARGET, AS_PROSE } Use;
 
-static Ids encode_line(Run *run, const Tokenizer *tokenizer, const Lines *lines, size_t i,
-                       Use use) {
+static Ids encode_line(Run *run, const Coding *coding, const Lines *lines, size_t i, Use use) {
+    const Tokenizer *tokenizer = use == AS_SOURCE ? coding->source : coding->target;
     EncodeOptions options = {.add_special_tokens = use != AS_PROSE, .is_target = use == AS_TARGET};
     ArenaMark kept = arena_mark(&run->kept), scratch = arena_mark(&run->scratch);
     Encoding encoding;
@@ -87,11 +86,12 @@ static Ids encode_line(Run *run, const Tokenizer *tokenizer, const Lines *lines,
         error_add_context(&run->error, "%s: line %zu", lines->path, i + 1);
         return (Ids){0};
     }
+    size_t count = encoding.n_tokens;
+    count += use != AS_SOURCE && (count == 0 || encoding.tokens[count - 1].id != coding->eos);
     /* A Token is six times the size of its id, so only the ids are kept. */
-    size_t count = encoding.n_tokens + (use == AS_PROSE);
     int32_t *ids = arena_alloc(&run->scratch, count, sizeof *ids);
     for (size_t t = 0; ids && t < count; t++)
-        ids[t] = t < encoding.n_tokens ? encoding.tokens[t].id : LEARNED_EOS;
+        ids[t] = t < encoding.n_tokens ? encoding.tokens[t].id : coding->eos;
     arena_release(&run->kept, kept);
     const int32_t *items = arena_copy(&run->kept, ids, count * sizeof *ids);
     arena_release(&run->scratch, scratch);
@@ -104,58 +104,58 @@ static void add_example(Dataset *dataset, Example example) {
     dataset->n_target_tokens += example.target.count;
 }
 
-static void encode_pairs(Run *run, const Corpus *corpus, const Tokenizer *source,
-                         const Tokenizer *target, size_t max_tokens, Dataset *dataset) {
+static void skip(size_t *count, size_t *first_number, size_t i) {
+    if ((*count)++ == 0)
+        *first_number = i + 1;
+}
+
+static void encode_pairs(Run *run, const Corpus *corpus, const Coding *coding, Dataset *dataset) {
     dataset->examples = arena_alloc(&run->kept, corpus->target.n_lines, sizeof(Example));
     for (size_t i = 0; i < corpus->target.n_lines && run_continue(run); i++) {
         bool has_source = corpus->source.lines[i].size, has_target = corpus->target.lines[i].size;
         if (!has_source || !has_target) {
-            dataset->n_blank += has_source == has_target;
-            if (has_source != has_target && dataset->n_half_blank++ == 0)
-                dataset->first_half_blank = i + 1;
+            if (has_source || has_target)
+                skip(&dataset->n_half_blank, &dataset->first_half_blank, i);
+            else
+                dataset->n_blank++;
             continue;
         }
-        Example example = {encode_line(run, source, &corpus->source, i, AS_SOURCE)};
+        Example example = {encode_line(run, coding, &corpus->source, i, AS_SOURCE)};
         if (run_ok(run))
-            example.target = encode_line(run, target, &corpus->target, i, AS_TARGET);
-        if (size_max(example.source.count, example.target.count) <= max_tokens)
+            example.target = encode_line(run, coding, &corpus->target, i, AS_TARGET);
+        if (example.source.count == 0) /* a normalizer may delete all of a line */
+            skip(&dataset->n_half_blank, &dataset->first_half_blank, i);
+        else if (size_max(example.source.count, example.target.count) > coding->max_tokens)
+            skip(&dataset->n_too_long, &dataset->first_too_long, i);
+        else
             add_example(dataset, example);
-        else if (dataset->n_too_long++ == 0)
-            dataset->first_too_long = i + 1;
     }
 }
 
-static void encode_prose(Run *run, const Lines *text, const Tokenizer *tokenizer, size_t max_tokens,
-                         Dataset *dataset) {
+static void encode_prose(Run *run, const Lines *text, const Coding *coding, Dataset *dataset) {
     Ids *lines = ARENA_NEW(&run->kept, Ids, text->n_lines);
     size_t n_examples = 0;
     for (size_t i = 0; i < text->n_lines && run_continue(run); i++) {
         if (text->lines[i].size > 0)
-            lines[i] = encode_line(run, tokenizer, text, i, AS_PROSE);
+            lines[i] = encode_line(run, coding, text, i, AS_PROSE);
         else
             dataset->n_blank++;
-        n_examples += size_div_up(lines[i].count, max_tokens);
+        n_examples += size_div_up(lines[i].count, coding->max_tokens);
     }
     dataset->examples = arena_alloc(&run->kept, n_examples, sizeof(Example));
     for (size_t i = 0; dataset->examples && i < text->n_lines; i++)
         for (Ids piece, rest = lines[i]; rest.count > 0; rest.count -= piece.count) {
-            piece = (Ids){rest.items, size_min(rest.count, max_tokens)};
+            piece = (Ids){rest.items, size_min(rest.count, coding->max_tokens)};
             add_example(dataset, (Example){.target = piece});
             rest.items += piece.count;
         }
 }
 
-bool corpus_encode_apart(Run *run, const Corpus *corpus, const Tokenizer *source,
-                         const Tokenizer *target, size_t max_tokens, Dataset *dataset) {
+bool corpus_encode(Run *run, const Corpus *corpus, const Coding *coding, Dataset *dataset) {
     *dataset = (Dataset){0};
-    if (corpus->source.lines)
-        encode_pairs(run, corpus, source, target, max_tokens, dataset);
+    if (corpus->source.n_lines > 0)
+        encode_pairs(run, corpus, coding, dataset);
     else
-        encode_prose(run, &corpus->target, target, max_tokens, dataset);
+        encode_prose(run, &corpus->target, coding, dataset);
     return run_ok(run);
-}
-
-bool corpus_encode(Run *run, const Corpus *corpus, const Tokenizer *tokenizer, size_t max_tokens,
-                   Dataset *dataset) {
-    return corpus_encode_apart(run, corpus, tokenizer, tokenizer, max_tokens, dataset);
 }

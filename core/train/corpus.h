@@ -9,7 +9,10 @@ typedef struct {
     Lines source, target;
 } Corpus;
 
-/* In run->kept. `source_path` may be NULL. An error names the file and the line. */
+/*
+ * In run->kept. `source_path` may be NULL; otherwise both get the same number of lines. An error
+ * names the file and the line.
+ */
 bool corpus_read(Run *run, const char *source_path, const char *target_path, Corpus *corpus);
 
 typedef struct {
@@ -20,14 +23,15 @@ typedef struct {
     size_t first_half_blank, first_too_long;  /* line numbers, from 1 */
 } Dataset;
 
+typedef struct {
+    const Tokenizer *source, *target; /* often one and the same */
+    int32_t eos;                      /* of the target's tokenizer */
+    size_t max_tokens;                /* at least 1 */
+} Coding;
+
 /*
  * Tokenizes a corpus into run->kept, exactly as the server would: sources as `text`, targets as
- * `target_text`, ending in EOS. A pair with more than `max_tokens` on a side is skipped. A
- * language model's lines end in LEARNED_EOS, and longer ones are cut into pieces instead.
+ * `target_text`, with EOS added if they lack it. A pair with more than `max_tokens` on a side is
+ * skipped. A language model's longer lines are cut into pieces instead.
  */
-bool corpus_encode(Run *run, const Corpus *corpus, const Tokenizer *tokenizer, size_t max_tokens,
-                   Dataset *dataset);
-
-/* The same, for a decoder that has a vocabulary of its own. */
-bool corpus_encode_apart(Run *run, const Corpus *corpus, const Tokenizer *source,
-                         const Tokenizer *target, size_t max_tokens, Dataset *dataset);
+bool corpus_encode(Run *run, const Corpus *corpus, const Coding *coding, Dataset *dataset);

@@ -124,7 +124,8 @@ static Dataset encode(Text source, const char *target, size_t max_tokens) {
     Tokenizer *tokenizer =
         tokenizer_parse(learn_vocabulary(&run, &(Passages){&line, 1}, 1, &options), "", &run.error);
     Dataset dataset;
-    ck_assert(corpus_encode(&run, &corpus, tokenizer, max_tokens, &dataset));
+    Coding coding = {tokenizer, tokenizer, LEARNED_EOS, max_tokens};
+    ck_assert(corpus_encode(&run, &corpus, &coding, &dataset));
     tokenizer_free(tokenizer);
     return dataset;
 }
