@@ -33,8 +33,8 @@ static void handle(Call *call, void *fields) {
     int32_t *positions = ARENA_NEW(&call->run->scratch, int32_t, length);
     for (size_t i = 0; positions && i < length; i++)
         positions[i] = (int32_t)(request->offset + (int64_t)i);
-    single_fill(call, output,
-                op_sinusoid(call->run, (Sinusoid){request->base}, positions, length, d_model));
+    op_write_sinusoid(call->run, (Sinusoid){request->base}, positions,
+                      view_of(output->data, length, d_model));
     document_put_results(call->document, &results);
 }
 

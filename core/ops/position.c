@@ -28,13 +28,19 @@ static void sinusoid_row(void *context, size_t row) {
     }
 }
 
-View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n, size_t d_model) {
+void op_write_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, View y) {
+    size_t d_model = y.n_cols;
     double *frequencies = ARENA_NEW(&run->scratch, double, size_div_up(d_model, 2));
     for (size_t i = 0; frequencies && 2 * i < d_model; i++)
         frequencies[i] = pow(sinusoid.base, -2.0 * (double)i / (double)d_model);
-    WaveJob job = {positions, frequencies, sinusoid.in_halves, op_result(run, n, d_model)};
-    op_each_row(run, n, d_model * TRIGONOMETRY_COST, sinusoid_row, &job);
-    return job.y;
+    WaveJob job = {positions, frequencies, sinusoid.in_halves, y};
+    op_each_row(run, y.n_rows, d_model * TRIGONOMETRY_COST, sinusoid_row, &job);
+}
+
+View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n, size_t d_model) {
+    View y = op_result(run, n, d_model);
+    op_write_sinusoid(run, sinusoid, positions, y);
+    return y;
 }
 
 static double rotary_frequency(const Rotary *rotary, size_t i, size_t d_head) {

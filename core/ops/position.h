@@ -14,6 +14,9 @@ typedef struct {
 /* (n, d_model): sin and cos of position / base^(2i / d_model). An odd width ends in a sine. */
 View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n, size_t d_model);
 
+/* The same, into a view that the caller has. */
+void op_write_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, View y);
+
 typedef enum { ROTARY_PLAIN, ROTARY_LINEAR, ROTARY_LLAMA3 } RotaryScaling;
 
 typedef struct {

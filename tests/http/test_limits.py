@@ -66,7 +66,7 @@ def test_a_memory_limit_falls_where_the_tensors_stop_fitting(serve, flag):
         return server.post("/v1/positional-encoding", body)
 
     first_refused = bisect_left(range(4096), True, lo=1, key=lambda n: ask(n).status != 200)
-    assert 768 < first_refused < 2048
+    assert 1700 < first_refused < 2048  # held once, beside an arena's block of 1 MiB
     assert ask(first_refused - 1).status == 200
     assert_refused(ask(first_refused), flag)
 
