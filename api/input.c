@@ -41,14 +41,14 @@ bool input_check_parallel(Run *run, const char *param, const Rows *rows, const L
     const Place *field = PLACE(NULL, param);
     if (rows->n_rows != layout->n_sequences)
         return place_refuse(run, field, "shape_mismatch",
-                            "has %zu rows, but %s has %zu. Give one for each.", rows->n_rows, other,
-                            layout->n_sequences);
+                            "has %s, but %s has %zu. Give one for each.",
+                            counted(rows->n_rows, "row").text, other, layout->n_sequences);
     for (size_t b = 0; b < rows->n_rows; b++)
         if (rows->lengths[b] != layout->sequences[b].length)
-            return place_refuse(
-                run, rows->is_flat ? field : PLACE_AT(field, b), "shape_mismatch",
-                "has %zu items, but that row of %s has %zu tokens. Give one for each.",
-                rows->lengths[b], other, layout->sequences[b].length);
+            return place_refuse(run, rows->is_flat ? field : PLACE_AT(field, b), "shape_mismatch",
+                                "has %s, but that row of %s has %s. Give one for each.",
+                                counted(rows->lengths[b], "item").text, other,
+                                counted(layout->sequences[b].length, "token").text);
     return true;
 }
 

@@ -108,12 +108,12 @@ static bool check_row(Run *run, const Place *place, Indices positions, const Lay
     const Sequence *sequence = &layout->sequences[row];
     for (size_t i = 0; i < positions.count; i++) {
         bool is_from_end = positions.items[i] < 0;
+        size_t n = sequence->length - (is_from_end ? sequence->n_trailing : 0);
         if ((is_named || is_from_end) && positions_at(positions, i, sequence) >= sequence->length)
             return place_refuse(run, PLACE_AT(place, i), "out_of_range",
-                                "is %lld, but row %zu has only %zu %s before its end.",
-                                (long long)positions.items[i], row,
-                                sequence->length - (is_from_end ? sequence->n_trailing : 0),
-                                things);
+                                "is %lld, but row %zu has only %zu %.*s before its end.",
+                                (long long)positions.items[i], row, n,
+                                (int)strlen(things) - (n == 1), things);
     }
     return true;
 }

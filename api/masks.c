@@ -74,9 +74,9 @@ static bool check_padding(Run *run, const Place *place, const MaskRequest *reque
                                    "(S) or (B,S), where B = %zu and S = %zu", n_rows, n_keys);
     const Place *lengths = PLACE(place, "lengths");
     if (request->lengths.count && request->lengths.count != n_rows)
-        return place_refuse(run, lengths, "shape_mismatch",
-                            "has %zu items, but needs one for each of the %zu rows.",
-                            request->lengths.count, n_rows);
+        return place_refuse(
+            run, lengths, "shape_mismatch", "has %s, but the batch has %s. Give one for each.",
+            counted(request->lengths.count, "item").text, counted(n_rows, "row").text);
     for (size_t b = 0; b < request->lengths.count; b++)
         if ((size_t)request->lengths.items[b] > keys->sequences[b].length)
             return place_refuse(

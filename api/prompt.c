@@ -94,10 +94,11 @@ static bool check_room(Call *call, const Generate *generate) {
     size_t room = limit - size_min(n_used, limit);
     if (n_new > room)
         return place_refuse(call->run, PLACE(NULL, "max_new_tokens"), "too_many_tokens",
-                            "is %zu, but this model takes at most %zu tokens and the %s uses %zu, "
+                            "is %zu, but this model takes at most %s and the %s uses %zu, "
                             "which leaves room for %zu. %s.",
-                            n_new, limit, arch->kind == ARCH_DECODER ? "prompt" : "start token",
-                            n_used, room, room ? "Ask for fewer" : "Shorten the prompt");
+                            n_new, counted(limit, "token").text,
+                            arch->kind == ARCH_DECODER ? "prompt" : "start token", n_used, room,
+                            room ? "Ask for fewer" : "Shorten the prompt");
     size_t n_total = prompt->layout.longest + n_new, most = call->service->limits.max_tokens;
     return n_total <= most ||
            error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", "max_new_tokens",

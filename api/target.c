@@ -42,10 +42,10 @@ static bool check_label_count(Run *run, const Arch *arch, const Rows *labels,
     for (size_t b = 0; b < labels->n_rows; b++)
         count += labels->lengths[b];
     return count == layout->n_sequences ||
-           place_refuse(
-               run, PLACE(NULL, "labels"), "shape_mismatch",
-               "has %zu items, but this model classifies whole rows: give one for each of the %zu.",
-               count, layout->n_sequences);
+           place_refuse(run, PLACE(NULL, "labels"), "shape_mismatch",
+                        "has %s, but this model classifies whole rows, and the batch has %zu. Give "
+                        "one for each.",
+                        counted(count, "item").text, layout->n_sequences);
 }
 
 static bool read_teacher_forced(Call *call, const Model *model, const TargetRequest *request,
@@ -87,8 +87,9 @@ static bool read_decoder_input(Call *call, const Model *model, const TargetReque
     }
     return run_ok(run) && (batch->layout.n_sequences == source->layout.n_sequences ||
                            place_refuse(run, PLACE(NULL, param), "shape_mismatch",
-                                        "has %zu rows, but the source has %zu. Give one for each.",
-                                        batch->layout.n_sequences, source->layout.n_sequences));
+                                        "has %s, but the source has %zu. Give one for each.",
+                                        counted(batch->layout.n_sequences, "row").text,
+                                        source->layout.n_sequences));
 }
 
 /* A decoder-only model predicts its own tokens, but not its padding. */

@@ -47,10 +47,11 @@ static void report_cuts(Call *call, const char *param, const Tokenized *tokenize
     document_put(document, is_target ? "target_truncated" : "truncated", cuts);
     if (n_rows_cut > 0)
         document_warn(document,
-                      "`%s` was cut to %zu tokens in %zu of %zu rows. `%struncated` counts the "
+                      "`%s` was cut to %s in %zu of %s. `%struncated` counts the "
                       "tokens that each row lost from its end.",
-                      param, tokenized->options.max_tokens, n_rows_cut,
-                      tokenized->layout.n_sequences, is_target ? "target_" : "");
+                      param, counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
+                      counted(tokenized->layout.n_sequences, "row").text,
+                      is_target ? "target_" : "");
 }
 
 static void flatten(Run *run, Tokenized *tokenized) {
@@ -74,8 +75,8 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
         return false;
     if (request->pair.items && request->pair.count != n_rows)
         return place_refuse(run, PLACE(NULL, "text_pair"), "shape_mismatch",
-                            "has %zu texts, but `text` has %zu. Give one for each row.",
-                            request->pair.count, n_rows);
+                            "has %s, but `text` has %zu. Give one for each row.",
+                            counted(request->pair.count, "text").text, n_rows);
     size_t limit = size_min(texts_limit(model), call->service->limits.max_tokens);
     *tokenized = (Tokenized){request,
                              {request->add_special_tokens, is_target, request->truncate ? limit : 0,
@@ -175,6 +176,37 @@ static Text text_around(const TextRequest *request, size_t row, Token token) {
     return (token.sequence == 1 && request->pair.items ? request->pair : request->text).items[row];
 }
 
+/* The byte at which each of a text's units starts, and then its size. */
+static const uint32_t *unit_starts(Arena *arena, Text text, OffsetUnit unit) {
+    uint32_t *starts = arena_alloc(arena, text.size + 1, sizeof *starts), *next = starts;
+    for (size_t at = 0; starts && at <= text.size; at++) {
+        unsigned char byte = at < text.size ? (unsigned char)text.data[at] : 0;
+        if (unit == OFFSET_BYTE || (byte & 0xC0) != 0x80)
+            *next++ = (uint32_t)at;
+        if (unit == OFFSET_UTF16 && byte >= 0xF0) /* the second of a surrogate pair */
+            *next++ = (uint32_t)at;
+    }
+    return starts;
+}
+
+/* A row's tokens in scratch, with offsets that can cut each word from the user's own text. */
+static bool copy_in_bytes(Run *run, const Tokenized *tokenized, size_t row, Encoding *copy) {
+    const TextRequest *request = tokenized->request;
+    OffsetUnit unit = tokenized->options.offset_unit;
+    const uint32_t *starts = unit_starts(&run->scratch, request->text.items[row], unit);
+    const uint32_t *pair_starts =
+        request->pair.items ? unit_starts(&run->scratch, request->pair.items[row], unit) : starts;
+    *copy = tokenized->encodings[row];
+    copy->tokens = arena_copy(&run->scratch, copy->tokens, copy->n_tokens * sizeof(Token));
+    for (size_t i = 0; run_ok(run) && i < copy->n_tokens; i++) {
+        Token *token = &copy->tokens[i];
+        const uint32_t *own = token->sequence == 1 ? pair_starts : starts;
+        token->start = own[token->start];
+        token->end = own[token->end];
+    }
+    return run_continue(run);
+}
+
 /* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */
 static bool continues_word(const TextRequest *request, size_t row, Token token, Token next) {
     if (token.word < 0 || next.word != token.word || next.sequence != token.sequence)
@@ -199,14 +231,13 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
                     size_t shift, const Layout *layout, const int32_t *ids, Words *words) {
     Run *run = call->run;
     const TextRequest *request = tokenized->request;
-    EncodeOptions in_bytes = tokenized->options; /* to cut each word from the user's own text */
-    in_bytes.offset_unit = OFFSET_BYTE;
+    ArenaMark mark = arena_mark(&run->scratch);
     words->layout = (Layout){.sequences = ARENA_NEW(&run->kept, Sequence, layout->n_sequences)};
     words->tokens = ARENA_NEW(&run->kept, Span, layout->n_tokens);
     json_t *rows = json_array();
     for (size_t b = 0; b < layout->n_sequences && run_ok(run); b++) {
         Encoding row_tokens, *encoding = tokenized->encodings ? &row_tokens : NULL;
-        if (encoding && !encode_row(run, tokenizer, request, &in_bytes, b, encoding))
+        if (encoding && !copy_in_bytes(run, tokenized, b, encoding))
             break;
         json_t *row = document_append(call->document, rows, json_array());
         const Sequence *sequence = &layout->sequences[b];
@@ -227,6 +258,7 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
                             json_stringn(text.data + first.start, last.end - first.start));
         }
         layout_append(&words->layout, row_words);
+        arena_release(&run->scratch, mark);
     }
     return rows;
 }

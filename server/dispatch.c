@@ -34,9 +34,9 @@ static bool admit(Exchange *exchange, double arrived) {
     GateResult result = gate_enter(&server->gate, &ticket);
     if (result == GATE_FULL)
         return error_set(&exchange->error, ERROR_BUSY, "queue_full", NULL,
-                         "The server is working on %zu requests (--max-concurrent) and %zu more "
-                         "are waiting (--max-queue). Try again shortly.",
-                         options->max_concurrent, options->max_queue);
+                         "The server is working on %s (--max-concurrent), with %zu more "
+                         "waiting (--max-queue). Try again shortly.",
+                         counted(options->max_concurrent, "request").text, options->max_queue);
     exchange->outcome.has_queued = true;
     exchange->outcome.queue_seconds = clock_now() - arrived;
     if (result == GATE_TIMED_OUT)

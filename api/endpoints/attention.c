@@ -67,8 +67,8 @@ static bool check_shapes(Run *run, const AttentionRequest *request, size_t *n_he
     *n_heads = is_split ? q->shape.dims[1] : is_given ? (size_t)request->heads : 1;
     if (is_split && is_given && (size_t)request->heads != *n_heads)
         return place_refuse(run, PLACE(NULL, "heads"), "shape_mismatch",
-                            "is %lld, but `q` is already split into %zu heads. Remove it.",
-                            (long long)request->heads, *n_heads);
+                            "is %lld, but `q` is already split into %s. Remove it.",
+                            (long long)request->heads, counted(*n_heads, "head").text);
     if (!is_split && (tensor_width(q) % *n_heads != 0 || tensor_width(v) % *n_heads != 0))
         return place_refuse(run, PLACE(NULL, "heads"), "shape_mismatch",
                             "is %zu, but must divide the widths of `q` and `v`, %zu and %zu.",

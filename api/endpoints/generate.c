@@ -162,9 +162,10 @@ static bool check_beams(Call *call, const Generate *generate) {
         INT32_MAX / generate->model->arch.head.n_outputs; /* candidates are ranked as one */
     if (n_rows * generate->n_beams > limit)
         return error_set(&call->run->error, ERROR_LIMIT, "batch_too_large", "beams",
-                         "%zu rows of %zu `beams` make %zu sequences, and the limit is %zu "
+                         "%s of %zu `beams` would make %zu sequences, and the limit is %zu "
                          "(--max-batch). Send fewer rows, or use fewer beams.",
-                         n_rows, generate->n_beams, n_rows * generate->n_beams, limit);
+                         counted(n_rows, "row").text, generate->n_beams, n_rows * generate->n_beams,
+                         limit);
     return generate->n_beams <= most ||
            place_refuse(call->run, PLACE(NULL, "beams"), "out_of_range",
                         "is %zu, but this model's vocabulary allows at most %zu.",

@@ -62,6 +62,12 @@ Hint nearest_hint(const Nearest *nearest) {
     return hint;
 }
 
+Counted counted(size_t n, const char *noun) {
+    Counted out;
+    snprintf(out.text, sizeof out.text, "%zu %s%s", n, noun, n == 1 ? "" : "s");
+    return out;
+}
+
 void word_list_add(WordList *list, const char *word) {
     size_t used = strlen(list->text), room = sizeof list->text - used;
     if (!text_ends_with(list->text, "..."))

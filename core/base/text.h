@@ -1,4 +1,4 @@
-/* Borrowed strings, and help with words that users mistype. */
+/* Borrowed strings, and help with the words of messages. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,6 +35,12 @@ typedef struct {
     char text[160];
 } Hint;
 Hint nearest_hint(const Nearest *nearest);
+
+/* "1 token" or "2 tokens", from a noun whose plural adds an s. */
+typedef struct {
+    char text[64];
+} Counted;
+Counted counted(size_t n, const char *noun);
 
 /* "a, b, c", for messages: start from zero. A list that is too long ends in "...". */
 typedef struct {

@@ -53,9 +53,9 @@ static bool read_nested(Run *run, const Place *place, const json_t *value, Tenso
         return place_refuse_value(run, place, "ragged_tensor", value, "a list, like the first");
     if (json_array_size(value) != shape->dims[axis])
         return place_refuse(run, place, "ragged_tensor",
-                            "has %zu items, but the first list at this depth has %zu. A tensor's "
+                            "has %s, but the first list at this depth has %zu. A tensor's "
                             "rows must be of one length.",
-                            json_array_size(value), shape->dims[axis]);
+                            counted(json_array_size(value), "item").text, shape->dims[axis]);
     for (size_t i = 0; i < shape->dims[axis]; i++)
         if (!read_nested(run, PLACE_AT(place, i), json_array_get(value, i), kind, shape, axis + 1,
                          cursor))
@@ -123,8 +123,9 @@ static bool read_packed(Run *run, const Place *place, const json_t *value, Tenso
     if (n_bytes != n_needed)
         return place_refuse(
             run, PLACE(place, "data"), "shape_mismatch",
-            "holds %zu bytes, but shape %s in %s takes %zu. Check the shape and the dtype.",
-            n_bytes, shape_text(&tensor->shape).text, DTYPE_NAMES[packed.dtype], n_needed);
+            "holds %s, but shape %s in %s takes %zu. Check the shape and the dtype.",
+            counted(n_bytes, "byte").text, shape_text(&tensor->shape).text,
+            DTYPE_NAMES[packed.dtype], n_needed);
     if (!(tensor->data = arena_alloc(&run->kept, count, sizeof(float))))
         return false;
     kernel_widen((DType)packed.dtype, bytes, tensor->data, count);

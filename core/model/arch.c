@@ -1,6 +1,7 @@
 #include "core/model/arch.h"
 
 #include "core/base/size.h"
+#include "core/base/text.h"
 
 const char *const ARCH_KIND_NAMES[] = {"encoder", "decoder", "encoder-decoder", NULL};
 
@@ -15,9 +16,8 @@ static bool check_heads(Arch *arch, Error *error) {
     if (arch->n_key_heads == 0)
         arch->n_key_heads = arch->n_heads;
     if (arch->n_heads % arch->n_key_heads != 0)
-        return error_invalid(error, "invalid_config", NULL,
-                             "%zu query heads cannot share %zu key heads evenly.", arch->n_heads,
-                             arch->n_key_heads);
+        return error_invalid(error, "invalid_config", NULL, "%s cannot share %zu key heads evenly.",
+                             counted(arch->n_heads, "query head").text, arch->n_key_heads);
     return true;
 }
 
@@ -38,8 +38,8 @@ static bool check_positions(const Arch *arch, Error *error) {
         (arch->ids.pad == NO_ID || (size_t)arch->ids.pad + 1 >= arch->positions.n_positions))
         return error_invalid(error, "invalid_config", NULL,
                              "Positions count from the pad id, which must be set and leave room "
-                             "among the %zu positions.",
-                             arch->positions.n_positions);
+                             "among the %s.",
+                             counted(arch->positions.n_positions, "position").text);
     return true;
 }
 

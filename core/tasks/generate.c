@@ -230,9 +230,9 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
         advance_alone(run, in, row, outlooks, scores);
     if (search->n_beams == 0 && !search->winner)
         run_invalid(run, "no_token_left", "max_new_tokens",
-                    "After %zu new tokens in row %zu, the checkpoint's generation settings ban "
+                    "After %s in row %zu, the checkpoint's generation settings ban "
                     "every token. Ask for fewer, or change the settings.",
-                    generation->n_steps, b);
+                    counted(generation->n_steps, "new token").text, b);
 }
 
 bool generate_step(Run *run, Generation *generation) {

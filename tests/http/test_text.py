@@ -73,3 +73,12 @@ def test_words_end_at_spaces_when_the_tokenizer_knows_none(serve, models):
     asked = {"text": "the cat sat", "add_special_tokens": False, "reduce": {"words": True}}
     reply = serve("--model", models / "llama").post("/v1/forward", asked).json()
     assert [word.strip() for word in reply["words"][0]] == ["the", "cat", "sat"]
+
+
+@pytest.mark.parametrize("unit", ["codepoint", "utf16", "byte"])
+def test_words_are_cut_from_the_text_whatever_offsets_count(serve, models, unit):
+    texts = {"text": ["\U0001f642 café 猫 sat", "a"], "text_pair": ["né", "on \U0001f642 it"]}
+    asked = {**texts, "offset_unit": unit, "reduce": {"words": True}}
+    reply = serve("--model", models / "bert").post("/v1/forward", asked).json()
+    rows = zip(texts["text"], texts["text_pair"], strict=True)
+    assert reply["words"] == [f"[CLS] {text} [SEP] {pair} [SEP]".split() for text, pair in rows]
