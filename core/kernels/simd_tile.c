@@ -50,9 +50,8 @@ SIMD_INLINE void multiply_tile(Form form, const Strip *strip, size_t row, uintpt
     const char *b = strip->b;
 #pragma GCC unroll 4
     for (; a != end; a++, b += strip->b_step, ahead += strip->ahead_step) {
-        UNROLLED
-        for (size_t panel = 0; panel < form.n_panels; panel++)
-            prefetch(ahead + panel * strip->b_gap);
+        if (form.n_panels == 1) /* several runs at once are fetched faster unasked */
+            prefetch(ahead);
         add_terms(form, sums, a, strip->a.stride, b, strip->b_gap);
     }
     Vec scale = vec_set(strip->scale);

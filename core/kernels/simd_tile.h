@@ -40,7 +40,8 @@ static inline __attribute__((always_inline)) size_t tile_panels(size_t n_rows) {
     return n_rows == 1 ? TILE_PANELS : n_rows <= 3 ? 2 : 1;
 }
 
-static inline void prefetch(uintptr_t address) {
+/* Unless it is inlined at once, gcc takes this for a function with no effect and drops the call. */
+static inline __attribute__((always_inline)) void prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
