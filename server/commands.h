@@ -3,8 +3,14 @@
 
 #include "server/options.h"
 
+/* The code of an error that a command finds in its command line. It has its own exit status. */
+#define CODE_BAD_FLAGS "bad_flags"
+
 /* Returns once a signal has stopped the server, or at once if it could not start. */
 bool command_serve(const Options *options, Error *error);
+
+/* Fails with ERROR_CANCELLED if a signal stopped it. */
+bool command_train(const Options *options, Error *error);
 
 bool command_pull(const Options *options, Error *error);
 bool command_health(const Options *options, Error *error);

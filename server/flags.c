@@ -16,20 +16,90 @@ const Options OPTIONS_DEFAULT = {
     .client_timeout = 30,
     .idle_timeout = 75,  /* past the 60 s of most proxies, so that they close first */
     .drain_timeout = 25, /* within the 30 s that Kubernetes waits before it kills */
+    .train.recipe = RECIPE_DEFAULT,
 };
 
 #define AT(field) offsetof(Options, field)
+#define CORPUS(field) AT(train.corpus.field)
+#define RECIPE(field) AT(train.recipe.field)
 
-enum { SERVE = COMMAND_SERVE, HEALTH = COMMAND_HEALTH };
+enum { SERVE = COMMAND_SERVE, HEALTH = COMMAND_HEALTH, TRAIN = COMMAND_TRAIN };
 
 const Flag FLAGS[] = {
+    {"--source", "FILE", FLAG_TEXT, TRAIN, CORPUS(source), "Sentences to translate, one a line",
+     .heading = "Corpus"},
+    {"--target", "FILE", FLAG_TEXT, TRAIN, CORPUS(target), "Their translations, line for line"},
+    {"--text", "FILE", FLAG_TEXT, TRAIN, CORPUS(text), "Instead, text for a language model"},
+    {"--validation-source", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_source),
+     "As --source, to judge the model by"},
+    {"--validation-target", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_target),
+     "As --target, to judge the model by"},
+    {"--validation-text", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_text),
+     "As --text, to judge the model by"},
+    {"--hold-out", "FRACTION", FLAG_REAL, TRAIN, RECIPE(hold_out), "Else, the share kept for that",
+     0, 0.5},
+    {"--row-tokens", "N", FLAG_COUNT, TRAIN, RECIPE(row_tokens), "The longest row", 2, 1 << 24},
+    {"--join-lines", "", FLAG_SWITCH, TRAIN, RECIPE(joins_lines),
+     "Fill each row with consecutive lines of --text"},
+
+    {"--vocab-size", "N", FLAG_COUNT, TRAIN, RECIPE(vocab_size), "The most tokens to learn", 5,
+     1 << 24, .heading = "Vocabulary"},
+    {"--min-count", "N", FLAG_COUNT, TRAIN, RECIPE(min_count), "Merge no pair that is rarer", 1,
+     0x1p40},
+    {"--split-digits", "", FLAG_SWITCH, TRAIN, RECIPE(splits_digits),
+     "Keep each digit a token of its own"},
+    {"--tokenizer", "FILE", FLAG_TEXT, TRAIN, AT(train.tokenizer),
+     "Use this tokenizer.json, and learn none"},
+    {"--target-tokenizer", "FILE", FLAG_TEXT, TRAIN, AT(train.target_tokenizer),
+     "Use this one for the target"},
+    {"--separate-vocabularies", "", FLAG_SWITCH, TRAIN, RECIPE(separates_vocabularies),
+     "Give each side its own tokens and table"},
+
+    {"--config", "JSON|FILE", FLAG_TEXT, TRAIN, AT(train.config),
+     "The model, as a request's `config`", .heading = "Recipe"},
+    {"--batch-tokens", "N", FLAG_COUNT, TRAIN, RECIPE(batch_tokens),
+     "Tokens in a batch, on its longer side", 1, 1 << 24},
+    {"--learning-rate", "X", FLAG_REAL, TRAIN, RECIPE(learning_rate), "The rate at its peak",
+     1e-12},
+    {"--warmup", "N", FLAG_COUNT, TRAIN, RECIPE(warmup), "Steps to that peak", 1, 0x1p40},
+    {"--cooldown", "FRACTION", FLAG_REAL, TRAIN, RECIPE(cooldown),
+     "Last share, where the rate falls to 0", 0, 1},
+    {"--label-smoothing", "X", FLAG_REAL, TRAIN, RECIPE(label_smoothing),
+     "Probability spread over all tokens", 0, 0.99},
+    {"--dropout", "X", FLAG_REAL, TRAIN, RECIPE(dropout), "Of embeddings and sublayers' outputs", 0,
+     0.99},
+    {"--beta1", "X", FLAG_REAL, TRAIN, RECIPE(beta1), "Adam's decay of the mean", 0, 0.999999},
+    {"--beta2", "X", FLAG_REAL, TRAIN, RECIPE(beta2), "Adam's decay of the square", 0, 0.999999},
+    {"--epsilon", "X", FLAG_REAL, TRAIN, RECIPE(epsilon), "Added to Adam's denominator", 1e-30, 1},
+    {"--weight-decay", "X", FLAG_REAL, TRAIN, RECIPE(weight_decay), "Decoupled, as in AdamW", 0,
+     10},
+    {"--clip-norm", "X", FLAG_REAL, TRAIN, RECIPE(clip_norm), "The longest gradient; 0: any"},
+
+    {"--out", "FOLDER", FLAG_TEXT, TRAIN, AT(train.out),
+     "Gets the model, the checkpoint and the log", .heading = "Running"},
+    {"--minutes", "X", FLAG_REAL, TRAIN, RECIPE(minutes), "Time for all of it; 10 unless --steps",
+     1e-6},
+    {"--steps", "N", FLAG_COUNT, TRAIN, RECIPE(steps), "Batches to learn from", 1, 0x1p40},
+    {"--resume", "", FLAG_SWITCH, TRAIN, AT(train.resumes),
+     "Continue from the checkpoint in --out"},
+    {"--overwrite", "", FLAG_SWITCH, TRAIN, AT(train.overwrites),
+     "Replace the model or the run in --out"},
+    {"--validate-every", "N", FLAG_COUNT, TRAIN, RECIPE(validate_every),
+     "Steps between validations", 1, 0x1p40},
+    {"--checkpoint-every", "N", FLAG_COUNT, TRAIN, RECIPE(checkpoint_every),
+     "Steps between checkpoints", 1, 0x1p40},
+    {"--average", "N", FLAG_COUNT, TRAIN, RECIPE(n_averaged), "Checkpoints to average at the end",
+     1, 100},
+    {"--seed", "N", FLAG_COUNT, TRAIN, RECIPE(seed), "Decides weights, order and dropout", 0,
+     UINT32_MAX},
+
     {"--host", "ADDRESS", FLAG_TEXT, SERVE | HEALTH, AT(host),
      "Address; 0.0.0.0 or :: means every interface", .heading = "Serving"},
     {"--port", "N", FLAG_COUNT, SERVE | HEALTH, AT(port), "Port; 0 picks a free one", 0, 65535},
     {"--model", "[NAME=]SOURCE", FLAG_LIST, SERVE, AT(models),
      "A folder or Hugging Face id; repeat for more"},
-    {"--threads", "N", FLAG_COUNT, SERVE, AT(threads), "Threads that compute", 1, 1024},
-    {"--kernels", "NAME", FLAG_TEXT, SERVE, AT(kernels),
+    {"--threads", "N", FLAG_COUNT, SERVE | TRAIN, AT(threads), "Threads that compute", 1, 1024},
+    {"--kernels", "NAME", FLAG_TEXT, SERVE | TRAIN, AT(kernels),
      "auto, plain, openblas or an instruction set"},
     {"--log-format", "text|json|none", FLAG_CHOICE, SERVE, AT(log_format),
      "Form of the line logged for each request"},
@@ -73,7 +143,7 @@ const Flag FLAGS[] = {
     {0},
 };
 
-_Static_assert(COUNT_OF(FLAGS) <= 64, "options_parse keeps a bit for each flag");
+_Static_assert(COUNT_OF(FLAGS) <= MOST_FLAGS, "Options.is_given has a place for each flag");
 
 bool flag_is_for(const Flag *flag, CommandId command) {
     return flag->commands & command;
@@ -83,9 +153,26 @@ static const void *default_of(const Flag *flag) {
     return (const char *)&OPTIONS_DEFAULT + flag->offset;
 }
 
-bool flag_takes_auto(const Flag *flag) {
+static bool is_auto(const Flag *flag, const void *value) {
+    if (flag->type == FLAG_REAL)
+        return *(const double *)value == OPTION_AUTO_REAL;
     return (flag->type == FLAG_COUNT || flag->type == FLAG_BYTES) &&
-           *(const size_t *)default_of(flag) == OPTION_AUTO;
+           *(const size_t *)value == OPTION_AUTO;
+}
+
+bool flag_takes_auto(const Flag *flag) {
+    return is_auto(flag, default_of(flag));
+}
+
+QuantityText flag_spell(const Flag *flag, const Options *options) {
+    const void *value = (const char *)options + flag->offset;
+    if (is_auto(flag, value))
+        return (QuantityText){"auto"};
+    if (flag->type == FLAG_SWITCH)
+        return *(const bool *)value ? (QuantityText){"true"} : (QuantityText){"false"};
+    bool is_real = flag->type == FLAG_SECONDS || flag->type == FLAG_REAL;
+    return quantity_text((Quantity)flag->type,
+                         is_real ? *(const double *)value : (double)*(const size_t *)value);
 }
 
 FlagVariable flag_variable(const Flag *flag) {
@@ -98,17 +185,13 @@ FlagVariable flag_variable(const Flag *flag) {
 
 static void print_default(const Flag *flag, FILE *out) {
     const void *value = default_of(flag);
-    if (flag_takes_auto(flag)) {
-        fputs(" (default: auto)", out);
-    } else if (flag->type == FLAG_CHOICE) {
+    if (flag->type == FLAG_CHOICE) {
         fprintf(out, " (default: %.*s)", (int)strcspn(flag->placeholder, "|"), flag->placeholder);
     } else if (flag->type == FLAG_TEXT) {
         if (*(const char *const *)value)
             fprintf(out, " (default: %s)", *(const char *const *)value);
-    } else if (flag->type != FLAG_LIST) {
-        double number =
-            flag->type == FLAG_SECONDS ? *(const double *)value : (double)*(const size_t *)value;
-        fprintf(out, " (default: %s)", quantity_text((Quantity)flag->type, number).text);
+    } else if (flag->type != FLAG_LIST && flag->type != FLAG_SWITCH) {
+        fprintf(out, " (default: %s)", flag_spell(flag, &OPTIONS_DEFAULT).text);
     }
 }
 
@@ -119,7 +202,7 @@ void flags_print_help(CommandId command, FILE *out) {
         if (!flag_is_for(flag, command))
             continue;
         if (flag->heading)
-            fprintf(out, "\n%s:\n", command == COMMAND_SERVE ? flag->heading : "Flags");
+            fprintf(out, "\n%s:\n", command == COMMAND_HEALTH ? "Flags" : flag->heading);
         fprintf(out, "  %s %-*s %s", flag->name, USAGE_WIDTH - (int)strlen(flag->name),
                 flag->placeholder, flag->help);
         print_default(flag, out);

@@ -10,7 +10,9 @@ typedef enum {
     FLAG_COUNT = QUANTITY_COUNT,     /* size_t */
     FLAG_BYTES = QUANTITY_BYTES,     /* size_t */
     FLAG_SECONDS = QUANTITY_SECONDS, /* double */
+    FLAG_REAL = QUANTITY_REAL,       /* double */
     FLAG_TEXT,                       /* const char * */
+    FLAG_SWITCH,                     /* bool: it takes no value, or =true or =false */
     FLAG_LIST,   /* StringList: repeat the flag, or put commas in its variable */
     FLAG_CHOICE, /* unsigned: an index into the placeholder's "a|b|c" */
 } FlagType;
@@ -31,8 +33,19 @@ extern const Options OPTIONS_DEFAULT;
 
 bool flag_is_for(const Flag *flag, CommandId command);
 
-/* Whether the default is OPTION_AUTO, which is spelled "auto". */
+/* Whether the default is OPTION_AUTO or OPTION_AUTO_REAL, which are spelled "auto". */
 bool flag_takes_auto(const Flag *flag);
+
+/* Whether the command line or a variable set it. */
+static inline bool flag_is_given(const Flag *flag, const Options *options) {
+    return options->is_given[flag - FLAGS];
+}
+
+/* Reads one value. A text is borrowed. The error does not name the flag. */
+bool flag_set(const Flag *flag, Options *options, const char *text, Error *error);
+
+/* The reverse, for a number or a switch. */
+QuantityText flag_spell(const Flag *flag, const Options *options);
 
 /* ATTND_MAX_BODY for --max-body. */
 typedef struct {

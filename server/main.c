@@ -3,6 +3,7 @@
 
 #include "server/commands.h"
 #include "server/flags.h"
+#include "server/signals.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -17,6 +18,8 @@ typedef struct {
 /* The first is what runs when none is named. */
 static const Command COMMANDS[] = {
     {"serve", COMMAND_SERVE, command_serve, "", "Serve what Transformers compute, over HTTP"},
+    {"train", COMMAND_TRAIN, command_train, "",
+     "Train a translator (--source, --target) or a language model (--text)"},
     {"pull", COMMAND_PULL, command_pull, "ID",
      "Download a Hugging Face model, org/name[@revision], and print its folder"},
     {"health", COMMAND_HEALTH, command_health, "[URL]", "Exit 0 if a server's /health passes"},
@@ -30,7 +33,8 @@ static void print_help(const Command *command) {
                    each->help);
         printf("  %-14s %s\n", "--version", "Print the version");
     } else {
-        printf("Usage: attnd %s %s\n\n%s.\n", command->name, command->operand, command->help);
+        printf("Usage: attnd %s %s\n\n%s.\n", command->name,
+               command->operand[0] ? command->operand : "[FLAG]...", command->help);
     }
     flags_print_help(command->id, stdout);
 }
@@ -56,13 +60,19 @@ static const Command *find_command(const char *name, Error *error) {
 
 static bool check_operand(const Command *command, const char *operand, Error *error) {
     if (operand && !command->operand[0])
-        return error_invalid(error, "usage", NULL,
-                             "%s takes only flags, not \"%s\". A model is named with --model.",
-                             command->name, operand);
+        return error_invalid(
+            error, "usage", NULL, "%s takes only flags, not \"%s\". %s", command->name, operand,
+            command == COMMANDS ? "A model is named with --model." : "--help lists them.");
     if (!operand && command->operand[0] && command->operand[0] != '[')
         return error_invalid(error, "usage", NULL, "%s needs an argument: attnd %s %s.",
                              command->name, command->name, command->operand);
     return true;
+}
+
+static int status_of(const Error *error) {
+    if (error->kind == ERROR_CANCELLED && signals_noted())
+        return signals_status(signals_noted());
+    return error->code && strcmp(error->code, CODE_BAD_FLAGS) == 0 ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 static int run(char *const *words, Arena *arena, Error *error) {
@@ -79,7 +89,7 @@ static int run(char *const *words, Arena *arena, Error *error) {
     else if (!check_operand(command, options.operand, error))
         return EXIT_USAGE;
     else if (!command->run(&options, error))
-        return EXIT_FAILURE;
+        return status_of(error);
     return EXIT_SUCCESS;
 }
 

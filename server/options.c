@@ -11,9 +11,14 @@ static void *field_of(Options *options, const Flag *flag) {
 static bool set_number(void *field, const Flag *flag, const char *text, Error *error) {
     static const char *const EXPECTED[] = {[FLAG_COUNT] = "a whole number, such as 8 or 64M",
                                            [FLAG_BYTES] = "a size, such as 4096, 32MiB or 1.5GB",
-                                           [FLAG_SECONDS] = "a time, such as 60, 0.5 or 500ms"};
+                                           [FLAG_SECONDS] = "a time, such as 60, 0.5 or 500ms",
+                                           [FLAG_REAL] =
+                                               "a number from 0 up, such as 2, 0.1 or 3e-4"};
     if (flag_takes_auto(flag) && strcmp(text, "auto") == 0) {
-        *(size_t *)field = OPTION_AUTO;
+        if (flag->type == FLAG_REAL)
+            *(double *)field = OPTION_AUTO_REAL;
+        else
+            *(size_t *)field = OPTION_AUTO;
         return true;
     }
     Quantity quantity = (Quantity)flag->type;
@@ -26,7 +31,7 @@ static bool set_number(void *field, const Flag *flag, const char *text, Error *e
     if (flag->most > 0 && value > flag->most)
         return usage_error(error, "%s is too large; the most is %s.", text,
                            quantity_text(quantity, flag->most).text);
-    if (flag->type == FLAG_SECONDS)
+    if (flag->type == FLAG_SECONDS || flag->type == FLAG_REAL)
         *(double *)field = value;
     else
         *(size_t *)field = (size_t)value;
@@ -46,6 +51,12 @@ static bool set_choice(unsigned *field, const Flag *flag, const char *text, Erro
     return usage_error(error, "\"%s\" is not one of %s.", text, flag->placeholder);
 }
 
+static bool set_switch(bool *field, const char *text, Error *error) {
+    *field = strcmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    return *field || strcmp(text, "false") == 0 || strcmp(text, "0") == 0 ||
+           usage_error(error, "\"%s\" is not true or false.", text);
+}
+
 static bool append(StringList *list, const char *item, Error *error) {
     if (list->count == COUNT_OF(list->items))
         return usage_error(error, "takes at most %zu values.", COUNT_OF(list->items));
@@ -53,12 +64,14 @@ static bool append(StringList *list, const char *item, Error *error) {
     return true;
 }
 
-static bool set(Options *options, const Flag *flag, const char *text, Error *error) {
+bool flag_set(const Flag *flag, Options *options, const char *text, Error *error) {
     void *field = field_of(options, flag);
     switch (flag->type) {
     case FLAG_TEXT:
         *(const char **)field = text;
         return true;
+    case FLAG_SWITCH:
+        return set_switch(field, text, error);
     case FLAG_LIST:
         return append(field, text, error);
     case FLAG_CHOICE:
@@ -97,8 +110,9 @@ static bool read_variable(Options *options, const Flag *flag, char *const *varia
     /* Kubernetes sets ATTND_PORT=tcp://... wherever a Service is named attnd. */
     if (!text || !*text || (flag->type == FLAG_COUNT && text_starts_with(text, "tcp://")))
         return true;
+    options->is_given[flag - FLAGS] = true;
     if (flag->type == FLAG_LIST ? append_each(field_of(options, flag), text, arena, error)
-                                : set(options, flag, text, error))
+                                : flag_set(flag, options, text, error))
         return true;
     error_add_context(error, "%s", variable.text);
     return false;
@@ -125,19 +139,18 @@ static const Flag *find_flag(CommandId command, const char *word, Error *error) 
     return NULL;
 }
 
-/* Reads the flag at `**words` and its value, and marks it in `given`, a bit for each flag. */
-static bool read_flag(Options *options, CommandId command, char *const **words, uint64_t *given,
-                      Error *error) {
+/* Reads the flag at `**words` and its value. */
+static bool read_flag(Options *options, CommandId command, char *const **words, Error *error) {
     const Flag *flag = find_flag(command, **words, error);
     if (!flag)
         return false;
     const char *equals = strchr(**words, '=');
-    const char *text = equals ? equals + 1 : *++*words;
-    if (!text || !*text || (!equals && text_starts_with(text, "--")))
+    const char *text = equals ? equals + 1 : flag->type == FLAG_SWITCH ? "true" : *++*words;
+    if (!text || (!*text && flag->type != FLAG_SWITCH) || (!equals && text_starts_with(text, "--")))
         return usage_error(error, "%s needs a value: %s %s.", flag->name, flag->name,
                            flag->placeholder);
-    *given |= UINT64_C(1) << (flag - FLAGS);
-    if (set(options, flag, text, error))
+    options->is_given[flag - FLAGS] = true;
+    if (flag_set(flag, options, text, error))
         return true;
     error_add_context(error, "%s", flag->name);
     return false;
@@ -146,7 +159,6 @@ static bool read_flag(Options *options, CommandId command, char *const **words, 
 bool options_parse(Options *options, CommandId command, char *const *words, char *const *variables,
                    Arena *arena, Error *error) {
     *options = OPTIONS_DEFAULT;
-    uint64_t given = 0;
     for (; *words; words++) {
         const char *word = *words;
         options->wants_help = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
@@ -154,7 +166,7 @@ bool options_parse(Options *options, CommandId command, char *const *words, char
         if (options->wants_help || options->wants_version)
             return true;
         if (word[0] == '-') {
-            if (!read_flag(options, command, &words, &given, error))
+            if (!read_flag(options, command, &words, error))
                 return false;
         } else if (options->operand) {
             return usage_error(error, "\"%s\" is one argument too many. See --help.", word);
@@ -163,8 +175,7 @@ bool options_parse(Options *options, CommandId command, char *const *words, char
         }
     }
     for (const Flag *flag = FLAGS; flag->name; flag++) {
-        bool is_given = given >> (flag - FLAGS) & 1;
-        if (!is_given && flag_is_for(flag, command) &&
+        if (!flag_is_given(flag, options) && flag_is_for(flag, command) &&
             !read_variable(options, flag, variables, arena, error))
             return false;
     }

@@ -3,13 +3,20 @@
 
 #include "api/api.h"
 #include "core/base/arena.h"
+#include "core/train/recipe.h"
 
-typedef enum { COMMAND_SERVE = 1, COMMAND_PULL = 2, COMMAND_HEALTH = 4 } CommandId;
+typedef enum {
+    COMMAND_SERVE = 1,
+    COMMAND_PULL = 2,
+    COMMAND_HEALTH = 4,
+    COMMAND_TRAIN = 8
+} CommandId;
 
-/* A count or size that is left for the server to work out from the machine. */
-#define OPTION_AUTO SIZE_MAX
+/* A number that is left for the program to work out, from the machine or from the corpus. */
+#define OPTION_AUTO RECIPE_AUTO
+#define OPTION_AUTO_REAL RECIPE_AUTO_REAL
 
-enum { STRING_LIST_CAPACITY = 64 };
+enum { STRING_LIST_CAPACITY = 64, MOST_FLAGS = 128 };
 
 typedef struct {
     const char *items[STRING_LIST_CAPACITY];
@@ -18,6 +25,19 @@ typedef struct {
 
 typedef enum { LOG_TEXT, LOG_JSON, LOG_NONE } LogFormat;
 typedef enum { COMPRESS_AUTO, COMPRESS_ALWAYS, COMPRESS_NEVER } Compression;
+
+/* Each is NULL if not given. */
+typedef struct {
+    const char *source, *target, *text;
+    const char *validation_source, *validation_target, *validation_text;
+} CorpusPaths;
+
+typedef struct {
+    CorpusPaths corpus;
+    const char *out, *config, *tokenizer, *target_tokenizer; /* NULL if not given */
+    bool resumes, overwrites;
+    Recipe recipe;
+} TrainOptions;
 
 typedef struct {
     const char *host;
@@ -37,7 +57,10 @@ typedef struct {
     unsigned log_format; /* a LogFormat */
     unsigned compress;   /* a Compression */
 
-    const char *operand; /* the word that is no flag, or NULL */
+    TrainOptions train;
+
+    bool is_given[MOST_FLAGS]; /* by a flag's place in the table */
+    const char *operand;       /* the word that is no flag, or NULL */
     bool wants_help, wants_version;
 } Options;
 

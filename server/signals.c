@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "core/base/clock.h"
 
 /* A pipe, not sigwait: OpenBLAS starts threads before main, and those block no signals. */
 static int ends[2];
@@ -35,12 +38,37 @@ bool signals_install(Error *error) {
 }
 
 static void on_abort(int number) {
-    _exit(128 + number); /* as a shell reports a process that a signal ended */
+    _exit(signals_status(number));
 }
 
 void signals_abort(void) {
     signal(SIGTERM, on_abort);
     signal(SIGINT, on_abort);
+}
+
+static atomic_int noted;
+static _Atomic double noted_at = INFINITY;
+
+/* `timeout` and `make` pass a signal on, so that one Ctrl-C may arrive twice in a moment. */
+static void on_note(int number) {
+    if (atomic_compare_exchange_strong(&noted, &(int){0}, number))
+        noted_at = clock_now();
+    else if (clock_now() > noted_at + 1)
+        on_abort(number);
+}
+
+void signals_note(void) {
+    struct sigaction action = {.sa_handler = on_note, .sa_flags = SA_RESTART}, hang_up;
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) /* not nohup */
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int signals_noted(void) {
+    return noted;
 }
 
 void signals_defer(void) {

@@ -1,5 +1,6 @@
 /* POST /v1/learning-rate */
 #include "api/single.h"
+#include "core/train/schedule.h"
 
 typedef struct {
     Indices steps;
@@ -25,12 +26,11 @@ static void handle(Call *call, void *fields) {
     const Result *output = single_plan(call, &results, "output", SHAPE(request->steps.count));
     if (!single_start(call, &request->format, &results))
         return;
-    double slope = pow((double)request->warmup, -1.5);
-    for (size_t i = 0; i < request->steps.count; i++) {
-        double step = (double)request->steps.items[i];
+    double warmup = (double)request->warmup;
+    double peak = schedule_paper_peak((double)request->d_model, warmup);
+    for (size_t i = 0; i < request->steps.count; i++)
         ((float *)output->data)[i] =
-            (float)(fmin(1 / sqrt(step), step * slope) / sqrt((double)request->d_model));
-    }
+            (float)schedule_rate((double)request->steps.items[i], warmup, peak);
     document_put_results(call->document, &results);
 }
 

@@ -38,9 +38,19 @@ static int terminal_width(void) {
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
+void progress_draw(const char *line) {
+    /* A line that wrapped could not be drawn over. */
+    fprintf(stderr, "\r%.*s\033[K", terminal_width() - 1, line);
+}
+
+Bar progress_bar(double share, int width) {
+    Bar bar;
+    snprintf(bar.text, sizeof bar.text, "[%-*.*s]", width, (int)(share * width),
+             "====================");
+    return bar;
+}
+
 static void show(Progress *progress) {
-    static const char filled[] = "====================";
-    enum { BAR_WIDTH = sizeof filled - 1 };
     progress->shown_at = clock_now();
     double share = progress->total ? (double)progress->done / (double)progress->total : 1;
     uint64_t n_new = progress->done > progress->first ? progress->done - progress->first : 0;
@@ -52,10 +62,9 @@ static void show(Progress *progress) {
         progress_note("  %s: %s", progress->name, figures);
         return;
     }
-    snprintf(line, sizeof line, "  %-24.24s [%-*.*s] %s", progress->name, BAR_WIDTH,
-             (int)(share * BAR_WIDTH), filled, figures);
-    /* A line that wrapped could not be drawn over. */
-    fprintf(stderr, "\r%.*s\033[K", terminal_width() - 1, line);
+    snprintf(line, sizeof line, "  %-24.24s %s %s", progress->name, progress_bar(share, 20).text,
+             figures);
+    progress_draw(line);
 }
 
 Progress progress_start(const char *name, uint64_t done, uint64_t total) {

@@ -20,6 +20,15 @@ void progress_stop(Progress *progress);
 /* Prints one line, with no control characters whatever the arguments hold. */
 void progress_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Draws over the terminal's present line, and leaves it open. */
+void progress_draw(const char *line);
+
+/* "[=====     ]" */
+typedef struct {
+    char text[24];
+} Bar;
+Bar progress_bar(double share, int width); /* at most 20 wide */
+
 /* "90.9 MB" */
 typedef struct {
     char text[24];

@@ -1,0 +1,69 @@
+#include "core/train/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "core/base/size.h"
+#include "core/families/trained.h"
+#include "core/io/output.h"
+
+/* A shard index is not ours, but it is a model that our weights would displace. */
+static const char *const FILES[] = {
+    CHECKPOINT_WEIGHTS,   CHECKPOINT_INDEX,         TRAINED_CONFIG,
+    TRAINED_TOKENIZER,    TRAINED_TARGET_TOKENIZER, DESTINATION_CHECKPOINT,
+    DESTINATION_SETTINGS, DESTINATION_LOG,          DESTINATION_CURVES,
+};
+
+static bool has_file(const char *folder, const char *name) {
+    return file_exists(path_join(folder, name).text);
+}
+
+static bool check_unused(const char *path, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(FILES); i++)
+        if (has_file(path, FILES[i]))
+            return error_invalid(
+                error, "file_exists", NULL,
+                "%s already has a %s. Choose another --out, or add %s--overwrite to replace it.",
+                path, FILES[i],
+                has_file(path, DESTINATION_CHECKPOINT) ? "--resume to continue that run or " : "");
+    return true;
+}
+
+static bool refuse_folder(const char *path, Error *error) {
+    return error_invalid(error, "bad_folder", NULL,
+                         "Cannot write to the folder %s: %s. Choose another --out.", path,
+                         strerror(errno));
+}
+
+bool destination_open(Destination *destination, const char *path, Start start, Error *error) {
+    if (start == START_FROM_CHECKPOINT && !has_file(path, DESTINATION_CHECKPOINT))
+        return error_set(error, ERROR_NOT_FOUND, "no_checkpoint", NULL,
+                         "%s has no " DESTINATION_CHECKPOINT
+                         " to resume from. Check --out, or leave --resume out to start a run.",
+                         path);
+    bool is_new = !file_exists(path);
+    if (is_new && !output_make_parents(path_join(path, DESTINATION_CHECKPOINT)))
+        return refuse_folder(path, error);
+    int lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0)
+        return refuse_folder(path, error);
+    *destination = (Destination){path, lock};
+    /* The lock dies with its process. A file system that has no locks is no reason to stop. */
+    if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return error_set(error, ERROR_BUSY, "folder_busy", NULL,
+                         "Another run is training in %s. Stop it, or choose another --out.", path);
+    destination->is_new = is_new;
+    if (access(path, W_OK | X_OK) != 0)
+        return refuse_folder(path, error);
+    return start != START_AFRESH || check_unused(path, error);
+}
+
+void destination_close(Destination *destination) {
+    if (!destination->path)
+        return;
+    if (destination->is_new)
+        rmdir(destination->path); /* which fails unless it is empty */
+    close(destination->lock);
+}

@@ -1,0 +1,126 @@
+#include "core/train/loop.h"
+
+#include "core/base/clock.h"
+#include "core/base/size.h"
+#include "core/train/curves.h"
+#include "core/train/destination.h"
+#include "core/train/save.h"
+#include "core/train/schedule.h"
+
+/* A save between the recipe's checkpoints is not averaged, so the clock may ask for one. */
+#define MOST_UNSAVED_SECONDS 300
+
+typedef struct {
+    double origin;     /* when the run would have begun, had it never been stopped */
+    double first_step; /* when this command's steps began */
+    double saved;      /* when the last save ended */
+    double step, save; /* how long each takes */
+    size_t n_steps;    /* of this command */
+} Timing;
+
+static size_t count_steps(const Loop *loop) {
+    return loop->trainer->history.n_steps;
+}
+
+static bool write_model(Run *run, const Loop *loop, const float *values) {
+    const Trainer *trainer = loop->trainer;
+    TrainedModel model = {&trainer->design->config, &trainer->trainable, values,
+                          loop->provenance.tokenizer, loop->provenance.target_tokenizer};
+    ArenaMark mark = arena_mark(&run->scratch);
+    Text log = history_to_csv(run, &trainer->history), curves = curves_draw(run, &trainer->history);
+    Path paths[] = {path_join(loop->folder, DESTINATION_SETTINGS),
+                    path_join(loop->folder, DESTINATION_LOG),
+                    path_join(loop->folder, DESTINATION_CURVES)};
+    OutputFile files[] = {{paths[0].text, &loop->provenance.settings, 1},
+                          {paths[1].text, &log, 1},
+                          {paths[2].text, &curves, 1}};
+    bool ok = run_ok(run) && save_model(run, loop->folder, &model) &&
+              output_write_all(files, COUNT_OF(files), &run->error);
+    arena_release(&run->scratch, mark);
+    return ok;
+}
+
+static bool write_checkpoint(Run *run, Loop *loop, Timing *timing) {
+    double start = clock_now();
+    loop->provenance.seconds = start - timing->origin;
+    if (!trainer_check_values(run, loop->trainer) ||
+        !state_save(run, loop->folder, loop->trainer, &loop->provenance))
+        return false;
+    loop->has_checkpoint = true;
+    loop->checkpoint_step = count_steps(loop);
+    timing->saved = clock_now();
+    timing->save = timing->saved - start;
+    return true;
+}
+
+/*
+ * The seconds that steps may still take. The last needs its own, then two saves and up to three
+ * validations, and a validation costs a third as much as learning from the same tokens.
+ */
+static double time_left(const Loop *loop, const Timing *timing) {
+    const Recipe *recipe = loop->trainer->recipe;
+    if (recipe->minutes < 0)
+        return INFINITY;
+    const Dataset *validation = &loop->trainer->material->validation;
+    double n_batches = (double)size_max(validation->n_source_tokens, validation->n_target_tokens) /
+                       (double)recipe->batch_tokens;
+    double reserve = (2 + n_batches) * timing->step + 4 * timing->save;
+    return recipe->minutes * 60 - (clock_now() - timing->origin) - reserve;
+}
+
+static Standing take_stock(const Loop *loop, const Timing *timing) {
+    double n_done = (double)count_steps(loop), n_steps = (double)loop->trainer->recipe->steps;
+    double now = clock_now(), spent = now - timing->origin, left = fmax(time_left(loop, timing), 0);
+    double pace = (now - timing->first_step) / (double)size_max(timing->n_steps, 1);
+    return (Standing){&loop->trainer->history, fmax(n_done / n_steps, spent / (spent + left)),
+                      fmin((n_steps - n_done) * pace, left), timing->step};
+}
+
+static bool take_step(Run *run, Loop *loop, Timing *timing) {
+    enum { STEPS_TIMED = 20 };
+    const Recipe *recipe = loop->trainer->recipe;
+    size_t step = count_steps(loop) + 1;
+    double rate = schedule_rate((double)step, (double)recipe->warmup, recipe->learning_rate) *
+                  schedule_cooling(take_stock(loop, timing).done, recipe->cooldown);
+    double start = clock_now();
+    if (!trainer_step(run, loop->trainer, rate))
+        return false;
+    timing->n_steps++;
+    timing->step +=
+        (clock_now() - start - timing->step) / (double)size_min(timing->n_steps, STEPS_TIMED);
+    return step % recipe->validate_every != 0 || trainer_validate(run, loop->trainer);
+}
+
+/* However short the time, there is one step, so that there is a model. */
+static bool is_over(const Loop *loop, const Timing *timing) {
+    return count_steps(loop) >= loop->trainer->recipe->steps ||
+           (count_steps(loop) > 0 && time_left(loop, timing) <= 0);
+}
+
+bool loop_run(Run *run, Loop *loop, Verdict *verdict) {
+    Trainer *trainer = loop->trainer;
+    Timing timing = {.origin = loop->started - loop->provenance.seconds};
+    /* This one shows at once whether the disk has room, and lets any later stop be resumed. */
+    if (!write_checkpoint(run, loop, &timing))
+        return false;
+    timing.first_step = clock_now();
+    for (bool is_last = is_over(loop, &timing); !is_last;) {
+        if (!take_step(run, loop, &timing))
+            return false;
+        Standing standing = take_stock(loop, &timing);
+        bool is_stopped = !loop->report(loop->context, &standing);
+        is_last = is_over(loop, &timing);
+        bool is_due = count_steps(loop) % trainer->recipe->checkpoint_every == 0 ||
+                      clock_now() - timing.saved > MOST_UNSAVED_SECONDS;
+        if (!is_last && !is_due && !is_stopped)
+            continue;
+        /* Before the closing validation, of which a longer run must see nothing. */
+        if (!write_checkpoint(run, loop, &timing) ||
+            (!is_last && !write_model(run, loop, trainer->trainable.values)))
+            return false;
+        if (is_stopped && !is_last)
+            return error_set(&run->error, ERROR_CANCELLED, "interrupted", NULL,
+                             "Training was interrupted.");
+    }
+    return trainer_conclude(run, trainer, verdict) && write_model(run, loop, verdict->values);
+}

@@ -1,0 +1,36 @@
+/* A checkpoint: one safetensors file with all that a run needs to go on, but for the corpus. */
+#pragma once
+
+#include "core/io/safetensors.h"
+#include "core/train/trainer.h"
+
+/* Raised whenever a run could not go on exactly as the program that began it would. */
+enum { STATE_FORMAT_VERSION = 1 };
+
+/* What is stored beside the trainer. */
+typedef struct {
+    Text settings;                            /* the caller's own record of them */
+    Text config, tokenizer, target_tokenizer; /* as in a model's folder; the last may be missing */
+    uint64_t hashes[N_CORPUS_FILES];
+    double seconds; /* that the run has taken */
+} Provenance;
+
+/* Replaces the folder's checkpoint atomically. */
+bool state_save(Run *run, const char *folder, const Trainer *trainer, const Provenance *provenance);
+
+/* Start from zero. */
+typedef struct {
+    Provenance provenance; /* in run->kept */
+    const char *path;
+    MappedFile file;
+    TensorList tensors;
+    uint64_t n_epochs, n_batches;
+} State;
+
+/* Refuses another format, and a file that is not as it was written. */
+bool state_open(Run *run, const char *folder, State *state);
+
+/* Puts a new trainer, made from the same settings, where the saved one was. */
+bool state_restore(Run *run, const State *state, Trainer *trainer);
+
+void state_close(State *state); /* leaves the provenance */

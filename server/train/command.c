@@ -1,0 +1,193 @@
+/* `attnd train`, from its flags to the loop. */
+#include "core/base/clock.h"
+#include "core/families/trained.h"
+#include "core/io/document.h"
+#include "core/kernels/kernels.h"
+#include "core/train/destination.h"
+#include "server/commands.h"
+#include "server/hub/progress.h"
+#include "server/machine.h"
+#include "server/signals.h"
+#include "server/train/report.h"
+#include "server/train/settings.h"
+
+typedef struct {
+    Options options; /* its recipe is filled in as it is decided */
+    Destination destination;
+    State state; /* on resuming */
+    Material material;
+    Vocabularies vocabularies;
+    Design design;
+    Trainer trainer;
+    Loop loop;
+} Job;
+
+static bool restore_vocabulary(Run *run, Vocabulary *vocabulary, Text stored, const State *state) {
+    Text given = vocabulary->json;
+    if (given.data &&
+        (given.size != stored.size || memcmp(given.data, stored.data, given.size) != 0))
+        return run_invalid(run, "changed_setting", NULL,
+                           "%s is not the tokenizer that this run began with. Leave its flag out "
+                           "to resume, or start again with --overwrite.",
+                           vocabulary->name);
+    *vocabulary = (Vocabulary){stored, state->path};
+    return true;
+}
+
+static bool restore_settings(Run *run, Job *job) {
+    const Provenance *stored = &job->state.provenance;
+    Vocabularies *vocabularies = &job->vocabularies;
+    return state_open(run, job->destination.path, &job->state) &&
+           settings_restore(run, &job->options, stored->settings) &&
+           design_restore(run, &job->design, stored->config) &&
+           restore_vocabulary(run, &vocabularies->source, stored->tokenizer, &job->state) &&
+           restore_vocabulary(run, &vocabularies->target, stored->target_tokenizer, &job->state);
+}
+
+static bool read_corpus(Run *run, Job *job) {
+    const TrainOptions *train = &job->options.train;
+    const char *paths[N_CORPUS_FILES];
+    for (CorpusFile file = 0; file < N_CORPUS_FILES; file++)
+        paths[file] = settings_path(train, file);
+    if (!material_read(run, paths, &job->material))
+        return false;
+    for (CorpusFile file = 0; train->resumes && file < N_CORPUS_FILES; file++)
+        if (job->material.hashes[file] != job->state.provenance.hashes[file])
+            return run_invalid(run, "changed_corpus", NULL,
+                               "%s %s is not the text that this run began with. Give that to "
+                               "resume, or start again with --overwrite.",
+                               settings_flag(train, file), paths[file] ? paths[file] : "(none)");
+    return true;
+}
+
+static bool read_inputs(Run *run, Job *job) {
+    const TrainOptions *train = &job->options.train;
+    return design_read(run, train->config, &job->design) &&
+           vocabulary_read(run, train->tokenizer, &job->vocabularies.source) &&
+           vocabulary_read(run, train->target_tokenizer, &job->vocabularies.target) &&
+           (!train->resumes || restore_settings(run, job)) && read_corpus(run, job);
+}
+
+/* Each choice rests on those before it. On resuming, nothing is left to choose. */
+static bool decide(Run *run, Job *job) {
+    Recipe *recipe = &job->options.train.recipe;
+    Design *design = &job->design;
+    const Corpus *corpus = &job->material.corpus;
+    ArchKind kind = corpus->source.n_lines ? ARCH_ENCODER_DECODER : ARCH_DECODER;
+    const Scale *scale = defaults_choose_scale(recipe, corpus);
+    if (!design_meet_recipe(run, design, kind, recipe) ||
+        (vocabularies_need_learning(&job->vocabularies, recipe) &&
+         !defaults_choose_vocabulary(run, recipe, scale, corpus)) ||
+        !vocabularies_complete(run, &job->vocabularies, recipe, design->config.target_vocab_size,
+                               corpus) ||
+        !design_complete(run, design, scale, recipe, &job->vocabularies) ||
+        !defaults_choose_rows(run, recipe, &design->arch) ||
+        !material_encode(run, &job->material, &job->vocabularies, &design->arch, recipe))
+        return false;
+    defaults_choose_steps(recipe, scale, &design->arch, &job->material.training);
+    design->config.dropout = recipe->dropout;
+    return true;
+}
+
+static bool restore_trainer(Run *run, Job *job) {
+    if (!state_restore(run, &job->state, &job->trainer))
+        return false;
+    state_close(&job->state);
+    size_t n_steps = job->trainer.history.n_steps, limit = job->options.train.recipe.steps;
+    return n_steps <= limit ||
+           run_invalid(
+               run, "changed_setting", NULL,
+               "--steps is %zu, but this run has taken %zu. It counts from the run's start.", limit,
+               n_steps);
+}
+
+static bool set_up(Run *run, Job *job) {
+    json_t *config = trained_write_config(&job->design.config);
+    Provenance *provenance = &job->loop.provenance;
+    *provenance = (Provenance){.settings = settings_write(run, &job->options),
+                               .config = document_print(&run->kept, config, JSON_COMPACT),
+                               .tokenizer = job->vocabularies.source.json,
+                               .target_tokenizer = job->vocabularies.target.json,
+                               .seconds = job->state.provenance.seconds};
+    json_decref(config);
+    memcpy(provenance->hashes, job->material.hashes, sizeof provenance->hashes);
+    job->trainer = (Trainer){&job->options.train.recipe, &job->material, &job->design};
+    return run_ok(run) && trainer_create(run, &job->trainer) &&
+           (!job->options.train.resumes || restore_trainer(run, job));
+}
+
+static bool on_step(void *report, const Standing *standing) {
+    report_step(report, standing);
+    return !signals_noted();
+}
+
+static bool train(Run *run, Job *job) {
+    const History *history = &job->trainer.history;
+    size_t first_step = history->n_steps;
+    signals_note();
+    report_plan(&job->trainer, &job->vocabularies);
+    settings_print(&job->options);
+    if (job->options.train.resumes)
+        progress_note("resuming   after step %zu and %.2f minutes", first_step,
+                      job->loop.provenance.seconds / 60);
+    Report report = report_start(history);
+    job->loop.report = on_step;
+    job->loop.context = &report;
+    Verdict verdict;
+    bool ok = loop_run(run, &job->loop, &verdict);
+    report_stop(&report);
+    if (!ok)
+        return false;
+    if (history->n_steps == first_step)
+        progress_note("finished   already: to train further, raise --steps or --minutes");
+    report_verdict(&verdict, history);
+    progress_note("serve it   attnd --model %s", job->destination.path);
+    return true;
+}
+
+/* Says what is left of the run. The budget's own message is about requests. */
+static bool explain(const Run *run, const Loop *loop, Error *error) {
+    const Error *cause = &run->error;
+    char advice[128] = "";
+    if (loop->has_checkpoint)
+        snprintf(advice, sizeof advice, " The checkpoint of step %zu is kept%s.",
+                 loop->checkpoint_step,
+                 strcmp(cause->code, "diverged") == 0 ? "" : ", and --resume continues from it");
+    if (strcmp(cause->code, "memory_limit") != 0)
+        return error_set(error, cause->kind, cause->code, NULL, "%s%s", cause->message, advice);
+    return error_set(error, cause->kind, cause->code, NULL,
+                     "Training needs more than the %s of memory that there is. Lower "
+                     "--batch-tokens or --row-tokens, or use a smaller model or corpus.",
+                     progress_bytes(run->budget.limit).text);
+}
+
+bool command_train(const Options *options, Error *error) {
+    const TrainOptions *flags = &options->train;
+    Job job = {*options, .loop = {flags->out, &job.trainer, .started = clock_now()}};
+    Machine machine = machine_measure();
+    signals_abort(); /* until there is something to save */
+    if (!settings_check(flags, error) || !kernels_select(options->kernels, error))
+        return false;
+    Pool *pool =
+        pool_create(options->threads == OPTION_AUTO ? machine.n_cpus : options->threads, error);
+    if (!pool)
+        return false;
+    Run run;
+    run_start(&run, &(RunOptions){pool, .max_memory = machine.memory});
+    run.scratch.least_block = 64 * MIB; /* so that each step finds the pages of the last */
+    Start start = flags->resumes      ? START_FROM_CHECKPOINT
+                  : flags->overwrites ? START_OVER
+                                      : START_AFRESH;
+    bool ok = (destination_open(&job.destination, flags->out, start, &run.error) &&
+               read_inputs(&run, &job) && decide(&run, &job) && set_up(&run, &job) &&
+               train(&run, &job)) ||
+              explain(&run, &job.loop, error);
+    trainer_free(&job.trainer);
+    design_free(&job.design);
+    vocabularies_free(&job.vocabularies);
+    state_close(&job.state);
+    destination_close(&job.destination);
+    run_finish(&run);
+    pool_free(pool);
+    return ok;
+}

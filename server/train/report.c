@@ -1,0 +1,150 @@
+#include "server/train/report.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "core/base/clock.h"
+#include "server/hub/progress.h"
+
+static const double TERMINAL_INTERVAL = 0.1, LOG_INTERVAL = 30;
+
+/* One batch's loss is too noisy to read. */
+enum { STEPS_IN_MEAN = 20 };
+
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static void report_skipped(const Dataset *dataset, const Corpus *corpus, size_t row_tokens) {
+    const char *path = corpus->source.n_lines ? corpus->source.path : corpus->target.path;
+    if (dataset->n_blank)
+        progress_note("skipped    %zu blank line%s of %s", dataset->n_blank,
+                      plural(dataset->n_blank), path);
+    if (dataset->n_half_blank)
+        progress_note("skipped    %zu pair%s with one side blank, first at line %zu of %s",
+                      dataset->n_half_blank, plural(dataset->n_half_blank),
+                      dataset->first_half_blank, path);
+    if (dataset->n_too_long)
+        progress_note(
+            "skipped    %zu pair%s over %zu tokens (--row-tokens), first at line %zu of %s",
+            dataset->n_too_long, plural(dataset->n_too_long), row_tokens, dataset->first_too_long,
+            path);
+}
+
+static void report_data(const Material *material, size_t row_tokens) {
+    static const char *const ORIGINS[] = {
+        [VALIDATES_ON_FILES] = "",
+        [VALIDATES_ON_HELD_OUT] = ", held out",
+        [VALIDATES_ON_TRAINING] = " that it also learns from, since none are held out",
+    };
+    const Dataset *training = &material->training, *validation = &material->validation;
+    const char *unit = training->n_source_tokens ? "pair" : "row";
+    progress_note("training   %zu %s%s, %zu tokens", training->n_examples, unit,
+                  plural(training->n_examples),
+                  training->n_source_tokens + training->n_target_tokens);
+    report_skipped(training, &material->corpus, row_tokens);
+    progress_note("validation %zu %s%s%s", validation->n_examples, unit,
+                  plural(validation->n_examples), ORIGINS[material->validation_kind]);
+    report_skipped(validation, &material->validation_corpus, row_tokens);
+}
+
+void report_plan(const Trainer *trainer, const Vocabularies *vocabularies) {
+    const Arch *arch = &trainer->design->arch;
+    report_data(trainer->material, trainer->recipe->row_tokens);
+    size_t n_tokens = tokenizer_size(vocabularies->source.tokenizer);
+    if (arch->target_vocab_size)
+        progress_note("vocabulary %zu tokens for the source, %zu for the target", n_tokens,
+                      tokenizer_size(vocabularies->target.tokenizer));
+    else
+        progress_note("vocabulary %zu tokens", n_tokens);
+    char layers[48];
+    snprintf(layers, sizeof layers, arch_n_stacks(arch) == 2 ? "%zu+%zu" : "%zu", arch->n_layers[0],
+             arch->n_layers[1]);
+    progress_note("model      %zu parameters: layers %s, d_model %zu, d_ff %zu, heads %zu, norm %s",
+                  trainer->trainable.n_values, layers, arch->d_model, arch->d_ff, arch->n_heads,
+                  TORCH_NORM_NAMES[arch->norm.place]);
+}
+
+Report report_start(const History *history) {
+    Report report = {clock_now(), NAN, isatty(STDERR_FILENO)};
+    for (size_t i = history->n_steps; i > 0 && isnan(report.validation_loss); i--)
+        report.validation_loss = history->records[i - 1].validation_loss;
+    return report;
+}
+
+typedef struct {
+    char text[32];
+} Duration;
+
+static Duration spell_duration(double seconds) {
+    int whole = (int)fmin(ceil(seconds), 1e9);
+    Duration duration;
+    if (whole < 3600)
+        snprintf(duration.text, sizeof duration.text, "%d:%02d", whole / 60, whole % 60);
+    else
+        snprintf(duration.text, sizeof duration.text, "%d:%02d:%02d", whole / 3600, whole / 60 % 60,
+                 whole % 60);
+    return duration;
+}
+
+static void print_line(const Standing *standing, const Record *record, double loss) {
+    char validation[80] = "";
+    if (!isnan(record->validation_loss))
+        snprintf(validation, sizeof validation, "  validation %.3f (%.1f%% right)",
+                 record->validation_loss, 100 * record->validation_accuracy);
+    fprintf(stderr, "step %zu  loss %.3f%s  rate %.1e  %.0f tokens/s  %s left\n",
+            standing->history->n_steps, loss, validation, record->learning_rate,
+            record->n_tokens / standing->step_seconds, spell_duration(standing->seconds_left).text);
+}
+
+static void draw_bar(const Report *report, const Standing *standing, const Record *record,
+                     double loss) {
+    char validation[32] = "-", line[200];
+    if (!isnan(report->validation_loss))
+        snprintf(validation, sizeof validation, "%.3f", report->validation_loss);
+    snprintf(
+        line, sizeof line, "%s %3d%% step %zu loss %.3f val %s rate %.1e %s left %.0f tokens/s",
+        progress_bar(standing->done, 10).text, (int)(standing->done * 100),
+        standing->history->n_steps, loss, validation, record->learning_rate,
+        spell_duration(standing->seconds_left).text, record->n_tokens / standing->step_seconds);
+    progress_draw(line);
+}
+
+void report_step(Report *report, const Standing *standing) {
+    const History *history = standing->history;
+    const Record *record = &history->records[history->n_steps - 1];
+    bool is_validated = !isnan(record->validation_loss);
+    double now = clock_now(), interval = report->is_terminal ? TERMINAL_INTERVAL : LOG_INTERVAL;
+    if (!is_validated && standing->done < 1 && now - report->shown_at < interval)
+        return;
+    report->shown_at = now;
+    if (is_validated)
+        report->validation_loss = record->validation_loss;
+    double loss = history_mean_loss(history, history->n_steps, STEPS_IN_MEAN);
+    if ((report->is_line_open = report->is_terminal))
+        draw_bar(report, standing, record, loss);
+    else
+        print_line(standing, record, loss);
+}
+
+void report_stop(Report *report) {
+    if (report->is_line_open)
+        fputc('\n', stderr);
+    report->is_line_open = false;
+}
+
+void report_verdict(const Verdict *verdict, const History *history) {
+    char names[N_CANDIDATES][64];
+    snprintf(names[CANDIDATE_AVERAGE], sizeof *names, "the average of the last %zu checkpoints",
+             verdict->n_averaged);
+    snprintf(names[CANDIDATE_LAST], sizeof *names, "the last step, %zu", history->n_steps);
+    snprintf(names[CANDIDATE_BEST], sizeof *names, "the best step, %zu", verdict->best_step);
+    const bool is_distinct[] = {[CANDIDATE_AVERAGE] = verdict->n_averaged > 1,
+                                [CANDIDATE_LAST] = true,
+                                [CANDIDATE_BEST] = verdict->best_step != history->n_steps};
+    for (Candidate each = 0; each < N_CANDIDATES; each++)
+        if (is_distinct[each])
+            progress_note("%-10s %s: validation loss %.4f",
+                          each == verdict->chosen ? "kept" : "not kept", names[each],
+                          verdict->losses[each]);
+}
