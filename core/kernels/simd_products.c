@@ -104,6 +104,17 @@ static void transpose(const Matrix *from, size_t first, const Matrix *to) {
     }
 }
 
+/* A short sequence's keys fill no panel, and tile_pack would move them one value at a time. */
+static void pack_activations(Source b, size_t n_out, size_t depth, float *panel) {
+    if (n_out == PANEL || b.in_stride != 1) {
+        tile_pack(DTYPE_F32, b, n_out, depth, panel);
+        return;
+    }
+    memset(panel, 0, depth * PANEL * sizeof *panel);
+    tile_turn((View){(float *)b.data, n_out, depth, b.out_stride},
+              (View){panel, depth, n_out, PANEL});
+}
+
 /* c = scale * a b^T, for a `b` that is not packed. If it `adds` to c, the scale is 1. */
 static void multiply_unpacked(View a, Source b, float scale, bool adds, View c) {
     _Alignas(CACHE_LINE) float panels[TILE_PANELS][STACK_DEPTH * PANEL];
@@ -127,8 +138,8 @@ static void multiply_unpacked(View a, Source b, float scale, bool adds, View c) 
                 strip.ahead = (uintptr_t)strip.b + LEAD * strip.b_step;
             } else {
                 for (size_t i = 0; i < width; i += PANEL)
-                    tile_pack(DTYPE_F32, source_at(b, DTYPE_F32, col + i, k),
-                              size_min(PANEL, width), depth, panels[i / PANEL]);
+                    pack_activations(source_at(b, DTYPE_F32, col + i, k), size_min(PANEL, width),
+                                     depth, panels[i / PANEL]);
             }
             multiply_strip(&strip);
         }
