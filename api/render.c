@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/base/size.h"
+#include "core/io/safetensors.h"
 #include "core/kernels/decimal.h"
 
 /* Tensors are written at once up to this many values in all, so a small reply knows its size. */
@@ -201,10 +202,8 @@ static bool file_away(Writer *writer, const json_t *node) {
                : (Segment){.n_items = count * element_size(tensor->element), .bytes = tensor->data};
     link_segment(writer, &writer->data_link, segment);
     writer->data_size += segment_size(&segment);
-    json_t *entry =
-        json_pack("{s:s,s:O,s:[I,I]}", "dtype", is_f16 ? "F16" : dtypes[tensor->element], "shape",
-                  json_object_get(writer->document->shapes, name), "data_offsets",
-                  (json_int_t)start, (json_int_t)writer->data_size);
+    json_t *entry = safetensors_entry(is_f16 ? "F16" : dtypes[tensor->element], &tensor->shape,
+                                      start, writer->data_size);
     if (json_object_set_new(writer->entries, name, entry) != 0)
         error_no_memory(&writer->document->run->error);
     return true;
@@ -288,31 +287,20 @@ static Text join(Arena *arena, const Segment *segments) {
 }
 
 static Segment *render_safetensors(const Document *document, Arena *arena) {
-    Writer fields, file;
+    Writer fields;
     writer_start(&fields, document, arena);
     fields.entries = json_object();
     if (!fields.entries)
         error_no_memory(&document->run->error);
     write_node(&fields, document->root);
     json_t *json = is_ok(&fields) ? document_text(join(arena, fields.first)) : NULL;
-    if (json_object_set_new(fields.entries, "__metadata__", json_pack("{s:o}", "json", json)) != 0)
+    if (json_object_set_new(fields.entries, SAFETENSORS_METADATA,
+                            json_pack("{s:o}", "json", json)) != 0)
         error_no_memory(&document->run->error);
-
-    writer_start(&file, document, arena);
-    write_text(&file, "(length)");
-    write_node(&file, fields.entries);
+    Text head = safetensors_head(arena, fields.entries);
     json_decref(fields.entries);
-    if (!is_ok(&file))
-        return NULL;
-    uint64_t size = 0;
-    for (const Segment *segment = file.first; segment; segment = segment->next)
-        size += segment->n_items;
-    for (; size % 8 != 0; size++) /* readers map the data, and want it aligned */
-        write_char(&file, ' ');
-    size -= sizeof size;
-    memcpy((char *)file.first->bytes, &size, sizeof size);
-    *file.link = fields.data;
-    return is_ok(&file) ? file.first : NULL;
+    Segment first = {.next = fields.data, .n_items = head.size, .bytes = head.data};
+    return is_ok(&fields) ? arena_copy(arena, &first, sizeof first) : NULL;
 }
 
 static Segment *render_between(const Document *document, Arena *arena, const char *before,
