@@ -15,7 +15,7 @@ static json_t *piece_of(Run *run, const Tokenizer *tokenizer, int32_t id) {
 }
 
 /* Sets `{prefix}tokens` and `{prefix}pieces`. A token that came as an embedding is null in both. */
-static void set_labels(Call *call, const Model *model, json_t *object, const char *prefix,
+static void set_labels(Call *call, const Tokenizer *tokenizer, json_t *object, const char *prefix,
                        const int32_t *ids, size_t n_ids) {
     Document *document = call->document;
     Arena *scratch = &call->run->scratch;
@@ -27,7 +27,7 @@ static void set_labels(Call *call, const Model *model, json_t *object, const cha
     json_t *pieces = document_set(document, object, pieces_key, json_array());
     for (size_t i = 0; i < n_ids && run_continue(call->run); i++) {
         document_append(document, tokens, ids[i] == NO_ID ? json_null() : json_integer(ids[i]));
-        document_append(document, pieces, piece_of(call->run, model->tokenizer, ids[i]));
+        document_append(document, pieces, piece_of(call->run, tokenizer, ids[i]));
     }
 }
 
@@ -48,9 +48,10 @@ static void set_keys(Call *call, const Generate *generate, size_t row, const Lin
     if (!keys)
         return;
     trail_tokens(last, keys + n_prompt);
-    set_labels(call, generate->model, object, "key_", keys, n_prompt + last->n_tokens - 1);
+    set_labels(call, generate->ending.transcriber.tokenizer, object, "key_", keys,
+               n_prompt + last->n_tokens - 1);
     if (generate->source.layout.n_sequences > 0)
-        set_labels(call, generate->model, object, "source_",
+        set_labels(call, generate->model->tokenizer, object, "source_",
                    copy_row(call->run, &generate->source, row, 0),
                    generate->source.layout.sequences[row].length);
 }
@@ -78,10 +79,11 @@ static void set_result(Call *call, const Generate *generate, const Generation *g
         return;
     trail_tokens(last, tokens);
     call->info->n_generated_tokens += last->n_tokens;
+    const Tokenizer *tokenizer = generate->ending.transcriber.tokenizer;
     document_set(call->document, result, "text",
-                 generate->model->tokenizer ? document_text(trail_text(run, last)) : json_null());
+                 tokenizer ? document_text(trail_text(run, last)) : json_null());
     document_set(call->document, result, "finish_reason", finish_reason(last));
-    set_labels(call, generate->model, result, "", tokens, last->n_tokens);
+    set_labels(call, tokenizer, result, "", tokens, last->n_tokens);
     set_keys(call, generate, row, last, result);
     set_tensors(call, generation, row, result);
 }
@@ -127,7 +129,7 @@ static const Link *next_link(Run *run, Stream *stream, size_t *row) {
 static bool next_event(Call *call, void *context) {
     Stream *stream = context;
     Document *document = call->document;
-    const Tokenizer *tokenizer = stream->generate.model->tokenizer;
+    const Tokenizer *tokenizer = stream->generate.ending.transcriber.tokenizer;
     size_t row = 0;
     const Link *link = next_link(call->run, stream, &row);
     if (!link)

@@ -200,8 +200,9 @@ void input_describe(Call *call, const Model *model, size_t stack, const Input *i
         document_put(document, stack ? "target_tokens" : "tokens",
                      texts_ids(call, &batch->layout, batch->ids));
     if (batch->ids && model->tokenizer)
-        document_put(document, stack ? "target_pieces" : "pieces",
-                     texts_pieces(call, model->tokenizer, &batch->layout, batch->ids));
+        document_put(
+            document, stack ? "target_pieces" : "pieces",
+            texts_pieces(call, model_tokenizer_of(model, stack), &batch->layout, batch->ids));
     if (input->tokenized.encodings)
         document_put(document, stack ? "target_offsets" : "offsets",
                      texts_offsets(call, &input->tokenized, stack));

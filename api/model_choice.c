@@ -11,10 +11,12 @@ const Field MODEL_CHOICE_FIELDS[] = {
     {0},
 };
 
+const char *const SIDE_NAMES[] = {"source", "target", NULL};
+
 static Text label_of(const void *context, Arena *arena, int32_t id) {
     const Model *model = context;
-    return model->labels ? text_of(model->labels[id])
-                         : tokenizer_piece(arena, model->tokenizer, id);
+    const Tokenizer *tokenizer = model_tokenizer_of(model, arch_last_stack(&model->arch));
+    return model->labels ? text_of(model->labels[id]) : tokenizer_piece(arena, tokenizer, id);
 }
 
 const Model *model_choose_loaded(Call *call, const char *name) {
@@ -86,11 +88,14 @@ bool model_choice_build(Call *call, const ModelChoice *choice, const Model *mode
                        weights->count);
 }
 
-const Tokenizer *model_tokenizer(Call *call, const Model *model, const char *param) {
+const Tokenizer *model_tokenizer(Call *call, const Model *model, size_t stack, const char *param) {
+    if (stack >= arch_n_stacks(&model->arch))
+        place_record(call->run, PLACE(NULL, "side"), "unsupported_field",
+                     "is \"target\", which only an encoder-decoder has. Remove it.");
     if (!model->tokenizer)
         place_record(call->run, PLACE(NULL, param), "no_tokenizer",
                      "needs a tokenizer, and %s has none. Work with token ids, or start the server "
                      "with a model that has one: --model google-bert/bert-base-uncased.",
                      model->family ? "this model" : "a `config`");
-    return model->tokenizer;
+    return run_ok(call->run) ? model_tokenizer_of(model, stack) : NULL;
 }

@@ -30,5 +30,8 @@ const Model *model_choose_loaded(Call *call, const char *name);
 const Model *model_choose(Call *call, ModelChoice *choice);
 bool model_choice_build(Call *call, const ModelChoice *choice, const Model *model);
 
-/* The model's tokenizer, or NULL and an error about `param`. */
-const Tokenizer *model_tokenizer(Call *call, const Model *model, const char *param);
+/* The choices of a field `side`, which name the stacks. */
+extern const char *const SIDE_NAMES[];
+
+/* A stack's tokenizer, or NULL and an error about `param`. */
+const Tokenizer *model_tokenizer(Call *call, const Model *model, size_t stack, const char *param);

@@ -70,7 +70,7 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
                   bool is_target, Tokenized *tokenized) {
     Run *run = call->run;
     size_t n_rows = request->text.count;
-    const Tokenizer *tokenizer = model_tokenizer(call, model, param);
+    const Tokenizer *tokenizer = model_tokenizer(call, model, is_target, param);
     if (!tokenizer || !call_check_batch(call, param, n_rows))
         return false;
     if (request->pair.items && request->pair.count != n_rows)

@@ -6,6 +6,7 @@ typedef struct {
     const char *model;
     Rows tokens;
     bool skip_special_tokens;
+    int side;
 } DetokenizeRequest;
 
 #define IN(member) offsetof(DetokenizeRequest, member)
@@ -16,6 +17,9 @@ static const Field FIELDS[] = {
      .is_required = true, .alias = "input_ids"},
     {"skip_special_tokens", FIELD_BOOL, IN(skip_special_tokens),
      "Leaves out such tokens as [CLS]."},
+    {"side", FIELD_CHOICE, IN(side),
+     "Whose ids these are. Required if the model has a vocabulary for each.", FIELD_UNSET,
+     .choices = SIDE_NAMES},
     {0},
 };
 
@@ -24,11 +28,17 @@ static void handle(Call *call, void *fields) {
     Run *run = call->run;
     const Rows *rows = &request->tokens;
     const Model *model = model_choose_loaded(call, request->model);
-    const Tokenizer *tokenizer = model ? model_tokenizer(call, model, "tokens") : NULL;
+    if (model && model->target_tokenizer && request->side == FIELD_UNSET)
+        place_record(run, PLACE(NULL, "side"), "missing_field",
+                     "is required, since this model has two vocabularies: \"target\" for ids that "
+                     "it generated, \"source\" for those of `text`.");
+    size_t stack = request->side == 1;
+    const Tokenizer *tokenizer = model ? model_tokenizer(call, model, stack, "tokens") : NULL;
     if (!tokenizer || !call_check_batch(call, "tokens", rows->n_rows) ||
-        !input_check_below(run, "tokens", rows,
-                           size_max(tokenizer_size(tokenizer), model->arch.vocab_size),
-                           "this model's vocabulary has ids"))
+        !input_check_below(
+            run, "tokens", rows,
+            size_max(tokenizer_size(tokenizer), arch_vocab_size(&model->arch, stack)),
+            "this model's vocabulary has ids"))
         return;
     json_t *texts = document_put(call->document, "text", json_array());
     const int32_t *ids = rows->items;

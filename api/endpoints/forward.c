@@ -210,8 +210,8 @@ static void describe_side(Call *call, Forward *forward, size_t stack, const Inpu
     if (!forward->reduce.words)
         return;
     document_put(call->document, stack ? "target_words" : "words",
-                 texts_words(call, forward->model->tokenizer, &input->tokenized, stack,
-                             &side->batch.layout, side->batch.ids, &side->words));
+                 texts_words(call, model_tokenizer_of(forward->model, stack), &input->tokenized,
+                             stack, &side->batch.layout, side->batch.ids, &side->words));
     if (run_ok(call->run))
         inside_check_positions(call->run,
                                PLACE(PLACE(NULL, stack ? "target_select" : "select"), "positions"),

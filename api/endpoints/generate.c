@@ -141,7 +141,8 @@ static void warn_of_idle_fields(Call *call, const GenerateRequest *request) {
 /* The strings stay the request's, which a stream keeps to its end. */
 static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
     const Place *place = PLACE(NULL, "stop");
-    if (stops.count > 0 && !model_tokenizer(call, generate->model, "stop"))
+    size_t stack = arch_last_stack(&generate->model->arch);
+    if (stops.count > 0 && !model_tokenizer(call, generate->model, stack, "stop"))
         return false;
     if (stops.count > MOST_STOPS)
         return place_refuse(call->run, place, "out_of_range",
@@ -152,7 +153,7 @@ static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
                                 "has %zu bytes, but must have 1 to %d.", stops.items[i].size,
                                 LONGEST_STOP);
     generate->ending.transcriber =
-        (Transcriber){generate->model->tokenizer, stops.items, stops.count};
+        (Transcriber){model_tokenizer_of(generate->model, stack), stops.items, stops.count};
     return true;
 }
 

@@ -5,11 +5,14 @@
 typedef struct {
     const char *model;
     TextRequest text;
+    int side;
 } TokenizeRequest;
 
 static const Field FIELDS[] = {
     FIELD_MODEL_NAME(offsetof(TokenizeRequest, model)),
     {NULL, FIELD_GROUP, offsetof(TokenizeRequest, text), .fields = TEXT_FIELDS},
+    {"side", FIELD_CHOICE, offsetof(TokenizeRequest, side),
+     "`target` cuts the text as an encoder-decoder does its `target_text`.", .choices = SIDE_NAMES},
     {0},
 };
 
@@ -21,12 +24,14 @@ static void handle(Call *call, void *fields) {
                      "is required: a string, or a list of them.");
     const Model *model = run_ok(call->run) ? model_choose_loaded(call, request->model) : NULL;
     Tokenized tokenized;
-    if (!model || !texts_encode(call, model, "text", &request->text, false, &tokenized))
+    if (!model ||
+        !texts_encode(call, model, "text", &request->text, request->side == 1, &tokenized))
         return;
+    const Tokenizer *tokenizer = model_tokenizer_of(model, (size_t)request->side);
     const Layout *layout = &tokenized.layout;
     call->info->n_input_tokens = layout->n_tokens;
     document_put(document, "tokens", texts_ids(call, layout, tokenized.ids));
-    document_put(document, "pieces", texts_pieces(call, model->tokenizer, layout, tokenized.ids));
+    document_put(document, "pieces", texts_pieces(call, tokenizer, layout, tokenized.ids));
     document_put(document, "offsets", texts_offsets(call, &tokenized, 0));
     document_put(document, "word_ids", texts_word_ids(call, &tokenized));
     if (request->text.pair.items)

@@ -85,12 +85,18 @@ static bool read_target_tokenizer(Run *run, const char *path, Model *model) {
                        path, difference.text);
 }
 
+static bool read_tokenizers(Run *run, const char *folder, Model *model) {
+    if (tokenizer_exists(folder) && !(model->tokenizer = tokenizer_load(folder, &run->error)))
+        return false;
+    /* With the source's in its place, the decoder's ids would come out as the wrong words. */
+    bool is_needed = model->tokenizer && model->arch.target_vocab_size;
+    Path path = path_join(folder, TRAINED_TARGET_TOKENIZER);
+    return !(is_needed || file_exists(path.text)) || read_target_tokenizer(run, path.text, model);
+}
+
 bool trained_read_folder(Run *run, const char *folder, const json_t *document, Model *model) {
-    Path target = path_join(folder, TRAINED_TARGET_TOKENIZER);
-    bool ok =
-        read_arch(run, path_join(folder, TRAINED_CONFIG).text, document, model) &&
-        (!tokenizer_exists(folder) || (model->tokenizer = tokenizer_load(folder, &run->error))) &&
-        (!file_exists(target.text) || read_target_tokenizer(run, target.text, model));
+    bool ok = read_arch(run, path_join(folder, TRAINED_CONFIG).text, document, model) &&
+              read_tokenizers(run, folder, model);
     Checkpoint *checkpoint = ok ? checkpoint_open(folder, &run->error) : NULL;
     if (!checkpoint)
         return false;

@@ -4,7 +4,7 @@
  *   config.json             `model_type`, `format_version`, and the fields of a TorchConfig
  *   model.safetensors       named as in nn.Transformer
  *   tokenizer.json
- *   target_tokenizer.json   only if the decoder has a vocabulary of its own
+ *   target_tokenizer.json   if the decoder has a table of its own
  */
 #pragma once
 

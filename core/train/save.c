@@ -70,15 +70,17 @@ bool save_model(Run *run, const char *folder, const TrainedModel *model) {
     Path tokenizer_path = path_join(folder, TRAINED_TOKENIZER);
     Path weights_path = path_join(folder, CHECKPOINT_WEIGHTS);
     Path config_path = path_join(folder, TRAINED_CONFIG);
+    Text target = model->target_tokenizer.data ? model->target_tokenizer : model->tokenizer;
     OutputFile files[] = {
-        {target_path.text, &model->target_tokenizer, 1},
+        {target_path.text, &target, 1},
         {tokenizer_path.text, &model->tokenizer, 1},
         lay_out_weights(run, weights_path.text, model),
         {config_path.text, config, COUNT_OF(config)},
     };
-    size_t first = model->target_tokenizer.data ? 0 : 1;
+    bool has_two_tables = model->trainable->model->arch.target_vocab_size > 0;
+    size_t first = has_two_tables ? 0 : 1;
     bool ok = run_ok(run) && output_write_all(files + first, COUNT_OF(files) - first, &run->error);
-    if (ok && !model->target_tokenizer.data)
+    if (ok && !has_two_tables)
         unlink(target_path.text); /* that of the model which was here before */
     arena_release(&run->scratch, mark);
     return ok;

@@ -9,7 +9,7 @@ typedef struct {
     const Trainable *trainable;
     const float *values;   /* (n_values): the trainable's own, or an average */
     Text tokenizer;        /* the text of a tokenizer.json */
-    Text target_tokenizer; /* the decoder's own vocabulary; `data` is NULL if it has none */
+    Text target_tokenizer; /* that of the decoder's own table; with no `data`, the same */
 } TrainedModel;
 
 /*

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/size.h"
+#include "core/families/trained.h"
 #include "core/io/checkpoint.h"
 
 enum { MAX_MODULES = 32 };
@@ -58,6 +59,13 @@ static bool visit_modules(const Cache *cache, FileVisitor visitor, Error *error)
     return ok;
 }
 
+static bool is_trained_here(const Cache *cache) {
+    json_t *config = file_read_json(cache_file(cache, MODEL_CONFIG).text, &(Error){0});
+    bool is_ours = trained_is_config(config);
+    json_decref(config);
+    return is_ours;
+}
+
 bool model_files_visit_settings(const Cache *cache, FileVisitor visitor, Error *error) {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
         if (SETTINGS[i].unless && cache_has(cache, SETTINGS[i].unless))
@@ -65,6 +73,8 @@ bool model_files_visit_settings(const Cache *cache, FileVisitor visitor, Error *
         if (!visitor.visit(visitor.context, SETTINGS[i].name, error))
             return false;
     }
+    if (is_trained_here(cache))
+        return visitor.visit(visitor.context, TRAINED_TARGET_TOKENIZER, error);
     return !cache_has(cache, "modules.json") || visit_modules(cache, visitor, error);
 }
 
