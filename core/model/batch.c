@@ -8,6 +8,7 @@ void batch_set_padding(Batch *batch, bool *is_padding) {
         while (end > 0 && is_padding[sequence->first + end - 1])
             end--;
         sequence->n_trailing = sequence->length - end;
+        sequence->n_leading = batch_first_real(batch, sequence);
     }
 }
 
@@ -53,7 +54,7 @@ Batch batch_shift_right(Run *run, const Layout *layout, const int32_t *labels, c
     bool has_pad = arch->ids.pad != NO_ID && (size_t)arch->ids.pad < arch_vocab_size(arch, 1);
     for (size_t b = 0; b < layout->n_sequences; b++) {
         Sequence sequence = layout->sequences[b];
-        sequence.n_trailing = 0;
+        sequence.n_trailing = sequence.n_leading = 0;
         batch.layout.sequences[b] = sequence;
         batch.ids[sequence.first] = arch->ids.start;
         for (size_t i = sequence.first + 1; i < sequence.first + sequence.length; i++)

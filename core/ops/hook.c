@@ -2,10 +2,25 @@
 
 #include <string.h>
 
+#include "core/ops/chunks.h"
 #include "core/ops/op.h"
 #include "core/ops/tape.h"
 
+size_t tile_column(const Tile *tile, size_t key) {
+    if (!tile->key_ids)
+        return key - tile->keys.first;
+    Span found =
+        tokens_within((Tokens){(int32_t *)tile->key_ids, tile->keys.count}, (Span){key, 1});
+    return found.count ? found.first : tile->keys.count;
+}
+
 void tile_spread(const Tile *tile, const float *values, float hidden, float *line) {
+    if (tile->key_ids) {
+        view_fill(view_of(line, 1, tile->n_keys), hidden);
+        for (size_t j = 0; j < tile->keys.count; j++)
+            line[tile->key_ids[j]] = values[j];
+        return;
+    }
     size_t end = tile->keys.first + tile->keys.count;
     view_fill(view_of(line, 1, tile->keys.first), hidden);
     memcpy(line + tile->keys.first, values, tile->keys.count * sizeof *line);

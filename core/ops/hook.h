@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #include "core/base/view.h"
 #include "core/ops/layout.h"
 
@@ -14,7 +16,18 @@ typedef struct {
     size_t n_keys;      /* that the sequence has in all */
     View values;        /* (queries.count, keys.count) */
     size_t worker;      /* for per-thread scratch */
+
+    /* If set, the tile is sparse: its keys.count keys are these, in rising order. */
+    const int32_t *key_ids;
 } Tile;
+
+/* The key that a column of the tile's values is for. */
+static inline size_t tile_key(const Tile *tile, size_t column) {
+    return tile->key_ids ? (size_t)tile->key_ids[column] : tile->keys.first + column;
+}
+
+/* The other way round; keys.count or more if the key is outside the tile. */
+size_t tile_column(const Tile *tile, size_t key);
 
 /* Writes one of the tile's rows as n_keys values, with `hidden` for the keys outside it. */
 void tile_spread(const Tile *tile, const float *values, float hidden, float *line);

@@ -13,6 +13,7 @@ typedef struct {
     size_t row;           /* the request's row that it stands for; beams share one */
     size_t n_past;        /* tokens before these, which a cache holds */
     size_t n_trailing;    /* padding that the caller sent at its end */
+    size_t n_leading;     /* and at its start */
 } Sequence;
 
 typedef struct {

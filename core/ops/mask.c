@@ -20,6 +20,13 @@ Span mask_reach(const Mask *mask, Query query) {
     } else if (window > 0 && own - window + 1 > first) {
         first = own - window + 1;
     }
+    if (mask->chunks.length) {
+        Span seen = chunks_reach(&mask->chunks, query.keys, (size_t)own);
+        if ((ptrdiff_t)seen.first > first)
+            first = (ptrdiff_t)seen.first;
+        if ((ptrdiff_t)(seen.first + seen.count) < end)
+            end = (ptrdiff_t)(seen.first + seen.count);
+    }
     return first < end ? (Span){(size_t)first, (size_t)(end - first)} : (Span){0, 0};
 }
 
@@ -27,6 +34,11 @@ static const float *values_for(const Broadcast *tensor, Query query, Span keys) 
     return tensor->data + query.queries->row * tensor->row_stride +
            query.head * tensor->head_stride + query.index * tensor->query_stride +
            keys.first * tensor->key_stride;
+}
+
+static const float *token_biases(const Mask *mask, Query query, Span keys) {
+    return view_row(mask->token_bias, query.queries->first + query.index) +
+           query.head * mask->token_bias.n_cols + keys.first;
 }
 
 void mask_add_bias(const Mask *mask, Query query, Span keys, float *values) {
@@ -41,6 +53,8 @@ void mask_add_bias(const Mask *mask, Query query, Span keys, float *values) {
         for (size_t j = 0; j < keys.count; j++)
             values[j] += bias[j * mask->bias.key_stride];
     }
+    if (mask->token_bias.data)
+        kernel_add(values, token_biases(mask, query, keys), values, keys.count);
     if (!kernel_all_finite(values, keys.count))
         for (size_t j = 0; j < keys.count; j++)
             values[j] = isfinite(values[j]) ? values[j] : NAN;
@@ -59,6 +73,9 @@ static void hide_where_equal(const Broadcast *tensor, float mark, Query query, S
 void mask_hide(const Mask *mask, Query query, Span keys, float *values, float hidden) {
     for (size_t j = 0; mask->is_padding && j < keys.count; j++)
         if (mask->is_padding[query.keys->first + keys.first + j])
+            values[j] = hidden;
+    for (size_t j = 0; mask->token_bias.data && j < keys.count; j++)
+        if (token_biases(mask, query, keys)[j] == -INFINITY)
             values[j] = hidden;
     hide_where_equal(&mask->blocked, 1, query, keys, values, hidden);
     hide_where_equal(&mask->allowed, 0, query, keys, values, hidden);

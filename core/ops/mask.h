@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/view.h"
+#include "core/ops/chunks.h"
 #include "core/ops/segments.h"
 
 /* A (B, H, T, S) tensor in which an axis of size 1 has stride 0. `data` is NULL if not given. */
@@ -20,6 +21,8 @@ typedef struct {
     Broadcast bias;         /* added to the scores; -inf hides */
     View relative_bias;     /* from op_relative_bias, or empty */
     Segments segments;
+    Chunking chunks; /* of local attention, with no ring */
+    View token_bias; /* as `bias`: head 0 of (query tokens, H * longest S), or empty */
 } Mask;
 
 /* Query `index` of a sequence's T lines up with key index + S - T: the last sees them all. */

@@ -121,7 +121,7 @@ Dropout dropout_at(Dropout dropout, uint64_t place) {
 
 static void dropout_row(void *context, size_t i) {
     const Job *job = context;
-    Dropout own = dropout_at(job->dropout, i);
+    Dropout own = dropout_at(job->dropout, job->dropout.first_row + i);
     kernel_dropout(view_row(job->a, i), own.rate, (uint32_t)own.seed, view_row(job->y, i),
                    job->y.n_cols);
 }

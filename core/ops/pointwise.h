@@ -13,8 +13,9 @@ View op_activate(Run *run, View x, Activation activation);
 View op_add_bias(Run *run, View x, float *bias);
 
 typedef struct {
-    float rate;    /* below 1; 0 drops nothing */
-    uint64_t seed; /* with a value's row and column, all that decides: a pass can be replayed */
+    float rate;       /* below 1; 0 drops nothing */
+    uint64_t seed;    /* with a value's row and column, all that decides: a pass can be replayed */
+    size_t first_row; /* that x starts at, if it is a part of something larger */
 } Dropout;
 
 /* The same rate, with draws of its own for each `place`. */

@@ -58,6 +58,9 @@ static void read_tile(const Hook *hook, const Tile *tile) {
             float *line = view_row(matrix, tile->queries.first + i);
             if (overwrites)
                 tile_spread(tile, values, 0, line);
+            else if (tile->key_ids)
+                for (size_t j = 0; j < tile->keys.count; j++)
+                    merge_line(gather->merge, values + j, line + tile->key_ids[j], 1);
             else
                 merge_line(gather->merge, values, line + tile->keys.first, tile->keys.count);
         }

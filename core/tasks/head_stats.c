@@ -48,7 +48,8 @@ static size_t *link_copies(Run *run, const Batch *batch, size_t n_ids) {
 }
 
 static float weight_on(const Tile *tile, const float *weights, size_t key) {
-    return key - tile->keys.first < tile->keys.count ? weights[key - tile->keys.first] : 0;
+    size_t column = tile_column(tile, key);
+    return column < tile->keys.count ? weights[column] : 0;
 }
 
 /* Eight sums side by side, which the compiler can keep in one vector. */
@@ -73,18 +74,42 @@ static bool has_negative(const float *weights, size_t n) {
     return false;
 }
 
+/* Whether token `key` of a row is an earlier copy of token i, which has one. */
+static bool is_copy(const Batch *batch, size_t first, size_t key, size_t i) {
+    return key < i && batch->ids[first + key] == batch->ids[first + i] &&
+           batch_is_real(batch, first + key);
+}
+
+/* A sparse tile's keys lie all over the row, and are fewer than the copies may be. */
+static void measure_sparse(const Batch *batch, const Tile *tile, size_t i, const float *weights,
+                           float *out) {
+    size_t first = batch->layout.sequences[tile->sequence].first;
+    bool has_copy = out[INDUCTION] != NO_SUCH_KEY;
+    out[DISTANCE] = 0;
+    for (size_t j = 0; j < tile->keys.count; j++) {
+        size_t key = tile_key(tile, j);
+        out[DISTANCE] += weights[j] * fabsf((float)key - (float)i);
+        out[DUPLICATE_TOKEN] += has_copy && is_copy(batch, first, key, i) ? weights[j] : 0;
+        out[INDUCTION] += has_copy && is_copy(batch, first, key - 1, i) ? weights[j] : 0;
+    }
+}
+
 static void measure(const Stats *stats, const Tile *tile, size_t first_real, size_t i,
                     const float *weights, float *out) {
     size_t first = stats->batch->layout.sequences[tile->sequence].first;
     bool has_previous = i > 0 && batch_is_real(stats->batch, first + i - 1);
     out[ENTROPY] = kernel_entropy(weights, tile->keys.count);
-    out[DISTANCE] =
-        weighted_distance(weights, tile->keys.count, (float)i - (float)tile->keys.first);
     out[FIRST_TOKEN] = weight_on(tile, weights, first_real);
     out[PREVIOUS_TOKEN] = has_previous ? weight_on(tile, weights, i - 1) : NO_SUCH_KEY;
     size_t copy = stats->earlier_copy[first + i];
     out[DUPLICATE_TOKEN] = out[INDUCTION] = copy == NONE ? NO_SUCH_KEY : 0;
-    for (; copy != NONE; copy = stats->earlier_copy[first + copy]) {
+    if (tile->key_ids) {
+        measure_sparse(stats->batch, tile, i, weights, out);
+        return;
+    }
+    out[DISTANCE] =
+        weighted_distance(weights, tile->keys.count, (float)i - (float)tile->keys.first);
+    for (; copy != NONE && copy + 1 >= tile->keys.first; copy = stats->earlier_copy[first + copy]) {
         out[DUPLICATE_TOKEN] += weight_on(tile, weights, copy);
         out[INDUCTION] += weight_on(tile, weights, copy + 1);
     }
@@ -100,12 +125,11 @@ static void read_tile(const Hook *hook, const Tile *tile) {
     if (!indices_contain(stats->heads, tile->head, stats->n_heads))
         return;
     const Sequence *sequence = &stats->batch->layout.sequences[tile->sequence];
-    size_t first_real = batch_first_real(stats->batch, sequence);
     for (size_t i = 0; i < tile->queries.count; i++) {
         size_t query = tile->queries.first + i;
         const float *weights = view_row(tile->values, i);
         float *out = stats_of(stats, sequence->first + query, tile->head);
-        measure(stats, tile, first_real, query, weights, out);
+        measure(stats, tile, sequence->n_leading, query, weights, out);
         if (collector->is_edited && has_negative(weights, tile->keys.count))
             out[ENTROPY] = NO_SUCH_KEY;
     }

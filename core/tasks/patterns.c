@@ -10,7 +10,8 @@ typedef struct {
     Result *keys;        /* NULL without top_k */
     size_t n_lines;      /* in one layer's slot */
     Gather gather;
-    View lines; /* one for each worker */
+    View lines;         /* one for each worker */
+    int32_t *line_keys; /* likewise */
 } Patterns;
 
 static void store(const Patterns *patterns, size_t line, const float *weights, size_t n) {
@@ -28,9 +29,12 @@ typedef struct {
 
 static void rank_line(const void *context, const Tile *tile, const float *values, size_t line) {
     const Ranker *ranker = context;
-    float *weights = view_row(ranker->patterns->lines, tile->worker);
-    tile_spread(tile, values, 0, weights);
-    store(ranker->patterns, ranker->slot * ranker->patterns->n_lines + line, weights, tile->n_keys);
+    const Patterns *patterns = ranker->patterns;
+    size_t width = patterns->recording.width,
+           at = (ranker->slot * patterns->n_lines + line) * width;
+    reduce_rank_row(tile, values, width, (float *)patterns->recording.result->data + at,
+                    (int32_t *)patterns->keys->data + at, view_row(patterns->lines, tile->worker),
+                    patterns->line_keys + tile->worker * patterns->lines.n_cols);
 }
 
 static void rank_tile(const Hook *hook, const Tile *tile) {
@@ -115,6 +119,8 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
         gather_start(run, &patterns->gather);
     if (gathers || request->reduce.top_k)
         patterns->lines = op_result(run, pool_width(run->options.pool), request->keys->longest);
+    patterns->line_keys = arena_alloc(
+        &run->scratch, patterns->lines.n_rows * patterns->lines.n_cols, sizeof(int32_t));
 
     for (size_t slot = 0; slot < n_slots; slot++) {
         patterns->recording.slot = slot;

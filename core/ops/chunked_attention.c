@@ -1,0 +1,302 @@
+#include "core/ops/chunked_attention.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/size.h"
+#include "core/kernels/kernels.h"
+#include "core/ops/chunked_lines.h"
+#include "core/ops/pointwise.h"
+#include "core/ops/sheet.h"
+#include "core/ops/tape.h"
+
+/* A sheet has queries of one chunk, and a task has the sheets of a strip of slots. */
+enum { SHEET_QUERIES = 96, STRIP_SLOTS = 2 * SHEET_QUERIES };
+enum { SOFTMAX_COST = 60, SORT_COST = 1000 };
+
+/* A value that the way back reads is either here or in run->scratch. */
+typedef struct {
+    Attention in;
+    Layout layout;
+    Mask mask;
+    View buckets;
+    size_t n_rounds;
+    Chunks *chunks; /* (sequences, heads) */
+    size_t most_queries, most_keys;
+    View z;
+    double *log_totals; /* (tokens, heads): of the exponentials of the scores so far */
+} Plan;
+
+typedef struct Job Job;
+typedef void SheetWork(const Job *job, const Sheet *sheet, size_t worker);
+
+struct Job {
+    const Plan *plan;
+    SheetWork *work;
+    Sheet *sheets;
+    size_t round;
+    Span strips;
+    View outputs;  /* room on each worker for as many vectors as queries or keys */
+    View d_scores; /* the rest is for the way back: a sheet of these on each worker */
+    View dz, dq, dk, dv, sheet_dz; /* a constant's is empty */
+};
+
+static void sort_head(void *context, size_t task, size_t worker) {
+    (void)worker;
+    const Plan *plan = context;
+    Sheet place = {task / plan->in.n_heads, task % plan->in.n_heads};
+    chunks_sort(&plan->chunks[task],
+                plan->buckets.data ? sheet_head(&place, &plan->in, plan->buckets) : (View){0});
+}
+
+static void make_chunks(Run *run, Plan *plan, const Chunking *chunking) {
+    size_t n_heads = plan->in.n_heads, n = plan->layout.n_sequences * n_heads;
+    plan->chunks = ARENA_NEW(&run->scratch, Chunks, n);
+    for (size_t i = 0; i < n && run_ok(run); i++) {
+        plan->chunks[i] =
+            chunks_create(run, chunking, &plan->layout.sequences[i / n_heads], plan->n_rounds);
+        plan->most_keys = size_max(plan->most_keys, chunks_widest_view(&plan->chunks[i]));
+    }
+    plan->most_queries = size_min(SHEET_QUERIES, size_min(chunking->length, plan->layout.longest));
+    op_parallel(run, n, plan->layout.longest * plan->n_rounds * SORT_COST, sort_head, plan);
+}
+
+/* A chunk's sheets start at its own multiples of SHEET_QUERIES, and belong where they start. */
+static void work_on_strip(void *context, size_t task, size_t worker) {
+    const Job *job = context;
+    const Attention *in = &job->plan->in;
+    size_t which = task / job->strips.count, strip = job->strips.first + task % job->strips.count;
+    const Chunks *chunks = &job->plan->chunks[which];
+    Sheet sheet = job->sheets[worker];
+    sheet.sequence = which / in->n_heads;
+    sheet.head = which % in->n_heads;
+    sheet.shuns_self = job->plan->buckets.data != NULL;
+    size_t end = size_min((strip + 1) * STRIP_SLOTS, chunks->tokens.count);
+    for (size_t slot = strip * STRIP_SLOTS; slot < end && job->round < chunks->n_rounds;) {
+        size_t chunk = slot / chunks->chunking.length, at = slot % chunks->chunking.length;
+        Tokens members = chunks_members(chunks, job->round, chunk);
+        size_t count = size_min(SHEET_QUERIES - at % SHEET_QUERIES, members.count - at);
+        slot += count;
+        if (at % SHEET_QUERIES != 0)
+            continue;
+        sheet.queries = (Tokens){members.items + at, count};
+        sheet.keys.count = 0;
+        chunks_add_view(chunks, job->round, chunk, &sheet.keys);
+        sheet_trim_keys(&sheet, in);
+        if (sheet.keys.count > 0)
+            job->work(job, &sheet, worker);
+    }
+}
+
+static size_t strip_cost(const Plan *plan) {
+    size_t per_score = 2 * plan->z.n_cols / plan->in.n_heads + SOFTMAX_COST;
+    return size_min(STRIP_SLOTS, plan->layout.longest) * plan->most_keys * per_score;
+}
+
+/* Each round, `n_at_once` strips of every head at a time. */
+static void work_on_all(Run *run, Job *job, size_t n_at_once) {
+    const Plan *plan = job->plan;
+    size_t n_strips = size_div_up(plan->layout.longest, STRIP_SLOTS);
+    for (job->round = 0; job->round < plan->n_rounds; job->round++)
+        for (size_t first = 0; first < n_strips; first += job->strips.count) {
+            job->strips = (Span){first, size_min(n_at_once, n_strips - first)};
+            op_parallel(run, plan->layout.n_sequences * plan->in.n_heads * job->strips.count,
+                        strip_cost(plan), work_on_strip, job);
+        }
+}
+
+/* The part of `all` that is one worker's, as (n_rows, n_cols). */
+static View room_of(View all, size_t worker, size_t n_rows, size_t n_cols) {
+    return view_of(view_row(all, worker), n_rows, n_cols);
+}
+
+static View create_rooms(Run *run, size_t n_rows, size_t n_cols) {
+    return op_result(run, pool_width(run->options.pool),
+                     size_round_up(size_mul(n_rows, n_cols), 16));
+}
+
+static double *log_total_of(const Plan *plan, const Sheet *sheet, size_t i) {
+    size_t token = plan->layout.sequences[sheet->sequence].first + (size_t)sheet->queries.items[i];
+    return &plan->log_totals[token * plan->in.n_heads + sheet->head];
+}
+
+/* Each query's weights within this round, and the log of their denominator: -inf with no key. */
+static View weigh(const Attention *in, const Sheet *sheet, float log_totals[SHEET_QUERIES]) {
+    View weights = sheet_multiply(sheet, in);
+    for (size_t i = 0; i < weights.n_rows; i++) {
+        Span seen = sheet_mask(sheet, in, i, view_row(weights, i), 0);
+        float *line = view_row(weights, i) + seen.first;
+        log_totals[i] = seen.count ? kernel_log_sum_exp(line, seen.count) : -INFINITY;
+        if (seen.count && !kernel_softmax(line, seen.count))
+            log_totals[i] = -INFINITY;
+    }
+    return weights;
+}
+
+/* A query is in one sheet a round, so its running sum needs no lock. */
+static void attend(const Job *job, const Sheet *sheet, size_t worker) {
+    const Plan *plan = job->plan;
+    const Attention *in = &plan->in;
+    float log_totals[SHEET_QUERIES];
+    View weights = weigh(in, sheet, log_totals);
+    View v = tokens_gather(sheet->keys, sheet_head(sheet, in, in->v), sheet->v);
+    View sums = room_of(job->outputs, worker, weights.n_rows, v.n_cols);
+    kernel_product(weights, v, sums);
+    for (size_t i = 0; i < sums.n_rows; i++) {
+        double *total = log_total_of(plan, sheet, i), own = log_totals[i];
+        float *z = view_row(sheet_head(sheet, in, plan->z), (size_t)sheet->queries.items[i]);
+        if (*total == -INFINITY) {
+            memcpy(z, view_row(sums, i), sums.n_cols * sizeof *z);
+            *total = own;
+        } else if (own != -INFINITY) {
+            *total = fmax(*total, own) + log1p(exp(-fabs(*total - own)));
+            double share = exp(own - *total);
+            kernel_blend((Blend){(float)(1 - share), (float)share}, z, view_row(sums, i), z,
+                         sums.n_cols);
+        }
+    }
+}
+
+/* Adds a b, or a^T b, to the tokens' rows of a gradient, unless that is empty. */
+static void add_gradient(const Job *job, const Sheet *sheet, size_t worker, View a, View b,
+                         bool is_of_keys, View gradient) {
+    if (!gradient.data)
+        return;
+    Tokens tokens = is_of_keys ? sheet->keys : sheet->queries;
+    View part = room_of(job->outputs, worker, tokens.count, b.n_cols);
+    memset(part.data, 0, part.n_rows * part.n_cols * sizeof(float));
+    (is_of_keys ? kernel_add_outer_products : kernel_add_product)(a, b, part);
+    for (size_t i = 0; i < tokens.count; i++) {
+        float *sum = view_row(sheet_head(sheet, &job->plan->in, gradient), (size_t)tokens.items[i]);
+        kernel_add(view_row(part, i), sum, sum, part.n_cols);
+    }
+}
+
+/* With p the weights among all rounds, a score's gradient is p (dz . v - dz . z). */
+static void derive_sheet(const Job *job, const Sheet *sheet, size_t worker) {
+    const Plan *plan = job->plan;
+    const Attention *in = &plan->in;
+    float log_totals[SHEET_QUERIES];
+    View weights = weigh(in, sheet, log_totals);
+    View v = tokens_gather(sheet->keys, sheet_head(sheet, in, in->v), sheet->v);
+    View dz = tokens_gather(sheet->queries, sheet_head(sheet, in, job->dz),
+                            room_of(job->sheet_dz, worker, weights.n_rows, v.n_cols));
+    View d_scores = room_of(job->d_scores, worker, weights.n_rows, weights.n_cols);
+    kernel_product_transposed(dz, v, in->scale, d_scores);
+    for (size_t i = 0, n = weights.n_cols; i < weights.n_rows; i++) {
+        float *p = view_row(weights, i), *d = view_row(d_scores, i);
+        const float *z = view_row(sheet_head(sheet, in, plan->z), (size_t)sheet->queries.items[i]);
+        if (log_totals[i] != -INFINITY)
+            kernel_scale(p, (float)exp(log_totals[i] - *log_total_of(plan, sheet, i)), p, n);
+        float mean = in->scale * (float)kernel_dot(view_row(dz, i), z, dz.n_cols);
+        kernel_blend((Blend){1, 0, -mean}, d, d, d, n);
+        kernel_multiply(p, d, d, n);
+    }
+    add_gradient(job, sheet, worker, d_scores, view_rows(sheet->k, 0, v.n_rows), false, job->dq);
+    add_gradient(job, sheet, worker, d_scores, view_rows(sheet->q, 0, dz.n_rows), true, job->dk);
+    add_gradient(job, sheet, worker, weights, dz, true, job->dv);
+}
+
+static void point_into(Plan *plan) {
+    plan->in.queries = plan->in.keys = &plan->layout;
+    plan->in.mask = &plan->mask;
+}
+
+static Job start_job(Run *run, const Plan *plan, SheetWork *work) {
+    Job job = {plan, work, sheets_create(run, &plan->in, plan->most_queries, plan->most_keys)};
+    job.outputs = create_rooms(run, size_max(plan->most_queries, plan->most_keys),
+                               plan->z.n_cols / plan->in.n_heads);
+    return job;
+}
+
+/* A head's strips go one at a time, since neighbouring ones add to the same keys. */
+static void derive_chunked(Run *run, void *saved, View dz) {
+    Plan *plan = saved;
+    point_into(plan);
+    Job job = start_job(run, plan, derive_sheet);
+    job.d_scores = create_rooms(run, plan->most_queries, plan->most_keys);
+    job.sheet_dz = create_rooms(run, plan->most_queries, dz.n_cols / plan->in.n_heads);
+    job.dz = dz;
+    job.dq = tape_gradient(run, plan->in.q);
+    job.dk = tape_gradient(run, plan->in.k);
+    job.dv = tape_gradient(run, plan->in.v);
+    work_on_all(run, &job, 1);
+}
+
+/* Fills z and the totals. Returns whether some query saw no key. */
+static bool attend_in_rounds(Run *run, Plan *plan) {
+    size_t n_totals = plan->layout.n_tokens * plan->in.n_heads;
+    plan->log_totals = arena_alloc(&run->scratch, n_totals, sizeof *plan->log_totals);
+    for (size_t i = 0; plan->log_totals && i < n_totals; i++)
+        plan->log_totals[i] = -INFINITY;
+    op_clear(run, plan->z);
+    ArenaMark mark = arena_mark(&run->scratch);
+    Job job = start_job(run, plan, attend);
+    work_on_all(run, &job, SIZE_MAX);
+    arena_release(&run->scratch, mark);
+    for (size_t i = 0; i < n_totals && run_ok(run); i++)
+        if (plan->log_totals[i] == -INFINITY)
+            return true;
+    return false;
+}
+
+/*
+ * transformers holds a denominator's log in a float, which near SHEET_OWN_SCORE has steps of 1/128.
+ * So a token that sees only itself, but more than once, gets its value times up to 1.004. This is
+ * that factor, which a checkpoint needs if it is to give transformers' numbers.
+ */
+static float rounding_gain(const Chunks *chunks, size_t token, Tokens room) {
+    float logs[CHUNKS_MOST_ROUNDS], top = -INFINITY, n_seen = 0, sum = 0;
+    for (size_t round = 0; round < chunks->n_rounds; round++) {
+        room.count = 0;
+        chunks_add_view(chunks, round, chunks_find(chunks, round, token), &room);
+        float count = (float)tokens_within(room, (Span){token, 1}).count;
+        logs[round] = SHEET_OWN_SCORE + logf(count);
+        top = fmaxf(top, logs[round]);
+        n_seen += count;
+    }
+    for (size_t round = 0; round < chunks->n_rounds; round++)
+        sum += expf(logs[round] - top);
+    return n_seen * expf(SHEET_OWN_SCORE - (top + logf(sum)));
+}
+
+static View round_as_transformers(Run *run, const Plan *plan, View z) {
+    size_t n_heads = plan->in.n_heads;
+    Tokens room = {arena_alloc(&run->scratch, plan->most_keys, sizeof(int32_t))};
+    View gains = {0};
+    for (size_t i = 0; i < plan->layout.n_sequences * n_heads; i++) {
+        Sheet place = {i / n_heads, i % n_heads, .queries = {&(int32_t){0}, 1}};
+        Span tokens = run_ok(run) ? plan->chunks[i].tokens : (Span){0};
+        for (size_t token = tokens.first; token < tokens.first + tokens.count; token++) {
+            place.queries.items[0] = (int32_t)token;
+            bool is_alone = fabs(*log_total_of(plan, &place, 0) / SHEET_OWN_SCORE - 1) < 0.1;
+            if (is_alone && !run_continue(run))
+                break;
+            float gain = is_alone ? rounding_gain(&plan->chunks[i], token, room) : 1;
+            if (gain != 1 && !gains.data)
+                view_fill(gains = op_result(run, z.n_rows, z.n_cols), 1);
+            if (gain != 1 && gains.data)
+                view_fill(view_rows(sheet_head(&place, &plan->in, gains), token, 1), gain);
+        }
+    }
+    return gains.data ? op_multiply(run, z, gains) : z;
+}
+
+View op_chunked_attention(Run *run, const Attention *attention, const Chunking *chunking,
+                          View buckets, bool *has_blind_query) {
+    Plan plan = {*attention, *attention->queries, *attention->mask, buckets,
+                 buckets.data ? buckets.n_cols / attention->n_heads : 1};
+    point_into(&plan);
+    plan.z = op_result(run, attention->v.n_rows, attention->v.n_cols);
+    make_chunks(run, &plan, chunking);
+    if (!run_ok(run))
+        return (View){0};
+    *has_blind_query |= attend_in_rounds(run, &plan);
+
+    View z = tape_record(run, plan.z, derive_chunked, &plan, sizeof plan);
+    if (hook_edits(attention->scores) || hook_edits(attention->pattern))
+        z = chunked_lines_edit(run, attention, plan.chunks, buckets.data != NULL, has_blind_query);
+    else if (attention->scores || attention->pattern)
+        chunked_lines_show(run, attention, plan.chunks, buckets.data != NULL);
+    return chunking->ring.multiple && buckets.data ? round_as_transformers(run, &plan, z) : z;
+}

@@ -1,0 +1,41 @@
+/* Scores of queries and keys that lie scattered over a sequence, and are copied side by side. */
+#pragma once
+
+#include "core/ops/attention.h"
+#include "core/ops/chunks.h"
+
+/*
+ * Where queries and keys are shared, a token's score for itself would always be the highest. With
+ * this added, it gets weight only if there is no other key.
+ */
+#define SHEET_OWN_SCORE (-1e5F)
+
+/* One worker's. */
+typedef struct {
+    size_t sequence, head;
+    bool shuns_self;
+    Tokens queries;       /* the caller's own list */
+    Tokens keys;          /* the sheet's, for the caller to fill */
+    View q, k, v, scores; /* room for the most */
+} Sheet;
+
+/* One for each worker, in run->scratch; NULL on failure. */
+Sheet *sheets_create(Run *run, const Attention *in, size_t most_queries, size_t most_keys);
+
+/* Drops the keys that are padding, or out of every query's reach. */
+void sheet_trim_keys(Sheet *sheet, const Attention *in);
+
+/* The sheet's sequence and head of x, which has a row for each token. */
+View sheet_head(const Sheet *sheet, const Attention *in, View x);
+
+/* Copies these rows of x into `room`, and returns the part of it that they fill. */
+View tokens_gather(Tokens tokens, View x, View room);
+
+/* Gathers q and k, and returns their scaled products, (queries, keys). There must be a key. */
+View sheet_multiply(const Sheet *sheet, const Attention *in);
+
+/*
+ * Masks query i's line of products, and returns the part within its reach. There a hidden key has
+ * -inf, and around it every key has `outside`.
+ */
+Span sheet_mask(const Sheet *sheet, const Attention *in, size_t i, float *line, float outside);
