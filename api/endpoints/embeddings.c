@@ -93,7 +93,7 @@ static void handle(Call *call, void *fields) {
     Batch batch;
     if (!model || !read_input(call, model, request, &batch))
         return;
-    size_t d_model = model->arch.d_model, n_rows = batch.layout.n_sequences;
+    size_t d_model = arch_d_output(&model->arch), n_rows = batch.layout.n_sequences;
     size_t width = request->dimensions == FIELD_UNSET ? d_model : (size_t)request->dimensions;
     if (width > d_model) {
         place_record(run, PLACE(NULL, "dimensions"), "out_of_range",

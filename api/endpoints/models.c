@@ -8,18 +8,26 @@ static json_t *size_or_null(size_t size) {
 
 static json_t *describe_sizes(Document *document, const Model *model) {
     const Arch *arch = &model->arch;
+    const Hashing *hashing = &arch->attention.hashing;
+    bool has_lsh = arch->attention.kind == ATTENTION_LSH;
+    bool has_local = arch->attention.kind == ATTENTION_LOCAL || arch->attention.local_layers;
     const struct {
         const char *name;
         size_t size;
     } sizes[] = {
         {"vocab_size", arch->vocab_size},
         {"d_model", arch->d_model},
+        {"d_output", arch_d_output(arch)},
         {"d_ff", arch->d_ff},
         {"heads", arch->n_heads},
         {"key_heads", arch->n_key_heads},
         {"d_head", arch->d_head},
         {"layers", arch->n_layers[0]},
         {"decoder_layers", arch->n_layers[1]},
+        {"local_chunk_length", has_local ? arch->attention.local.length : 0},
+        {"lsh_chunk_length", has_lsh ? arch->attention.lsh.length : 0},
+        {"hashes", has_lsh ? hashing->n_rounds : 0},
+        {"buckets", has_lsh && hashing->buckets.factors[0] ? hashing_count(hashing->buckets) : 0},
         {"outputs", arch->head.n_outputs},
         {"parameters", model->n_parameters},
     };
@@ -29,18 +37,27 @@ static json_t *describe_sizes(Document *document, const Model *model) {
     return object;
 }
 
-static json_t *describe_mechanisms(const Model *model) {
-    static const char *const positions[] = {"sinusoidal", "learned", "none", "rotary"};
+static json_t *describe_attention(Document *document, const Arch *arch) {
+    json_t *kinds = json_array();
+    for (size_t layer = 0; layer < arch->n_layers[0]; layer++)
+        document_append(document, kinds,
+                        json_string(ARCH_ATTENTION_NAMES[arch_attention(arch, layer)]));
+    return kinds;
+}
+
+static json_t *describe_mechanisms(Document *document, const Model *model) {
+    static const char *const positions[] = {"sinusoidal", "learned", "none", "axial", "rotary"};
     static const char *const activations[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "tanh"};
     const Arch *arch = &model->arch;
-    return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b}", "norm",
+    return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o}", "norm",
                      arch->norm.place == NORM_AFTER ? "post" : "pre", "norm_kind",
                      arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm",
                      arch->norm.on_embeddings, "final_norm", arch->norm.is_final, "positions",
                      positions[arch->positions.kind], "relative_bias",
                      arch->positions.buckets.n_buckets > 0, "activation",
                      activations[arch->activation], "gated", arch->is_gated, "scale_scores",
-                     arch->scales_scores, "scale_embeddings", arch->scales_embeddings);
+                     arch->scales_scores, "scale_embeddings", arch->scales_embeddings, "reversible",
+                     arch->is_reversible, "attention", describe_attention(document, arch));
 }
 
 static json_t *describe_limits(const Limits *limits, const Model *model) {
@@ -55,7 +72,7 @@ static json_t *describe_limits(const Limits *limits, const Model *model) {
 
 /* Each name once, with `*` for the layer, and its axes. */
 static json_t *describe_activations(Document *document, const Arch *arch) {
-    static const char *const widths[] = {"d_model", "d_ff", "d_head", "key"};
+    static const char *const widths[] = {"d_model", "d_ff", "d_head", "key", "hash"};
     json_t *names = json_object();
     Site site = {0};
     do {
@@ -64,7 +81,7 @@ static json_t *describe_activations(Document *document, const Arch *arch) {
                             : form.n_heads == arch->n_heads ? "head"
                                                             : "key_head";
         const char *rows = form.row_stack == site.stack ? "position" : "source_position";
-        if (site.layer == 0)
+        if (site.layer == 0 || site.point == POINT_BUCKETS)
             document_set(document, names, site_name(site, true).text,
                          json_pack("[s,s*,s,s]", "batch", heads, rows, widths[form.width]));
     } while (site_next(arch, &site));
@@ -86,7 +103,7 @@ static void describe(Call *call, const Served *served, json_t *entry) {
     if (json_object_update_new(entry, facts) != 0)
         error_no_memory(&call->run->error);
     document_set(document, entry, "sizes", describe_sizes(document, model));
-    document_set(document, entry, "mechanisms", describe_mechanisms(model));
+    document_set(document, entry, "mechanisms", describe_mechanisms(document, model));
     document_set(document, entry, "limits", describe_limits(&call->service->limits, model));
     json_t *results = document_set(document, entry, "results", json_array());
     for (Want want = 0; want < N_WANTS; want++)

@@ -1,10 +1,13 @@
 #include "core/families/torch.h"
 
+#include <math.h>
+
+#include "core/base/size.h"
+
 const char *const TORCH_PRESET_NAMES[] = {"tiny", "base", "big", NULL};
 const char *const TORCH_NORM_NAMES[] = {"post", "pre", NULL};
 const char *const TORCH_ACTIVATION_NAMES[] = {"relu", "gelu", "gelu_tanh", NULL};
-const char *const TORCH_POSITION_NAMES[] = {"sinusoidal", "learned", "none", NULL};
-const char *const TORCH_ATTENTION_NAMES[] = {"full", NULL};
+const char *const TORCH_POSITION_NAMES[] = {"sinusoidal", "learned", "none", "axial", NULL};
 
 /* `base` and `big` are those of "Attention Is All You Need". */
 static const struct {
@@ -21,9 +24,13 @@ const TensorRow TORCH_TENSORS[] = {
     {ROLE_EMBEDDING, "embedding.weight", ONLY_FIRST_STACK},
     {ROLE_EMBEDDING, "target_embedding.weight", ONLY_SECOND_STACK},
     {ROLE_POSITIONS, "positions.weight", ONLY_FIRST_STACK},
-    {ROLE_Q, "@.layers.#.self_attn.in_proj_*", STORED_THIRD},
+    {ROLE_GRID_ROWS, "positions.rows.weight", ONLY_FIRST_STACK},
+    {ROLE_GRID_COLUMNS, "positions.columns.weight", ONLY_FIRST_STACK},
+    {ROLE_Q, "@.layers.#.self_attn.qk_proj.*", ONLY_IF_HASHED},
+    {ROLE_V, "@.layers.#.self_attn.v_proj.*", ONLY_IF_HASHED},
+    {ROLE_Q, "@.layers.#.self_attn.in_proj_*", STORED_THIRD | ONLY_IF_UNHASHED},
     {ROLE_K, "@.layers.#.self_attn.in_proj_*", STORED_THIRD},
-    {ROLE_V, "@.layers.#.self_attn.in_proj_*", STORED_THIRD},
+    {ROLE_V, "@.layers.#.self_attn.in_proj_*", STORED_THIRD | ONLY_IF_UNHASHED},
     {ROLE_OUT, "@.layers.#.self_attn.out_proj.*"},
     {ROLE_ATTENTION_NORM, "@.layers.#.norm1.*"},
     {ROLE_CROSS_Q, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
@@ -48,7 +55,25 @@ Activation torch_activation(int choice) {
 
 #define DEFAULT_TO(field, value) ((field) = (field) < 0 ? (value) : (field))
 
+static void default_reformer_parts(TorchConfig *c) {
+    if (c->reversible == true) {
+        DEFAULT_TO(c->norm, NORM_BEFORE);
+        DEFAULT_TO(c->tie_embeddings, false);
+    }
+    if (c->positions == POSITIONS_AXIAL)
+        DEFAULT_TO(c->max_positions, 16384);
+    if (c->attention == ATTENTION_LSH)
+        DEFAULT_TO(c->hashes, 1);
+    if (c->attention != ATTENTION_FULL) {
+        DEFAULT_TO(c->chunk_length, 64);
+        DEFAULT_TO(c->chunks_before, 1);
+        DEFAULT_TO(c->chunks_after, 0);
+    }
+}
+
 static void apply_preset(TorchConfig *c) {
+    default_reformer_parts(c);
+    DEFAULT_TO(c->norm, NORM_AFTER);
     DEFAULT_TO(c->architecture, (int)PRESETS[c->preset].kind);
     DEFAULT_TO(c->vocab_size, PRESETS[c->preset].vocab_size);
     DEFAULT_TO(c->d_model, PRESETS[c->preset].d_model);
@@ -84,7 +109,8 @@ static bool check(const TorchConfig *c, Error *error) {
                              "model has one stack. Remove it, or set \"architecture\": "
                              "\"encoder-decoder\".",
                              second_stack);
-    if (c->max_positions >= 0 && c->positions != POSITIONS_LEARNED)
+    if (c->max_positions >= 0 && c->positions != POSITIONS_LEARNED &&
+        c->positions != POSITIONS_AXIAL)
         return error_invalid(error, "invalid_config", "config.max_positions",
                              "`config.max_positions` is the size of a learned table. Remove it, or "
                              "set \"positions\": \"learned\".");
@@ -101,8 +127,63 @@ static bool check(const TorchConfig *c, Error *error) {
            check_id("config.pad_id", c->pad_id, n_ids, error);
 }
 
+/* Above this many buckets, hashing by two factors costs far less than hashing by one. */
+enum { MOST_WHOLE_BUCKETS = 128 };
+
+static bool check_reformer_parts(const TorchConfig *c, Error *error) {
+    static const char chunked[] = "describes chunks, and attention is full. Remove it, or set "
+                                  "\"attention\": \"local\" or \"lsh\"";
+    static const char hashed[] = "describes hashing. Remove it, or set \"attention\": \"lsh\"";
+    bool is_full = c->attention == ATTENTION_FULL, is_lsh = c->attention == ATTENTION_LSH;
+    bool is_reversible = c->reversible == true;
+    const struct {
+        bool is_wrong;
+        const char *param, *fault;
+    } rules[] = {
+        {is_full && c->chunk_length >= 0, "config.chunk_length", chunked},
+        {is_full && c->chunks_before >= 0, "config.chunks_before", chunked},
+        {is_full && c->chunks_after >= 0, "config.chunks_after", chunked},
+        {!is_lsh && c->buckets >= 0, "config.buckets", hashed},
+        {!is_lsh && c->hashes >= 0, "config.hashes", hashed},
+        {c->buckets > 0 && c->buckets % 2 != 0, "config.buckets",
+         "is odd, but each direction makes a bucket and its opposite. Use an even number"},
+        {is_reversible && c->architecture == ARCH_ENCODER_DECODER, "config.reversible",
+         "has two sublayers, and none for cross-attention. Remove it, or set \"architecture\": "
+         "\"encoder\" or \"decoder\""},
+        {is_reversible && c->norm == NORM_AFTER, "config.norm",
+         "is \"post\", but a norm after the sum cannot be undone in a `reversible` model. Use "
+         "\"pre\""},
+        {is_reversible && c->tie_embeddings, "config.tie_embeddings",
+         "is true, but a `reversible` model's head is twice as wide as its embeddings. Remove it"},
+        {c->positions == POSITIONS_AXIAL && c->d_model < 2, "config.d_model",
+         "is 1, but axial positions split it between rows and columns. Use at least 2"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (rules[i].is_wrong)
+            return error_invalid(error, "invalid_config", rules[i].param, "`%s` %s.",
+                                 rules[i].param, rules[i].fault);
+    return true;
+}
+
 static size_t or_zero(int64_t size) {
     return size < 0 ? 0 : (size_t)size;
+}
+
+static void describe_reformer_parts(const TorchConfig *c, Arch *arch) {
+    arch->is_reversible = c->reversible == true;
+    arch->attention.kind = (AttentionKind)c->attention;
+    arch->attention.local = arch->attention.lsh =
+        (Chunking){or_zero(c->chunk_length), or_zero(c->chunks_before), or_zero(c->chunks_after)};
+    size_t n_buckets = or_zero(c->buckets);
+    arch->attention.hashing = (Hashing){or_zero(c->hashes),
+                                        n_buckets > MOST_WHOLE_BUCKETS ? hashing_split(n_buckets)
+                                                                       : (BucketCount){{n_buckets}},
+                                        MOST_WHOLE_BUCKETS, (uint32_t)c->seed};
+    if (c->positions == POSITIONS_AXIAL) {
+        size_t n_columns = (size_t)ceil(sqrt((double)c->max_positions)), d = arch->d_model;
+        arch->positions.grid = (Grid){
+            {size_div_up(arch->positions.n_positions, n_columns), n_columns}, {d / 2, d - d / 2}};
+    }
 }
 
 bool torch_resolve(TorchConfig *config, Arch *arch, Error *error) {
@@ -129,7 +210,8 @@ bool torch_resolve(TorchConfig *config, Arch *arch, Error *error) {
         .ids = {(int32_t)config->bos_id, (int32_t)config->eos_id, (int32_t)config->pad_id},
         .ignores_pad_labels = true,
     };
-    return check(config, error) && arch_resolve(arch, error);
+    describe_reformer_parts(config, arch);
+    return check(config, error) && check_reformer_parts(config, error) && arch_resolve(arch, error);
 }
 
 bool torch_build(Run *run, Arena *arena, Model *model, uint32_t seed, const StoredTensor *tensors,

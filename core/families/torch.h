@@ -10,7 +10,8 @@ typedef struct {
     int architecture, norm, activation, positions, attention;
     int64_t vocab_size, target_vocab_size, d_model, d_ff, heads, layers, decoder_layers;
     int64_t max_positions, bos_id, eos_id, pad_id, seed;
-    int final_norm, scale_embeddings, tie_embeddings;
+    int64_t chunk_length, chunks_before, chunks_after, buckets, hashes;
+    int final_norm, scale_embeddings, tie_embeddings, reversible;
     double norm_eps, dropout;
 } TorchConfig;
 
@@ -22,8 +23,7 @@ extern const TensorRow TORCH_TENSORS[];
 
 /* Each ends with NULL. */
 extern const char *const TORCH_PRESET_NAMES[],
-    *const TORCH_NORM_NAMES[], *const TORCH_ACTIVATION_NAMES[], *const TORCH_POSITION_NAMES[],
-                                                                    *const TORCH_ATTENTION_NAMES[];
+    *const TORCH_NORM_NAMES[], *const TORCH_ACTIVATION_NAMES[], *const TORCH_POSITION_NAMES[];
 
 Activation torch_activation(int choice);
 

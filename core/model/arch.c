@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 
 const char *const ARCH_KIND_NAMES[] = {"encoder", "decoder", "encoder-decoder", NULL};
+const char *const ARCH_ATTENTION_NAMES[] = {"full", "local", "lsh", NULL};
 
 static bool check_heads(Arch *arch, Error *error) {
     if (arch->d_head == 0 && arch->d_model % arch->n_heads != 0)
@@ -34,12 +35,36 @@ static bool check_positions(const Arch *arch, Error *error) {
             "A relative bias needs at least 4 buckets and a longest distance above "
             "half their number, not %zu and %zu.",
             buckets.n_buckets, buckets.max_distance);
+    const size_t *widths = arch->positions.grid.widths;
+    if (arch->positions.kind == POSITIONS_AXIAL && widths[0] + widths[1] != arch->d_model)
+        return error_invalid(error, "invalid_config", NULL,
+                             "Axial positions are %zu and %zu wide, but must add up to the model's "
+                             "width of %zu.",
+                             widths[0], widths[1], arch->d_model);
     if (arch->positions.follow_pad_id &&
         (arch->ids.pad == NO_ID || (size_t)arch->ids.pad + 1 >= arch->positions.n_positions))
         return error_invalid(error, "invalid_config", NULL,
                              "Positions count from the pad id, which must be set and leave room "
                              "among the %s.",
                              counted(arch->positions.n_positions, "position").text);
+    return true;
+}
+
+static bool check_chunks(const Arch *arch, Error *error) {
+    const Chunking *local = &arch->attention.local, *lsh = &arch->attention.lsh;
+    const Hashing *hashing = &arch->attention.hashing;
+    size_t n_beside =
+        size_max(size_max(local->n_before, local->n_after), size_max(lsh->n_before, lsh->n_after));
+    if (n_beside > CHUNKS_MOST_BESIDE)
+        return error_invalid(error, "invalid_config", NULL,
+                             "A chunk may look at most %d chunks back or ahead, not %zu.",
+                             CHUNKS_MOST_BESIDE, n_beside);
+    if (hashing->n_rounds > CHUNKS_MOST_ROUNDS ||
+        hashing_count(hashing->buckets) > HASHING_MOST_BUCKETS)
+        return error_invalid(error, "invalid_config", NULL,
+                             "Hashing may have at most %d rounds and %d buckets, not %zu and %zu.",
+                             CHUNKS_MOST_ROUNDS, HASHING_MOST_BUCKETS, hashing->n_rounds,
+                             hashing_count(hashing->buckets));
     return true;
 }
 
@@ -52,7 +77,19 @@ bool arch_resolve(Arch *arch, Error *error) {
                              n_ids - 1);
     if (!has_start)
         arch->ids.start = NO_ID;
-    return check_heads(arch, error) && check_positions(arch, error);
+    return check_heads(arch, error) && check_positions(arch, error) && check_chunks(arch, error);
+}
+
+Chunking arch_chunking(const Arch *arch, AttentionKind kind) {
+    if (kind == ATTENTION_FULL)
+        return (Chunking){0};
+    Chunking chunking = kind == ATTENTION_LSH ? arch->attention.lsh : arch->attention.local;
+    chunking.skips_leading = arch->kind == ARCH_DECODER; /* as its positions do */
+    return chunking;
+}
+
+bool arch_can_cache(const Arch *arch) {
+    return arch->attention.kind != ATTENTION_LSH && chunks_are_mask(&arch->attention.local, true);
 }
 
 size_t arch_max_tokens(const Arch *arch) {

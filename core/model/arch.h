@@ -1,6 +1,7 @@
 /* What a model is, in mechanisms and sizes. The forward pass never learns a family's name. */
 #pragma once
 
+#include "core/ops/hashing.h"
 #include "core/ops/norm.h"
 #include "core/ops/position.h"
 
@@ -11,8 +12,17 @@ typedef enum {
     POSITIONS_SINUSOIDAL,
     POSITIONS_LEARNED,
     POSITIONS_NONE,
+    POSITIONS_AXIAL,
     POSITIONS_ROTARY,
 } PositionKind;
+
+/* Axial positions: a table for the rows of a grid and one for its columns, which share D. */
+typedef struct {
+    size_t lengths[2], widths[2];
+} Grid;
+
+typedef enum { ATTENTION_FULL, ATTENTION_LOCAL, ATTENTION_LSH } AttentionKind;
+enum { ARCH_MIXED_LAYERS = 64 };
 
 typedef enum {
     HEAD_NONE,
@@ -42,6 +52,15 @@ typedef struct {
     bool has_attention_bias, has_ffn_bias;
     bool scales_scores;     /* by 1 / sqrt(d_head) */
     bool scales_embeddings; /* by sqrt(d_model) */
+    bool is_reversible;     /* the residual is two streams: see reversible.h */
+
+    /* Of a stack to itself. */
+    struct {
+        AttentionKind kind;
+        uint64_t local_layers; /* bit n: layer n is local, whatever the kind */
+        Chunking local, lsh;
+        Hashing hashing;
+    } attention;
 
     struct {
         NormKind kind;
@@ -58,6 +77,7 @@ typedef struct {
         bool is_shared;     /* one learned table serves both stacks */
         Sinusoid sinusoid;
         Rotary rotary;
+        Grid grid;
         Buckets buckets; /* a relative bias, beside any of the kinds */
     } positions;
 
@@ -101,8 +121,27 @@ static inline size_t arch_vocab_size(const Arch *arch, size_t stack) {
     return stack == 1 && arch->target_vocab_size ? arch->target_vocab_size : arch->vocab_size;
 }
 
+/* The width of a stack's output. */
+static inline size_t arch_d_output(const Arch *arch) {
+    return arch->is_reversible ? 2 * arch->d_model : arch->d_model;
+}
+
+static inline AttentionKind arch_attention(const Arch *arch, size_t layer) {
+    bool is_local = layer < ARCH_MIXED_LAYERS && arch->attention.local_layers >> layer & 1;
+    return is_local ? ATTENTION_LOCAL : arch->attention.kind;
+}
+
+/* Zeroed for full attention. */
+Chunking arch_chunking(const Arch *arch, AttentionKind kind);
+
+/* Whether a causal pass leaves earlier tokens' values as they were, so that they can be cached. */
+bool arch_can_cache(const Arch *arch);
+
 /* The most tokens in a row; SIZE_MAX if the model sets no limit. */
 size_t arch_max_tokens(const Arch *arch);
 
 /* "encoder", "decoder", "encoder-decoder", then NULL. */
 extern const char *const ARCH_KIND_NAMES[];
+
+/* "full", "local", "lsh", then NULL. */
+extern const char *const ARCH_ATTENTION_NAMES[];

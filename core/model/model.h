@@ -20,6 +20,7 @@ typedef struct {
 /* A part that the architecture lacks stays zeroed. Tied matrices share their data. */
 typedef struct {
     Matrix embedding, positions, token_types, relative_bias;
+    Matrix grid[2];
     Norm embedding_norm, final_norm;
     Layer *layers;
 } Stack;

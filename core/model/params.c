@@ -41,13 +41,14 @@ static void linear(Walk *walk, Role role, Linear *layer, size_t n_out, size_t n_
 
 static void norm(Walk *walk, Role role, Norm *module) {
     const Arch *arch = walk->arch;
+    size_t d = role == ROLE_FINAL_NORM ? arch_d_output(arch) : arch->d_model;
     module->kind = arch->norm.kind;
     module->eps = (float)arch->norm.eps;
-    visit(walk, (Param){role, .n_rows = arch->d_model, .n_cols = 1, .init = INIT_ONES,
-                        .vector = &module->weight});
+    visit(walk,
+          (Param){role, .n_rows = d, .n_cols = 1, .init = INIT_ONES, .vector = &module->weight});
     if (arch->norm.kind == NORM_LAYER)
-        visit(walk, (Param){role, .is_bias = true, .n_rows = arch->d_model, .n_cols = 1,
-                            .init = INIT_ZEROS, .vector = &module->bias});
+        visit(walk, (Param){role, .is_bias = true, .n_rows = d, .n_cols = 1, .init = INIT_ZEROS,
+                            .vector = &module->bias});
 }
 
 /* PyTorch fuses Q, K and V, so their three weights are drawn before their three biases. */
@@ -55,9 +56,11 @@ static void attention(Walk *walk, Role q_role, AttentionWeights *weights) {
     const Arch *arch = walk->arch;
     size_t d_queries = arch->n_heads * arch->d_head, d_keys = arch->n_key_heads * arch->d_head;
     Linear *parts[] = {&weights->q, &weights->k, &weights->v};
-    for (unsigned i = 0; i < 3; i++)
+    bool has_keys = q_role != ROLE_Q || arch_attention(arch, walk->layer) != ATTENTION_LSH;
+    unsigned stride = has_keys ? 1 : 2;
+    for (unsigned i = 0; i < 3; i += stride)
         weight(walk, q_role + i, parts[i], i ? d_keys : d_queries, arch->d_model, NULL);
-    for (unsigned i = 0; i < 3 && arch->has_attention_bias; i++)
+    for (unsigned i = 0; i < 3 && arch->has_attention_bias; i += stride)
         bias(walk, q_role + i, parts[i], i ? d_keys : d_queries, arch->d_model);
     linear(walk, q_role + (ROLE_OUT - ROLE_Q), &weights->out, arch->d_model, d_queries,
            arch->has_attention_bias);
@@ -87,6 +90,10 @@ static void tables(Walk *walk, Stack *stacks) {
             table(walk, ROLE_POSITIONS, &stacks[i].positions,
                   arch->positions.n_positions + arch->positions.offset, d,
                   i == 1 && arch->positions.is_shared ? &stacks[0].positions : NULL);
+        const Grid *grid = &arch->positions.grid;
+        for (unsigned axis = 0; axis < 2 && arch->positions.kind == POSITIONS_AXIAL; axis++)
+            table(walk, ROLE_GRID_ROWS + axis, &stacks[i].grid[axis], grid->lengths[axis],
+                  grid->widths[axis], i == 1 ? &stacks[0].grid[axis] : NULL);
         if (arch->n_token_types)
             table(walk, ROLE_TOKEN_TYPES, &stacks[i].token_types, arch->n_token_types, d, NULL);
         if (arch->positions.buckets.n_buckets)
@@ -98,10 +105,11 @@ static void tables(Walk *walk, Stack *stacks) {
 static void head(Walk *walk, Model *model) {
     const Arch *arch = walk->arch;
     Head *weights = &model->head;
-    size_t d = arch->d_model;
+    bool transforms = arch->head.transform != ACTIVATION_NONE;
+    size_t d = transforms ? arch->d_model : arch_d_output(arch);
     walk->stack = arch_last_stack(arch);
-    if (arch->head.transform != ACTIVATION_NONE)
-        linear(walk, ROLE_HEAD_TRANSFORM, &weights->transform, d, d, true);
+    if (transforms)
+        linear(walk, ROLE_HEAD_TRANSFORM, &weights->transform, d, arch_d_output(arch), true);
     if (arch->head.has_norm)
         norm(walk, ROLE_HEAD_NORM, &weights->norm);
     bool is_tied = arch->head.kind == HEAD_VOCABULARY && arch->head.is_tied;

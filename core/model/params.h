@@ -8,6 +8,8 @@ typedef enum {
     ROLE_END, /* ends a table */
     ROLE_EMBEDDING,
     ROLE_POSITIONS,
+    ROLE_GRID_ROWS,
+    ROLE_GRID_COLUMNS,
     ROLE_TOKEN_TYPES,
     ROLE_RELATIVE_BIAS,
     ROLE_EMBEDDING_NORM,

@@ -15,6 +15,7 @@ static const struct {
     [POINT_Q] = {"attn.q", QUERY_HEADS, WIDTH_HEAD},
     [POINT_K] = {"attn.k", KEY_HEADS, WIDTH_HEAD},
     [POINT_V] = {"attn.v", KEY_HEADS, WIDTH_HEAD},
+    [POINT_BUCKETS] = {"attn.buckets", QUERY_HEADS, WIDTH_ROUNDS},
     [POINT_SCORES] = {"attn.scores", QUERY_HEADS, WIDTH_KEYS},
     [POINT_PATTERN] = {"attn.pattern", QUERY_HEADS, WIDTH_KEYS},
     [POINT_Z] = {"attn.z", QUERY_HEADS, WIDTH_HEAD},
@@ -39,7 +40,8 @@ static bool is_cross(Point point) {
 
 SiteForm site_form(const Arch *arch, Site site) {
     const size_t n_heads[] = {0, arch->n_heads, arch->n_key_heads};
-    const size_t n_cols[] = {arch->d_model, arch->d_ff, arch->d_head, 0};
+    const size_t n_cols[] = {arch->d_model, arch->d_ff, arch->d_head, 0,
+                             arch->attention.hashing.n_rounds};
     Heads heads = POINTS[site.point].heads;
     Width width = POINTS[site.point].width;
     size_t key_stack = is_cross(site.point) ? 0 : site.stack;
@@ -50,7 +52,9 @@ SiteForm site_form(const Arch *arch, Site site) {
 bool site_exists(const Arch *arch, Site site) {
     PositionKind kind = arch->positions.kind;
     if (site.point == POINT_POS_EMBED)
-        return kind == POSITIONS_SINUSOIDAL || kind == POSITIONS_LEARNED;
+        return kind == POSITIONS_SINUSOIDAL || kind == POSITIONS_LEARNED || kind == POSITIONS_AXIAL;
+    if (site.point == POINT_BUCKETS)
+        return arch_attention(arch, site.layer) == ATTENTION_LSH;
     return site.stack == 1 || !is_cross(site.point);
 }
 

@@ -12,6 +12,7 @@ typedef enum {
     POINT_Q,
     POINT_K,
     POINT_V,
+    POINT_BUCKETS,
     POINT_SCORES,
     POINT_PATTERN,
     POINT_Z,
@@ -37,7 +38,7 @@ typedef struct {
 } Site;
 
 /* What lies along a value's last axis. */
-typedef enum { WIDTH_MODEL, WIDTH_FFN, WIDTH_HEAD, WIDTH_KEYS } Width;
+typedef enum { WIDTH_MODEL, WIDTH_FFN, WIDTH_HEAD, WIDTH_KEYS, WIDTH_ROUNDS } Width;
 
 /* The form of the value at a site: (B, T, width), or (B, n_heads, T, width) if it has heads. */
 typedef struct {

@@ -26,7 +26,7 @@ typedef struct {
     bool has_blind_query; /* set if some query saw no key */
 } Pass;
 
-/* Returns (tokens, D), after any final norm, in run->scratch. */
+/* Returns (tokens, arch_d_output), after any final norm, in run->scratch. */
 View stack_forward(Run *run, Pass *pass);
 
 /* The stack's final norm, if it has one. */

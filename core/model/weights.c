@@ -33,7 +33,9 @@ static Name spell(const char *prefix, const TensorRow *row, const Arch *arch, co
 }
 
 static bool row_applies(const TensorRow *row, const Arch *arch, const Param *param) {
+    bool is_hashed = arch_attention(arch, param->layer) == ATTENTION_LSH;
     return row->role == param->role &&
+           !(row->flags & (is_hashed ? ONLY_IF_UNHASHED : ONLY_IF_HASHED)) &&
            !(row->flags & (param->stack == 0 ? ONLY_SECOND_STACK : ONLY_FIRST_STACK)) &&
            (arch->head.is_tied || !(row->flags & ONLY_IF_TIED)) &&
            !(row->flags & (arch->is_gated ? ONLY_IF_UNGATED : ONLY_IF_GATED)) &&
@@ -79,6 +81,11 @@ static WeightPlace place_by(const TensorRow *row, const Param *param) {
     size_t third =
         is_third ? param->role - (param->role < ROLE_CROSS_Q ? ROLE_Q : ROLE_CROSS_Q) : 0;
     size_t n_rows = param->n_rows * (is_third ? 3 : 1), first_row = third * param->n_rows;
+    if (row->flags & STORED_ON_GRID) {
+        Shape shape = SHAPE(1, 1, param->n_cols);
+        shape.dims[param->role - ROLE_GRID_ROWS] = n_rows;
+        return (WeightPlace){"", shape, 0, param->n_cols, 1};
+    }
     if (param->matrix && row->flags & STORED_TRANSPOSED)
         return (WeightPlace){"", SHAPE(param->n_cols, n_rows), first_row, 1, n_rows};
     return (WeightPlace){"", param->matrix ? SHAPE(n_rows, param->n_cols) : SHAPE(n_rows),
@@ -181,11 +188,11 @@ enum { HASH_PART = 256 * 1024 };
 typedef struct {
     const StoredTensor *tensor;
     XXH128_hash_t *parts;
-} Hashing;
+} TensorHash;
 
 static void hash_part(void *context, size_t part, size_t worker) {
     (void)worker;
-    const Hashing *job = context;
+    const TensorHash *job = context;
     size_t first = part * HASH_PART;
     job->parts[part] = XXH3_128bits((const char *)job->tensor->data + first,
                                     size_min(HASH_PART, stored_size(job->tensor) - first));
@@ -194,7 +201,7 @@ static void hash_part(void *context, size_t part, size_t worker) {
 /* A hash of the parts' hashes and the hash so far, so that every core can take part. */
 static void add_to_hash(Loader *loader, const StoredTensor *tensor) {
     size_t n_parts = size_div_up(stored_size(tensor), HASH_PART);
-    Hashing job = {tensor, ARENA_NEW(&loader->run->scratch, XXH128_hash_t, n_parts + 1)};
+    TensorHash job = {tensor, ARENA_NEW(&loader->run->scratch, XXH128_hash_t, n_parts + 1)};
     if (!job.parts)
         return;
     op_parallel(loader->run, n_parts, 4 * HASH_PART, hash_part, &job);

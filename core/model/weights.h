@@ -13,6 +13,9 @@ enum {
     ONLY_IF_TIED = 1 << 5,
     ONLY_IF_GATED = 1 << 6,
     ONLY_IF_UNGATED = 1 << 7,
+    ONLY_IF_HASHED = 1 << 8, /* the layer's attention is LSH */
+    ONLY_IF_UNHASHED = 1 << 9,
+    STORED_ON_GRID = 1 << 10, /* as (rows, 1, width) or (1, columns, width) */
 };
 
 /*

@@ -74,12 +74,12 @@ static void work_on_strip(void *context, size_t task, size_t worker) {
     size_t end = size_min((strip + 1) * STRIP_SLOTS, chunks->tokens.count);
     for (size_t slot = strip * STRIP_SLOTS; slot < end && job->round < chunks->n_rounds;) {
         size_t chunk = slot / chunks->chunking.length, at = slot % chunks->chunking.length;
-        Tokens members = chunks_members(chunks, job->round, chunk);
+        TokenList members = chunks_members(chunks, job->round, chunk);
         size_t count = size_min(SHEET_QUERIES - at % SHEET_QUERIES, members.count - at);
         slot += count;
         if (at % SHEET_QUERIES != 0)
             continue;
-        sheet.queries = (Tokens){members.items + at, count};
+        sheet.queries = (TokenList){members.items + at, count};
         sheet.keys.count = 0;
         chunks_add_view(chunks, job->round, chunk, &sheet.keys);
         sheet_trim_keys(&sheet, in);
@@ -162,7 +162,7 @@ static void add_gradient(const Job *job, const Sheet *sheet, size_t worker, View
                          bool is_of_keys, View gradient) {
     if (!gradient.data)
         return;
-    Tokens tokens = is_of_keys ? sheet->keys : sheet->queries;
+    TokenList tokens = is_of_keys ? sheet->keys : sheet->queries;
     View part = room_of(job->outputs, worker, tokens.count, b.n_cols);
     memset(part.data, 0, part.n_rows * part.n_cols * sizeof(float));
     (is_of_keys ? kernel_add_outer_products : kernel_add_product)(a, b, part);
@@ -245,7 +245,7 @@ static bool attend_in_rounds(Run *run, Plan *plan) {
  * So a token that sees only itself, but more than once, gets its value times up to 1.004. This is
  * that factor, which a checkpoint needs if it is to give transformers' numbers.
  */
-static float rounding_gain(const Chunks *chunks, size_t token, Tokens room) {
+static float rounding_gain(const Chunks *chunks, size_t token, TokenList room) {
     float logs[CHUNKS_MOST_ROUNDS], top = -INFINITY, n_seen = 0, sum = 0;
     for (size_t round = 0; round < chunks->n_rounds; round++) {
         room.count = 0;
@@ -262,7 +262,7 @@ static float rounding_gain(const Chunks *chunks, size_t token, Tokens room) {
 
 static View round_as_transformers(Run *run, const Plan *plan, View z) {
     size_t n_heads = plan->in.n_heads;
-    Tokens room = {arena_alloc(&run->scratch, plan->most_keys, sizeof(int32_t))};
+    TokenList room = {arena_alloc(&run->scratch, plan->most_keys, sizeof(int32_t))};
     View gains = {0};
     for (size_t i = 0; i < plan->layout.n_sequences * n_heads; i++) {
         Sheet place = {i / n_heads, i % n_heads, .queries = {&(int32_t){0}, 1}};

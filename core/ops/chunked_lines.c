@@ -23,7 +23,7 @@ struct Job {
 };
 
 /* Lists each key once, and the log of how often it was there. */
-static void count_repeats(Tokens *keys, float *log_counts) {
+static void count_repeats(TokenList *keys, float *log_counts) {
     size_t n_distinct = 0;
     for (size_t j = 0, count; j < keys->count; j += count) {
         for (count = 1; j + count < keys->count && keys->items[j + count] == keys->items[j];)
@@ -44,7 +44,7 @@ static void work_on_lines(void *context, size_t task, size_t worker) {
     size_t first = task % job->n_tasks_per_sequence * TASK_LINES;
     size_t end = size_min(first + TASK_LINES, job->in->queries->sequences[sheet.sequence].length);
     for (size_t query = first; query < end; query++) {
-        sheet.queries = (Tokens){&(int32_t){(int32_t)query}, 1};
+        sheet.queries = (TokenList){&(int32_t){(int32_t)query}, 1};
         sheet.keys.count = 0;
         for (size_t round = 0; query >= chunks->tokens.first && round < chunks->n_rounds; round++)
             chunks_add_view(chunks, round, chunks_find(chunks, round, query), &sheet.keys);

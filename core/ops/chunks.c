@@ -92,10 +92,10 @@ void chunks_sort(Chunks *chunks, View buckets) {
     }
 }
 
-Tokens chunks_members(const Chunks *chunks, size_t round, size_t chunk) {
+TokenList chunks_members(const Chunks *chunks, size_t round, size_t chunk) {
     size_t n = chunks->tokens.count, first = size_min(chunk * chunks->chunking.length, n);
-    return (Tokens){chunks->members + round * n + first,
-                    size_min(chunks->chunking.length, n - first)};
+    return (TokenList){chunks->members + round * n + first,
+                       size_min(chunks->chunking.length, n - first)};
 }
 
 size_t chunks_widest_view(const Chunks *chunks) {
@@ -106,7 +106,7 @@ size_t chunks_widest_view(const Chunks *chunks) {
 }
 
 /* From the back, so that it needs no other room. */
-static void merge(Tokens *into, Tokens more) {
+static void merge(TokenList *into, TokenList more) {
     size_t n_old = into->count, n_new = more.count;
     into->count += more.count;
     while (n_new > 0) {
@@ -116,7 +116,7 @@ static void merge(Tokens *into, Tokens more) {
     }
 }
 
-void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, Tokens *view) {
+void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, TokenList *view) {
     const Chunking *chunking = &chunks->chunking;
     size_t n = chunks->n_per_round, n_in_ring = chunks->n_rounds * n;
     for (size_t i = 0; i <= chunking->n_before + chunking->n_after; i++) {
@@ -130,7 +130,7 @@ void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, Tokens *v
     }
 }
 
-static size_t count_below(Tokens tokens, size_t limit) {
+static size_t count_below(TokenList tokens, size_t limit) {
     size_t low = 0, high = tokens.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -142,7 +142,7 @@ static size_t count_below(Tokens tokens, size_t limit) {
     return low;
 }
 
-Span tokens_within(Tokens tokens, Span range) {
+Span tokens_within(TokenList tokens, Span range) {
     size_t first = count_below(tokens, range.first);
     return (Span){first, count_below(tokens, range.first + range.count) - first};
 }

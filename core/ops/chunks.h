@@ -27,6 +27,12 @@ typedef struct {
     } ring;
 } Chunking;
 
+/* Whether chunks_reach tells all that chunks in the tokens' order see: no ring is there to show. */
+static inline bool chunks_are_mask(const Chunking *chunking, bool is_causal) {
+    return !chunking->ring.multiple ||
+           (is_causal && chunking->n_before <= 1 && chunking->n_after == 0);
+}
+
 /* What token `index` sees when tokens keep their order and there is no ring. It may pass the end.
  */
 Span chunks_reach(const Chunking *chunking, const Sequence *sequence, size_t index);
@@ -56,9 +62,9 @@ void chunks_sort(Chunks *chunks, View buckets);
 typedef struct {
     int32_t *items;
     size_t count;
-} Tokens;
+} TokenList;
 
-Tokens chunks_members(const Chunks *chunks, size_t round, size_t chunk);
+TokenList chunks_members(const Chunks *chunks, size_t round, size_t chunk);
 
 static inline size_t chunks_find(const Chunks *chunks, size_t round, size_t token) {
     return (size_t)chunks->chunk_of[round * chunks->tokens.count + token - chunks->tokens.first];
@@ -68,7 +74,7 @@ static inline size_t chunks_find(const Chunks *chunks, size_t round, size_t toke
 size_t chunks_widest_view(const Chunks *chunks);
 
 /* Merges what a chunk sees into `view`. A token that is seen twice is listed twice. */
-void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, Tokens *view);
+void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, TokenList *view);
 
 /* Where the tokens within `range` stand in the list. */
-Span tokens_within(Tokens tokens, Span range);
+Span tokens_within(TokenList tokens, Span range);

@@ -10,7 +10,7 @@ size_t tile_column(const Tile *tile, size_t key) {
     if (!tile->key_ids)
         return key - tile->keys.first;
     Span found =
-        tokens_within((Tokens){(int32_t *)tile->key_ids, tile->keys.count}, (Span){key, 1});
+        tokens_within((TokenList){(int32_t *)tile->key_ids, tile->keys.count}, (Span){key, 1});
     return found.count ? found.first : tile->keys.count;
 }
 

@@ -47,7 +47,7 @@ View sheet_head(const Sheet *sheet, const Attention *in, View x) {
     return view_cols(view_rows(x, sequence->first, sequence->length), sheet->head * d, d);
 }
 
-View tokens_gather(Tokens tokens, View x, View room) {
+View tokens_gather(TokenList tokens, View x, View room) {
     for (size_t i = 0; i < tokens.count; i++)
         memcpy(view_row(room, i), view_row(x, (size_t)tokens.items[i]), x.n_cols * sizeof(float));
     return view_rows(room, 0, tokens.count);

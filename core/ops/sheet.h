@@ -14,8 +14,8 @@
 typedef struct {
     size_t sequence, head;
     bool shuns_self;
-    Tokens queries;       /* the caller's own list */
-    Tokens keys;          /* the sheet's, for the caller to fill */
+    TokenList queries;    /* the caller's own list */
+    TokenList keys;       /* the sheet's, for the caller to fill */
     View q, k, v, scores; /* room for the most */
 } Sheet;
 
@@ -29,7 +29,7 @@ void sheet_trim_keys(Sheet *sheet, const Attention *in);
 View sheet_head(const Sheet *sheet, const Attention *in, View x);
 
 /* Copies these rows of x into `room`, and returns the part of it that they fill. */
-View tokens_gather(Tokens tokens, View x, View room);
+View tokens_gather(TokenList tokens, View x, View room);
 
 /* Gathers q and k, and returns their scaled products, (queries, keys). There must be a key. */
 View sheet_multiply(const Sheet *sheet, const Attention *in);

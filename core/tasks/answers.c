@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/model/head.h"
+#include "core/ops/arrange.h"
 #include "core/ops/pointwise.h"
 #include "core/tasks/readout.h"
 
@@ -47,7 +48,14 @@ typedef struct {
     const Forward *forward;
     const Result *result;
     size_t slot;
+    View *first_stream; /* of a reversible model, whose final norm reads both; or NULL */
 } Lens;
+
+/* The stream stays as it is until the next layer. */
+static void note_first_stream(const Hook *hook, Run *run, View x, const Layout *layout) {
+    (void)run, (void)layout;
+    *((const Lens *)hook)->first_stream = x;
+}
 
 static void look_through_lens(const Hook *hook, Run *run, View x, const Layout *layout) {
     (void)layout;
@@ -57,6 +65,8 @@ static void look_through_lens(const Hook *hook, Run *run, View x, const Layout *
     Readout readout = start_readout(run, lens->forward);
     readout.predictions =
         (Prediction *)lens->result->data + lens->slot * readout.n_shown * readout.top_k;
+    if (lens->first_stream)
+        x = op_concatenate(run, *lens->first_stream, x);
     readout_run(run, model, stack_finish(run, model, arch_last_stack(&model->arch), x), &readout);
     arena_release(&run->scratch, mark);
 }
@@ -69,11 +79,15 @@ static void attach_lens(Run *run, const Forward *forward, Hooks *hooks, Results 
     Result plan = {.name = WANT_NAMES[WANT_LOGIT_LENS], .element = ELEMENT_PREDICTION};
     plan.shape = SHAPE(indices_count(layers, n_layers), each.dims[0], each.dims[1], each.dims[2]);
     const Result *result = results_add(run, results, plan);
+    View *first_stream = arch->is_reversible ? ARENA_NEW(&run->kept, View, 1) : NULL;
     for (size_t slot = 0; slot < plan.shape.dims[0]; slot++) {
-        Lens lens = {{.read = look_through_lens}, forward, result, slot};
-        hooks_add(run, hooks, arch,
-                  (Site){stack, indices_at(layers, slot, n_layers), POINT_RESID_POST},
-                  arena_copy(&run->kept, &lens, sizeof lens));
+        Site site = {stack, indices_at(layers, slot, n_layers), POINT_RESID_POST};
+        Lens lens = {{.read = look_through_lens}, forward, result, slot, first_stream};
+        hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &lens, sizeof lens));
+        site.point = POINT_RESID_MID;
+        lens.hook.read = note_first_stream;
+        if (first_stream)
+            hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &lens, sizeof lens));
     }
 }
 

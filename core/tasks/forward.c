@@ -92,17 +92,23 @@ Shape forward_site_shape(const Forward *forward, Site site) {
     return record_shape(&recording, 0);
 }
 
-/* Plans a result of `n_slots` values like the one at this site, and says how to record them. */
-static Recording plan_like(Plan *plan, Site site, const char *group, const char *name,
-                           size_t n_slots) {
+static Recording plan_result(Plan *plan, Site site, Recording recording, Result result,
+                             size_t n_slots) {
     const Side *sides = plan->forward->sides;
-    Recording recording = site_recording(plan->forward, site);
-    Result result = {.group = group, .name = name, .shape = record_shape(&recording, n_slots)};
+    result.shape = record_shape(&recording, n_slots);
+    result.element = site.point == POINT_BUCKETS ? ELEMENT_INDEX : ELEMENT_FLOAT;
     result.has_nulls = recording.hidden != 0;
     result.needs_zeroes = layout_is_ragged(&sides[0].batch.layout) ||
                           layout_is_ragged(&sides[site.stack].batch.layout);
     recording.result = results_add(plan->run, plan->results, result);
     return recording;
+}
+
+/* Plans a result of `n_slots` values like the one at this site, and says how to record them. */
+static Recording plan_like(Plan *plan, Site site, const char *group, const char *name,
+                           size_t n_slots) {
+    return plan_result(plan, site, site_recording(plan->forward, site),
+                       (Result){.group = group, .name = name}, n_slots);
 }
 
 static void record_at(Plan *plan, Site site, const Recording *recording) {
@@ -111,10 +117,14 @@ static void record_at(Plan *plan, Site site, const Recording *recording) {
               (has_tiles ? record_tile_hook : record_view_hook)(plan->run, recording));
 }
 
-/* A stack's final output has the form of its layers' outputs. */
+/* A stack's final output has the form of its layers' outputs, but may be wider. */
 static Recording plan_output(Plan *plan, Want want, size_t stack) {
+    if (!wants(plan, want))
+        return (Recording){0};
     Site like = {stack, 0, POINT_RESID_POST};
-    return wants(plan, want) ? plan_like(plan, like, NULL, WANT_NAMES[want], 0) : (Recording){0};
+    Recording recording = site_recording(plan->forward, like);
+    recording.width = arch_d_output(plan->arch);
+    return plan_result(plan, like, recording, (Result){.name = WANT_NAMES[want]}, 0);
 }
 
 static void plan_patterns(Plan *plan, Want want, size_t stack, Point point) {
@@ -207,7 +217,7 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     plan_hidden_states(plan, WANT_DECODER_HIDDEN_STATES, 1);
     plan->answers = answers_plan(run, forward, &plan->hooks, plan->results);
     Result pooled = {.name = WANT_NAMES[WANT_POOLED],
-                     .shape = SHAPE(layout->n_sequences, arch->d_model)};
+                     .shape = SHAPE(layout->n_sequences, arch_d_output(arch))};
     plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
     plan_analyses(plan);
 
@@ -228,7 +238,7 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
         record_view(run, &plan->encoded, outputs[0]);
     if (plan->pooled && run_ok(run))
         head_pool(forward->model->pooling, &forward->sides[0].batch, outputs[0],
-                  view_of(plan->pooled->data, plan->pooled->shape.dims[0], plan->arch->d_model));
+                  view_of(plan->pooled->data, plan->pooled->shape.dims[0], outputs[0].n_cols));
     answers_fill(run, forward, &plan->answers, final);
     if (plan->attribution && run_ok(run))
         output->attributed = attribution_aim(run, forward, final);

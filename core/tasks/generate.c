@@ -3,7 +3,7 @@
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
 #include "core/model/head.h"
-#include "core/ops/op.h"
+#include "core/ops/embed.h"
 #include "core/tasks/beam.h"
 #include "core/tasks/gaze.h"
 #include "core/tasks/generate_rules.h"
@@ -20,7 +20,7 @@ struct Generation {
     Generate in;
     Row *rows;
     size_t n_rows, n_steps;
-    Cache cache;
+    Cache cache; /* with no layers if the model cannot use one */
     Hooks hooks;
     GazeCatcher catchers[N_GAZES];
 };
@@ -116,7 +116,8 @@ Generation *generate_plan(Run *run, const Generate *generate) {
         return NULL;
     /* The last token is chosen but never read. */
     size_t capacity = prompt->longest + generate->ending.max_new_tokens - 1;
-    generation->cache = cache_create(run, arch, n_slots, capacity, source->n_tokens);
+    if (arch_can_cache(arch))
+        generation->cache = cache_create(run, arch, n_slots, capacity, source->n_tokens);
     return run_expect_memory(run, n_bytes) ? generation : NULL;
 }
 
@@ -144,17 +145,63 @@ static Batch next_batch(Run *run, Generation *generation) {
     return n_steps == 0 ? *prompt : batch;
 }
 
+/* Writes a beam's whole text, its prompt and its new tokens, into the batch from token `at` on. */
+static void write_text(Run *run, const Generate *in, size_t row, const Link *last, Batch *batch,
+                       size_t at) {
+    const Batch *prompt = &in->prompt;
+    size_t first = prompt->layout.sequences[row].first, n = prompt->layout.sequences[row].length;
+    int32_t *new_ids = batch->ids + at + n;
+    trail_tokens(last, new_ids);
+    if (prompt->ids) {
+        memcpy(batch->ids + at, prompt->ids + first, n * sizeof *batch->ids);
+    } else {
+        op_copy(run, view_rows(prompt->embeddings, first, n), view_rows(batch->embeddings, at, n));
+        op_copy(run, op_embed(run, &in->model->stacks[0].embedding, new_ids, last->n_tokens, 0),
+                view_rows(batch->embeddings, at + n, last->n_tokens));
+    }
+    for (size_t i = 0; prompt->positions && i < n + last->n_tokens; i++)
+        batch->positions[at + i] =
+            i < n ? prompt->positions[first + i] : batch->positions[at + i - 1] + 1;
+}
+
+/* Where a new token may change what came before it, each pass reads every beam from its start. */
+static Batch whole_texts(Run *run, const Generation *generation) {
+    const Batch *prompt = &generation->in.prompt;
+    size_t n_most = generation->n_rows * generation->in.n_beams;
+    Batch batch = {.layout = {ARENA_NEW(&run->scratch, Sequence, n_most)}};
+    for (size_t b = 0; batch.layout.sequences && b < generation->n_rows; b++) {
+        const BeamSearch *search = &generation->rows[b].search;
+        for (size_t i = 0; i < search->n_beams; i++)
+            layout_append(&batch.layout, (Sequence){batch.layout.n_tokens,
+                                                    search->n_prompt + generation->n_steps, b});
+    }
+    size_t n = batch.layout.n_tokens;
+    batch.ids = ARENA_NEW(&run->scratch, int32_t, n);
+    batch.positions = prompt->positions ? ARENA_NEW(&run->scratch, int32_t, n) : NULL;
+    batch.embeddings = prompt->ids ? (View){0} : op_result(run, n, prompt->embeddings.n_cols);
+    for (size_t b = 0, at = 0; b < generation->n_rows; b++) {
+        const BeamSearch *search = &generation->rows[b].search;
+        for (size_t i = 0; i < search->n_beams && run_continue(run); i++)
+            write_text(run, &generation->in, b, search->beams[i].last, &batch,
+                       batch.layout.sequences[at++].first);
+    }
+    batch.ids = prompt->ids ? batch.ids : NULL;
+    return batch;
+}
+
 /* Returns the logits after each sequence's last token: the others never go through the head. */
 static View run_model(Run *run, Generation *generation, const Batch *batch) {
     const Generate *in = &generation->in;
     size_t stack = arch_last_stack(&in->model->arch);
-    Pass pass = {in->model, stack, batch, {.causal = true}, &generation->hooks, &generation->cache};
+    Pass pass = {in->model, stack, batch, {.causal = true}, &generation->hooks};
+    pass.cache = generation->cache.n_layers ? &generation->cache : NULL;
     for (Gaze gaze = 0; gaze < N_GAZES; gaze++)
         if (in->wants_attention[gaze])
             gaze_prepare(run, &generation->catchers[gaze], &batch->layout,
                          gaze == GAZE_CROSS ? &in->source.layout : NULL);
     pass.source = stack > 0 ? &in->source : NULL;
-    if (pass.source && generation->n_steps == 0) /* the cache then holds all that is needed of it */
+    /* After the first pass, a cache holds all that is needed of the source. */
+    if (pass.source && (generation->n_steps == 0 || !pass.cache))
         pass.source_output =
             stack_forward(run, &(Pass){in->model, 0, pass.source, .hooks = &generation->hooks});
     View output = stack_forward(run, &pass);
@@ -237,7 +284,8 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
 
 bool generate_step(Run *run, Generation *generation) {
     ArenaMark mark = arena_mark(&run->scratch);
-    Batch batch = next_batch(run, generation);
+    bool rereads = generation->n_steps > 0 && !generation->cache.n_layers;
+    Batch batch = rereads ? whole_texts(run, generation) : next_batch(run, generation);
     bool has_work = batch.layout.n_sequences > 0 && run_continue(run);
     View logits = has_work ? run_model(run, generation, &batch) : (View){0};
     ArenaMark after_pass = arena_mark(&run->scratch);

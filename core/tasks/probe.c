@@ -174,8 +174,8 @@ size_t probe_least_memory(const Forward *forward, size_t row) {
     size_t queries = 2 * (arch->d_model + arch->n_heads * arch->d_head);
     size_t keys = 2 * arch->n_key_heads * arch->d_head;
     size_t block = queries + keys + 2 * arch->d_model + (arch->is_gated ? 4 : 2) * arch->d_ff;
-    size_t of_source =
-        size_add(size_mul(arch->n_layers[0], block), size_mul(arch->n_layers[1], keys));
+    size_t n_kept = arch->is_reversible ? 1 : arch->n_layers[0];
+    size_t of_source = size_add(size_mul(n_kept, block), size_mul(arch->n_layers[1], keys));
     size_t of_target = size_mul(arch->n_layers[1], block + queries);
     return size_mul(size_add(size_mul(n_source, of_source), size_mul(n_target, of_target)),
                     sizeof(float));

@@ -57,9 +57,15 @@ static void copy_view_line(void *context, size_t line) {
     const Sequence *sequence = &recording->layout->sequences[line / n_positions / n_heads];
     size_t at = positions_at(recording->positions, line % n_positions, sequence);
     size_t head = chosen_head(recording, line / n_positions % n_heads);
-    if (at < sequence->length)
-        memcpy(view_row(copy->lines, line), view_row(copy->x, sequence->first + at) + head * width,
-               width * sizeof(float));
+    if (at >= sequence->length)
+        return;
+    const float *values = view_row(copy->x, sequence->first + at) + head * width;
+    void *to = view_row(copy->lines, line);
+    if (recording->result->element == ELEMENT_FLOAT)
+        memcpy(to, values, width * sizeof *values);
+    else
+        for (size_t j = 0; j < width; j++)
+            ((int32_t *)to)[j] = (int32_t)values[j];
 }
 
 void record_view(Run *run, const Recording *recording, View x) {

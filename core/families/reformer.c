@@ -1,0 +1,199 @@
+/* Reformer: local and LSH layers, two reversible streams, and positions on a grid. */
+#include <math.h>
+
+#include "core/base/size.h"
+#include "core/families/family.h"
+
+static const KeyRow KEYS[] = {
+    {"hidden_size", KEY_SIZE, IN_ARCH(d_model)},
+    {"feed_forward_size", KEY_SIZE, IN_ARCH(d_ff)},
+    {"num_attention_heads", KEY_SIZE, IN_ARCH(n_heads)},
+    {"attention_head_size", KEY_SIZE, IN_ARCH(d_head)},
+    {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
+    {"hidden_act", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"layer_norm_eps", KEY_NUMBER, IN_ARCH(norm.eps)},
+    {"local_attn_chunk_length", KEY_SIZE, IN_ARCH(attention.local.length)},
+    {"local_num_chunks_before", KEY_COUNT, IN_ARCH(attention.local.n_before)},
+    {"local_num_chunks_after", KEY_COUNT, IN_ARCH(attention.local.n_after)},
+    {"lsh_attn_chunk_length", KEY_SIZE, IN_ARCH(attention.lsh.length)},
+    {"lsh_num_chunks_before", KEY_COUNT, IN_ARCH(attention.lsh.n_before)},
+    {"lsh_num_chunks_after", KEY_COUNT, IN_ARCH(attention.lsh.n_after)},
+    {"num_hashes", KEY_SIZE, IN_ARCH(attention.hashing.n_rounds)},
+    {"bos_token_id", KEY_ID, IN_ARCH(ids.start)},
+    {0},
+};
+
+#define LAYER "encoder.layers.#."
+
+static const TensorRow TENSORS[] = {
+    {ROLE_EMBEDDING, "embeddings.word_embeddings.weight"},
+    {ROLE_POSITIONS, "embeddings.position_embeddings.embedding.weight"},
+    {ROLE_GRID_ROWS, "embeddings.position_embeddings.weights.0", STORED_ON_GRID},
+    {ROLE_GRID_COLUMNS, "embeddings.position_embeddings.weights.1", STORED_ON_GRID},
+    {ROLE_ATTENTION_NORM, LAYER "attention.layer_norm.*"},
+    {ROLE_Q, LAYER "attention.self_attention.query_key.*", ONLY_IF_HASHED},
+    {ROLE_Q, LAYER "attention.self_attention.query.*", ONLY_IF_UNHASHED},
+    {ROLE_K, LAYER "attention.self_attention.key.*"},
+    {ROLE_V, LAYER "attention.self_attention.value.*"},
+    {ROLE_OUT, LAYER "attention.output.dense.*"},
+    {ROLE_FFN_NORM, LAYER "feed_forward.layer_norm.*"},
+    {ROLE_UP, LAYER "feed_forward.dense.dense.*"},
+    {ROLE_DOWN, LAYER "feed_forward.output.dense.*"},
+    {ROLE_FINAL_NORM, "encoder.layer_norm.*"},
+    {0},
+};
+
+static const HeadRow HEADS[] = {
+    {HEAD_SEQUENCE,
+     "ForSequenceClassification",
+     {{ROLE_HEAD_TRANSFORM, "classifier.dense.*"}, {ROLE_HEAD, "classifier.out_proj.*"}},
+     .transform = ACTIVATION_TANH},
+    {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
+    /* transformers 5 loads this bias and never adds it. The checkpoints were trained with it. */
+    {HEAD_VOCABULARY,
+     "LMHead",
+     {{ROLE_HEAD, "lm_head.decoder.*"}, {ROLE_HEAD, "lm_head.bias", ONLY_BIAS}},
+     .may_lack_bias = true},
+    {0},
+};
+
+static const json_t *given(const json_t *config, const char *key) {
+    const json_t *value = json_object_get(config, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool read_layers(const json_t *config, Arch *arch, Error *error) {
+    const json_t *kinds = given(config, "attn_layers");
+    if (!kinds)
+        return true;
+    size_t n = arch->n_layers[0] = json_array_size(kinds), n_local = 0;
+    bool is_valid = n > 0, has_late_local = false;
+    arch->attention.local_layers = 0;
+    for (size_t i = 0; i < n; i++) {
+        const char *kind = json_string_value(json_array_get(kinds, i));
+        bool is_local = kind && strcmp(kind, "local") == 0;
+        is_valid &= is_local || (kind && strcmp(kind, "lsh") == 0);
+        n_local += is_local;
+        has_late_local |= is_local && i >= ARCH_MIXED_LAYERS;
+        arch->attention.local_layers |= (uint64_t)is_local << i % ARCH_MIXED_LAYERS;
+    }
+    arch->attention.kind = n_local == n ? ATTENTION_LOCAL : ATTENTION_LSH;
+    return (is_valid && (n_local == n || !has_late_local)) ||
+           family_refuse("attn_layers", kinds,
+                         "a list of \"local\" and \"lsh\", with no mixing past the 64th", error);
+}
+
+/* A number, or a list of `least` to `most`, each a positive multiple of `step`. */
+static bool read_sizes(const json_t *value, size_t least, size_t most, json_int_t step,
+                       size_t *sizes) {
+    size_t n = json_is_array(value) ? json_array_size(value) : 1;
+    bool ok = n >= least && n <= most;
+    for (size_t i = 0; ok && i < n; i++) {
+        json_int_t size =
+            json_integer_value(json_is_array(value) ? json_array_get(value, i) : value);
+        ok = size > 0 && size <= 1 << 24 && size % step == 0;
+        sizes[i] = (size_t)size;
+    }
+    return ok;
+}
+
+static bool read_flag(const json_t *config, const char *key, bool *flag, Error *error) {
+    const json_t *value = given(config, key);
+    *flag = value ? json_is_true(value) : *flag;
+    return !value || json_is_boolean(value) || family_refuse(key, value, "true and false", error);
+}
+
+static bool read_pair(const json_t *config, const char *key, size_t pair[2], Error *error) {
+    const json_t *value = given(config, key);
+    return !value || read_sizes(value, 2, 2, 1, pair) ||
+           family_refuse(key, value, "a list of two sizes", error);
+}
+
+static bool read_positions(const json_t *config, Arch *arch, Error *error) {
+    bool is_axial = true;
+    if (!read_flag(config, "axial_pos_embds", &is_axial, error))
+        return false;
+    arch->positions.kind = is_axial ? POSITIONS_AXIAL : POSITIONS_LEARNED;
+    if (!is_axial)
+        return true;
+    Grid *grid = &arch->positions.grid;
+    if (!read_pair(config, "axial_pos_shape", grid->lengths, error) ||
+        !read_pair(config, "axial_pos_embds_dim", grid->widths, error))
+        return false;
+    arch->positions.n_positions =
+        size_min(arch->positions.n_positions, grid->lengths[0] * grid->lengths[1]);
+    return true;
+}
+
+/* Without a seed transformers draws new directions for each pass. Here it is 0, to be repeatable.
+ */
+static bool read_hashing(const json_t *config, Arch *arch, Error *error) {
+    Hashing *hashing = &arch->attention.hashing;
+    const json_t *buckets = given(config, "num_buckets"), *seed = given(config, "hash_seed");
+    if (buckets && !read_sizes(buckets, 1, HASHING_MOST_FACTORS, 2, hashing->buckets.factors))
+        return family_refuse("num_buckets", buckets, "an even number, or up to four of them",
+                             error);
+    if (seed && !json_is_integer(seed))
+        return family_refuse("hash_seed", seed, "integers", error);
+    hashing->seed = (uint32_t)json_integer_value(seed);
+    size_t length = arch->attention.lsh.length, n_chunks = arch->positions.n_positions / length;
+    hashing->most_whole = 2 * size_max((size_t)sqrt((double)n_chunks), length);
+    return true;
+}
+
+static size_t greatest_common_divisor(size_t a, size_t b) {
+    while (b > 0) {
+        size_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* transformers pads the input once, for the chunks of every kind of layer that the model has. */
+static void form_rings(Arch *arch) {
+    Chunking *local = &arch->attention.local, *lsh = &arch->attention.lsh;
+    size_t a = arch->attention.local_layers ? local->length : lsh->length;
+    size_t b = arch->attention.kind == ATTENTION_LSH ? lsh->length : a;
+    local->ring.least = size_min(a, b);
+    local->ring.multiple = a / greatest_common_divisor(a, b) * b;
+    lsh->ring = local->ring;
+}
+
+static bool read_more(const json_t *config, Arch *arch, Error *error) {
+    bool is_decoder = false;
+    if (!read_flag(config, "is_decoder", &is_decoder, error) || !read_layers(config, arch, error) ||
+        !read_hashing(config, arch, error) || !read_positions(config, arch, error))
+        return false;
+    arch->kind = is_decoder ? ARCH_DECODER : ARCH_ENCODER;
+    arch->head.is_tied = false; /* whatever the config says: the head is twice as wide */
+    form_rings(arch);
+    return true;
+}
+
+const Family FAMILY_REFORMER = {
+    .model_type = "reformer",
+    .prefixes = {"reformer."},
+    .defaults =
+        {
+            .vocab_size = 320,
+            .d_model = 256,
+            .d_ff = 512,
+            .n_heads = 12,
+            .d_head = 64,
+            .n_layers = {6},
+            .activation = ACTIVATION_RELU,
+            .has_ffn_bias = true,
+            .scales_scores = true,
+            .is_reversible = true,
+            .attention = {ATTENTION_LSH, .local_layers = 0x15, .local = {64, 1}, .lsh = {64, 1},
+                          .hashing = {.n_rounds = 1}},
+            .norm = {NORM_LAYER, NORM_BEFORE, 1e-12, .is_final = true},
+            .positions = {.n_positions = 4096, .grid = {{64, 64}, {64, 192}}},
+            .ids = {.start = NO_ID, .eos = 2, .pad = 0},
+        },
+    .keys = KEYS,
+    .tensors = TENSORS,
+    .heads = HEADS,
+    .read_more = read_more,
+};
