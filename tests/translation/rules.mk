@@ -1,0 +1,16 @@
+# `make multi30k`: an hour of training, scored by BLEU. It uses tests/parity/rules.mk's Python.
+
+SCORER := $(BUILD)/scorer
+RECIPE ?= --minutes 60
+
+.PHONY: multi30k
+
+multi30k: reference-python $(SCORER)/ready ## Train and score a translator: make multi30k DATA=folder
+	@test -d '$(DATA)' || { echo "Name the folder of Multi30k: make multi30k DATA=folder"; exit 1; }
+	@.ci/setup build && $(SUBMAKE) all
+	ATTND=$(abspath $(BUILD)/attnd) PYTHONPATH=$(SCORER) $(REFERENCE_PYTHON) \
+	    -m tests.translation.multi30k '$(DATA)' $(BUILD)/multi30k $(RECIPE)
+
+$(SCORER)/ready: tests/translation/requirements.txt | reference-python
+	$(REFERENCE_PYTHON) -m pip install --quiet --upgrade --root-user-action ignore \
+	    --target $(SCORER) --requirement $< && touch $@
