@@ -1,5 +1,7 @@
 #include "api/generate_reply.h"
 
+#include "api/memory.h"
+
 static json_t *finish_reason(const Link *link) {
     static const char *const names[] = {
         [FINISH_EOS] = "eos", [FINISH_LENGTH] = "length", [FINISH_STOP] = "stop"};
@@ -31,25 +33,31 @@ static void set_labels(Call *call, const Tokenizer *tokenizer, json_t *object, c
     }
 }
 
-/* A row's ids, with room for `n_more`, in run->scratch. */
+/* A row's ids, after NO_ID for any memory and with room for `n_more`, in run->scratch. */
 static int32_t *copy_row(Run *run, const Batch *batch, size_t row, size_t n_more) {
     const Sequence *sequence = &batch->layout.sequences[row];
-    int32_t *ids = arena_alloc(&run->scratch, sequence->length + n_more, sizeof *ids);
-    for (size_t i = 0; ids && i < sequence->length; i++)
-        ids[i] = batch->ids ? batch->ids[sequence->first + i] : NO_ID;
+    size_t n_slots = memory_n_slots(batch), n_keys = n_slots + sequence->length;
+    int32_t *ids = arena_alloc(&run->scratch, n_keys + n_more, sizeof *ids);
+    for (size_t i = 0; ids && i < n_keys; i++)
+        ids[i] = batch->ids && i >= n_slots ? batch->ids[sequence->first + i - n_slots] : NO_ID;
     return ids;
 }
 
 /* Labels the columns of both attentions, as they were when `last` was chosen. */
 static void set_keys(Call *call, const Generate *generate, size_t row, const Link *last,
                      json_t *object) {
-    size_t n_prompt = generate->prompt.layout.sequences[row].length;
+    size_t n_prompt =
+        memory_n_slots(&generate->prompt) + generate->prompt.layout.sequences[row].length;
     int32_t *keys = copy_row(call->run, &generate->prompt, row, last->n_tokens);
     if (!keys)
         return;
     trail_tokens(last, keys + n_prompt);
     set_labels(call, generate->ending.transcriber.tokenizer, object, "key_", keys,
                n_prompt + last->n_tokens - 1);
+    if (generate->model->arch.positions.kind == POSITIONS_RELATIVE)
+        document_set(
+            call->document, object, "key_positions",
+            memory_key_positions(call->document, &generate->prompt, row, last->n_tokens - 1));
     if (generate->source.layout.n_sequences > 0)
         set_labels(call, generate->model->tokenizer, object, "source_",
                    copy_row(call->run, &generate->source, row, 0),

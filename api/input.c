@@ -132,7 +132,7 @@ static bool add_types(Run *run, const Arch *arch, const Rows *types, Batch *batc
 }
 
 static bool add_positions(Run *run, const Arch *arch, const Rows *positions, Batch *batch) {
-    if (arch->positions.kind == POSITIONS_NONE)
+    if (arch->positions.kind == POSITIONS_NONE || arch->positions.kind == POSITIONS_RELATIVE)
         return place_refuse(
             run, PLACE(NULL, "position_ids"), "unsupported_field",
             "would have no effect: this model has no absolute positions. Remove it.");

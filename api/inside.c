@@ -263,9 +263,10 @@ static bool check_operands(Run *run, const Place *place, const EditRequest *requ
 }
 
 static bool resolve_edit(Run *run, const Place *place, const Arch *arch, const EditRequest *request,
-                         const Layout *const layouts[2], Site site, Edit *edit) {
+                         const Layout *const layouts[2], size_t n_remembered, Site site,
+                         Edit *edit) {
     SiteForm form = site_form(arch, site);
-    size_t width = form.n_cols ? form.n_cols : layouts[form.key_stack]->longest;
+    size_t width = form.n_cols ? form.n_cols : n_remembered + layouts[form.key_stack]->longest;
     const Tensor *value = &request->value;
     if (value->shape.rank > 0 && !shape_equal(&value->shape, &SHAPE(width)))
         return tensor_refuse_shape(run, PLACE(place, "value"), value,
@@ -294,7 +295,7 @@ static bool resolve_edit(Run *run, const Place *place, const Arch *arch, const E
 }
 
 bool inside_resolve_edits(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],
-                          Edits *edits) {
+                          size_t n_remembered, Edits *edits) {
     *edits = (Edits){0};
     if (requests.count == 0)
         return run_ok(run);
@@ -312,7 +313,7 @@ bool inside_resolve_edits(Run *run, const Arch *arch, List requests, const Layou
             check_operands(run, place, request, layouts[0]->n_sequences);
         for (size_t s = 0; s < all.count && run_continue(run); s++)
             if (is_chosen[s] && check_count(run, list, edits->count + 1, MOST_EDITS))
-                resolve_edit(run, place, arch, request, layouts, all.sites[s],
+                resolve_edit(run, place, arch, request, layouts, n_remembered, all.sites[s],
                              &items[edits->count++]);
     }
     return run_ok(run);

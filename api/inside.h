@@ -55,4 +55,4 @@ extern const Field EDIT_FIELDS[];
 /* `layouts` are those of each stack, at their longest. A `*` in `at` makes an edit for each match.
  */
 bool inside_resolve_edits(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],
-                          Edits *edits);
+                          size_t n_remembered, Edits *edits);

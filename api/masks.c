@@ -47,8 +47,8 @@ static bool resolve_broadcast(Run *run, const Place *place, const Tensor *tensor
                               Broadcast *out) {
     if (!tensor->data)
         return true;
-    Shape full =
-        SHAPE(target.keys->n_sequences, target.n_heads, target.n_queries, target.keys->longest);
+    Shape full = SHAPE(target.keys->n_sequences, target.n_heads, target.n_queries,
+                       target.n_remembered + target.keys->longest);
     Shape given = as_four_axes(&tensor->shape);
     size_t strides[4], stride = 1;
     for (size_t axis = 4; axis-- > 0; stride *= given.dims[axis]) {

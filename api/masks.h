@@ -27,6 +27,7 @@ extern const Field MASK_FIELDS[];
 typedef struct {
     size_t n_heads, n_queries;
     const Layout *keys;
+    size_t n_remembered; /* keys before those, which are never padding */
 } MaskTarget;
 
 /*

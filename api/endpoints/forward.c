@@ -3,12 +3,14 @@
 #include "api/attribute.h"
 #include "api/inside.h"
 #include "api/masks.h"
+#include "api/memory.h"
 #include "api/model_choice.h"
 #include "api/target.h"
 
 typedef struct {
     ModelChoice model;
     InputRequest input;
+    MemoryRequest memory;
     TargetRequest target;
     MaskRequest masks[2], cross_masks;
     unsigned wanted;
@@ -28,6 +30,7 @@ typedef struct {
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
+    {NULL, FIELD_GROUP, IN(memory), .fields = MEMORY_FIELDS},
     {"masks", FIELD_OBJECT, IN(masks[0]),
      "What the input's self-attention may see. All that are given apply together.",
      .fields = MASK_FIELDS},
@@ -145,7 +148,8 @@ static bool finish_side(Call *call, const ForwardRequest *request, size_t stack,
     const Arch *arch = &forward->model->arch;
     Side *side = &forward->sides[stack];
     side->mask.causal = arch_is_decoder(arch, stack);
-    MaskTarget target = {arch->n_heads, batch->layout.longest, &batch->layout};
+    MaskTarget target = {arch->n_heads, batch->layout.longest, &batch->layout,
+                         memory_n_slots(batch)};
     if (!masks_resolve(call->run, stack ? "target_masks" : "masks", &request->masks[stack], target,
                        &side->mask, &batch->is_padding))
         return false;
@@ -197,9 +201,16 @@ static bool resolve_inside(Call *call, const ForwardRequest *request, Forward *f
     if (forward->reduce.words && !request->input.text.text.items)
         return place_refuse(call->run, PLACE(PLACE(NULL, "reduce"), "words"), "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
+    const Batch *first = &forward->sides[0].batch;
+    if (forward->reduce.words && first->memory)
+        return place_refuse(call->run, PLACE(PLACE(NULL, "reduce"), "words"), "conflicting_fields",
+                            "cannot merge the keys in memory, which has no text. Remove it.");
+    if (forward->wanted & WANTED(WANT_MEMORY) && !memory_check_padding(call->run, first))
+        return false;
     return inside_find_sites(call->run, arch, request->activations, layers, &forward->activations,
                              &forward->n_activations) &&
-           inside_resolve_edits(call->run, arch, request->edits, layouts, &forward->edits);
+           inside_resolve_edits(call->run, arch, request->edits, layouts, memory_n_slots(first),
+                                &forward->edits);
 }
 
 static void describe_side(Call *call, Forward *forward, size_t stack, const Input *input) {
@@ -207,6 +218,8 @@ static void describe_side(Call *call, Forward *forward, size_t stack, const Inpu
     input_describe(call, forward->model, stack, input);
     document_put(call->document, stack ? "target_causal" : "causal",
                  json_boolean(side->mask.causal));
+    if (forward->wanted & PATTERNS || forward->n_activations)
+        memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
     if (!forward->reduce.words)
         return;
     document_put(call->document, stack ? "target_words" : "words",
@@ -250,6 +263,8 @@ static void report(Call *call, const Forward *forward, const ForwardOutput *outp
     if (loss && *(const float *)loss->data == -INFINITY)
         document_warn(call->document, "Every label is left out, so `loss` is null.");
     document_put_results(call->document, &output->results);
+    if (output->memory)
+        memory_put(call->document, output->memory);
     if (output->attributed)
         attribute_report(call, forward, output->attributed);
     if (forward->wanted & WANTED(WANT_TRACE))
@@ -261,6 +276,7 @@ static void handle(Call *call, void *fields) {
     call->document->format = request->format;
     const Model *model =
         format_check(call->run, &request->format) ? model_choose(call, &request->model) : NULL;
+    model = memory_adjust(call, model, &request->memory);
     if (!model)
         return;
     bool has_target = arch_n_stacks(&model->arch) > 1;
@@ -269,6 +285,7 @@ static void handle(Call *call, void *fields) {
     Target target;
     if (!check_stacks(call, &model->arch) || !choose_results(call, request, &forward) ||
         !input_resolve(call, model, &request->input, &source) ||
+        !memory_resolve(call, &model->arch, &request->memory, &source.batch) ||
         !finish_side(call, request, 0, &source.batch, &forward) ||
         !target_resolve(call, model, &request->target, &request->input.text, &source.batch,
                         &target))
@@ -312,6 +329,10 @@ static const ReplyField REPLY[] = {
     {"target_truncated", INTEGERS, "As `truncated`."},
     {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
     {"target_words", STRING_ROWS, "As `words`."},
+    MEMORY_REPLY_FIELDS,
+    {"key_positions", SCHEMA_ROWS("{\"type\":[\"integer\",\"null\"]}"),
+     "With `xl` positions, the position of each key of `attention`: M in memory, then the T "
+     "tokens. Null for padding."},
     {"output", SCHEMA_TENSOR, "(B,T,D): the last stack's result, after any final norm."},
     {"attention", SCHEMA_TENSOR, "(L,B,H,T,T): self-attention of the stack that reads the input."},
     {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the position of each weight."},
@@ -342,6 +363,7 @@ static const ReplyField REPLY[] = {
      "For each row, the logit that `attribution` explains. Integrated gradients add the logit of "
      "zero vectors, the `gap` by which their sum exceeds the change, the `steps` taken, and "
      "whether they `settled` within the tolerance."},
+    {"memory", MEMORY_SCHEMA, "What the next request sends as its `memory`, to go on from here."},
     {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "By full name."},
     {0},
 };

@@ -3,6 +3,7 @@
 
 #include "api/generate_reply.h"
 #include "api/inside.h"
+#include "api/memory.h"
 #include "api/model_choice.h"
 #include "api/prompt.h"
 #include "core/families/generation_settings.h"
@@ -10,6 +11,7 @@
 typedef struct {
     ModelChoice model;
     InputRequest input;
+    MemoryRequest memory;
     int64_t max_new_tokens, top_k, seed, beams;
     double temperature, top_p, length_penalty;
     Texts stop;
@@ -32,6 +34,7 @@ static const char *const RETURN_NAMES[] = {"attention", "cross_attention", "logp
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
+    {NULL, FIELD_GROUP, IN(memory), .fields = MEMORY_FIELDS},
     {"max_new_tokens", FIELD_INTEGER, IN(max_new_tokens), "The most tokens to add to a row.", 32, 1,
      FIELD_LARGE},
     {"temperature", FIELD_NUMBER, IN(temperature),
@@ -207,7 +210,8 @@ static bool resolve_edits(Run *run, List requests, Generate *generate) {
     Layout longest = layout_pack(run, prompt->n_sequences, lengths, 0);
     const Layout *layouts[] = {arch->kind == ARCH_DECODER ? &longest : &generate->source.layout,
                                &longest};
-    if (!run_ok(run) || !inside_resolve_edits(run, arch, requests, layouts, &generate->edits))
+    if (!run_ok(run) || !inside_resolve_edits(run, arch, requests, layouts,
+                                              memory_n_slots(&generate->prompt), &generate->edits))
         return false;
     for (size_t i = 0; i < generate->edits.count; i++)
         if (!check_edit(run, generate, &generate->edits.items[i]))
@@ -250,15 +254,16 @@ static void handle(Call *call, void *fields) {
     call->document->format = request->format;
     if (!format_check(run, &request->format) || !check_conflicts(run, request))
         return;
-    const Model *model = model_choose(call, &request->model);
+    const Model *model = memory_adjust(call, model_choose(call, &request->model), &request->memory);
     if (!model)
         return;
     Generate generate = describe(call, request, model);
     warn_of_idle_fields(call, request);
     if (!check_model(run, request, &generate) || !resolve_stops(call, request->stop, &generate) ||
-        !prompt_resolve(call, &request->input, &generate) || !check_beams(call, &generate) ||
-        !check_selection(run, &generate) || !resolve_edits(run, request->edits, &generate) ||
-        !choose_seed(call, request, &generate))
+        !prompt_resolve(call, &request->input, &generate) ||
+        !memory_resolve(call, &model->arch, &request->memory, &generate.prompt) ||
+        !check_beams(call, &generate) || !check_selection(run, &generate) ||
+        !resolve_edits(run, request->edits, &generate) || !choose_seed(call, request, &generate))
         return;
     Generation *generation = generate_plan(run, &generate);
     if (generation && model_choice_build(call, &request->model, model))
@@ -274,13 +279,15 @@ static const char RESULTS_SCHEMA[] = SCHEMA_LIST(
     "\"text\":{\"type\":[\"string\",\"null\"]},"
     "\"finish_reason\":{\"enum\":[\"eos\",\"length\",\"stop\"]},"
     "\"tokens\":" IDS ",\"pieces\":" PIECES ",\"key_tokens\":" IDS ",\"key_pieces\":" PIECES
-    ",\"source_tokens\":" IDS ",\"source_pieces\":" PIECES ",\"logprobs\":" SCHEMA_TENSOR
-    ",\"attention\":" SCHEMA_TENSOR ",\"attention_keys\":" SCHEMA_TENSOR
-    ",\"cross_attention\":" SCHEMA_TENSOR ",\"cross_attention_keys\":" SCHEMA_TENSOR "}}");
+    ",\"key_positions\":" IDS ",\"source_tokens\":" IDS ",\"source_pieces\":" PIECES
+    ",\"logprobs\":" SCHEMA_TENSOR ",\"attention\":" SCHEMA_TENSOR
+    ",\"attention_keys\":" SCHEMA_TENSOR ",\"cross_attention\":" SCHEMA_TENSOR
+    ",\"cross_attention_keys\":" SCHEMA_TENSOR "}}");
 
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
     {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    MEMORY_REPLY_FIELDS,
     {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},
     {"truncated", SCHEMA_LIST(SCHEMA_TYPE("integer")),
      "With `truncate`, the tokens that each row lost."},

@@ -28,6 +28,8 @@ static json_t *describe_sizes(Document *document, const Model *model) {
         {"lsh_chunk_length", has_lsh ? arch->attention.lsh.length : 0},
         {"hashes", has_lsh ? hashing->n_rounds : 0},
         {"buckets", has_lsh && hashing->buckets.factors[0] ? hashing_count(hashing->buckets) : 0},
+        {"segment_length", arch->positions.segments.length},
+        {"memory_length", arch->positions.segments.memory_length},
         {"outputs", arch->head.n_outputs},
         {"parameters", model->n_parameters},
     };
@@ -46,7 +48,8 @@ static json_t *describe_attention(Document *document, const Arch *arch) {
 }
 
 static json_t *describe_mechanisms(Document *document, const Model *model) {
-    static const char *const positions[] = {"sinusoidal", "learned", "none", "axial", "rotary"};
+    static const char *const positions[] = {"sinusoidal", "learned", "none",
+                                            "axial",      "xl",      "rotary"};
     static const char *const activations[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "tanh"};
     const Arch *arch = &model->arch;
     return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o}", "norm",

@@ -7,8 +7,9 @@
 #include "core/base/size.h"
 
 static const Family *const FAMILIES[] = {
-    &FAMILY_BERT,  &FAMILY_DISTILBERT, &FAMILY_ROBERTA, &FAMILY_MPNET,  &FAMILY_GPT2,
-    &FAMILY_LLAMA, &FAMILY_T5,         &FAMILY_BART,    &FAMILY_MARIAN, &FAMILY_REFORMER,
+    &FAMILY_BERT,   &FAMILY_DISTILBERT, &FAMILY_ROBERTA,  &FAMILY_MPNET,
+    &FAMILY_GPT2,   &FAMILY_LLAMA,      &FAMILY_T5,       &FAMILY_BART,
+    &FAMILY_MARIAN, &FAMILY_TRANSFO_XL, &FAMILY_REFORMER,
 };
 
 /* Keys that mean the same in every family. */

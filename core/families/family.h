@@ -53,7 +53,7 @@ typedef struct {
 } Family;
 
 extern const Family FAMILY_BERT, FAMILY_DISTILBERT, FAMILY_ROBERTA, FAMILY_MPNET, FAMILY_GPT2,
-    FAMILY_LLAMA, FAMILY_T5, FAMILY_BART, FAMILY_MARIAN, FAMILY_REFORMER;
+    FAMILY_LLAMA, FAMILY_T5, FAMILY_BART, FAMILY_MARIAN, FAMILY_TRANSFO_XL, FAMILY_REFORMER;
 
 /* What more than one family uses. */
 #define BERT_BASE                                                                          \

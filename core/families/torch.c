@@ -7,7 +7,7 @@
 const char *const TORCH_PRESET_NAMES[] = {"tiny", "base", "big", NULL};
 const char *const TORCH_NORM_NAMES[] = {"post", "pre", NULL};
 const char *const TORCH_ACTIVATION_NAMES[] = {"relu", "gelu", "gelu_tanh", NULL};
-const char *const TORCH_POSITION_NAMES[] = {"sinusoidal", "learned", "none", "axial", NULL};
+const char *const TORCH_POSITION_NAMES[] = {"sinusoidal", "learned", "none", "axial", "xl", NULL};
 
 /* `base` and `big` are those of "Attention Is All You Need". */
 static const struct {
@@ -33,6 +33,9 @@ const TensorRow TORCH_TENSORS[] = {
     {ROLE_V, "@.layers.#.self_attn.in_proj_*", STORED_THIRD | ONLY_IF_UNHASHED},
     {ROLE_OUT, "@.layers.#.self_attn.out_proj.*"},
     {ROLE_ATTENTION_NORM, "@.layers.#.norm1.*"},
+    {ROLE_DISTANCE, "@.layers.#.self_attn.distance_proj.*"},
+    {ROLE_CONTENT_BIAS, "@.layers.#.self_attn.content_bias"},
+    {ROLE_DISTANCE_BIAS, "@.layers.#.self_attn.distance_bias"},
     {ROLE_CROSS_Q, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
     {ROLE_CROSS_K, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
     {ROLE_CROSS_V, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
@@ -87,6 +90,10 @@ static void apply_preset(TorchConfig *c) {
         DEFAULT_TO(c->decoder_layers, c->layers);
     if (c->positions == POSITIONS_LEARNED)
         DEFAULT_TO(c->max_positions, 512);
+    if (c->positions == POSITIONS_RELATIVE) {
+        DEFAULT_TO(c->segment_length, 128);
+        DEFAULT_TO(c->memory_length, c->segment_length);
+    }
 }
 
 static int64_t n_output_ids(const TorchConfig *c) {
@@ -130,12 +137,14 @@ static bool check(const TorchConfig *c, Error *error) {
 /* Above this many buckets, hashing by two factors costs far less than hashing by one. */
 enum { MOST_WHOLE_BUCKETS = 128 };
 
-static bool check_reformer_parts(const TorchConfig *c, Error *error) {
+static bool check_mechanisms(const TorchConfig *c, Error *error) {
     static const char chunked[] = "describes chunks, and attention is full. Remove it, or set "
                                   "\"attention\": \"local\" or \"lsh\"";
     static const char hashed[] = "describes hashing. Remove it, or set \"attention\": \"lsh\"";
+    static const char segmented[] =
+        "is for Transformer-XL. Remove it, or set \"positions\": \"xl\"";
     bool is_full = c->attention == ATTENTION_FULL, is_lsh = c->attention == ATTENTION_LSH;
-    bool is_reversible = c->reversible == true;
+    bool is_reversible = c->reversible == true, is_xl = c->positions == POSITIONS_RELATIVE;
     const struct {
         bool is_wrong;
         const char *param, *fault;
@@ -157,6 +166,14 @@ static bool check_reformer_parts(const TorchConfig *c, Error *error) {
          "is true, but a `reversible` model's head is twice as wide as its embeddings. Remove it"},
         {c->positions == POSITIONS_AXIAL && c->d_model < 2, "config.d_model",
          "is 1, but axial positions split it between rows and columns. Use at least 2"},
+        {!is_xl && c->segment_length >= 0, "config.segment_length", segmented},
+        {!is_xl && c->memory_length >= 0, "config.memory_length", segmented},
+        {is_xl && c->architecture == ARCH_ENCODER_DECODER, "config.positions",
+         "is \"xl\", which has one stack. Set \"architecture\": \"decoder\" or \"encoder\""},
+        {is_xl && !is_full, "config.attention",
+         "cuts a row into chunks, and `xl` positions cut it into segments. Remove one of the two"},
+        {is_xl && is_reversible, "config.reversible",
+         "has two streams, and the memory of `xl` positions holds one. Remove one of the two"},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (rules[i].is_wrong)
@@ -204,14 +221,17 @@ bool torch_resolve(TorchConfig *config, Arch *arch, Error *error) {
         .norm = {NORM_LAYER, (NormPlace)config->norm, config->norm_eps,
                  .is_final = config->final_norm},
         .positions = {(PositionKind)config->positions, or_zero(config->max_positions),
-                      .is_shared = true, .sinusoid = {.base = 10000}},
+                      .is_shared = true,
+                      .sinusoid = {10000, .in_halves = config->positions == POSITIONS_RELATIVE},
+                      .segments = {or_zero(config->segment_length),
+                                   or_zero(config->memory_length)}},
         .head = {HEAD_VOCABULARY, (size_t)n_output_ids(config), .has_bias = !config->tie_embeddings,
                  .is_tied = config->tie_embeddings},
         .ids = {(int32_t)config->bos_id, (int32_t)config->eos_id, (int32_t)config->pad_id},
         .ignores_pad_labels = true,
     };
     describe_reformer_parts(config, arch);
-    return check(config, error) && check_reformer_parts(config, error) && arch_resolve(arch, error);
+    return check(config, error) && check_mechanisms(config, error) && arch_resolve(arch, error);
 }
 
 bool torch_build(Run *run, Arena *arena, Model *model, uint32_t seed, const StoredTensor *tensors,

@@ -9,7 +9,7 @@ typedef struct {
     int preset; /* indexes TORCH_PRESET_NAMES; the other choices index their own names too */
     int architecture, norm, activation, positions, attention;
     int64_t vocab_size, target_vocab_size, d_model, d_ff, heads, layers, decoder_layers;
-    int64_t max_positions, bos_id, eos_id, pad_id, seed;
+    int64_t max_positions, segment_length, memory_length, bos_id, eos_id, pad_id, seed;
     int64_t chunk_length, chunks_before, chunks_after, buckets, hashes;
     int final_norm, scale_embeddings, tie_embeddings, reversible;
     double norm_eps, dropout;

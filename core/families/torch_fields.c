@@ -35,11 +35,20 @@ const Field TORCH_FIELDS[] = {
     {"norm_eps", FIELD_NUMBER, IN(norm_eps), "Added to the variance.", 1e-5, 0, 1e30},
     {"activation", FIELD_CHOICE, IN(activation), "Of the feed-forward.",
      .choices = TORCH_ACTIVATION_NAMES},
-    {"positions", FIELD_CHOICE, IN(positions), "What is added to the embeddings.",
+    {"positions", FIELD_CHOICE, IN(positions),
+     "What is added to the embeddings; or with `xl`, Transformer-XL's relative positions, segments "
+     "and memory.",
      .choices = TORCH_POSITION_NAMES},
     {"max_positions", FIELD_INTEGER, IN(max_positions),
      "Of `learned` positions (512 unless given) or `axial` ones (16384). Both stacks share them.",
      FIELD_UNSET, 1, LARGEST_SIZE},
+    {"segment_length", FIELD_INTEGER, IN(segment_length),
+     "With `xl` positions, the tokens in a segment; 128 unless given.", FIELD_UNSET, 1,
+     LARGEST_SIZE},
+    {"memory_length", FIELD_INTEGER, IN(memory_length),
+     "With `xl` positions, how many positions before its segment a query sees; as `segment_length` "
+     "unless given.",
+     FIELD_UNSET, 0, LARGEST_SIZE},
     {"attention", FIELD_CHOICE, IN(attention),
      "Of a stack to itself: to every token, within neighbouring chunks, or within chunks of tokens "
      "that hash alike.",

@@ -68,6 +68,43 @@ static bool check_chunks(const Arch *arch, Error *error) {
     return true;
 }
 
+static bool check_segments(const Arch *arch, Error *error) {
+    Segmenting segments = arch->positions.segments;
+    return !segments.slides || segments.memory_length > 0 ||
+           error_invalid(error, "invalid_config", NULL,
+                         "With `same_length`, a memory of length 0 leaves a query no key to see. "
+                         "Make it longer.");
+}
+
+Span arch_cluster(const Arch *arch, size_t cluster) {
+    const size_t *firsts = arch->clusters.firsts;
+    size_t end = cluster + 1 < arch->clusters.count ? firsts[cluster + 1] : arch->vocab_size;
+    return (Span){firsts[cluster], end > firsts[cluster] ? end - firsts[cluster] : 0};
+}
+
+size_t arch_cluster_width(const Arch *arch, size_t cluster) {
+    size_t width = arch->clusters.d_first;
+    for (size_t i = 0; i < cluster; i++)
+        width /= arch->clusters.divisor;
+    return width;
+}
+
+static bool check_clusters(const Arch *arch, Error *error) {
+    for (size_t i = 0; i < arch->clusters.count; i++) {
+        if (arch_cluster(arch, i).count == 0)
+            return error_invalid(error, "invalid_config", NULL,
+                                 "Cluster %zu of the vocabulary is empty. Its cutoffs must be "
+                                 "rising integers, above 0 and below %zu.",
+                                 i, arch->vocab_size);
+        if (arch_cluster_width(arch, i) == 0)
+            return error_invalid(error, "invalid_config", NULL,
+                                 "Dividing a width of %zu by %zu for each cluster leaves nothing "
+                                 "for cluster %zu. Correct one of the two.",
+                                 arch->clusters.d_first, arch->clusters.divisor, i);
+    }
+    return true;
+}
+
 bool arch_resolve(Arch *arch, Error *error) {
     size_t n_ids = arch_vocab_size(arch, arch_last_stack(arch));
     bool has_start = arch->ids.start != NO_ID && (size_t)arch->ids.start < n_ids;
@@ -77,7 +114,8 @@ bool arch_resolve(Arch *arch, Error *error) {
                              n_ids - 1);
     if (!has_start)
         arch->ids.start = NO_ID;
-    return check_heads(arch, error) && check_positions(arch, error) && check_chunks(arch, error);
+    return check_heads(arch, error) && check_positions(arch, error) &&
+           check_segments(arch, error) && check_clusters(arch, error) && check_chunks(arch, error);
 }
 
 Chunking arch_chunking(const Arch *arch, AttentionKind kind) {

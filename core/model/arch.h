@@ -1,9 +1,11 @@
 /* What a model is, in mechanisms and sizes. The forward pass never learns a family's name. */
 #pragma once
 
+#include "core/ops/clusters.h"
 #include "core/ops/hashing.h"
 #include "core/ops/norm.h"
 #include "core/ops/position.h"
+#include "core/ops/segments.h"
 
 typedef enum { ARCH_ENCODER, ARCH_DECODER, ARCH_ENCODER_DECODER } ArchKind;
 typedef enum { NORM_AFTER, NORM_BEFORE } NormPlace;
@@ -13,6 +15,7 @@ typedef enum {
     POSITIONS_LEARNED,
     POSITIONS_NONE,
     POSITIONS_AXIAL,
+    POSITIONS_RELATIVE, /* Transformer-XL's, which come with segments and a memory */
     POSITIONS_ROTARY,
 } PositionKind;
 
@@ -79,7 +82,19 @@ typedef struct {
         Rotary rotary;
         Grid grid;
         Buckets buckets; /* a relative bias, beside any of the kinds */
+        Segmenting segments;
+        size_t max_distance;      /* longer ones count as this; 0: no limit */
+        bool starts_with_zeros;   /* the first memory is full of zeros, not empty */
+        bool has_biases_by_layer; /* else a checkpoint may store one pair for all */
     } positions;
+
+    /* Adaptive embeddings and softmax. */
+    struct {
+        size_t count;                 /* 0: one plain table */
+        size_t firsts[MOST_CLUSTERS]; /* each cluster's first id */
+        size_t d_first, divisor;      /* the first one's width, and by how much each next shrinks */
+        bool shares_projection[MOST_CLUSTERS]; /* between its embeddings and its softmax */
+    } clusters;
 
     struct {
         HeadKind kind;
@@ -136,6 +151,14 @@ Chunking arch_chunking(const Arch *arch, AttentionKind kind);
 
 /* Whether a causal pass leaves earlier tokens' values as they were, so that they can be cached. */
 bool arch_can_cache(const Arch *arch);
+
+static inline bool arch_has_adaptive_head(const Arch *arch) {
+    return arch->clusters.count > 0 && arch->head.kind == HEAD_VOCABULARY;
+}
+
+/* A cluster's ids, and the width of their vectors. */
+Span arch_cluster(const Arch *arch, size_t cluster);
+size_t arch_cluster_width(const Arch *arch, size_t cluster);
 
 /* The most tokens in a row; SIZE_MAX if the model sets no limit. */
 size_t arch_max_tokens(const Arch *arch);

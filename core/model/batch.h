@@ -6,11 +6,12 @@
 
 typedef struct {
     Layout layout;
-    int32_t *ids;       /* within the vocabulary; NULL if `embeddings` stands in */
-    View embeddings;    /* (tokens, D), or empty */
-    int32_t *type_ids;  /* NULL: all 0 */
-    int32_t *positions; /* NULL: the architecture's own counting */
-    bool *is_padding;   /* NULL: none is. Set through batch_set_padding. */
+    int32_t *ids;                /* within the vocabulary; NULL if `embeddings` stands in */
+    View embeddings;             /* (tokens, D), or empty */
+    int32_t *type_ids;           /* NULL: all 0 */
+    int32_t *positions;          /* NULL: the architecture's own counting */
+    bool *is_padding;            /* NULL: none is. Set through batch_set_padding. */
+    const struct Memory *memory; /* of what came before, or NULL: see memory.h */
 } Batch;
 
 static inline bool batch_is_real(const Batch *batch, size_t token) {

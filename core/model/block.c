@@ -5,6 +5,7 @@
 #include "core/base/size.h"
 #include "core/ops/arrange.h"
 #include "core/ops/chunked_attention.h"
+#include "core/ops/join.h"
 #include "core/ops/tape.h"
 
 static const Layer *layer_of(const Step *step) {
@@ -46,13 +47,13 @@ static View sublayer_output(const Step *step, const Linear *back, Point point, c
 }
 
 /* The weights' point follows the scores', in self- and in cross-attention. */
-static Attention attention_of(const Step *step, Point scores, View q, KeysValues memory,
+static Attention attention_of(const Step *step, Point scores, View q, KeysValues kv,
                               const Layout *keys, const Mask *mask) {
     const Arch *arch = step->arch;
     return (Attention){
         .q = q,
-        .k = memory.k,
-        .v = memory.v,
+        .k = kv.k,
+        .v = kv.v,
         .queries = step->layout,
         .keys = keys,
         .n_heads = arch->n_heads,
@@ -98,11 +99,66 @@ static View find_buckets(const Step *step, const Chunking *chunking, View q) {
     return buckets;
 }
 
+static KeysValues project_states(const Step *step, const AttentionWeights *weights, View states) {
+    View x = sublayer_input(step, &weights->norm, states);
+    return (KeysValues){op_linear(step->run, &weights->k, x), op_linear(step->run, &weights->v, x)};
+}
+
+/* Puts the keys and values of what earlier requests read before each row's own. */
+static KeysValues after_memory(const Step *step, const AttentionWeights *weights, KeysValues own) {
+    const Recall *recall = &step->recall;
+    Run *run = step->run;
+    if (!recall->sources)
+        return own;
+    KeysValues old = project_states(
+        step, weights,
+        memory_states(run, step->pass->batch->memory, step->layer, step->arch->d_model));
+    size_t n = recall->keys.n_tokens;
+    return (KeysValues){op_join(run, (View[]){old.k, own.k}, 2, recall->sources, n),
+                        op_join(run, (View[]){old.v, own.v}, 2, recall->sources, n)};
+}
+
+/* The keys that stand for distances. No token changes them, so a cache keeps them. */
+static Relative distance_keys(const Step *step, const Linear *projection) {
+    Relative *cached = step->pass->cache ? &step->pass->cache->relatives[step->layer] : NULL;
+    if (cached && cached->keys.data)
+        return *cached;
+    Relative relative = step->distances;
+    View *keys = &relative.keys;
+    *keys = op_linear(step->run, projection, *keys);
+    if (cached) {
+        keys->data =
+            arena_copy(&step->run->kept, keys->data, keys->n_rows * keys->n_cols * sizeof(float));
+        *cached = relative;
+    }
+    return relative;
+}
+
+/*
+ * In training, what a segment sends back through its memory reaches the weights that made the keys
+ * and values, and stops before the states. Attribution wants the true derivative, so it goes on.
+ */
+static void add_relative(const Step *step, View read, Attention *attention) {
+    const Layer *layer = layer_of(step);
+    Run *run = step->run;
+    attention->relative = distance_keys(step, &layer->relative.distance);
+    attention->relative.queries = op_add_bias(run, attention->q, layer->relative.distance_bias);
+    attention->q = op_add_bias(run, attention->q, layer->relative.content_bias);
+    if (!run->tape || run->tape->n_learned == 0)
+        return;
+    KeysValues remembered =
+        after_memory(step, &layer->self, project_states(step, &layer->self, tape_detach(read)));
+    attention->remembered_k = remembered.k;
+    attention->remembered_v = remembered.v;
+}
+
 /* Chunks that keep the tokens' order, and whose ring cannot show, are only a mask. */
-static View attend_to_self(const Step *step, AttentionKind kind, View q, KeysValues memory) {
+static View attend_to_self(const Step *step, AttentionKind kind, View read, View q, KeysValues kv) {
     bool *has_blind_query = &step->pass->has_blind_query;
     Mask mask = step->self_mask;
-    Attention attention = attention_of(step, POINT_SCORES, q, memory, &step->self_keys, &mask);
+    Attention attention = attention_of(step, POINT_SCORES, q, kv, &step->self_keys, &mask);
+    if (step->arch->positions.kind == POSITIONS_RELATIVE)
+        add_relative(step, read, &attention);
     Chunking chunking = arch_chunking(step->arch, kind);
     if (kind == ATTENTION_LSH || !chunks_are_mask(&chunking, mask.causal)) {
         View buckets = kind == ATTENTION_LSH ? find_buckets(step, &chunking, q) : (View){0};
@@ -118,14 +174,15 @@ View block_self_attention(const Step *step, View read, View stream) {
     AttentionKind kind = arch_attention(step->arch, step->layer);
     View x = sublayer_input(step, &weights->norm, read);
     View q = block_hook(step, POINT_Q, rotate(step, op_linear(run, &weights->q, x)));
-    KeysValues memory;
-    memory.k =
+    KeysValues kv;
+    kv.k =
         kind == ATTENTION_LSH ? shared_keys(step, q) : rotate(step, op_linear(run, &weights->k, x));
-    memory.k = block_hook(step, POINT_K, memory.k);
-    memory.v = block_hook(step, POINT_V, op_linear(run, &weights->v, x));
+    kv.k = block_hook(step, POINT_K, kv.k);
+    kv.v = block_hook(step, POINT_V, op_linear(run, &weights->v, x));
+    kv = after_memory(step, weights, kv);
     if (step->pass->cache)
-        memory = cache_append(run, step->pass->cache, step->layer, step->layout, memory);
-    View z = block_hook(step, POINT_Z, attend_to_self(step, kind, q, memory));
+        kv = cache_append(run, step->pass->cache, step->layer, &step->recall.keys, kv);
+    View z = block_hook(step, POINT_Z, attend_to_self(step, kind, read, q, kv));
     return sublayer_output(step, &weights->out, POINT_OUT, &weights->norm, z, stream);
 }
 
@@ -134,27 +191,27 @@ static View project_source(const Step *step, const Linear *linear, Point point) 
     return op_hook(step->run, hooks_here(step, point), y, &step->pass->source->layout);
 }
 
-static KeysValues source_memory(const Step *step, const AttentionWeights *weights) {
+static KeysValues source_keys(const Step *step, const AttentionWeights *weights) {
     const Cache *cache = step->pass->cache;
     if (cache && cache->has_cross)
         return cache->cross[step->layer];
-    KeysValues memory;
-    memory.k = project_source(step, &weights->k, POINT_CROSS_K);
-    memory.v = project_source(step, &weights->v, POINT_CROSS_V);
+    KeysValues kv;
+    kv.k = project_source(step, &weights->k, POINT_CROSS_K);
+    kv.v = project_source(step, &weights->v, POINT_CROSS_V);
     if (cache) {
-        op_copy(step->run, memory.k, cache->cross[step->layer].k);
-        op_copy(step->run, memory.v, cache->cross[step->layer].v);
+        op_copy(step->run, kv.k, cache->cross[step->layer].k);
+        op_copy(step->run, kv.v, cache->cross[step->layer].v);
     }
-    return memory;
+    return kv;
 }
 
 static View cross_attention(const Step *step, View read, View stream) {
     const AttentionWeights *weights = &layer_of(step)->cross;
     View x = sublayer_input(step, &weights->norm, read);
     View q = block_hook(step, POINT_CROSS_Q, op_linear(step->run, &weights->q, x));
-    KeysValues memory = source_memory(step, weights);
+    KeysValues kv = source_keys(step, weights);
     Attention attention =
-        attention_of(step, POINT_CROSS_SCORES, q, memory, &step->cross_keys, &step->cross_mask);
+        attention_of(step, POINT_CROSS_SCORES, q, kv, &step->cross_keys, &step->cross_mask);
     View z = block_hook(step, POINT_CROSS_Z,
                         op_attention(step->run, &attention, &step->pass->has_blind_query));
     return sublayer_output(step, &weights->out, POINT_CROSS_OUT, &weights->norm, z, stream);

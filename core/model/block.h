@@ -1,6 +1,7 @@
 /* One layer of the forward pass, and its sublayers. */
 #pragma once
 
+#include "core/model/memory.h"
 #include "core/model/stack.h"
 
 /* A pass under way: what its layers share. */
@@ -10,7 +11,9 @@ typedef struct {
     const Arch *arch;
     const Layout *layout;
     size_t layer;
-    View angles; /* for rotary positions, or empty */
+    View angles;        /* for rotary positions, or empty */
+    Relative distances; /* for relative positions, unless a cache has each layer's */
+    Recall recall;
     Mask self_mask, cross_mask;
     Layout self_keys, cross_keys;
 

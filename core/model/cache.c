@@ -20,6 +20,8 @@ Cache cache_create(Run *run, const Arch *arch, size_t n_slots, size_t capacity,
     cache.self = create_layers(run, cache.n_layers, size_mul(n_slots, capacity), d_keys);
     if (n_source_tokens > 0)
         cache.cross = create_layers(run, cache.n_layers, n_source_tokens, d_keys);
+    if (arch->positions.kind == POSITIONS_RELATIVE)
+        cache.relatives = ARENA_NEW(&run->kept, Relative, cache.n_layers);
     return cache;
 }
 
@@ -55,5 +57,5 @@ KeysValues cache_append(Run *run, const Cache *cache, size_t layer, const Layout
 void cache_fork(Run *run, const Cache *cache, size_t from_slot, size_t to_slot, size_t n_tokens) {
     for (size_t layer = 0; layer < cache->n_layers; layer++)
         copy_rows(run, cache->self[layer], from_slot * cache->capacity, cache->self[layer],
-                  to_slot * cache->capacity, n_tokens);
+                  to_slot * cache->capacity, cache->n_remembered + n_tokens);
 }

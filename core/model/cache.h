@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/model/arch.h"
-#include "core/ops/layout.h"
+#include "core/ops/relative.h"
 
 typedef struct {
     View k, v;
@@ -14,6 +14,8 @@ typedef struct {
     KeysValues *self;
     KeysValues *cross; /* of the source, which the first pass computes */
     bool has_cross;
+    Relative *relatives; /* with relative positions, each layer's keys, likewise */
+    size_t n_remembered; /* keys before each slot's tokens, within its capacity */
     const size_t *slots; /* for each sequence of the next pass; the caller sets it */
 } Cache;
 
@@ -28,5 +30,5 @@ Layout cache_layout(Run *run, const Cache *cache, const Layout *fresh);
 KeysValues cache_append(Run *run, const Cache *cache, size_t layer, const Layout *layout,
                         KeysValues fresh);
 
-/* Makes one slot's first `n_tokens` those of another, as when a beam forks. */
+/* Makes one slot's memory and first `n_tokens` those of another, as when a beam forks. */
 void cache_fork(Run *run, const Cache *cache, size_t from_slot, size_t to_slot, size_t n_tokens);

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "core/model/adaptive.h"
 #include "core/ops/embed.h"
+#include "core/ops/join.h"
 #include "core/ops/pointwise.h"
 
 static View transform(Run *run, const Model *model, View x) {
@@ -15,11 +17,15 @@ static View transform(Run *run, const Model *model, View x) {
 }
 
 View head_forward(Run *run, const Model *model, View x) {
+    if (arch_has_adaptive_head(&model->arch))
+        return adaptive_log_softmax(run, model, x);
     return op_linear(run, &model->head.out, transform(run, model, x));
 }
 
 View head_forward_some(Run *run, const Model *model, View x, const int32_t *outputs,
                        size_t n_outputs) {
+    if (arch_has_adaptive_head(&model->arch))
+        return op_pick_columns(run, adaptive_log_softmax(run, model, x), outputs, n_outputs);
     const Linear *all = &model->head.out;
     float *bias = all->bias ? op_result(run, 1, n_outputs).data : NULL;
     for (size_t i = 0; bias && i < n_outputs; i++)

@@ -7,7 +7,7 @@
 /* (rows, D) to (rows, head.n_outputs). For a HEAD_SEQUENCE the rows come from head_pick. */
 View head_forward(Run *run, const Model *model, View x);
 
-/* The same for the chosen outputs alone, without reading the rest of the head. */
+/* The same for the chosen outputs alone, without reading the rest unless it is adaptive. */
 View head_forward_some(Run *run, const Model *model, View x, const int32_t *outputs,
                        size_t n_outputs);
 

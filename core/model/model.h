@@ -11,10 +11,17 @@ typedef struct {
     Norm norm;
 } AttentionWeights;
 
+/* For relative positions. A query meets a key, and the key's distance, each with a bias added. */
+typedef struct {
+    Linear distance;
+    float *content_bias, *distance_bias; /* (H * d) */
+} RelativeWeights;
+
 typedef struct {
     AttentionWeights self, cross; /* cross only in the second stack */
     Linear gate, up, down;        /* gate only if the architecture is gated */
     Norm ffn_norm;
+    RelativeWeights relative;
 } Layer;
 
 /* A part that the architecture lacks stays zeroed. Tied matrices share their data. */
@@ -30,6 +37,13 @@ typedef struct {
     Norm norm;
 } Head;
 
+/* Some tokens of an adaptive vocabulary, whose vectors have a width of their own. */
+typedef struct {
+    Matrix table;
+    Linear up, down; /* from that width to the model's, and back */
+    Linear out;
+} Cluster;
+
 typedef enum { POOL_MEAN, POOL_FIRST, POOL_MAX, POOL_MEAN_SQRT, POOL_WEIGHTED, POOL_LAST } PoolMode;
 
 typedef struct {
@@ -41,6 +55,8 @@ typedef struct {
     Arch arch;
     Stack stacks[2];
     Head head;
+    Cluster clusters[MOST_CLUSTERS]; /* in place of the embeddings, and of a head for tokens */
+    Linear cluster_gates;
     Pooling pooling;
     size_t n_parameters;
 

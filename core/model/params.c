@@ -67,9 +67,22 @@ static void attention(Walk *walk, Role q_role, AttentionWeights *weights) {
     norm(walk, q_role + (ROLE_ATTENTION_NORM - ROLE_Q), &weights->norm);
 }
 
+static void relative(Walk *walk, RelativeWeights *weights) {
+    const Arch *arch = walk->arch;
+    size_t d_queries = arch->n_heads * arch->d_head;
+    weight(walk, ROLE_DISTANCE, &weights->distance, d_queries, arch->d_model, NULL);
+    float **biases[] = {&weights->content_bias, &weights->distance_bias};
+    for (unsigned i = 0; i < 2; i++)
+        visit(walk, (Param){ROLE_CONTENT_BIAS + i, .n_rows = d_queries, .n_cols = 1,
+                            .init = INIT_UNIFORM, .fan_in = arch->d_model, .vector = biases[i],
+                            .is_shared = !arch->positions.has_biases_by_layer});
+}
+
 static void layer(Walk *walk, Layer *weights) {
     const Arch *arch = walk->arch;
     attention(walk, ROLE_Q, &weights->self);
+    if (arch->positions.kind == POSITIONS_RELATIVE)
+        relative(walk, &weights->relative);
     if (walk->stack == 1)
         attention(walk, ROLE_CROSS_Q, &weights->cross);
     if (arch->is_gated)
@@ -82,7 +95,7 @@ static void layer(Walk *walk, Layer *weights) {
 static void tables(Walk *walk, Stack *stacks) {
     const Arch *arch = walk->arch;
     size_t n_stacks = arch_n_stacks(arch), d = arch->d_model;
-    for (size_t i = walk->stack = 0; i < n_stacks; i = ++walk->stack)
+    for (size_t i = walk->stack = 0; i < n_stacks && !arch->clusters.count; i = ++walk->stack)
         table(walk, ROLE_EMBEDDING, &stacks[i].embedding, arch_vocab_size(arch, i), d,
               i == 1 && !arch->target_vocab_size ? &stacks[0].embedding : NULL);
     for (size_t i = walk->stack = 0; i < n_stacks; i = ++walk->stack) {
@@ -100,6 +113,43 @@ static void tables(Walk *walk, Stack *stacks) {
             table(walk, ROLE_RELATIVE_BIAS, &stacks[i].relative_bias,
                   arch->positions.buckets.n_buckets, arch->n_heads, NULL);
     }
+}
+
+/* Clusters of one width are stored as one table, with one projection up. */
+static void cluster(Walk *walk, Model *model, size_t index) {
+    const Arch *arch = walk->arch;
+    Cluster *weights = &model->clusters[index];
+    Span ids = arch_cluster(arch, index);
+    size_t d = arch->d_model, width = arch_cluster_width(arch, index);
+    bool is_slice = arch->clusters.divisor == 1, has_projections = !is_slice || width != d;
+    bool is_shared = arch->clusters.shares_projection[index];
+    Param rows = {ROLE_EMBEDDING,
+                  .n_rows = ids.count,
+                  .n_cols = width,
+                  .matrix = &weights->table,
+                  .first_row = is_slice ? ids.first : 0,
+                  .n_stored_rows = is_slice ? arch->vocab_size : 0};
+    walk->layer = is_slice ? 0 : index;
+    visit(walk, rows);
+    if (has_projections && walk->layer == index)
+        visit(walk, (Param){ROLE_CLUSTER_UP, .n_rows = d, .n_cols = width,
+                            .matrix = &weights->up.weight, .is_shared = is_shared});
+    if (arch->head.kind != HEAD_VOCABULARY)
+        return;
+    rows.role = ROLE_HEAD;
+    rows.matrix = &weights->out.weight;
+    rows.twin = arch->head.is_tied ? &weights->table : NULL;
+    visit(walk, rows);
+    visit(walk, (Param){ROLE_HEAD, .is_bias = true, .n_rows = ids.count, .n_cols = 1,
+                        .vector = &weights->out.bias, .first_row = rows.first_row,
+                        .n_stored_rows = rows.n_stored_rows});
+    walk->layer = index;
+    if (has_projections)
+        visit(walk, (Param){ROLE_CLUSTER_DOWN, .n_rows = width, .n_cols = d,
+                            .matrix = &weights->down.weight, .is_shared = is_shared});
+    if (index == 0 && arch->clusters.count > 1)
+        linear(walk, ROLE_CLUSTER_GATES, &model->cluster_gates, arch->clusters.count - 1, width,
+               true);
 }
 
 static void head(Walk *walk, Model *model) {
@@ -123,6 +173,9 @@ bool params_visit(Model *model, ParamVisitor *visitor, void *context) {
     const Arch *arch = &model->arch;
     Walk walk = {arch, visitor, context, .ok = true};
     Layer stand_in = {0};
+    for (size_t i = 0; i < arch->clusters.count; i++)
+        cluster(&walk, model, i);
+    walk.layer = 0;
     tables(&walk, model->stacks);
     for (walk.stack = 0; walk.stack < arch_n_stacks(arch); walk.stack++) {
         Stack *stack = &model->stacks[walk.stack];
@@ -134,7 +187,7 @@ bool params_visit(Model *model, ParamVisitor *visitor, void *context) {
         if (arch->norm.is_final)
             norm(&walk, ROLE_FINAL_NORM, &stack->final_norm);
     }
-    if (arch->head.kind != HEAD_NONE)
+    if (arch->head.kind != HEAD_NONE && !arch_has_adaptive_head(arch))
         head(&walk, model);
     return walk.ok;
 }

@@ -18,6 +18,9 @@ typedef enum {
     ROLE_V,
     ROLE_OUT,
     ROLE_ATTENTION_NORM,
+    ROLE_DISTANCE,
+    ROLE_CONTENT_BIAS,
+    ROLE_DISTANCE_BIAS,
     ROLE_CROSS_Q,
     ROLE_CROSS_K,
     ROLE_CROSS_V,
@@ -31,6 +34,9 @@ typedef enum {
     ROLE_HEAD_TRANSFORM,
     ROLE_HEAD_NORM,
     ROLE_HEAD,
+    ROLE_CLUSTER_UP,
+    ROLE_CLUSTER_DOWN,
+    ROLE_CLUSTER_GATES,
 } Role;
 
 /* How PyTorch's module of that kind starts. */
@@ -39,13 +45,15 @@ typedef enum { INIT_NORMAL, INIT_UNIFORM, INIT_ONES, INIT_ZEROS } Init;
 typedef struct {
     Role role;
     bool is_bias;
-    size_t stack, layer;
+    size_t stack, layer;   /* outside the layers, `layer` may number a cluster */
     size_t n_rows, n_cols; /* a vector has n_rows values, and n_cols is 1 */
     Init init;
     size_t fan_in;  /* INIT_UNIFORM's bound is 1 / sqrt(fan_in) */
     Matrix *matrix; /* where it goes: one of these two */
     float **vector;
-    const Matrix *twin; /* an earlier matrix that it is tied to, or NULL */
+    const Matrix *twin;              /* an earlier matrix that it is tied to, or NULL */
+    bool is_shared;                  /* a checkpoint may hold it under the name of another */
+    size_t first_row, n_stored_rows; /* where it is some rows of a longer tensor; else 0 */
 } Param;
 
 typedef bool ParamVisitor(void *context, const Param *param);

@@ -3,16 +3,23 @@
 #include <math.h>
 
 #include "core/base/size.h"
+#include "core/model/adaptive.h"
 #include "core/model/reversible.h"
 #include "core/ops/arrange.h"
 #include "core/ops/embed.h"
 
-static View embed_tokens(const Step *step, const Stack *stack) {
+View stack_look_up(Run *run, const Model *model, size_t stack, const int32_t *ids, size_t n) {
+    return model->arch.clusters.count ? adaptive_embed(run, model, ids, n)
+                                      : op_embed(run, &model->stacks[stack].embedding, ids, n, 0);
+}
+
+static View embed_tokens(const Step *step) {
     const Batch *batch = step->pass->batch;
     float scale = step->arch->scales_embeddings ? sqrtf((float)step->arch->d_model) : 1;
     if (!batch->ids)
         return op_scale(step->run, batch->embeddings, scale); /* a copy, which edits may change */
-    View x = op_embed(step->run, &stack->embedding, batch->ids, batch->layout.n_tokens, 0);
+    View x = stack_look_up(step->run, step->pass->model, step->pass->stack, batch->ids,
+                           batch->layout.n_tokens);
     return scale == 1 ? x : op_scale(step->run, x, scale);
 }
 
@@ -35,7 +42,7 @@ static View embed(const Step *step, const Stack *stack, const int32_t *positions
     Run *run = step->run;
     const Arch *arch = step->arch;
     size_t n = step->layout->n_tokens;
-    View x = block_hook(step, POINT_EMBED, embed_tokens(step, stack));
+    View x = block_hook(step, POINT_EMBED, embed_tokens(step));
     const int32_t *types = step->pass->batch->type_ids;
     if (arch->n_token_types && !types)
         types = ARENA_NEW(&run->scratch, int32_t, n);
@@ -60,10 +67,18 @@ static View embed(const Step *step, const Stack *stack, const int32_t *positions
 static void prepare_self_attention(Step *step, const Stack *stack, const int32_t *positions) {
     const Pass *pass = step->pass;
     const Arch *arch = step->arch;
+    const Cache *cache = pass->cache;
+    step->recall = memory_recall(step->run, arch, pass->batch);
     step->self_keys =
-        pass->cache ? cache_layout(step->run, pass->cache, step->layout) : *step->layout;
+        cache ? cache_layout(step->run, cache, &step->recall.keys) : step->recall.keys;
     step->self_mask = pass->mask;
-    step->self_mask.is_padding = pass->batch->is_padding;
+    step->self_mask.is_padding = step->recall.is_padding;
+    step->self_mask.segments = step->recall.segments;
+    if (arch->positions.kind == POSITIONS_RELATIVE && !(cache && cache->relatives[0].keys.data))
+        step->distances = relative_distances(
+            step->run, arch->positions.segments, !pass->mask.causal,
+            cache ? cache->capacity : step->self_keys.longest, arch->positions.sinusoid,
+            arch->positions.max_distance, arch->d_model);
     if (arch->positions.kind == POSITIONS_ROTARY)
         step->angles = op_rotary_angles(step->run, &arch->positions.rotary, positions,
                                         step->layout->n_tokens, arch->d_head);
@@ -117,6 +132,8 @@ View stack_finish(Run *run, const Model *model, size_t stack, View x) {
 
 size_t stack_least_memory(const Arch *arch, size_t n_tokens) {
     size_t attention = 2 * (arch->n_heads + arch->n_key_heads) * arch->d_head;
+    if (arch->positions.kind == POSITIONS_RELATIVE)
+        attention += 2 * arch->n_heads * arch->d_head;
     size_t ffn = (arch->is_gated ? 3 : 1) * arch->d_ff;
     size_t n_values = size_max(size_mul(n_tokens, 3 * arch->d_model + attention),
                                size_min(n_tokens, BLOCK_FFN_ROWS) * (3 * arch->d_model + ffn));

@@ -29,6 +29,9 @@ typedef struct {
 /* Returns (tokens, arch_d_output), after any final norm, in run->scratch. */
 View stack_forward(Run *run, Pass *pass);
 
+/* The embeddings of ids, (n, D), before any scaling. */
+View stack_look_up(Run *run, const Model *model, size_t stack, const int32_t *ids, size_t n);
+
 /* The stack's final norm, if it has one. */
 View stack_finish(Run *run, const Model *model, size_t stack, View x);
 

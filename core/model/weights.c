@@ -38,6 +38,7 @@ static bool row_applies(const TensorRow *row, const Arch *arch, const Param *par
            !(row->flags & (is_hashed ? ONLY_IF_UNHASHED : ONLY_IF_HASHED)) &&
            !(row->flags & (param->stack == 0 ? ONLY_SECOND_STACK : ONLY_FIRST_STACK)) &&
            (arch->head.is_tied || !(row->flags & ONLY_IF_TIED)) &&
+           (param->is_shared || !(row->flags & ONLY_IF_SHARED)) &&
            !(row->flags & (arch->is_gated ? ONLY_IF_UNGATED : ONLY_IF_GATED)) &&
            (strchr(row->name, '*') || param->is_bias == !!(row->flags & ONLY_BIAS));
 }
@@ -76,11 +77,14 @@ const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, c
 }
 
 /* All but the name. */
-static WeightPlace place_by(const TensorRow *row, const Param *param) {
+static WeightPlace place_by(const TensorRow *row, const Arch *arch, const Param *param) {
     bool is_third = row->flags & STORED_THIRD;
     size_t third =
         is_third ? param->role - (param->role < ROLE_CROSS_Q ? ROLE_Q : ROLE_CROSS_Q) : 0;
-    size_t n_rows = param->n_rows * (is_third ? 3 : 1), first_row = third * param->n_rows;
+    size_t n_rows = size_max(param->n_stored_rows, param->n_rows * (is_third ? 3 : 1));
+    size_t first_row = param->first_row + third * param->n_rows;
+    if (row->flags & STORED_BY_HEAD)
+        return (WeightPlace){"", SHAPE(arch->n_heads, arch->d_head), 0, 1, 1};
     if (row->flags & STORED_ON_GRID) {
         Shape shape = SHAPE(1, 1, param->n_cols);
         shape.dims[param->role - ROLE_GRID_ROWS] = n_rows;
@@ -97,7 +101,7 @@ bool weights_place(const TensorRow *table, const Arch *arch, const Param *param,
     const TensorRow *row = find(&(WeightSource){.tables = {table}}, arch, param).row;
     if (!row)
         return false;
-    *place = place_by(row, param);
+    *place = place_by(row, arch, param);
     snprintf(place->name, sizeof place->name, "%s", spell("", row, arch, param, false).text);
     return true;
 }
@@ -132,7 +136,7 @@ static bool check_stored(const Loader *loader, Match match, const Param *param) 
         return refuse(loader, tensor, "unsupported_dtype", fault,
                       "Use a checkpoint that is not quantised.");
     }
-    Shape expected = place_by(match.row, param).shape;
+    Shape expected = place_by(match.row, &loader->model->arch, param).shape;
     bool is_row_vector = param->vector && shape_equal(&tensor->shape, &SHAPE(1, expected.dims[0]));
     if (shape_equal(&tensor->shape, &expected) || is_row_vector)
         return true;
@@ -165,7 +169,7 @@ static size_t stored_size(const StoredTensor *tensor) {
 
 static bool store_tensor(Loader *loader, const Param *param, Match match) {
     const StoredTensor *tensor = match.tensor;
-    WeightPlace place = place_by(match.row, param);
+    WeightPlace place = place_by(match.row, &loader->model->arch, param);
     const char *first = (const char *)tensor->data + place.first * dtype_size(tensor->dtype);
     return store(loader, param, tensor->dtype, first, place.row_stride, place.col_stride) ||
            refuse(loader, tensor, "not_finite", "holds NaN or infinity",
@@ -294,7 +298,8 @@ static bool fill(Loader *loader) {
         model->stacks[i].layers = ARENA_NEW(loader->arena, Layer, model->arch.n_layers[i]);
     if (!run_ok(loader->run) || !params_visit(model, fill_param, loader))
         return false;
-    model->dtype = model->stacks[0].embedding.dtype;
+    model->dtype =
+        (model->arch.clusters.count ? model->clusters[0].table : model->stacks[0].embedding).dtype;
     snprintf(model->weights_hash, sizeof model->weights_hash, "%016llx%016llx",
              (unsigned long long)loader->hash.high64, (unsigned long long)loader->hash.low64);
     return true;

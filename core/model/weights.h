@@ -16,6 +16,8 @@ enum {
     ONLY_IF_HASHED = 1 << 8, /* the layer's attention is LSH */
     ONLY_IF_UNHASHED = 1 << 9,
     STORED_ON_GRID = 1 << 10, /* as (rows, 1, width) or (1, columns, width) */
+    STORED_BY_HEAD = 1 << 11, /* a vector, as (heads, d_head) */
+    ONLY_IF_SHARED = 1 << 12,
 };
 
 /*

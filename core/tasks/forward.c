@@ -9,6 +9,7 @@
 #include "core/tasks/head_stats.h"
 #include "core/tasks/patterns.h"
 #include "core/tasks/record.h"
+#include "core/tasks/remember.h"
 #include "core/tasks/rollout.h"
 
 const char *const WANT_NAMES[N_WANTS + 1] = {
@@ -29,6 +30,7 @@ const char *const WANT_NAMES[N_WANTS + 1] = {
     "rollout",
     "logit_lens",
     "attribution",
+    "memory",
 };
 
 const char *forward_why_not(const Arch *arch, Want want) {
@@ -51,6 +53,8 @@ const char *forward_why_not(const Arch *arch, Want want) {
         return "its head scores each class by itself, so there is no cross-entropy";
     if (want == WANT_LOGIT_LENS && arch->head.kind == HEAD_SEQUENCE)
         return "its head classifies whole rows, not tokens";
+    if (want == WANT_MEMORY && arch->positions.kind != POSITIONS_RELATIVE)
+        return "only Transformer-XL, with `xl` positions, has one";
     return NULL;
 }
 
@@ -61,6 +65,7 @@ typedef struct ForwardPlan {
     const Arch *arch;
     Hooks hooks;
     Results *results;
+    Layout keys[2]; /* of each stack: any memory, then its tokens */
     Recording final, encoded;
     const Result *pooled, *attribution;
     Answers answers;
@@ -75,13 +80,14 @@ static Recording site_recording(const Forward *forward, Site site) {
     const Arch *arch = &forward->model->arch;
     SiteForm form = site_form(arch, site);
     bool is_scores = site.point == POINT_SCORES || site.point == POINT_CROSS_SCORES;
+    const Batch *keys = &forward->sides[form.key_stack].batch;
     return (Recording){
         .layout = &forward->sides[form.row_stack].batch.layout,
         .positions = forward->sides[form.row_stack].select.positions,
         .heads = forward->sides[site.stack].select.heads,
         .n_heads = form.n_heads ? arch->n_heads : 0,
         .n_value_heads = form.n_heads,
-        .width = form.n_cols ? form.n_cols : forward->sides[form.key_stack].batch.layout.longest,
+        .width = form.n_cols ? form.n_cols : memory_n_slots(keys) + keys->layout.longest,
         .hidden = is_scores ? -INFINITY : 0,
     };
 }
@@ -131,9 +137,10 @@ static void plan_patterns(Plan *plan, Want want, size_t stack, Point point) {
     if (!wants(plan, want))
         return;
     const Side *own = &plan->forward->sides[stack];
-    const Side *keys = point == POINT_CROSS_PATTERN ? &plan->forward->sides[0] : own;
-    PatternRequest request = {WANT_NAMES[want],     stack,       point,        &own->batch.layout,
-                              &keys->batch.layout,  &own->words, &keys->words, own->select,
+    size_t key_stack = point == POINT_CROSS_PATTERN ? 0 : stack;
+    const Side *keys = &plan->forward->sides[key_stack];
+    PatternRequest request = {WANT_NAMES[want],       stack,       point,        &own->batch.layout,
+                              &plan->keys[key_stack], &own->words, &keys->words, own->select,
                               plan->forward->reduce};
     patterns_attach(plan->run, plan->arch, &request, &plan->hooks, plan->results);
 }
@@ -162,8 +169,8 @@ static void plan_analyses(Plan *plan) {
         head_stats_attach(run, plan->arch, &first->batch, &first->select, &plan->hooks,
                           plan->results);
     if (wants(plan, WANT_ROLLOUT))
-        rollout_attach(run, plan->arch, &first->batch.layout, first->select.positions, &plan->hooks,
-                       plan->results);
+        rollout_attach(run, plan->arch, &first->batch.layout, &plan->keys[0],
+                       first->select.positions, &plan->hooks, plan->results);
     if (wants(plan, WANT_ATTRIBUTION)) {
         const Layout *layout = &first->batch.layout;
         Result shares = {.name = WANT_NAMES[WANT_ATTRIBUTION], .needs_zeroes = true};
@@ -207,6 +214,8 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     *plan =
         (Plan){run, forward, arch, .results = &output->results, .mark = arena_mark(&run->scratch)};
 
+    for (size_t stack = 0; stack <= last; stack++)
+        plan->keys[stack] = memory_keys(&run->kept, &forward->sides[stack].batch);
     edits_attach(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
     plan->final = plan_output(plan, WANT_OUTPUT, last);
     plan_patterns(plan, WANT_ATTENTION, 0, POINT_PATTERN);
@@ -220,6 +229,9 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
                      .shape = SHAPE(layout->n_sequences, arch_d_output(arch))};
     plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
     plan_analyses(plan);
+    if (wants(plan, WANT_MEMORY))
+        output->memory =
+            remember_attach(run, arch, &forward->sides[0].batch, &plan->hooks, plan->results);
 
     size_t n_tokens = size_max(layout->n_tokens, forward->sides[last].batch.layout.n_tokens);
     return results_allocate(run, plan->results, forward->max_values) &&

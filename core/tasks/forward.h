@@ -24,6 +24,7 @@ typedef enum {
     WANT_ROLLOUT,
     WANT_LOGIT_LENS,
     WANT_ATTRIBUTION,
+    WANT_MEMORY,
     N_WANTS,
 } Want;
 
@@ -72,7 +73,8 @@ typedef struct ForwardPlan ForwardPlan;
 typedef struct {
     Results results;
     bool has_blind_query;
-    Attributed *attributed; /* for each row, with `attribution` */
+    Attributed *attributed;      /* for each row, with `attribution` */
+    const struct Memory *memory; /* if that is wanted; its states are among the results */
     ForwardPlan *plan;
 } ForwardOutput;
 

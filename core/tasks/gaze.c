@@ -45,9 +45,10 @@ void gaze_prepare(Run *run, GazeCatcher *catcher, const Layout *queries, const L
     catcher->caught = ARENA_NEW(&run->scratch, View, queries->n_sequences);
     for (size_t b = 0; catcher->caught && b < queries->n_sequences; b++) {
         const Sequence *sequence = &queries->sequences[b];
-        catcher->caught[b] = op_result(run, n_lines,
-                                       source ? source->sequences[sequence->row].length
-                                              : sequence->n_past + sequence->length);
+        catcher->caught[b] =
+            op_result(run, n_lines,
+                      source ? source->sequences[sequence->row].length
+                             : catcher->n_remembered + sequence->n_past + sequence->length);
     }
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     Indices layers, heads;
     size_t n_layers, n_heads; /* that those choose among */
     HeadMerge merge;
+    size_t n_remembered; /* keys before the queries' own */
 
     /* Of the pass under way. */
     const Layout *queries;

@@ -3,6 +3,7 @@
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
 #include "core/model/head.h"
+#include "core/model/memory.h"
 #include "core/ops/embed.h"
 #include "core/tasks/beam.h"
 #include "core/tasks/gaze.h"
@@ -42,7 +43,8 @@ static TableForm table_form(const Generation *generation, size_t row) {
                       .n_tokens = in->ending.max_new_tokens,
                       .is_last_only = in->is_stream};
     if (in->wants_attention[GAZE_SELF])
-        form.n_keys[GAZE_SELF] = in->prompt.layout.sequences[row].length + form.n_tokens - 1;
+        form.n_keys[GAZE_SELF] =
+            catcher->n_remembered + in->prompt.layout.sequences[row].length + form.n_tokens - 1;
     if (in->wants_attention[GAZE_CROSS])
         form.n_keys[GAZE_CROSS] = in->source.layout.sequences[row].length;
     return form;
@@ -85,9 +87,9 @@ static void attach_hooks(Run *run, Generation *generation) {
     const Arch *arch = &in->model->arch;
     edits_attach(run, &generation->hooks, arch, in->edits, generation->n_rows);
     for (Gaze gaze = 0; gaze < N_GAZES; gaze++) {
-        generation->catchers[gaze] =
-            (GazeCatcher){in->select.layers, in->select.heads,
-                          arch->n_layers[arch_last_stack(arch)], arch->n_heads, in->reduce.heads};
+        generation->catchers[gaze] = (GazeCatcher){
+            in->select.layers, in->select.heads, arch->n_layers[arch_last_stack(arch)],
+            arch->n_heads,     in->reduce.heads, memory_n_slots(&in->prompt)};
         if (in->wants_attention[gaze])
             gaze_attach(run, &generation->hooks, arch, points[gaze], &generation->catchers[gaze]);
     }
@@ -115,9 +117,11 @@ Generation *generate_plan(Run *run, const Generate *generate) {
     if (!run_ok(run) || !results_allocate(run, &results, generate->max_values))
         return NULL;
     /* The last token is chosen but never read. */
-    size_t capacity = prompt->longest + generate->ending.max_new_tokens - 1;
+    size_t n_remembered = memory_n_slots(&generate->prompt);
+    size_t capacity = n_remembered + prompt->longest + generate->ending.max_new_tokens - 1;
     if (arch_can_cache(arch))
         generation->cache = cache_create(run, arch, n_slots, capacity, source->n_tokens);
+    generation->cache.n_remembered = n_remembered;
     return run_expect_memory(run, n_bytes) ? generation : NULL;
 }
 
@@ -126,7 +130,8 @@ static Batch next_batch(Run *run, Generation *generation) {
     const Batch *prompt = &generation->in.prompt;
     size_t n_most = generation->n_rows * generation->in.n_beams, n_steps = generation->n_steps;
     Batch batch = {.layout = {ARENA_NEW(&run->scratch, Sequence, n_most)},
-                   .ids = ARENA_NEW(&run->scratch, int32_t, n_most)};
+                   .ids = ARENA_NEW(&run->scratch, int32_t, n_most),
+                   .memory = prompt->memory};
     if (prompt->positions)
         batch.positions = ARENA_NEW(&run->scratch, int32_t, n_most);
     size_t *slots = ARENA_NEW(&run->scratch, size_t, n_most);

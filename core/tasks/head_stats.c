@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "core/base/size.h"
 #include "core/kernels/kernels.h"
+#include "core/model/memory.h"
 
 enum { ENTROPY, DISTANCE, FIRST_TOKEN, PREVIOUS_TOKEN, DUPLICATE_TOKEN, INDUCTION, N_STATS };
 
@@ -115,6 +117,18 @@ static void measure(const Stats *stats, const Tile *tile, size_t first_real, siz
     }
 }
 
+/* Any memory comes before the tokens, and ends just before the first real one. It has no ids. */
+static void measure_with_memory(const Stats *stats, const Tile *tile, size_t first_real, size_t i,
+                                const float *weights, float *out) {
+    size_t n_slots = memory_n_slots(stats->batch), first = size_max(tile->keys.first, n_slots);
+    size_t n_old = size_min(first - tile->keys.first, tile->keys.count);
+    Tile tokens = *tile;
+    tokens.keys = (Span){first - n_slots, tile->keys.count - n_old};
+    measure(stats, &tokens, first_real, i, weights + n_old, out);
+    out[ENTROPY] += kernel_entropy(weights, n_old);
+    out[DISTANCE] += weighted_distance(weights, n_old, (float)(n_old + i) - (float)first_real);
+}
+
 static float *stats_of(const Stats *stats, size_t token, size_t head) {
     return stats->by_query + (token * stats->n_heads + head) * N_STATS;
 }
@@ -129,7 +143,7 @@ static void read_tile(const Hook *hook, const Tile *tile) {
         size_t query = tile->queries.first + i;
         const float *weights = view_row(tile->values, i);
         float *out = stats_of(stats, sequence->first + query, tile->head);
-        measure(stats, tile, sequence->n_leading, query, weights, out);
+        measure_with_memory(stats, tile, sequence->n_leading, query, weights, out);
         if (collector->is_edited && has_negative(weights, tile->keys.count))
             out[ENTROPY] = NO_SUCH_KEY;
     }

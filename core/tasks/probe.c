@@ -4,7 +4,6 @@
 
 #include "core/base/size.h"
 #include "core/model/head.h"
-#include "core/ops/embed.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/tape.h"
 
@@ -62,9 +61,8 @@ static void watch_vectors(const Group *group, Batch *batch) {
     const Model *model = group->forward->model;
     const Layout *layout = &batch->layout;
     batch->positions = (int32_t *)batch_positions(run, batch, &model->arch); /* may go by the ids */
-    View x = batch->ids
-                 ? op_embed(run, &model->stacks[0].embedding, batch->ids, layout->n_tokens, 0)
-                 : batch->embeddings;
+    View x =
+        batch->ids ? stack_look_up(run, model, 0, batch->ids, layout->n_tokens) : batch->embeddings;
     for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
         float *vectors = view_row(x, layout->sequences[i].first);
         kernel_scale(vectors, (float)group->probes[i].scale, vectors,

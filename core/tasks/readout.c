@@ -104,11 +104,16 @@ static void read_chosen_logits(Run *run, const Model *model, View x, const Reado
         if (readout->shown[line] != READOUT_NONE)
             rows[n_rows++] = readout->shown[line];
     size_t n = readout->n_logit_ids;
-    View logits =
-        head_forward_some(run, model, op_gather(run, x, rows, n_rows), readout->logit_ids, n);
-    for (size_t line = 0, i = 0; run_ok(run) && line < readout->n_shown; line++)
-        if (readout->shown[line] != READOUT_NONE)
-            memcpy(readout->logits + line * n, view_row(logits, i++), n * sizeof(float));
+    /* In chunks, since an adaptive softmax needs all of a row's logits for any one. */
+    for (size_t first = 0, line = 0; first < n_rows; first += CHUNK_ROWS) {
+        ArenaMark mark = arena_mark(&run->scratch);
+        View chunk = op_gather(run, x, rows + first, size_min(CHUNK_ROWS, n_rows - first));
+        View logits = head_forward_some(run, model, chunk, readout->logit_ids, n);
+        for (size_t i = 0; run_ok(run) && i < logits.n_rows; line++)
+            if (readout->shown[line] != READOUT_NONE)
+                memcpy(readout->logits + line * n, view_row(logits, i++), n * sizeof(float));
+        arena_release(&run->scratch, mark);
+    }
 }
 
 void readout_run(Run *run, const Model *model, View x, Readout *readout) {

@@ -27,8 +27,9 @@ static void multiply_tile(void *context, size_t task, size_t worker) {
     size_t n = sequence->length, count = size_min(TILE_ROWS, n - first);
     View before = view_cols(view_rows(rollout->so_far, sequence->first, n), 0, n);
     View after = view_cols(view_rows(rollout->next, sequence->first + first, count), 0, n);
-    kernel_product(view_rows(gather_matrix(&rollout->gather, task / n_tiles, 0), first, count),
-                   before, after);
+    View weights = view_rows(gather_matrix(&rollout->gather, task / n_tiles, 0), first, count);
+    /* Any memory comes first, and owes nothing to these tokens. */
+    kernel_product(view_cols(weights, weights.n_cols - n, n), before, after);
     for (size_t i = 0; i < count; i++) {
         float *row = view_row(after, i);
         kernel_add(row, view_row(before, first + i), row, n);
@@ -58,8 +59,8 @@ static void add_layer(Run *run, const Gather *gather, void *context, size_t laye
         record_view(run, &rollout->recording, rollout->so_far);
 }
 
-void rollout_attach(Run *run, const Arch *arch, const Layout *layout, Indices positions,
-                    Hooks *hooks, Results *results) {
+void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layout *keys,
+                    Indices positions, Hooks *hooks, Results *results) {
     Rollout *rollout = ARENA_NEW(&run->kept, Rollout, 1);
     if (!rollout)
         return;
@@ -70,7 +71,7 @@ void rollout_attach(Run *run, const Arch *arch, const Layout *layout, Indices po
                                             (Result){.name = "rollout",
                                                      .shape = record_shape(&rollout->recording, 0),
                                                      .needs_zeroes = true});
-    rollout->gather = (Gather){layout, layout, .n_heads = arch->n_heads, .merge = HEADS_MEAN};
+    rollout->gather = (Gather){layout, keys, .n_heads = arch->n_heads, .merge = HEADS_MEAN};
     gather_start(run, &rollout->gather);
     rollout->so_far = op_result(run, layout->n_tokens, layout->longest);
     rollout->next = op_result(run, layout->n_tokens, layout->longest);

@@ -6,5 +6,5 @@
 #include "core/tasks/select.h"
 
 /* Plans "rollout", (B, T, T), over every layer and head of the first stack, and adds its hooks. */
-void rollout_attach(Run *run, const Arch *arch, const Layout *layout, Indices positions,
-                    Hooks *hooks, Results *results);
+void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layout *keys,
+                    Indices positions, Hooks *hooks, Results *results);
