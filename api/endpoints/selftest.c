@@ -29,7 +29,8 @@ static void test_model(Call *call, const Model *model) {
     document_set(document, report, "future_attention",
                  isfinite(test.future_attention) ? json_real(test.future_attention) : json_null());
     for (size_t i = 0; i < N_CHECKS; i++)
-        document_set(document, report, SELFTEST_CHECK_NAMES[i], json_boolean(test.holds[i]));
+        if (!test.is_skipped[i])
+            document_set(document, report, SELFTEST_CHECK_NAMES[i], json_boolean(test.holds[i]));
 }
 
 static void handle_health(Call *call, void *fields) {

@@ -5,7 +5,7 @@
 typedef struct {
     Hook hook;
     const Batch *batch;
-    const Memory *next;
+    Memory *next;
     const Result *result;
     size_t layer;
 } Keeper;
@@ -18,8 +18,8 @@ static Span real_tokens(const Batch *batch, const Sequence *sequence) {
 }
 
 /* The slots of one layer and row. */
-static View slots_of(const Memory *memory, float *states, size_t layer, size_t row, size_t width) {
-    return view_of(states + (layer * memory->n_rows + row) * memory->n_slots * width,
+static View slots_of(const Memory *memory, size_t layer, size_t row, size_t width) {
+    return view_of(memory->states + (layer * memory->n_rows + row) * memory->n_slots * width,
                    memory->n_slots, width);
 }
 
@@ -29,15 +29,17 @@ static View last_rows(View view, size_t count) {
 
 static void keep(const Hook *hook, Run *run, View x, const Layout *layout) {
     const Keeper *keeper = (const Keeper *)hook;
-    const Memory *old = keeper->batch->memory, *next = keeper->next;
+    const Memory *old = keeper->batch->memory;
+    Memory *next = keeper->next;
+    next->states = keeper->result->data; /* which had no room yet when the rest was planned */
     for (size_t b = 0; b < layout->n_sequences; b++) {
         Span tokens = real_tokens(keeper->batch, &layout->sequences[b]);
         size_t n_new = size_min(tokens.count, next->lengths[b]), n_old = next->lengths[b] - n_new;
-        View slots = slots_of(next, keeper->result->data, keeper->layer, b, x.n_cols);
+        View slots = slots_of(next, keeper->layer, b, x.n_cols);
         op_copy(run, view_rows(x, tokens.first + tokens.count - n_new, n_new),
                 last_rows(slots, n_new));
         if (old && old->states)
-            op_copy(run, last_rows(slots_of(old, old->states, keeper->layer, b, x.n_cols), n_old),
+            op_copy(run, last_rows(slots_of(old, keeper->layer, b, x.n_cols), n_old),
                     view_rows(slots, slots.n_rows - next->lengths[b], n_old));
     }
 }

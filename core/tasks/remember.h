@@ -6,8 +6,9 @@
 #include "core/tasks/results.h"
 
 /*
- * Plans the result `memory.states`, and adds the hooks that will fill it. Returns the rest of that
- * memory, or NULL on failure. A row's real tokens must have no padding between them.
+ * Plans the result `memory.states`, and adds the hooks that will fill it. Returns that memory,
+ * whole once the pass is over, or NULL on failure. A row's real tokens must have no padding between
+ * them.
  */
 const Memory *remember_attach(Run *run, const Arch *arch, const Batch *batch, Hooks *hooks,
                               Results *results);

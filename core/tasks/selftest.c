@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/model/memory.h"
 #include "core/ops/attention.h"
 #include "core/tasks/forward.h"
 
@@ -14,6 +15,7 @@ const char *const SELFTEST_CHECK_NAMES[N_CHECKS] = {
     "no_visible_key_gives_zeros",
     "low_scores_keep_future_hidden",
     "one_query_sees_all_keys",
+    "memory_continues_input",
 };
 
 enum { T = SELFTEST_TOKENS };
@@ -119,17 +121,56 @@ static void check_corners(Run *run, bool *holds) {
         attends_to(run, causal, view_of(level, 3, 1), (float[]){3}, 1);
 }
 
+/* Reads some of the tokens after *memory, replaces that, and returns the last token's output. */
+static const float *read_on(Run *run, const Model *model, Span tokens, const Memory **memory) {
+    int32_t ids[T];
+    for (size_t i = 0; i < tokens.count; i++)
+        ids[i] = (int32_t)((tokens.first + i + 1) % model->arch.vocab_size);
+    Forward forward = {model, .wanted = WANTED(WANT_OUTPUT) | WANTED(WANT_MEMORY),
+                       .max_values = SIZE_MAX};
+    forward.sides[0].batch =
+        (Batch){layout_pack(run, 1, NULL, tokens.count), ids, .memory = *memory};
+    forward.sides[0].mask.causal = true;
+    ForwardOutput output;
+    if (!run_ok(run) || !forward_plan(run, &forward, &output) ||
+        !forward_compute(run, &forward, &output))
+        return NULL;
+    *memory = output.memory;
+    const float *outputs = results_find(&output.results, WANT_NAMES[WANT_OUTPUT])->data;
+    return outputs + (tokens.count - 1) * model->arch.d_model;
+}
+
+/* In segments of two, with the last token in a request of its own. Sums may round differently. */
+static bool memory_continues(Run *run, Model model) {
+    model.arch.positions.segments.length = model.arch.positions.segments.memory_length = 2;
+    const Memory *unused = memory_initial(run, &model.arch, 1), *memory = unused;
+    const float *whole = read_on(run, &model, (Span){0, T}, &unused);
+    read_on(run, &model, (Span){0, T - 1}, &memory);
+    const float *last = read_on(run, &model, (Span){T - 1, 1}, &memory);
+    bool holds = whole && last;
+    for (size_t j = 0; holds && j < model.arch.d_model; j++)
+        holds = fabsf(last[j] - whole[j]) <= 1e-4F * fmaxf(1, fabsf(whole[j]));
+    return holds;
+}
+
 bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
     *selftest = (Selftest){.input_shape = SHAPE(1, T, model->arch.d_model)};
     if (arch_max_tokens(&model->arch) < T)
         return run_invalid(run, "too_many_tokens", "model",
                            "The self-test needs %d positions, and this model has fewer.", T);
+    /* A query never sees a later segment, whatever the mask, so the trials use a single one. */
+    Model unbroken = *model;
+    unbroken.arch.positions.segments.length = 0;
     Trial trials[3][2];
     for (Masking masking = UNMASKED; masking <= LAST_IS_PADDING; masking++)
         for (int is_nudged = 0; is_nudged < 2; is_nudged++)
-            trials[masking][is_nudged] = run_trial(run, model, masking, is_nudged);
+            trials[masking][is_nudged] = run_trial(run, &unbroken, masking, is_nudged);
     bool *holds = selftest->holds;
     check_corners(run, holds);
+    if (model->arch.positions.kind == POSITIONS_RELATIVE)
+        holds[CHECK_MEMORY_CONTINUES] = memory_continues(run, *model);
+    else
+        selftest->is_skipped[CHECK_MEMORY_CONTINUES] = true;
     if (!run_ok(run))
         return false;
 
@@ -145,6 +186,6 @@ bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
         earlier_outputs_equal(trials[LAST_IS_PADDING][0], trials[LAST_IS_PADDING][1]);
     selftest->passed = true;
     for (size_t i = 0; i < N_CHECKS; i++)
-        selftest->passed &= holds[i];
+        selftest->passed &= holds[i] || selftest->is_skipped[i];
     return true;
 }

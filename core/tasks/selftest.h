@@ -16,6 +16,7 @@ typedef enum {
     CHECK_BLIND_QUERY_ZERO,
     CHECK_LOW_SCORES_HIDE_FUTURE,
     CHECK_ONE_QUERY_SEES_ALL,
+    CHECK_MEMORY_CONTINUES, /* only of a model that has one */
     N_CHECKS,
 } SelftestCheck;
 
@@ -24,6 +25,7 @@ extern const char *const SELFTEST_CHECK_NAMES[N_CHECKS];
 typedef struct {
     bool passed;
     bool holds[N_CHECKS];
+    bool is_skipped[N_CHECKS]; /* the model makes no such claim */
     const float *position_0; /* what position 0 adds, (D), in run->kept; NULL if nothing is added */
     Shape input_shape, output_shape, attention_shape;
     float row_sums[SELFTEST_TOKENS]; /* of the first head, under the causal mask */

@@ -3,7 +3,15 @@
 #include "tests/support/api_client.h"
 #include "tests/support/test.h"
 
-typedef enum { SOUND, SEES_FUTURE, OFF_BY_ONE, ALIGNS_LEFT, IGNORES_TABLES, SEES_PADDING } Fault;
+typedef enum {
+    SOUND,
+    SEES_FUTURE,
+    OFF_BY_ONE,
+    ALIGNS_LEFT,
+    IGNORES_TABLES,
+    SEES_PADDING,
+    FORGETS
+} Fault;
 static Fault fault;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
@@ -20,6 +28,8 @@ Span __wrap_mask_reach(const Mask *mask, Query query) {
         reach.count = size_min(reach.count + 1, query.keys->length);
     if (mask->causal && fault == ALIGNS_LEFT)
         reach.count = query.index + 1;
+    if (fault == FORGETS && mask->segments.origins && query.keys->length > query.queries->length)
+        return (Span){query.keys->length - query.queries->length, query.index + 1};
     return reach;
 }
 
@@ -53,8 +63,9 @@ TEST_EACH(a_broken_mask_gives_503_on_that_very_call, COUNT_OF(FAULTS)) {
     ck_assert_int_eq(client_send("/health", NULL).status, 200);
 }
 
-static const char *const FAMILIES[] = {"bert",  "distilbert", "roberta", "mpnet", "gpt2",
-                                       "llama", "t5",         "bart",    "marian"};
+static const char *const FAMILIES[] = {
+    "bert", "distilbert", "roberta", "mpnet",      "gpt2",           "llama",
+    "t5",   "bart",       "marian",  "transfo-xl", "transfo-xl-flat"};
 
 TEST_EACH(any_model_can_be_tested, COUNT_OF(FAMILIES)) {
     client_serve(FAMILIES[row], NULL);
@@ -63,6 +74,19 @@ TEST_EACH(any_model_can_be_tested, COUNT_OF(FAMILIES)) {
     int status = client_send("/v1/selftest", "{}").status;
     fault = SOUND;
     ck_assert_int_eq(status, 503);
+}
+
+TEST(only_a_model_with_a_memory_claims_that_it_continues_the_input) {
+    json_t *report = json_at(client_send("/health", NULL).json, "selftest");
+    ck_assert_ptr_null(json_object_get(report, "memory_continues_input"));
+    client_serve("transfo-xl-pre", NULL);
+    ck_assert(json_is_true(
+        json_at(client_post("/v1/selftest", "{}"), "selftest.memory_continues_input")));
+    fault = FORGETS;
+    Answer answer = client_send("/v1/selftest", "{}");
+    fault = SOUND;
+    ck_assert_int_eq(answer.status, 503);
+    ck_assert(json_is_false(json_at(answer.json, "selftest.memory_continues_input")));
 }
 
 TEST(health_does_not_depend_on_the_limits) {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 FIXTURES = Path("tests/fixtures")
 # Those that request.c loads.
-MODELS = ["bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean"]
+MODELS = ["bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean", "transfo-xl-pre"]
 SETTINGS = [
     "generation_config.json",
     "modules.json",

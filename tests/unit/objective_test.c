@@ -9,7 +9,7 @@
 #include "tests/support/kernel_tables.h"
 #include "tests/support/test.h"
 
-static const char *const CASES[] = {"paper", "two-vocabularies", "language-model"};
+static const char *const CASES[] = {"paper", "two-vocabularies", "language-model", "xl", "xl-pre"};
 
 typedef struct {
     Run run;
