@@ -64,9 +64,9 @@ def status(server: Server, field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+) kB", text)[0]) * 1024
 
 
-def cost(folder: Path | None, request: dict[str, Any]) -> tuple[int, int]:
+def cost(folder: Path | None, request: dict[str, Any], *flags: object) -> tuple[int, int]:
     """How far the request lifts a fresh server's resident memory, and the size of its reply."""
-    with serve(folder) as server:
+    with serve(folder, *flags) as server:
         Call(server, "/v1/forward", request | {"tokens": [[1] * 16]})()
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # Sets VmHWM back to VmRSS.
         before = status(server, "VmRSS")

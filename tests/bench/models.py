@@ -26,8 +26,8 @@ def folder_of(name: str) -> Iterator[Path]:
         yield Path(folder)
 
 
-def serve(folder: Path | None = None) -> AbstractContextManager[Server]:
-    return serving("--threads", THREADS, *(["--model", folder] if folder else []))
+def serve(folder: Path | None = None, *flags: object) -> AbstractContextManager[Server]:
+    return serving("--threads", THREADS, *flags, *(["--model", folder] if folder else []))
 
 
 def tokens(*lengths: int) -> list[list[int]]:

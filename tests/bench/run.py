@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.bench import decoding, footprint, forward, inside, load, training
+from tests.bench import decoding, footprint, forward, inside, load, long, training
 from tests.bench.timing import FULL, QUICK, THREADS
 
 PARTS = {
@@ -22,6 +22,7 @@ PARTS = {
     "memory": footprint.memory,
     "decoding": decoding.decoding,
     "inside": inside.inside,
+    "long": long.long_inputs,
     "training": training.training,
 }
 PEERS = ("torch", "transformers", "onnxruntime", "orjson", "fastapi")
