@@ -311,9 +311,10 @@ bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *sour
         /* Every other size meets a stored shape before it costs memory. */
         if (model->arch.n_layers[stack] > source->n_tensors)
             return run_invalid(run, "invalid_config", NULL,
-                               "%s: %zu tensors are too few for the config's %zu layers. Correct "
+                               "%s has %s, too few for the config's %s. Correct "
                                "the number of layers in config.json.",
-                               first_file(source), source->n_tensors, model->arch.n_layers[stack]);
+                               first_file(source), counted(source->n_tensors, "tensor").text,
+                               counted(model->arch.n_layers[stack], "layer").text);
         Param beyond = {ROLE_Q, .stack = stack, .layer = model->arch.n_layers[stack]};
         const StoredTensor *extra = weights_find(source, &model->arch, &beyond);
         if (extra)
