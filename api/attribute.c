@@ -20,6 +20,10 @@ const Field ATTRIBUTE_FIELDS[] = {
      "Each token's vector times the logit's gradient, either at the input or averaged along the "
      "path from zero vectors.",
      .choices = METHOD_NAMES},
+    {"baseline_id", FIELD_INTEGER, IN(baseline_id),
+     "Integrated gradients then start from this token's vector at every position. T5 and Llama "
+     "need it: their logits jump near zero vectors.",
+     FIELD_UNSET, 0, FIELD_LARGE},
     {"tolerance", FIELD_NUMBER, IN(tolerance),
      "Integrated gradients sum to the change in the logit within this share of it (of 0.1, if it "
      "is less), or the reply warns.",
@@ -88,27 +92,37 @@ static bool check_edits(Run *run, const Forward *forward) {
     return true;
 }
 
+static bool check_id(Run *run, const char *key, int64_t id, size_t n, const char *whose) {
+    return id < (int64_t)n ||
+           place_refuse(run, PLACE(PLACE(NULL, "attribute"), key), "out_of_range",
+                        "is %lld, but this model's %s has ids from 0 to %zu.", (long long)id, whose,
+                        n - 1);
+}
+
 bool attribute_resolve(Call *call, const AttributeRequest *request, Forward *forward) {
-    static const char *const of_integral[] = {"steps", "tolerance"};
+    static const char *const of_integral[] = {"baseline_id", "steps", "tolerance"};
     Run *run = call->run;
+    const Arch *arch = &forward->model->arch;
     bool is_wanted = forward->wanted & WANTED(WANT_ATTRIBUTION);
     call_warn_if_idle(call, "attribute", is_wanted, "`attribution` in `return`");
     if (!is_wanted)
         return true;
-    size_t n_outputs = forward->model->arch.head.n_outputs;
-    if (request->id >= (int64_t)n_outputs)
-        return place_refuse(run, PLACE(PLACE(NULL, "attribute"), "id"), "out_of_range",
-                            "is %lld, but this model's head has outputs 0 to %zu. Leave it out "
-                            "for the predicted one.",
-                            (long long)request->id, n_outputs - 1);
-    Attribution wish = {(AttributionMethod)request->method, .id = (int32_t)request->id,
-                        .max_steps = (size_t)request->steps, .tolerance = request->tolerance};
-    for (size_t i = 0; i < COUNT_OF(of_integral); i++)
-        if (wish.method != METHOD_INTEGRATED_GRADIENTS && is_given(call, of_integral[i]))
+    bool is_integrated = request->method == METHOD_INTEGRATED_GRADIENTS;
+    for (size_t i = 0; !is_integrated && i < COUNT_OF(of_integral); i++)
+        if (is_given(call, of_integral[i]))
             document_warn(call->document,
                           "`attribute.%s` has no effect without \"method\": \"%s\".",
                           of_integral[i], METHOD_NAMES[METHOD_INTEGRATED_GRADIENTS]);
-    if (resolve_position(call, request, forward, &wish) && check_edits(run, forward))
+    Attribution wish = {
+        .method = (AttributionMethod)request->method,
+        .id = (int32_t)request->id,
+        .baseline = is_integrated ? (int32_t)request->baseline_id : NO_ID,
+        .max_steps = (size_t)request->steps,
+        .tolerance = request->tolerance,
+    };
+    if (check_id(run, "id", request->id, arch->head.n_outputs, "head") &&
+        check_id(run, "baseline_id", request->baseline_id, arch->vocab_size, "vocabulary") &&
+        resolve_position(call, request, forward, &wish) && check_edits(run, forward))
         forward->attribution = arena_copy(&run->kept, &wish, sizeof wish);
     return run_ok(run);
 }
@@ -145,21 +159,27 @@ static void describe_row(Document *document, const Forward *forward, const Attri
     set_float(document, entry, "baseline_logit", &outcome->baseline_logit);
     set_float(document, entry, "gap", &outcome->gap);
     document_set(document, entry, "steps", json_integer((json_int_t)outcome->n_steps));
-    document_set(document, entry, "settled", json_boolean(outcome->is_settled));
+    document_set(document, entry, "settled", json_boolean(outcome->end == PATH_SETTLED));
+}
+
+static const char *advice_for(const Attribution *wish, PathEnd end) {
+    if (end == PATH_OUT_OF_STEPS)
+        return "Raise `attribute.steps`, or try another `attribute.baseline_id`.";
+    return wish->baseline == NO_ID
+               ? "The logit jumps on the path from zero vectors, so more steps would not help. "
+                 "Start from a token, such as the padding, with `attribute.baseline_id`."
+               : "The logit jumps on the path, so more steps would not help. Use "
+                 "`gradient_x_input`.";
 }
 
 static void warn_of_row(Document *document, const Attribution *wish, const PathOutcome *outcome,
                         size_t row) {
     double change = (double)outcome->logit - outcome->baseline_logit;
-    bool is_out_of_steps = outcome->n_steps + PATH_SPLIT_STEPS > wish->max_steps;
     document_warn(document,
                   "Integrated gradients did not settle within %g%% in row %zu: after %zu steps "
                   "they sum to %.4g, and the logit changed by %.4g. %s",
                   100 * wish->tolerance, row, outcome->n_steps, change + outcome->gap, change,
-                  is_out_of_steps
-                      ? "Raise `attribute.steps`, or use `gradient_x_input`."
-                      : "The logit jumps on the path from zero vectors, so more steps would not "
-                        "help. Use `gradient_x_input`.");
+                  advice_for(wish, outcome->end));
 }
 
 void attribute_report(Call *call, const Forward *forward, const Attributed *rows) {
@@ -167,7 +187,7 @@ void attribute_report(Call *call, const Forward *forward, const Attributed *rows
     json_t *list = document_put(document, "attributed", json_array());
     for (size_t b = 0; b < forward->sides[0].batch.layout.n_sequences && run_ok(call->run); b++) {
         describe_row(document, forward, &rows[b], document_append(document, list, json_object()));
-        if (!rows[b].outcome.is_settled)
+        if (rows[b].outcome.end != PATH_SETTLED)
             warn_of_row(document, forward->attribution, &rows[b].outcome, b);
     }
 }

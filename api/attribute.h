@@ -6,7 +6,7 @@
 
 typedef struct {
     int method;
-    int64_t position, id, steps;
+    int64_t position, id, baseline_id, steps;
     double tolerance;
 } AttributeRequest;
 

@@ -71,7 +71,8 @@ typedef struct {
 
 static void evaluate(void *context, Probe *probes, size_t n_probes) {
     const Job *job = context;
-    probes_run(job->run, job->forward, &job->edits, probes, n_probes);
+    probes_run(job->run, job->forward, &job->edits, job->forward->attribution->baseline, probes,
+               n_probes);
 }
 
 static void multiply_gradients(Job *job, const Layout *layout, Attributed *rows, View shares) {
@@ -85,7 +86,7 @@ static void multiply_gradients(Job *job, const Layout *layout, Attributed *rows,
                             .slopes = slopes + layout->sequences[b].first};
     evaluate(job, probes, layout->n_sequences);
     for (size_t b = 0; b < layout->n_sequences; b++) {
-        rows[b].outcome = (PathOutcome){probes[b].logit, .is_settled = true};
+        rows[b].outcome = (PathOutcome){probes[b].logit, .end = PATH_SETTLED};
         for (size_t t = 0; t < layout->sequences[b].length; t++)
             view_row(shares, b)[t] = (float)probes[b].slopes[t];
     }

@@ -13,7 +13,8 @@ struct Attribution {
      * A classifier of rows has its own.
      */
     Indices position;
-    int32_t id; /* NO_ID: the best at that position; of a span head, the start */
+    int32_t id;       /* NO_ID: the best at that position; of a span head, the start */
+    int32_t baseline; /* the token at which each path starts; NO_ID: a zero vector */
     size_t max_steps;
     double tolerance;
 };

@@ -14,7 +14,9 @@ enum { ROUND_SPLITS = 4 };
 static const double FIRST_EDGES[] = {0, -1, -2, -4, -8};
 #define LOWEST_EDGE (-120.0)
 /* What a panel this narrow misses is a jump, which no number of points will find. */
-#define NARROWEST 1e-4
+#define NARROWEST 1e-5
+/* With so much in doubt for good, the shares mean nothing, and further steps are wasted. */
+#define HOPELESS 0.1
 
 /* The scales from 2^low to 2^high. The tail runs from 0 to 2^high, and has only its last point. */
 typedef struct {
@@ -26,7 +28,7 @@ typedef struct {
 typedef struct {
     Run *run;
     const Path *path;
-    Probe *probes; /* the first is at zero, and the second at the real vectors */
+    Probe *probes; /* the first is at the baseline, and the second at the real vectors */
     size_t n_probes, n_done;
     Panel *panels;
     size_t n_panels;
@@ -64,6 +66,10 @@ static bool can_split(const Panel *panel) {
     return is_tail(panel) ? panel->high > LOWEST_EDGE : panel->high - panel->low > NARROWEST;
 }
 
+static bool has_steps_left(const Walk *walk) {
+    return walk->n_probes + PATH_SPLIT_STEPS <= walk->path->max_steps;
+}
+
 static void split(Walk *walk, Panel *panel) {
     if (is_tail(panel)) {
         shorten_tail(walk, panel, fmax(2 * panel->high, LOWEST_EDGE));
@@ -95,6 +101,11 @@ static double change_across(const Walk *walk, const Panel *panel) {
     return (double)panel->points[4]->logit - start->logit;
 }
 
+/* What a gap is measured by. */
+static double unit_of(const PathOutcome *outcome) {
+    return fmax(fabs((double)outcome->logit - outcome->baseline_logit), PATH_LEAST_CHANGE);
+}
+
 static int compare_doubts(const void *a, const void *b) {
     const Panel *first = a, *second = b;
     if (first->doubt != second->doubt)
@@ -103,7 +114,7 @@ static int compare_doubts(const void *a, const void *b) {
 }
 
 /*
- * Sums the shares, and puts the panels in order of doubt. A panel's shares must add up to the
+ * Sums the shares, and gives each panel its doubt. A panel's shares must add up to the
  * change across it, which is known; but tokens' errors can cancel in that sum, so each is estimated
  * too.
  */
@@ -118,7 +129,7 @@ static PathOutcome assess(Walk *walk) {
         sum += (float)walk->shares[t];
         size += fabs(walk->shares[t]);
     }
-    double unit = fmax(fabs(change), PATH_LEAST_CHANGE), doubt = 0;
+    double unit = unit_of(&outcome);
     for (Panel *panel = walk->panels; panel < walk->panels + walk->n_panels; panel++) {
         double gap = -change_across(walk, panel), error = 0;
         for (size_t t = 0; t < path->n_tokens; t++) {
@@ -126,30 +137,44 @@ static PathOutcome assess(Walk *walk) {
             error += fabs(weigh(panel, ERROR, t));
         }
         panel->doubt = fmax(fabs(gap) / unit, error / fmax(size, unit));
-        doubt = hypot(doubt, panel->doubt);
     }
-    qsort(walk->panels, walk->n_panels, sizeof *walk->panels, compare_doubts);
     outcome.gap = (float)(sum - change);
-    outcome.is_settled = fmax(fabs(sum - change) / unit, doubt) <= path->tolerance;
     return outcome;
 }
 
-/* Splits the panel in most doubt, and those that come close. False if there is none to split. */
-static bool refine(Walk *walk) {
+/* The doubt of the panels that can be split, or of the others. Their errors are independent. */
+static double doubt_of(const Walk *walk, bool of_splittable) {
+    double doubt = 0;
+    for (const Panel *panel = walk->panels; panel < walk->panels + walk->n_panels; panel++)
+        doubt = can_split(panel) == of_splittable ? hypot(doubt, panel->doubt) : doubt;
+    return doubt;
+}
+
+/* Splits the panel in most doubt, and those that come close. */
+static void refine(Walk *walk) {
     size_t n_panels = walk->n_panels, n_split = 0;
     double worst = 0;
+    qsort(walk->panels, n_panels, sizeof *walk->panels, compare_doubts);
     for (Panel *panel = walk->panels; panel < walk->panels + n_panels; panel++) {
-        if (n_split == ROUND_SPLITS || panel->doubt < worst / 4 ||
-            walk->n_probes + PATH_SPLIT_STEPS > walk->path->max_steps)
+        if (n_split == ROUND_SPLITS || panel->doubt < worst / 4 || !has_steps_left(walk))
             break;
-        /* Even all panels with so little doubt would fit the tolerance: the fault is elsewhere. */
-        if (can_split(panel) && panel->doubt * (double)n_panels > walk->path->tolerance) {
+        if (can_split(panel)) {
             worst = fmax(worst, panel->doubt);
             split(walk, panel);
             n_split++;
         }
     }
-    return n_split > 0;
+}
+
+/* Whether to stop, and why. Beside a jump there is no use in making the rest any better than it. */
+static bool is_over(const Walk *walk, PathOutcome *outcome) {
+    double tolerance = walk->path->tolerance, gap = fabs(outcome->gap) / unit_of(outcome);
+    double curable = doubt_of(walk, true), incurable = doubt_of(walk, false);
+    outcome->end = fmax(gap, hypot(curable, incurable)) <= tolerance   ? PATH_SETTLED
+                   : incurable > tolerance || curable <= incurable / 4 ? PATH_JUMPS
+                                                                       : PATH_OUT_OF_STEPS;
+    return outcome->end == PATH_SETTLED || !has_steps_left(walk) ||
+           (outcome->end == PATH_JUMPS && incurable >= fmin(curable, HOPELESS));
 }
 
 static void start(Walk *walk) {
@@ -172,8 +197,9 @@ PathOutcome path_integrate(Run *run, const Path *path, float *shares) {
         path->evaluate(path->context, walk.probes + walk.n_done, walk.n_probes - walk.n_done);
         walk.n_done = walk.n_probes;
         outcome = assess(&walk);
-        if (outcome.is_settled || !refine(&walk))
+        if (!run_ok(run) || is_over(&walk, &outcome))
             break;
+        refine(&walk);
     }
     for (size_t t = 0; walk.shares && t < path->n_tokens; t++)
         shares[t] = (float)walk.shares[t];

@@ -1,10 +1,10 @@
 /*
- * Integrated gradients: each token's slope, summed along the straight path from zero vectors to the
- * real ones.
+ * Integrated gradients: each token's slope, summed along the straight path from a baseline to the
+ * real vectors.
  *
  * No fixed rule will do. Norms undo a scaling, so a logit can stand still and then leap within a
- * hundredth of the path, and without position vectors it leaps near zero: at a scale of 1e-30 in
- * T5. So the integral is taken over the logarithm of the scale, and points go where it is worst.
+ * hundredth of the path, and without position vectors it does so ever closer to a baseline of
+ * zero. So the integral is taken over the logarithm of the scale, and points go where it is worst.
  */
 #pragma once
 
@@ -26,11 +26,17 @@ typedef struct {
     void *context;
 } Path;
 
+typedef enum {
+    PATH_SETTLED, /* the gap, and the estimated error of the shares, are within the tolerance */
+    PATH_OUT_OF_STEPS,
+    PATH_JUMPS, /* the logit changes between points that float32 can hardly tell apart */
+} PathEnd;
+
 typedef struct {
     float logit, baseline_logit;
-    float gap;       /* the sum of the shares, less the change in the logit */
-    size_t n_steps;  /* points that were computed */
-    bool is_settled; /* the gap, and the estimated error of the shares, are within the tolerance */
+    float gap;      /* the sum of the shares, less the change in the logit */
+    size_t n_steps; /* points that were computed */
+    PathEnd end;
 } PathOutcome;
 
 /* Writes n_tokens shares. */

@@ -14,6 +14,8 @@ enum { PASS_TOKENS = 384 };
 typedef struct {
     Run *run;
     const Forward *forward;
+    const Hooks *hooks;
+    int32_t baseline;
     Probe *probes;
     size_t n_probes;
 } Group;
@@ -55,24 +57,38 @@ static Batch repeat_batch(const Group *group, const Batch *batch) {
     return copy;
 }
 
-/* Puts scaled vectors, whose gradient is kept, in place of the batch's ids. */
-static void watch_vectors(const Group *group, Batch *batch) {
+/*
+ * Puts vectors from the path, whose gradient is kept, in place of the batch's ids. Returns how far
+ * each is from the baseline.
+ */
+static View watch_vectors(const Group *group, Batch *batch) {
     Run *run = group->run;
     const Model *model = group->forward->model;
     const Layout *layout = &batch->layout;
     batch->positions = (int32_t *)batch_positions(run, batch, &model->arch); /* may go by the ids */
     View x =
         batch->ids ? stack_look_up(run, model, 0, batch->ids, layout->n_tokens) : batch->embeddings;
+    View travelled = op_result(run, x.n_rows, x.n_cols);
+    const float *start = group->baseline == NO_ID
+                             ? ARENA_NEW(&run->scratch, float, x.n_cols)
+                             : stack_look_up(run, model, 0, &group->baseline, 1).data;
     for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
-        float *vectors = view_row(x, layout->sequences[i].first);
-        kernel_scale(vectors, (float)group->probes[i].scale, vectors,
-                     layout->sequences[i].length * x.n_cols);
+        const Sequence *sequence = &layout->sequences[i];
+        float scale = (float)group->probes[i].scale;
+        for (size_t token = sequence->first; token < sequence->first + sequence->length; token++) {
+            float *vector = view_row(x, token);
+            kernel_blend((Blend){scale, -scale}, vector, start, view_row(travelled, token),
+                         x.n_cols);
+            kernel_blend((Blend){scale, 1 - scale}, vector, start, vector, x.n_cols);
+        }
     }
     batch->ids = NULL;
     batch->embeddings = tape_watch(run, x);
+    return travelled;
 }
 
-static View run_stacks(const Group *group, const Hooks *hooks, const Batch batches[2]) {
+static View run_stacks(const Group *group, const Batch batches[2]) {
+    const Hooks *hooks = group->hooks;
     const Forward *forward = group->forward;
     Pass first = {forward->model, 0, &batches[0], forward->sides[0].mask, hooks};
     View output = stack_forward(group->run, &first);
@@ -115,6 +131,7 @@ static double seed_of(const Probe *probe) {
     return sqrt(probe->scale);
 }
 
+/* In double, since the products of a tiny vector would vanish in float32. */
 static double dot(const float *a, const float *b, size_t n) {
     double sum = 0;
     for (size_t j = 0; j < n; j++)
@@ -122,7 +139,7 @@ static double dot(const float *a, const float *b, size_t n) {
     return sum;
 }
 
-static void differentiate(const Group *group, const Batch *first, View logits) {
+static void differentiate(const Group *group, const Batch *first, View travelled, View logits) {
     Run *run = group->run;
     View seeds = tape_gradient(run, logits);
     for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
@@ -130,12 +147,12 @@ static void differentiate(const Group *group, const Batch *first, View logits) {
         view_row(seeds, i)[i] = (float)seed_of(&group->probes[i]);
     }
     tape_backward(run, (TapeMark){0});
-    View x = first->embeddings, dx = tape_gradient(run, x);
+    View dx = tape_gradient(run, first->embeddings);
     for (size_t i = 0; i < group->n_probes && run_ok(run); i++) {
         const Probe *probe = &group->probes[i];
         const Sequence *sequence = &first->layout.sequences[i];
         for (size_t t = 0, token = sequence->first; t < sequence->length; t++, token++) {
-            double product = dot(view_row(x, token), view_row(dx, token), x.n_cols);
+            double product = dot(view_row(travelled, token), view_row(dx, token), dx.n_cols);
             probe->slopes[t] = probe->scale > 0 ? product / seed_of(probe) : 0;
             if (!isfinite(probe->slopes[t] + probe->logit))
                 results_refuse_overflow(run, WANT_NAMES[WANT_ATTRIBUTION]);
@@ -143,7 +160,7 @@ static void differentiate(const Group *group, const Batch *first, View logits) {
     }
 }
 
-static void run_group(const Group *group, const Hooks *hooks) {
+static void run_group(const Group *group) {
     Run *run = group->run;
     const Forward *forward = group->forward;
     size_t last = arch_last_stack(&forward->model->arch);
@@ -153,9 +170,10 @@ static void run_group(const Group *group, const Hooks *hooks) {
     for (size_t stack = 0; stack <= last; stack++)
         batches[stack] = repeat_batch(group, &forward->sides[stack].batch);
     if (run_ok(run)) {
-        watch_vectors(group, &batches[0]);
-        View output = run_stacks(group, hooks, batches);
-        differentiate(group, &batches[0], read_logits(group, &batches[last].layout, output));
+        View travelled = watch_vectors(group, &batches[0]);
+        View output = run_stacks(group, batches);
+        differentiate(group, &batches[0], travelled,
+                      read_logits(group, &batches[last].layout, output));
     }
     tape_finish(run);
 }
@@ -165,7 +183,10 @@ static size_t row_length(const Forward *forward, size_t stack, size_t row) {
     return exists ? forward->sides[stack].batch.layout.sequences[row].length : 0;
 }
 
-/* A tape keeps every step's result. Attention's weights are not kept, but computed again. */
+/*
+ * A tape keeps every step's result, but computes attention's weights again, and reversible layers
+ * one by one.
+ */
 size_t probe_least_memory(const Forward *forward, size_t row) {
     const Arch *arch = &forward->model->arch;
     size_t n_source = row_length(forward, 0, row), n_target = row_length(forward, 1, row);
@@ -192,12 +213,13 @@ static size_t group_size(const Run *run, const Forward *forward, const Probe *pr
     return n_probes;
 }
 
-void probes_run(Run *run, const Forward *forward, const Hooks *hooks, Probe *probes,
-                size_t n_probes) {
+void probes_run(Run *run, const Forward *forward, const Hooks *hooks, int32_t baseline,
+                Probe *probes, size_t n_probes) {
     for (size_t first = 0; first < n_probes && run_continue(run);) {
-        Group group = {run, forward, probes + first,
-                       group_size(run, forward, probes + first, n_probes - first)};
-        run_group(&group, hooks);
+        Group group = {
+            run,      forward,        hooks,
+            baseline, probes + first, group_size(run, forward, probes + first, n_probes - first)};
+        run_group(&group);
         first += group.n_probes;
     }
 }

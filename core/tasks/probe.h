@@ -1,4 +1,7 @@
-/* One logit and its gradient, for a row of a request whose token vectors have been scaled. */
+/*
+ * One logit and its gradient, for a row of a request whose token vectors are on their way
+ * from a baseline.
+ */
 #pragma once
 
 #include "core/tasks/forward.h"
@@ -7,16 +10,19 @@ typedef struct {
     size_t row;
     size_t position; /* in the last stack: the token whose output the head reads */
     int32_t id;      /* of the head's output */
-    double scale;    /* from 0 to 1 */
+    double scale;    /* from 0, the baseline, to 1, the real vectors */
 
     float logit;
-    /* For each token of the row, its scaled vector times the logit's gradient there. */
+    /* For each token of the row, its vector less the baseline, times the logit's gradient. */
     double *slopes;
 } Probe;
 
-/* Fills each probe's `logit` and `slopes`. Short rows share a pass. `hooks` may only edit. */
-void probes_run(Run *run, const Forward *forward, const Hooks *hooks, Probe *probes,
-                size_t n_probes);
+/*
+ * Fills each probe's `logit` and `slopes`. Short rows share a pass. `hooks` may only edit, and
+ * `baseline` is a token's id, or NO_ID for zero vectors.
+ */
+void probes_run(Run *run, const Forward *forward, const Hooks *hooks, int32_t baseline,
+                Probe *probes, size_t n_probes);
 
 /* Bytes that a probe of this row is sure to need. */
 size_t probe_least_memory(const Forward *forward, size_t row);

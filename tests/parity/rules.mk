@@ -9,11 +9,12 @@ LEGACY := $(REFERENCE)-legacy-$(shell sha256sum tests/parity/legacy.txt | cut -c
 LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
-    tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py
+    tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
+    tests/parity/test_attribution.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures
-.PHONY: parity-openai generation-fixtures legacy-python
+.PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -49,3 +50,6 @@ generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from 
 
 training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTorch
 	$(REFERENCE_PYTHON) -m tests.fixtures.training.make
+
+attribution-fixtures: reference-python ## Rewrite tests/fixtures/attribution from those models
+	$(REFERENCE_PYTHON) -m tests.fixtures.attribution.make $(NAMES)
