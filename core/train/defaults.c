@@ -167,7 +167,9 @@ void defaults_choose_steps(Recipe *recipe, const Scale *scale, const Arch *arch,
     double caution = arch->norm.place == NORM_AFTER ? 2 : 1;
     double rate = 0.04 / sqrt((double)arch->d_model) / caution;
     choose_real(&recipe->learning_rate, tidy(rate, 1e-5, 0.01));
-    choose(&recipe->warmup, (size_t)tidy(n_steps / 10, 1, 4000));
+    /* A narrow model needs little warming, and on a slow machine its run may be short. */
+    double enough = (double)arch->d_model * (double)arch->d_model / 16 * caution;
+    choose(&recipe->warmup, (size_t)tidy(fmin(n_steps / 10, enough), 100, 4000));
 
     /* Five of them then span the last tenth of the run. */
     choose(&recipe->checkpoint_every, (size_t)tidy(n_steps / 40, 1, 2000));

@@ -120,14 +120,30 @@ static bool fit_table(Run *run, int64_t *n_rows, const char *field, const Vocabu
                        (long long)*n_rows, vocabulary->name, n_ids);
 }
 
-static bool choose_ids(Run *run, Design *design, const Vocabulary *vocabulary) {
+static bool check_reserved(Run *run, const char *field, int64_t id, const Vocabulary *vocabulary) {
+    const Tokenizer *tokenizer = vocabulary->tokenizer;
+    if (id == NO_ID || (size_t)id >= tokenizer_size(tokenizer) ||
+        tokenizer_is_special(tokenizer, (int32_t)id))
+        return true;
+    Text piece = tokenizer_piece(&run->scratch, tokenizer, (int32_t)id);
+    return piece.data &&
+           run_invalid(run, "invalid_config", NULL,
+                       "`%s` in --config is %lld, which %s uses for the text \"%.40s\". Leave it "
+                       "out, or name a special token.",
+                       field, (long long)id, vocabulary->name, piece.data);
+}
+
+static bool choose_ids(Run *run, Design *design, const Vocabularies *vocabularies) {
     TorchConfig *config = &design->config;
+    const Vocabulary *vocabulary = vocabularies_of_decoder(vocabularies);
     SpecialIds ids = vocabulary_find_specials(run, vocabulary);
     if (!is_given(design, "eos_id"))
         config->eos_id = ids.eos;
     if (!is_given(design, "bos_id"))
         config->bos_id = ids.bos == NO_ID ? config->eos_id : ids.bos;
-    if (!is_given(design, "pad_id"))
+    /* The one pad id is hidden in both stacks, so it must be padding in both vocabularies. */
+    if (!is_given(design, "pad_id") &&
+        ids.pad == vocabulary_find_specials(run, &vocabularies->source).pad)
         config->pad_id = ids.pad;
     if (config->eos_id == NO_ID)
         return run_invalid(run, "invalid_config", NULL,
@@ -140,7 +156,11 @@ static bool choose_ids(Run *run, Design *design, const Vocabulary *vocabulary) {
                            "Leave both out of --config, or give each a token of its own.",
                            (long long)config->pad_id,
                            config->pad_id == config->eos_id ? "eos_id" : "bos_id");
-    return run_ok(run);
+    /* Where a vocabulary has no end token, an ordinary one such as a newline may serve. */
+    return check_reserved(run, "pad_id", config->pad_id, &vocabularies->source) &&
+           check_reserved(run, "pad_id", config->pad_id, vocabulary) &&
+           (ids.eos == NO_ID || check_reserved(run, "eos_id", config->eos_id, vocabulary)) &&
+           run_ok(run);
 }
 
 bool design_complete(Run *run, Design *design, const Scale *scale, const Recipe *recipe,
@@ -150,13 +170,13 @@ bool design_complete(Run *run, Design *design, const Scale *scale, const Recipe 
         choose_sizes(design, scale);
     config->scale_embeddings = config->scale_embeddings != false;
     /* A reversible stack's output is twice as wide as its table. */
-    if (!json_is_true(json_object_get(design->given, "reversible")))
+    if (config->reversible != true)
         config->tie_embeddings = config->tie_embeddings != false;
     return fit_table(run, &config->vocab_size, "vocab_size", &vocabularies->source) &&
            (!recipe->separates_vocabularies ||
             fit_table(run, &config->target_vocab_size, "target_vocab_size",
                       &vocabularies->target)) &&
-           choose_ids(run, design, vocabularies_of_decoder(vocabularies)) &&
+           choose_ids(run, design, vocabularies) &&
            torch_resolve(config, &design->arch, &run->error);
 }
 

@@ -9,25 +9,36 @@
 #include "core/families/trained.h"
 #include "core/io/output.h"
 
-/* A shard index is not ours, but it is a model that our weights would displace. */
-static const char *const FILES[] = {
-    CHECKPOINT_WEIGHTS,   CHECKPOINT_INDEX,         TRAINED_CONFIG,
-    TRAINED_TOKENIZER,    TRAINED_TARGET_TOKENIZER, DESTINATION_CHECKPOINT,
-    DESTINATION_SETTINGS, DESTINATION_LOG,          DESTINATION_CURVES,
+static const char *const OWN_FILES[] = {
+    CHECKPOINT_WEIGHTS,     TRAINED_CONFIG,       TRAINED_TOKENIZER, TRAINED_TARGET_TOKENIZER,
+    DESTINATION_CHECKPOINT, DESTINATION_SETTINGS, DESTINATION_LOG,   DESTINATION_CURVES,
 };
+
+/* We write none of these, but a server would read them as part of the model. */
+static const char *const FOREIGN_FILES[] = {CHECKPOINT_INDEX, "generation_config.json"};
 
 static bool has_file(const char *folder, const char *name) {
     return file_exists(path_join(folder, name).text);
 }
 
 static bool check_unused(const char *path, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(FILES); i++)
-        if (has_file(path, FILES[i]))
+    for (size_t i = 0; i < COUNT_OF(OWN_FILES); i++)
+        if (has_file(path, OWN_FILES[i]))
             return error_invalid(
                 error, "file_exists", NULL,
                 "%s already has a %s. Choose another --out, or add %s--overwrite to replace it.",
-                path, FILES[i],
+                path, OWN_FILES[i],
                 has_file(path, DESTINATION_CHECKPOINT) ? "--resume to continue that run or " : "");
+    return true;
+}
+
+static bool check_unmixed(const char *path, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(FOREIGN_FILES); i++)
+        if (has_file(path, FOREIGN_FILES[i]))
+            return error_invalid(error, "file_exists", NULL,
+                                 "%s has the %s of another model, which would be served with the "
+                                 "new one. Choose another --out, or move that file away.",
+                                 path, FOREIGN_FILES[i]);
     return true;
 }
 
@@ -57,7 +68,8 @@ bool destination_open(Destination *destination, const char *path, Start start, E
     destination->is_new = is_new;
     if (access(path, W_OK | X_OK) != 0)
         return refuse_folder(path, error);
-    return start != START_AFRESH || check_unused(path, error);
+    return start == START_FROM_CHECKPOINT ||
+           (check_unmixed(path, error) && (start == START_OVER || check_unused(path, error)));
 }
 
 void destination_close(Destination *destination) {

@@ -40,19 +40,6 @@ static bool write_model(Run *run, const Loop *loop, const float *values) {
     return ok;
 }
 
-static bool write_checkpoint(Run *run, Loop *loop, Timing *timing) {
-    double start = clock_now();
-    loop->provenance.seconds = start - timing->origin;
-    if (!trainer_check_values(run, loop->trainer) ||
-        !state_save(run, loop->folder, loop->trainer, &loop->provenance))
-        return false;
-    loop->has_checkpoint = true;
-    loop->checkpoint_step = count_steps(loop);
-    timing->saved = clock_now();
-    timing->save = timing->saved - start;
-    return true;
-}
-
 /*
  * The seconds that steps may still take. The last needs its own, then two saves and up to three
  * validations, and a validation costs a third as much as learning from the same tokens.
@@ -66,6 +53,23 @@ static double time_left(const Loop *loop, const Timing *timing) {
                        (double)recipe->batch_tokens;
     double reserve = (2 + n_batches) * timing->step + 4 * timing->save;
     return recipe->minutes * 60 - (clock_now() - timing->origin) - reserve;
+}
+
+static bool write_checkpoint(Run *run, Loop *loop, Timing *timing) {
+    double start = clock_now();
+    loop->provenance.seconds = start - timing->origin;
+    /* What is reserved for the end counts as spent, or each resumption would take it again. */
+    if (count_steps(loop) > 0 && time_left(loop, timing) <= 0)
+        loop->provenance.seconds =
+            fmax(start - timing->origin, loop->trainer->recipe->minutes * 60);
+    if (!trainer_check_values(run, loop->trainer) ||
+        !state_save(run, loop->folder, loop->trainer, &loop->provenance))
+        return false;
+    loop->has_checkpoint = true;
+    loop->checkpoint_step = count_steps(loop);
+    timing->saved = clock_now();
+    timing->save = timing->saved - start;
+    return true;
 }
 
 static Standing take_stock(const Loop *loop, const Timing *timing) {

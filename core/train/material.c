@@ -5,10 +5,11 @@
 
 #include "core/base/size.h"
 
-static uint64_t hash_lines(const Lines *lines) {
+/* A blank line counts only if its partner is not blank, since it then decides what is paired. */
+static uint64_t hash_lines(const Lines *lines, const Lines *partner) {
     uint64_t hash = 0;
     for (size_t i = 0; i < lines->n_lines; i++)
-        if (lines->lines[i].size > 0)
+        if (lines->lines[i].size > 0 || (partner->n_lines && partner->lines[i].size > 0))
             hash = XXH3_64bits_withSeed(lines->lines[i].data, lines->lines[i].size, hash);
     return hash;
 }
@@ -16,8 +17,8 @@ static uint64_t hash_lines(const Lines *lines) {
 static bool read_pair(Run *run, const char *const *paths, Corpus *corpus, uint64_t *hashes) {
     if (!paths[FILE_TARGET] || !corpus_read(run, paths[FILE_SOURCE], paths[FILE_TARGET], corpus))
         return run_ok(run);
-    hashes[FILE_SOURCE] = hash_lines(&corpus->source);
-    hashes[FILE_TARGET] = hash_lines(&corpus->target);
+    hashes[FILE_SOURCE] = hash_lines(&corpus->source, &corpus->target);
+    hashes[FILE_TARGET] = hash_lines(&corpus->target, &corpus->source);
     return true;
 }
 

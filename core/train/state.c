@@ -52,7 +52,8 @@ static const char *make_checksum(Run *run, const StoredTensor *tensors, size_t n
     const json_t *value;
     json_object_foreach (metadata, key, value) {
         if (strcmp(key, "checksum") != 0)
-            sum += XXH3_64bits(json_string_value(value), json_string_length(value));
+            sum += XXH3_64bits_withSeed(json_string_value(value), json_string_length(value),
+                                        XXH3_64bits(key, strlen(key)));
     }
     return arena_printf(&run->scratch, "%016" PRIx64, sum);
 }

@@ -9,8 +9,9 @@ enum { STATE_FORMAT_VERSION = 1 };
 
 /* What is stored beside the trainer. */
 typedef struct {
-    Text settings;                            /* the caller's own record of them */
-    Text config, tokenizer, target_tokenizer; /* as in a model's folder; the last may be missing */
+    Text settings;                    /* the caller's own record of them */
+    Text config;                      /* as JSON */
+    Text tokenizer, target_tokenizer; /* the second may be missing */
     uint64_t hashes[N_CORPUS_FILES];
     double seconds; /* that the run has taken */
 } Provenance;

@@ -1,6 +1,5 @@
 /* `attnd train`, from its flags to the loop. */
 #include "core/base/clock.h"
-#include "core/families/trained.h"
 #include "core/io/document.h"
 #include "core/kernels/kernels.h"
 #include "core/train/destination.h"
@@ -102,7 +101,7 @@ static bool restore_trainer(Run *run, Job *job) {
 }
 
 static bool set_up(Run *run, Job *job) {
-    json_t *config = trained_write_config(&job->design.config);
+    json_t *config = fields_write(TORCH_FIELDS, &job->design.config);
     Provenance *provenance = &job->loop.provenance;
     *provenance = (Provenance){.settings = settings_write(run, &job->options),
                                .config = document_print(&run->kept, config, JSON_COMPACT),

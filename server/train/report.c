@@ -11,24 +11,17 @@ static const double TERMINAL_INTERVAL = 0.1, LOG_INTERVAL = 30;
 /* One batch's loss is too noisy to read. */
 enum { STEPS_IN_MEAN = 20 };
 
-static const char *plural(size_t count) {
-    return count == 1 ? "" : "s";
-}
-
 static void report_skipped(const Dataset *dataset, const Corpus *corpus, size_t row_tokens) {
     const char *path = corpus->source.n_lines ? corpus->source.path : corpus->target.path;
     if (dataset->n_blank)
-        progress_note("skipped    %zu blank line%s of %s", dataset->n_blank,
-                      plural(dataset->n_blank), path);
+        progress_note("skipped    %s of %s", counted(dataset->n_blank, "blank line").text, path);
     if (dataset->n_half_blank)
-        progress_note("skipped    %zu pair%s with one side blank, first at line %zu of %s",
-                      dataset->n_half_blank, plural(dataset->n_half_blank),
-                      dataset->first_half_blank, path);
+        progress_note("skipped    %s with one side blank, first at line %zu of %s",
+                      counted(dataset->n_half_blank, "pair").text, dataset->first_half_blank, path);
     if (dataset->n_too_long)
-        progress_note(
-            "skipped    %zu pair%s over %zu tokens (--row-tokens), first at line %zu of %s",
-            dataset->n_too_long, plural(dataset->n_too_long), row_tokens, dataset->first_too_long,
-            path);
+        progress_note("skipped    %s over %zu tokens (--row-tokens), first at line %zu of %s",
+                      counted(dataset->n_too_long, "pair").text, row_tokens,
+                      dataset->first_too_long, path);
 }
 
 static void report_data(const Material *material, size_t row_tokens) {
@@ -39,12 +32,11 @@ static void report_data(const Material *material, size_t row_tokens) {
     };
     const Dataset *training = &material->training, *validation = &material->validation;
     const char *unit = training->n_source_tokens ? "pair" : "row";
-    progress_note("training   %zu %s%s, %zu tokens", training->n_examples, unit,
-                  plural(training->n_examples),
+    progress_note("training   %s, %zu tokens", counted(training->n_examples, unit).text,
                   training->n_source_tokens + training->n_target_tokens);
     report_skipped(training, &material->corpus, row_tokens);
-    progress_note("validation %zu %s%s%s", validation->n_examples, unit,
-                  plural(validation->n_examples), ORIGINS[material->validation_kind]);
+    progress_note("validation %s%s", counted(validation->n_examples, unit).text,
+                  ORIGINS[material->validation_kind]);
     report_skipped(validation, &material->validation_corpus, row_tokens);
 }
 
