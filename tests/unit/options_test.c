@@ -30,6 +30,9 @@ static const struct {
     {QUANTITY_BYTES, "1.2.3", -1},   {QUANTITY_BYTES, "99999999999G", -1},
     {QUANTITY_SECONDS, ".5", 0.5},   {QUANTITY_SECONDS, "250ms", 0.25},
     {QUANTITY_SECONDS, "2m", 120},   {QUANTITY_SECONDS, "inf", -1},
+    {QUANTITY_REAL, "3e-4", 3e-4},   {QUANTITY_REAL, "0.30000000000000004", 0.1 + 0.2},
+    {QUANTITY_REAL, "1e", -1},       {QUANTITY_REAL, "1e999", -1},
+    {QUANTITY_REAL, "-0.1", -1},     {QUANTITY_REAL, "nan", -1},
 };
 
 TEST_EACH(quantities_are_read_and_written, COUNT_OF(QUANTITIES)) {
@@ -61,6 +64,16 @@ TEST(a_flag_replaces_its_variable_even_a_list_or_a_wrong_one) {
     ck_assert_uint_eq(options.port, 1);
     ck_assert_uint_eq(options.threads, OPTION_AUTO);
     ck_assert_uint_eq(options.log_format, LOG_JSON);
+}
+
+TEST(a_switch_takes_no_word_but_has_a_variable) {
+    Options options;
+    ck_assert(options_parse(&options, COMMAND_TRAIN,
+                            WORDS("--resume", "--dropout", "0.25", "--overwrite=false"),
+                            WORDS("ATTND_OVERWRITE=1", "ATTND_JOIN_LINES=true"), &arena, &error));
+    ck_assert(options.train.resumes && !options.train.overwrites);
+    ck_assert(options.train.recipe.joins_lines);
+    ck_assert_double_eq(options.train.recipe.dropout, 0.25);
 }
 
 TEST(a_list_variable_is_split_at_commas) {
