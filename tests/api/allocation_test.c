@@ -182,6 +182,13 @@ static const Question RICH[] = {
         "stop": ["mat"], "temperature": 1, "top_p": 0.9, "seed": 1, "return": ["logprobs"]})},
     {"t5", "/v1/generate", JSON({"tokens": [[3, 4], [5]], "max_new_tokens": 3, "beams": 2,
         "return": ["attention", "cross_attention"], "reduce": {"heads": "max"}})},
+    {"transfo-xl-pre", "/v1/forward", JSON({"tokens": [[0, 9, 20, 3, 4, 5], [7]],
+        "attention_mask": [[0, 1, 1, 1, 1, 1], [1]], "segment_length": 2, "logit_ids": [20],
+        "return": ["memory", "attention", "logits", "rollout", "head_stats", "attribution"]})},
+    {NULL, "/v1/generate", JSON({"config": {"architecture": "decoder", "d_model": 2,
+        "positions": "xl", "segment_length": 2}, "tokens": [1, 2], "max_new_tokens": 3, "beams": 2,
+        "memory": {"states": [[[[1, 2], [3, 4]]]], "positions": [4]}, "return": ["attention"]})},
+    {"transfo-xl", "/v1/selftest", JSON({})},
     {"sentence-mean", "/v1/embeddings", JSON({"input": ["The cat", "sat"],
         "encoding_format": "base64"})},
     {"xlm-roberta", "/v1/tokenize", JSON({"text": ["é 🙂 cat", ""], "offset_unit": "utf16"})},
@@ -212,7 +219,7 @@ static Outcome start_and_load(const void *folder, char note[static NOTE_SIZE]) {
 
 static const char *const FOLDERS[] = {
     FIXTURE_MODELS "sentence-mean", FIXTURE_MODELS "gpt2-sharded", FIXTURE_MODELS "bert-token",
-    FIXTURE_MODELS "llama",         FIXTURE_MODELS "t5",
+    FIXTURE_MODELS "llama",         FIXTURE_MODELS "t5",           FIXTURE_MODELS "transfo-xl-pre",
 };
 
 TEST_EACH(starting_and_loading_a_model_survive, COUNT_OF(FOLDERS)) {

@@ -14,7 +14,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures
-.PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python
+.PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -44,6 +44,10 @@ legacy-python: reference-python
 
 model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds [NAMES=bert]
 	$(REFERENCE_PYTHON) -m tests.fixtures.models.make $(NAMES)
+
+xl-fixtures: legacy-python ## Rewrite Transformer-XL's checkpoints and cases
+	$(LEGACY_PYTHON) -m tests.fixtures.models.transfo_xl
+	$(REFERENCE_PYTHON) -m tests.fixtures.cases.make_xl
 
 generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
