@@ -7,6 +7,7 @@
 #include "core/base/pool.h"
 #include "core/base/size.h"
 #include "core/base/text.h"
+#include "core/families/folder.h"
 
 #define ATTND_VERSION "0.1.0"
 
@@ -37,6 +38,10 @@ void service_free(Service *service);
 
 /* Loads a folder under a name. The first one loaded becomes the default model. */
 bool service_load(Service *service, const char *name, const char *folder, Error *error);
+
+/* Lists a model after `tiny`, unless one that was loaded has taken the name. Call it last. */
+bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,
+                          Error *error);
 
 /* What a server needs to know before it reads the body. */
 typedef struct {

@@ -42,11 +42,12 @@ Service *service_create(const Limits *limits, Pool *pool, Budget *budget, Error 
 void service_free(Service *service) {
     if (!service)
         return;
-    while (service->models != &service->tiny) {
-        Served *served = service->models;
-        service->models = served->next;
-        folder_unload((Model *)served->model);
-        free(served);
+    for (Served *served = service->models, *next; served; served = next) {
+        next = served->next;
+        if (served != &service->tiny) {
+            folder_unload((Model *)served->model);
+            free(served);
+        }
     }
     arena_free(&service->tiny_model.memory);
     free(service);
@@ -58,32 +59,39 @@ static bool check_name(const Service *service, const char *name, Error *error) {
         return error_invalid(
             error, "invalid_name", NULL,
             "A model's name must be UTF-8 text. Give one with --model NAME=SOURCE.");
-    for (const Served *served = service->models; served; served = served->next)
-        if (strcmp(served->name, name) == 0)
-            return error_invalid(
-                error, "invalid_name", NULL,
-                "There is already a model named \"%s\". Give this one another name "
-                "with --model NAME=SOURCE.",
-                name);
+    if (service_find(service, name, &(Error){0}))
+        return error_invalid(error, "invalid_name", NULL,
+                             "There is already a model named \"%s\". Give this one another name "
+                             "with --model NAME=SOURCE.",
+                             name);
     return true;
 }
 
-bool service_load(Service *service, const char *name, const char *folder, Error *error) {
-    if (!check_name(service, name, error))
-        return false;
-    Model *model = folder_load(folder, service->pool, error);
+/* Takes the model, which is NULL if it could not be loaded. A NULL `next` puts it last. */
+static bool add(Service *service, const char *name, Model *model, Served *next, Error *error) {
     size_t name_size = strlen(name) + 1;
     Served *served = model ? malloc(sizeof *served + name_size) : NULL;
     if (!served) {
         folder_unload(model);
         return error_no_memory(error);
     }
-    *served = (Served){&service->tiny, model, memcpy(served + 1, name, name_size)};
+    *served = (Served){next, model, memcpy(served + 1, name, name_size)};
     Served **link = &service->models;
-    while (*link && *link != &service->tiny)
+    while (*link && *link != next)
         link = &(*link)->next;
     *link = served;
     return true;
+}
+
+bool service_load(Service *service, const char *name, const char *folder, Error *error) {
+    return check_name(service, name, error) &&
+           add(service, name, folder_load(folder, service->pool, error), &service->tiny, error);
+}
+
+bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,
+                          Error *error) {
+    return service_find(service, name, &(Error){0}) ||
+           add(service, name, folder_load_embedded(folder, error), NULL, error);
 }
 
 const Served *service_find(const Service *service, const char *name, Error *error) {

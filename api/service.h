@@ -14,7 +14,7 @@ struct Service {
     Limits limits;
     Pool *pool;
     Budget *budget;
-    Served *models; /* in the order of loading, then `tiny`: the first is the default */
+    Served *models; /* those loaded, `tiny`, other built-in ones: the first is the default */
     Served tiny;
     Model tiny_model;
     int64_t created; /* Unix time */

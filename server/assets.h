@@ -1,7 +1,7 @@
-/* The viewer's files, which server/embed.sh compiles in from server/web. */
+/* The files that server/embed.sh compiles in: the viewer's, and a model's. */
 #pragma once
 
-#include "core/base/text.h"
+#include "core/families/folder.h"
 
 typedef struct {
     const char *path; /* "/" for index.html; the rest are under "/viewer/" */
@@ -10,4 +10,6 @@ typedef struct {
     Text content;
 } Asset;
 
-extern const Asset ASSETS[]; /* ends with a NULL path */
+extern const Asset ASSETS[]; /* of server/web; ends with a NULL path */
+
+extern const EmbeddedFolder ASSET_DATES; /* server/dates */

@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     RouteRow routes[40];
-    ModelRow models[STRING_LIST_CAPACITY + 2]; /* with tiny and config */
+    ModelRow models[STRING_LIST_CAPACITY + 3]; /* with tiny, dates and config */
     Histogram queue_wait;
     size_t n_received, n_sent;
 } Counts;

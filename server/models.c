@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
+#include "server/assets.h"
 #include "server/hub/hub.h"
 
 static bool resolve(ModelChoice *choice, const char *value, Arena *arena, Error *error) {
@@ -33,7 +34,7 @@ bool models_load(const ModelChoices *choices, Service *service, Error *error) {
     for (size_t i = 0; i < choices->count; i++)
         if (!service_load(service, choices->items[i].name, choices->items[i].folder, error))
             return false;
-    return true;
+    return service_add_built_in(service, "dates", &ASSET_DATES, error);
 }
 
 static size_t weigh(const char *path) {

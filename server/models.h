@@ -15,6 +15,7 @@ typedef struct {
 /* Finds each [NAME=]SOURCE's folder, downloading if need be. The texts live in the arena. */
 bool models_resolve(ModelChoices *choices, const StringList *values, Arena *arena, Error *error);
 
+/* Those, and then the built-in `dates`. */
 bool models_load(const ModelChoices *choices, Service *service, Error *error);
 
 /* The bytes of their weight files: what they come to once every mapped page has been read. */

@@ -170,7 +170,7 @@ const Endpoint ENDPOINT_MODELS = {
     "/v1/models",
     "models",
     "List the models",
-    "Every loaded model, and `tiny`.",
+    "Every loaded model, then the built-in `tiny` and `dates`.",
     .reply = LIST,
     .is_instant = true,
     .handle = handle_list,

@@ -118,7 +118,8 @@ static bool read_folder(Run *run, const char *folder, Model *model) {
     return ok;
 }
 
-Model *folder_load(const char *folder, Pool *pool, Error *error) {
+/* From `embedded` if there is one, else from `folder`. */
+static Model *load(const EmbeddedFolder *embedded, const char *folder, Pool *pool, Error *error) {
     Model *model = calloc(1, sizeof *model);
     if (!model) {
         error_no_memory(error);
@@ -126,8 +127,9 @@ Model *folder_load(const char *folder, Pool *pool, Error *error) {
     }
     Run run;
     run_start(&run, &(RunOptions){.pool = pool});
-    model->memory = (Arena){.error = &run.error, .least_block = 32 * MIB};
-    bool ok = read_folder(&run, folder, model);
+    model->memory = (Arena){.error = &run.error, .least_block = embedded ? 0 : 32 * MIB};
+    bool ok =
+        embedded ? trained_read_embedded(&run, embedded, model) : read_folder(&run, folder, model);
     model->memory.error = NULL; /* nothing more is allocated */
     *error = run.error;
     run_finish(&run);
@@ -135,6 +137,14 @@ Model *folder_load(const char *folder, Pool *pool, Error *error) {
         return model;
     folder_unload(model);
     return NULL;
+}
+
+Model *folder_load(const char *folder, Pool *pool, Error *error) {
+    return load(NULL, folder, pool, error);
+}
+
+Model *folder_load_embedded(const EmbeddedFolder *folder, Error *error) {
+    return load(folder, NULL, NULL, error);
 }
 
 void folder_unload(Model *model) {

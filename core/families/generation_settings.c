@@ -173,7 +173,7 @@ static void read_settings(const Reader *reader, const Arch *arch) {
     note_unimplemented(reader);
 }
 
-static GenerationSettings settings_of_arch(const Arch *arch) {
+GenerationSettings generation_settings_of_arch(const Arch *arch) {
     size_t vocab_size = arch_vocab_size(arch, arch_last_stack(arch));
     return (GenerationSettings){.start = {&arch->ids.start, (size_t)arch->ids.start < vocab_size},
                                 .ends = {&arch->ids.eos, (size_t)arch->ids.eos < vocab_size}};
@@ -184,7 +184,7 @@ bool generation_settings_read(const char *folder, const json_t *config, Model *m
     const Arch *arch = &model->arch;
     if (arch->kind == ARCH_ENCODER)
         return true;
-    model->generation = settings_of_arch(arch);
+    model->generation = generation_settings_of_arch(arch);
     Reader reader = {config, "config.json", &model->memory,
                      arch_vocab_size(arch, arch_last_stack(arch)), &model->generation};
     Path path = path_join(folder, "generation_config.json");
@@ -202,5 +202,5 @@ bool generation_settings_read(const char *folder, const json_t *config, Model *m
 }
 
 GenerationSettings generation_settings_of(const Model *model) {
-    return model->family ? model->generation : settings_of_arch(&model->arch);
+    return model->family ? model->generation : generation_settings_of_arch(&model->arch);
 }

@@ -11,6 +11,8 @@
  */
 bool generation_settings_read(const char *folder, const json_t *config, Model *model, Error *error);
 
-/* A loaded model's settings, or the start and end tokens of a `config`. It points into the model.
- */
+/* Just the start and end tokens. It points into `arch`. */
+GenerationSettings generation_settings_of_arch(const Arch *arch);
+
+/* A loaded model's settings, or those of a `config`'s architecture. */
 GenerationSettings generation_settings_of(const Model *model);

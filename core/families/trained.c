@@ -1,5 +1,7 @@
 #include "core/families/trained.h"
 
+#include "core/families/generation_settings.h"
+#include "core/io/document.h"
 #include "core/io/file.h"
 
 #define TYPE_KEY "model_type"
@@ -64,9 +66,15 @@ static bool read_arch(Run *run, const char *path, const json_t *document, Model 
     return false;
 }
 
-static bool read_weights(Run *run, const StoredTensor *tensors, size_t n_tensors, Model *model) {
-    WeightSource source = {tensors, n_tensors, .tables = {TORCH_TENSORS}, .is_exact = true};
-    return weights_load(run, &model->memory, model, &source);
+/* Closes the checkpoint, which is NULL if it could not be opened. */
+static bool read_weights(Run *run, Checkpoint *checkpoint, Model *model) {
+    if (!checkpoint)
+        return false;
+    WeightSource source = {.tables = {TORCH_TENSORS}, .is_exact = true};
+    source.tensors = checkpoint_tensors(checkpoint, &source.n_tensors);
+    bool ok = weights_load(run, &model->memory, model, &source);
+    checkpoint_close(checkpoint);
+    return ok;
 }
 
 static bool read_target_tokenizer(Run *run, const char *path, Model *model) {
@@ -95,14 +103,18 @@ static bool read_tokenizers(Run *run, const char *folder, Model *model) {
 }
 
 bool trained_read_folder(Run *run, const char *folder, const json_t *document, Model *model) {
-    bool ok = read_arch(run, path_join(folder, TRAINED_CONFIG).text, document, model) &&
-              read_tokenizers(run, folder, model);
-    Checkpoint *checkpoint = ok ? checkpoint_open(folder, &run->error) : NULL;
-    if (!checkpoint)
-        return false;
-    size_t n_tensors;
-    const StoredTensor *tensors = checkpoint_tensors(checkpoint, &n_tensors);
-    ok = read_weights(run, tensors, n_tensors, model);
-    checkpoint_close(checkpoint);
+    return read_arch(run, path_join(folder, TRAINED_CONFIG).text, document, model) &&
+           read_tokenizers(run, folder, model) &&
+           read_weights(run, checkpoint_open(folder, &run->error), model);
+}
+
+bool trained_read_embedded(Run *run, const EmbeddedFolder *folder, Model *model) {
+    Error *error = &run->error;
+    json_t *document = document_parse(folder->config, 0, error);
+    bool ok = document && read_arch(run, TRAINED_CONFIG, document, model) &&
+              (model->tokenizer = tokenizer_parse(folder->tokenizer, TRAINED_TOKENIZER, error)) &&
+              read_weights(run, checkpoint_open_embedded(folder->weights, error), model);
+    model->generation = generation_settings_of_arch(&model->arch);
+    json_decref(document);
     return ok;
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "core/families/folder.h"
 #include "core/families/torch.h"
 
 #define TRAINED_MODEL_TYPE "attnd"
@@ -29,3 +30,4 @@ json_t *trained_write_config(const TorchConfig *config);
 
 /* Fills a model from such a folder, whose config.json is `document`. It may lack a tokenizer. */
 bool trained_read_folder(Run *run, const char *folder, const json_t *document, Model *model);
+bool trained_read_embedded(Run *run, const EmbeddedFolder *folder, Model *model);

@@ -147,19 +147,35 @@ static bool read_folder(Checkpoint *checkpoint, const char *folder, Error *error
     return ok;
 }
 
-Checkpoint *checkpoint_open(const char *folder, Error *error) {
+static bool read_embedded(Checkpoint *checkpoint, Text bytes, const char *name, Error *error) {
+    Shard *shard = checkpoint->shards = ARENA_NEW(&checkpoint->arena, Shard, 1);
+    return shard && safetensors_parse(bytes, name, &checkpoint->arena, &shard->tensors) &&
+           merge_shards(checkpoint, error);
+}
+
+/* From `bytes` if there are any, else from the folder at `path`. */
+static Checkpoint *create(const Text *bytes, const char *path, Error *error) {
     Checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
     if (!checkpoint) {
         error_no_memory(error);
         return NULL;
     }
     checkpoint->arena.error = error;
-    if (!read_folder(checkpoint, folder, error)) {
+    if (bytes ? !read_embedded(checkpoint, *bytes, path, error)
+              : !read_folder(checkpoint, path, error)) {
         checkpoint_close(checkpoint);
         return NULL;
     }
     checkpoint->arena.error = NULL; /* the caller's may not live as long */
     return checkpoint;
+}
+
+Checkpoint *checkpoint_open(const char *folder, Error *error) {
+    return create(NULL, folder, error);
+}
+
+Checkpoint *checkpoint_open_embedded(Text bytes, Error *error) {
+    return create(&bytes, CHECKPOINT_WEIGHTS, error);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

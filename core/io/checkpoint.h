@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/shape.h"
+#include "core/base/text.h"
 
 typedef struct {
     const char *name;
@@ -29,6 +30,10 @@ typedef struct Checkpoint Checkpoint;
 
 /* Maps the files and checks their headers whole. A folder with only a pickle is told the cure. */
 Checkpoint *checkpoint_open(const char *folder, Error *error);
+
+/* The bytes must be a constant of the program: checkpoint_evict would zero any others. */
+Checkpoint *checkpoint_open_embedded(Text bytes, Error *error);
+
 void checkpoint_close(Checkpoint *checkpoint); /* accepts NULL */
 
 /* Every tensor, sorted by name with strcmp. Valid until the checkpoint is closed. */

@@ -96,7 +96,7 @@ def test_models_are_named_and_the_first_is_the_default(serve, models, tmp_path):
     odd = shutil.copytree(models / "gpt2", tmp_path / "lr=0.1")
     server = serve(env={"ATTND_MODEL": f"first={models / 'bert'}, {odd}"})
     names = {entry["id"] for entry in server.get("/v1/models").json()["data"]}
-    assert names == {"first", str(odd), "tiny"}
+    assert names == {"first", str(odd), "tiny", "dates"}
     assert server.post("/v1/forward", {"tokens": [1, 2]}).json()["model"] == "first"
 
 

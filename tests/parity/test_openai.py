@@ -57,6 +57,6 @@ def test_client(ask, base_url, vectors):
         assert reply["usage"]["total_tokens"] == reply["usage"]["prompt_tokens"] > 0
         found = torch.tensor([item["embedding"] for item in reply["data"]])
         torch.testing.assert_close(found, vectors, atol=1e-5, rtol=0)
-    assert sorted(answers["names"]) == [MODEL, "tiny"]
+    assert sorted(answers["names"]) == sorted([MODEL, "tiny", "dates"])
     assert (answers["retrieved"]["id"], answers["retrieved"]["object"]) == (MODEL, "model")
     assert answers["refusal"] == {"kind": "NotFoundError", "param": "model"}
