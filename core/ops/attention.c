@@ -25,7 +25,7 @@ typedef struct {
     Band *bands;
     size_t n_bands;
     size_t largest_tile; /* in values */
-    size_t first_head, n_heads_at_once;
+    size_t n_heads_per_task;
     Stage first_stage, last_stage;
     float *tiles;       /* one for each worker; NULL when there are edits */
     float *by_distance; /* likewise, for a relative term */
@@ -182,9 +182,7 @@ static void show(const Attention *in, const Hook *hooks, const Tile *tile, float
         Line line = tile_line(in, tile, i, hidden);
         mask_hide(in->mask, line.query, line.keys, line.values, hidden);
     }
-    for (const Hook *hook = hooks; hook; hook = hook->next)
-        if (hook->read_tile)
-            hook->read_tile(hook, tile);
+    hook_read_tile(hooks, tile);
 }
 
 static void softmax(Job *job, const Tile *tile) {
@@ -225,16 +223,21 @@ static Tile tile_of(const Job *job, const Band *band, size_t head, size_t worker
     return tile;
 }
 
-static void attend(void *context, size_t task, size_t worker) {
-    Job *job = context;
-    const Band *band = &job->bands[task % job->n_bands];
-    Tile tile = tile_of(job, band, job->first_head + task / job->n_bands, worker);
+static void attend_head(Job *job, const Band *band, size_t head, size_t worker) {
+    Tile tile = tile_of(job, band, head, worker);
     if (job->first_stage == STAGE_SCORE)
         score(job, &tile);
     if (job->first_stage <= STAGE_SOFTMAX && job->last_stage >= STAGE_SOFTMAX)
         softmax(job, &tile);
     if (job->last_stage == STAGE_WEIGH)
         weigh(job, &tile);
+}
+
+static void attend(void *context, size_t task, size_t worker) {
+    Job *job = context;
+    size_t first = task / job->n_bands * job->n_heads_per_task;
+    for (size_t head = first; head < first + job->n_heads_per_task; head++)
+        attend_head(job, &job->bands[task % job->n_bands], head, worker);
 }
 
 static void run_stages(Run *run, Job *job, Stage first, Stage last) {
@@ -244,9 +247,8 @@ static void run_stages(Run *run, Job *job, Stage first, Stage last) {
     size_t per_value = (in->q.n_cols + job->z.n_cols) / in->n_heads + SOFTMAX_COST;
     /* With few queries the time goes into reading the keys, as if there were some more. */
     size_t n_values = size_max(job->largest_tile, 8 * job->bands[0].keys.count);
-    for (job->first_head = 0; job->first_head < in->n_heads;
-         job->first_head += job->n_heads_at_once)
-        op_parallel(run, job->n_bands * job->n_heads_at_once, n_values * per_value, attend, job);
+    op_parallel(run, job->n_bands * (in->n_heads / job->n_heads_per_task),
+                size_mul(n_values, per_value * job->n_heads_per_task), attend, job);
 }
 
 static void run_with_edits(Run *run, Job *job) {
@@ -401,7 +403,7 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     Job job = {.in = in};
     job.z = op_result(run, in->q.n_rows, in->v.n_cols / in->n_key_heads * in->n_heads);
     bool in_order = needs_heads_in_order(in->scores) || needs_heads_in_order(in->pattern);
-    job.n_heads_at_once = in_order ? 1 : in->n_heads;
+    job.n_heads_per_task = in_order ? in->n_heads : 1;
     ArenaMark mark = arena_mark(&run->scratch);
     if (run_ok(run))
         plan_bands(run, &job);
@@ -409,6 +411,8 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
         return (View){0};
 
     job.by_distance = in->relative.queries.data ? allocate_tiles(run, &job) : NULL;
+    hook_expect_tiles(run, in->scores, job.largest_tile);
+    hook_expect_tiles(run, in->pattern, job.largest_tile);
     if (hook_edits(in->scores) || hook_edits(in->pattern)) {
         run_with_edits(run, &job);
     } else {

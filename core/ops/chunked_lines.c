@@ -6,7 +6,7 @@
 #include "core/kernels/kernels.h"
 #include "core/ops/sheet.h"
 
-enum { TASK_LINES = 32, COST_PER_KEY = 800 };
+enum { TASK_LINES = 8, COST_PER_KEY = 800 };
 
 typedef struct Job Job;
 typedef void LineWork(const Job *job, const Sheet *sheet, const float *log_counts, size_t worker);
@@ -19,7 +19,7 @@ struct Job {
     View bias; /* for edits */
     Sheet *sheets;
     View log_counts; /* a line for each worker */
-    size_t head, n_tasks_per_sequence;
+    size_t n_tasks_per_sequence;
 };
 
 /* Lists each key once, and the log of how often it was there. */
@@ -34,27 +34,29 @@ static void count_repeats(TokenList *keys, float *log_counts) {
     keys->count = n_distinct;
 }
 
+static void work_on_line(const Job *job, Sheet sheet, size_t query, size_t worker) {
+    const Chunks *chunks = &job->chunks[sheet.sequence * job->in->n_heads + sheet.head];
+    sheet.queries = (TokenList){&(int32_t){(int32_t)query}, 1};
+    for (size_t round = 0; query >= chunks->tokens.first && round < chunks->n_rounds; round++)
+        chunks_add_view(chunks, round, chunks_find(chunks, round, query), &sheet.keys);
+    sheet_trim_keys(&sheet, job->in);
+    count_repeats(&sheet.keys, view_row(job->log_counts, worker));
+    job->work(job, &sheet, view_row(job->log_counts, worker), worker);
+}
+
+/* A query's heads go one after another, as some hooks need. */
 static void work_on_lines(void *context, size_t task, size_t worker) {
     const Job *job = context;
     Sheet sheet = job->sheets[worker];
     sheet.sequence = task / job->n_tasks_per_sequence;
-    sheet.head = job->head;
     sheet.shuns_self = job->shuns_self;
-    const Chunks *chunks = &job->chunks[sheet.sequence * job->in->n_heads + job->head];
     size_t first = task % job->n_tasks_per_sequence * TASK_LINES;
     size_t end = size_min(first + TASK_LINES, job->in->queries->sequences[sheet.sequence].length);
-    for (size_t query = first; query < end; query++) {
-        sheet.queries = (TokenList){&(int32_t){(int32_t)query}, 1};
-        sheet.keys.count = 0;
-        for (size_t round = 0; query >= chunks->tokens.first && round < chunks->n_rounds; round++)
-            chunks_add_view(chunks, round, chunks_find(chunks, round, query), &sheet.keys);
-        sheet_trim_keys(&sheet, job->in);
-        count_repeats(&sheet.keys, view_row(job->log_counts, worker));
-        job->work(job, &sheet, view_row(job->log_counts, worker), worker);
-    }
+    for (size_t query = first; query < end; query++)
+        for (sheet.head = 0; sheet.head < job->in->n_heads; sheet.head++)
+            work_on_line(job, sheet, query, worker);
 }
 
-/* Heads go one after another, as some hooks need. */
 static void work_on_all(Run *run, Job *job) {
     const Layout *layout = job->in->queries;
     size_t most_keys = 0;
@@ -65,18 +67,12 @@ static void work_on_all(Run *run, Job *job) {
     ArenaMark mark = arena_mark(&run->scratch);
     job->sheets = sheets_create(run, job->in, 1, most_keys);
     job->log_counts = op_result(run, pool_width(run->options.pool), size_round_up(most_keys, 16));
+    hook_expect_tiles(run, job->in->scores, most_keys);
+    hook_expect_tiles(run, job->in->pattern, most_keys);
     job->n_tasks_per_sequence = size_div_up(layout->longest, TASK_LINES);
-    for (job->head = 0; job->head < job->in->n_heads; job->head++)
-        op_parallel(run, layout->n_sequences * job->n_tasks_per_sequence,
-                    size_min(TASK_LINES, layout->longest) * most_keys * COST_PER_KEY, work_on_lines,
-                    job);
+    op_parallel(run, layout->n_sequences * job->n_tasks_per_sequence,
+                TASK_LINES * job->in->n_heads * most_keys * COST_PER_KEY, work_on_lines, job);
     arena_release(&run->scratch, mark);
-}
-
-static void show_to(const Hook *hooks, const Tile *tile) {
-    for (const Hook *hook = hooks; hook; hook = hook->next)
-        if (hook->read_tile)
-            hook->read_tile(hook, tile);
 }
 
 static void show_line(const Job *job, const Sheet *sheet, const float *log_counts, size_t worker) {
@@ -94,10 +90,10 @@ static void show_line(const Job *job, const Sheet *sheet, const float *log_count
         sheet_mask(sheet, in, 0, sheet_multiply(sheet, in).data, -INFINITY);
         kernel_add(tile.values.data, log_counts, tile.values.data, n);
     }
-    show_to(in->scores, &tile);
+    hook_read_tile(in->scores, &tile);
     if (n > 0)
         kernel_softmax(tile.values.data, n);
-    show_to(in->pattern, &tile);
+    hook_read_tile(in->pattern, &tile);
 }
 
 void chunked_lines_show(Run *run, const Attention *in, const Chunks *chunks, bool shuns_self) {

@@ -39,6 +39,18 @@ bool hook_edits(const Hook *hooks) {
     return hooks != NULL;
 }
 
+void hook_expect_tiles(Run *run, const Hook *hooks, size_t n_values) {
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        if (hook->expect_tiles)
+            hook->expect_tiles(hook, run, n_values);
+}
+
+void hook_read_tile(const Hook *hooks, const Tile *tile) {
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        if (hook->read_tile)
+            hook->read_tile(hook, tile);
+}
+
 static void refuse_gradient(Run *run) {
     run_invalid(run, "conflicting_fields", "edits", "No gradient can be taken through this edit.");
 }

@@ -52,16 +52,21 @@ struct Hook {
     /* Sees x after every edit. For scores and weights x is empty: all tiles have been read. */
     void (*read)(const Hook *hook, Run *run, View x, const Layout *layout);
 
+    /* Hears how many values the largest tile has. Scratch taken here lasts until the last one. */
+    void (*expect_tiles)(const Hook *hook, Run *run, size_t n_values);
+
     /* Sees scores or weights, after every edit, on any thread and beside other tiles. */
     void (*read_tile)(const Hook *hook, const Tile *tile);
 
-    /* A query's heads then come one after another, so sums over them are safe and repeatable. */
+    /* A worker then shows all the heads of its queries, in order, before any other tile. */
     bool needs_heads_in_order;
 };
 
 /* `hooks` is a list, in the order of adding; NULL is the empty one. */
 void hook_append(Hook **hooks, Hook *hook);
 bool hook_edits(const Hook *hooks);
+void hook_expect_tiles(Run *run, const Hook *hooks, size_t n_values);
+void hook_read_tile(const Hook *hooks, const Tile *tile);
 void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout);
 void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout);
 

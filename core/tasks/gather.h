@@ -1,10 +1,7 @@
 /* Collects one layer's attention weights, for what needs more than a tile at a time. */
 #pragma once
 
-#include "core/ops/hook.h"
-#include "core/tasks/select.h"
-
-typedef enum { HEADS_APART, HEADS_MEAN, HEADS_MAX } HeadMerge;
+#include "core/tasks/merge.h"
 
 /* One buffer, which the layers use in turn. */
 typedef struct {

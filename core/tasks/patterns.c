@@ -20,7 +20,7 @@ static void store(const Patterns *patterns, size_t line, const float *weights, s
                  patterns->keys ? (int32_t *)patterns->keys->data + line * width : NULL);
 }
 
-/* Only top_k: each line is ranked as its tile comes by, and no matrix is ever held. */
+/* Without words, each line is ranked as its tile comes by, and no matrix is ever held. */
 typedef struct {
     Hook hook;
     const Patterns *patterns;
@@ -55,8 +55,7 @@ static void reduce_matrix(void *context, size_t task, size_t worker) {
     size_t n_heads = gather_n_heads(&patterns->gather), b = task / n_heads;
     View matrix = gather_matrix(&patterns->gather, b, task % n_heads);
     const Sequence *rows = &patterns->recording.layout->sequences[b];
-    const Sequence *words = request->reduce.words ? &request->key_words->layout.sequences[b] : NULL;
-    size_t n_keys = words ? words->length : matrix.n_cols;
+    const Sequence *words = &request->key_words->layout.sequences[b];
     size_t n_positions =
         indices_count(request->select.positions, patterns->recording.layout->longest);
     float *line = view_row(patterns->lines, worker);
@@ -64,11 +63,10 @@ static void reduce_matrix(void *context, size_t task, size_t worker) {
         size_t at = positions_at(request->select.positions, i, rows);
         if (at >= rows->length)
             continue;
-        if (words)
-            reduce_line(matrix, request->query_words->tokens[rows->first + at],
-                        request->key_words->tokens + words->first, n_keys, line);
-        store(patterns, layer->slot * patterns->n_lines + task * n_positions + i,
-              words ? line : view_row(matrix, at), n_keys);
+        reduce_line(matrix, request->query_words->tokens[rows->first + at],
+                    request->key_words->tokens + words->first, words->length, line);
+        store(patterns, layer->slot * patterns->n_lines + task * n_positions + i, line,
+              words->length);
     }
 }
 
@@ -112,9 +110,11 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
     size_t n_slots = indices_count(request->select.layers, n_layers);
     plan(run, patterns, arch->n_heads, n_slots, results);
 
-    bool gathers = request->reduce.heads != HEADS_APART || request->reduce.words;
+    bool gathers = request->reduce.words;
     patterns->gather = (Gather){request->queries, request->keys, request->select.heads,
                                 arch->n_heads, request->reduce.heads};
+    Merger merger = {request->reduce.heads, request->select.heads, arch->n_heads,
+                     request->keys->longest};
     if (gathers)
         gather_start(run, &patterns->gather);
     if (gathers || request->reduce.top_k)
@@ -130,6 +130,6 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
                                              : record_tile_hook(run, &patterns->recording);
         Site site = {request->stack, indices_at(request->select.layers, slot, n_layers),
                      request->point};
-        hooks_add(run, hooks, arch, site, hook);
+        hooks_add(run, hooks, arch, site, gathers ? hook : merge_hook(run, merger, hook));
     }
 }

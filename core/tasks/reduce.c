@@ -8,8 +8,8 @@
 #include "core/ops/rank.h"
 
 void reduce_line(View weights, Span queries, const Span *words, size_t n_words, float *line) {
-    for (size_t w = 0; w < (words ? n_words : weights.n_cols); w++) {
-        Span keys = words ? words[w] : (Span){w, 1};
+    for (size_t w = 0; w < n_words; w++) {
+        Span keys = words[w];
         double sum = 0;
         for (size_t i = queries.first; i < queries.first + queries.count; i++)
             for (size_t j = keys.first; j < keys.first + keys.count; j++)

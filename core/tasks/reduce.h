@@ -18,7 +18,7 @@ typedef struct {
 
 /*
  * One query's weights, from (T, S) weights of a head: the mean of the rows `queries`, with the keys
- * of each of `n_words` summed. With NULL `words` the keys stay as they are.
+ * of each of `n_words` summed.
  */
 void reduce_line(View weights, Span queries, const Span *words, size_t n_words, float *line);
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/size.h"
 #include "core/model/memory.h"
 #include "core/ops/attention.h"
 #include "core/tasks/forward.h"
@@ -16,9 +17,10 @@ const char *const SELFTEST_CHECK_NAMES[N_CHECKS] = {
     "low_scores_keep_future_hidden",
     "one_query_sees_all_keys",
     "memory_continues_input",
+    "earlier_outputs_unchanged_same_buckets",
 };
 
-enum { T = SELFTEST_TOKENS };
+enum { T = SELFTEST_TOKENS, T_IN_CHUNKS = 16 };
 #define NUDGE 5.0F
 
 typedef enum { UNMASKED, CAUSAL, LAST_IS_PADDING } Masking;
@@ -27,38 +29,51 @@ typedef struct {
     const Result *output, *attention, *places;
 } Trial;
 
-static Trial run_trial(Run *run, const Model *model, Masking masking, bool is_nudged) {
+/* Adds to the last token's vector, and under LSH keeps that from moving it to another bucket. */
+static Edits edit_last_token(Run *run, const Arch *arch, Indices last_token, bool is_nudged) {
+    size_t stack = arch_last_stack(arch), n = 0;
+    Edit *edits = ARENA_NEW(&run->kept, Edit, arch->n_layers[stack] + 1);
+    float *nudge = ARENA_NEW(&run->kept, float, arch->d_model);
+    if (!nudge)
+        return (Edits){0};
+    nudge[0] = NUDGE;
+    for (Site site = {stack, 0, POINT_BUCKETS}; site.layer < arch->n_layers[stack]; site.layer++)
+        if (site_exists(arch, site))
+            edits[n++] = (Edit){site, EDIT_ZERO, .positions = last_token};
+    edits[n] = (Edit){{stack, 0, POINT_EMBED},
+                      EDIT_ADD,
+                      .positions = last_token,
+                      .values = nudge,
+                      .n_values = arch->d_model};
+    return (Edits){edits, n + is_nudged};
+}
+
+static Trial run_trial(Run *run, const Model *model, size_t n, Masking masking, bool is_nudged) {
     const Arch *arch = &model->arch;
     size_t last = arch_last_stack(arch);
     Want attention = last ? WANT_DECODER_ATTENTION : WANT_ATTENTION;
     Forward forward = {model, .wanted = WANTED(WANT_OUTPUT) | WANTED(attention),
                        .max_values = SIZE_MAX};
-    int32_t ids[2][T];
+    int32_t ids[2][T_IN_CHUNKS];
     for (size_t stack = 0; stack <= last; stack++) {
-        for (size_t i = 0; i < T; i++)
+        for (size_t i = 0; i < n; i++)
             ids[stack][i] = (int32_t)((i + 1) % arch_vocab_size(arch, stack));
-        forward.sides[stack].batch = (Batch){layout_pack(run, 1, NULL, T), ids[stack]};
+        forward.sides[stack].batch = (Batch){layout_pack(run, 1, NULL, n), ids[stack]};
     }
-    bool is_padding[T] = {[T - 1] = true};
+    bool is_padding[T_IN_CHUNKS] = {0};
+    is_padding[n - 1] = true;
     forward.sides[last].mask.causal = masking == CAUSAL;
     batch_set_padding(&forward.sides[last].batch, masking == LAST_IS_PADDING ? is_padding : NULL);
 
     Site places = {last, 0, POINT_POS_EMBED};
     forward.activations = &places;
     forward.n_activations = site_exists(arch, places);
-    float *nudge = ARENA_NEW(&run->kept, float, arch->d_model);
-    if (!nudge)
-        return (Trial){0};
-    nudge[0] = NUDGE;
-    Edit edit = {{last, 0, POINT_EMBED},
-                 EDIT_ADD,
-                 .positions = {(int64_t[]){T - 1}, 1},
-                 .values = nudge,
-                 .n_values = arch->d_model};
-    forward.edits = (Edits){&edit, is_nudged};
+    forward.edits =
+        edit_last_token(run, arch, (Indices){(int64_t[]){(int64_t)n - 1}, 1}, is_nudged);
 
     ForwardOutput output;
-    if (!forward_plan(run, &forward, &output) || !forward_compute(run, &forward, &output))
+    if (!run_ok(run) || !forward_plan(run, &forward, &output) ||
+        !forward_compute(run, &forward, &output))
         return (Trial){0};
     return (Trial){results_find(&output.results, WANT_NAMES[WANT_OUTPUT]),
                    results_find(&output.results, WANT_NAMES[attention]),
@@ -68,17 +83,18 @@ static Trial run_trial(Run *run, const Model *model, Masking masking, bool is_nu
 /* A mask leaves no rounding error: what it hides changes not one bit. */
 static bool earlier_outputs_equal(Trial a, Trial b) {
     return memcmp(a.output->data, b.output->data,
-                  (T - 1) * a.output->shape.dims[2] * sizeof(float)) == 0;
+                  (a.output->shape.dims[1] - 1) * a.output->shape.dims[2] * sizeof(float)) == 0;
 }
 
 static void check_causal_weights(const Result *attention, Selftest *selftest) {
+    size_t n = attention->shape.dims[4];
     selftest->holds[CHECK_ROWS_SUM_TO_ONE] = true;
     const float *weights = attention->data;
-    for (size_t line = 0; line < shape_count(&attention->shape) / T; line++, weights += T) {
+    for (size_t line = 0; line < shape_count(&attention->shape) / n; line++, weights += n) {
         double sum = 0;
-        for (size_t key = 0; key < T; key++) {
+        for (size_t key = 0; key < n; key++) {
             sum += weights[key];
-            selftest->future_attention += key > line % T ? fabsf(weights[key]) : 0;
+            selftest->future_attention += key > line % n ? fabsf(weights[key]) : 0;
         }
         if (line < T)
             selftest->row_sums[line] = (float)sum;
@@ -153,18 +169,48 @@ static bool memory_continues(Run *run, Model model) {
     return holds;
 }
 
+/* Gives the model chunks of this length, with any ring that it has. */
+static void set_chunks(Arch *arch, size_t length) {
+    Chunking *kinds[] = {&arch->attention.local, &arch->attention.lsh};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        kinds[i]->length = kinds[i]->ring.least = length;
+        kinds[i]->ring.multiple = kinds[i]->ring.multiple ? length : 0;
+    }
+}
+
+/*
+ * No weight may fall on a later token, whatever the chunks. But under LSH a later token's bucket
+ * decides where chunks end, so earlier outputs are safe from it only while that stays the same.
+ */
+static void check_chunks(Run *run, Model model, Selftest *selftest) {
+    set_chunks(&model.arch, 2);
+    size_t n = size_min(T_IN_CHUNKS, arch_max_tokens(&model.arch));
+    Trial plain = run_trial(run, &model, n, CAUSAL, false);
+    Trial nudged = run_trial(run, &model, n, CAUSAL, true);
+    if (!run_ok(run))
+        return;
+    Selftest longer = {0};
+    check_causal_weights(plain.attention, &longer);
+    bool *holds = selftest->holds;
+    holds[CHECK_ROWS_SUM_TO_ONE] &= longer.holds[CHECK_ROWS_SUM_TO_ONE];
+    holds[CHECK_FUTURE_HIDDEN] &= longer.holds[CHECK_FUTURE_HIDDEN];
+    selftest->future_attention += longer.future_attention;
+    holds[CHECK_EARLIER_UNCHANGED_CAUSAL] &= earlier_outputs_equal(plain, nudged);
+}
+
 bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
     *selftest = (Selftest){.input_shape = SHAPE(1, T, model->arch.d_model)};
     if (arch_max_tokens(&model->arch) < T)
         return run_invalid(run, "too_many_tokens", "model",
                            "The self-test needs %d positions, and this model has fewer.", T);
-    /* A query never sees a later segment, whatever the mask, so the trials use a single one. */
+    /* No mask shows a query a later segment, or a far chunk, so the trials use a single one. */
     Model unbroken = *model;
     unbroken.arch.positions.segments.length = 0;
+    set_chunks(&unbroken.arch, T);
     Trial trials[3][2];
     for (Masking masking = UNMASKED; masking <= LAST_IS_PADDING; masking++)
         for (int is_nudged = 0; is_nudged < 2; is_nudged++)
-            trials[masking][is_nudged] = run_trial(run, &unbroken, masking, is_nudged);
+            trials[masking][is_nudged] = run_trial(run, &unbroken, T, masking, is_nudged);
     bool *holds = selftest->holds;
     check_corners(run, holds);
     if (model->arch.positions.kind == POSITIONS_RELATIVE)
@@ -184,8 +230,14 @@ bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
         !earlier_outputs_equal(trials[UNMASKED][0], trials[UNMASKED][1]);
     holds[CHECK_PADDING_IGNORED] =
         earlier_outputs_equal(trials[LAST_IS_PADDING][0], trials[LAST_IS_PADDING][1]);
+    if (model->arch.attention.kind != ATTENTION_FULL)
+        check_chunks(run, *model, selftest);
+    bool is_hashed = model->arch.attention.kind == ATTENTION_LSH;
+    holds[CHECK_EARLIER_UNCHANGED_SAME_BUCKETS] = holds[CHECK_EARLIER_UNCHANGED_CAUSAL];
+    selftest->is_skipped[is_hashed ? CHECK_EARLIER_UNCHANGED_CAUSAL
+                                   : CHECK_EARLIER_UNCHANGED_SAME_BUCKETS] = true;
     selftest->passed = true;
     for (size_t i = 0; i < N_CHECKS; i++)
         selftest->passed &= holds[i] || selftest->is_skipped[i];
-    return true;
+    return run_ok(run);
 }

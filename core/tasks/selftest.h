@@ -16,7 +16,8 @@ typedef enum {
     CHECK_BLIND_QUERY_ZERO,
     CHECK_LOW_SCORES_HIDE_FUTURE,
     CHECK_ONE_QUERY_SEES_ALL,
-    CHECK_MEMORY_CONTINUES, /* only of a model that has one */
+    CHECK_MEMORY_CONTINUES,               /* only of a model that has one */
+    CHECK_EARLIER_UNCHANGED_SAME_BUCKETS, /* under LSH, in place of ..._CAUSAL */
     N_CHECKS,
 } SelftestCheck;
 
@@ -34,6 +35,7 @@ typedef struct {
 
 /*
  * Runs tokens 1, 2, 3, 4 through the last stack with and without the causal mask, and again with
- * the last token's vector changed. Returns false only on an error, not on a failed check.
+ * the last token's vector changed. A model with chunks then reads several, under the causal mask.
+ * Returns false only on an error, not on a failed check.
  */
 bool selftest_run(Run *run, const Model *model, Selftest *selftest);
