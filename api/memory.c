@@ -126,6 +126,11 @@ bool memory_resolve(Call *call, const Arch *arch, const MemoryRequest *request, 
         memory->positions[b] = (size_t)sent->positions.items[b];
     }
     warn_of_excess(call->document, arch, memory);
+    if (call_has(call, "text") && !call_has(call, "add_special_tokens") && batch->ids &&
+        batch->ids[0] == arch->ids.start)
+        document_warn(call->document,
+                      "The start token was put before `text`, in the midst of what `memory` began. "
+                      "To go straight on, set \"add_special_tokens\": false.");
     batch->memory = memory;
     return true;
 }

@@ -2,6 +2,7 @@
 #include "api/input.h"
 #include "api/model_choice.h"
 #include "core/model/head.h"
+#include "core/model/memory.h"
 #include "core/model/stack.h"
 
 typedef struct {
@@ -61,7 +62,8 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
 }
 
 /* Only the first stack runs, and cutting before pooling lets that normalise what is left. */
-static void embed(Run *run, const Model *model, const Batch *batch, View pooled) {
+static void embed(Run *run, const Model *model, Batch *batch, View pooled) {
+    batch->memory = memory_initial(run, &model->arch, batch->layout.n_sequences);
     Pass pass = {model, 0, batch, {.causal = arch_is_decoder(&model->arch, 0)}};
     View output = stack_forward(run, &pass);
     if (run_ok(run))

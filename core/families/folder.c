@@ -19,6 +19,8 @@ static bool is_stored(const HeadRow *head, WeightSource source, const Arch *arch
     source.tables[1] = head->tensors;
     bool has_transform = head->transform != ACTIVATION_NONE || head->transform_follows_model;
     bool is_tied = head->kind == HEAD_VOCABULARY && arch->head.is_tied;
+    if (head->kind == HEAD_VOCABULARY && arch->clusters.count) /* only its biases are never tied */
+        return find_head_part(&source, arch, ROLE_HEAD, true);
     return (!has_transform || find_head_part(&source, arch, ROLE_HEAD_TRANSFORM, false)) &&
            (is_tied || find_head_part(&source, arch, ROLE_HEAD, false));
 }

@@ -179,6 +179,13 @@ TEST(integrated_gradients_add_up_through_segments_memory_and_the_adaptive_softma
     EXPECT(shares.values[0] != 0, "nothing reached the first segment");
 }
 
+TEST(embeddings_start_from_the_same_zeros) {
+    client_serve("transfo-xl", NULL);
+    expect_same_floats(
+        json_at(client_post("/v1/embeddings", "{'input':[4,5,6]}"), "data.0.embedding"),
+        json_at(client_post(FORWARD, "{'tokens':[4,5,6],'return':['pooled']}"), "pooled.0"), 0);
+}
+
 TEST(a_long_row_needs_memory_in_proportion) {
     enum { N_TOKENS = 65536 };
     static char ids[2 * N_TOKENS];
