@@ -163,7 +163,7 @@ bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines) {
             return false;
         if (has_line_feed && text.data[at - 1] == '\r' && !lines->first_lone_return)
             lines->first_lone_return = number;
-        lines->lines[number - 1] = spaces_after(line, 0) < line.size ? line : text_of("");
+        lines->lines[number - 1] = text_slice(line, 0, spaces_before(line, line.size, 0));
     }
     return true;
 }

@@ -4,7 +4,7 @@
 #include "core/base/arena.h"
 #include "core/base/text.h"
 
-/* A file's lines: valid UTF-8, with no BOM, NUL or line ending. Blank ones are kept, and empty. */
+/* Valid UTF-8, with no BOM, NUL or white space at the end. Blank lines are kept, and empty. */
 typedef struct {
     const char *path;
     Text *lines;

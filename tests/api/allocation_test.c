@@ -9,7 +9,12 @@
 
 #include "api/endpoint.h"
 #include "core/io/file.h"
+#include "core/text/learn.h"
+#include "core/train/batches.h"
+#include "core/train/save.h"
+#include "server/assets.h"
 #include "tests/support/api_client.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
 static struct {
@@ -220,6 +225,7 @@ static Outcome start_and_load(const void *folder, char note[static NOTE_SIZE]) {
 static const char *const FOLDERS[] = {
     FIXTURE_MODELS "sentence-mean", FIXTURE_MODELS "gpt2-sharded", FIXTURE_MODELS "bert-token",
     FIXTURE_MODELS "llama",         FIXTURE_MODELS "t5",           FIXTURE_MODELS "transfo-xl-pre",
+    FIXTURE_MODELS "attnd-v1",
 };
 
 TEST_EACH(starting_and_loading_a_model_survive, COUNT_OF(FOLDERS)) {
@@ -240,4 +246,63 @@ TEST(loading_each_kind_of_tokenizer_survives) {
     for (size_t i = 0; i < folders.gl_pathc; i++)
         sweep_through(folders.gl_pathv[i], load_tokenizer, folders.gl_pathv[i]);
     globfree(&folders);
+}
+
+static Outcome load_built_in(const void *folder, char note[static NOTE_SIZE]) {
+    Error error = {0};
+    Model *model = folder_load_embedded(folder, &error);
+    bool ok = model != NULL;
+    folder_unload(model);
+    return judge_load(ok, &error, note);
+}
+
+TEST(loading_the_built_in_model_survives) {
+    sweep_through("dates", load_built_in, &ASSET_DATES);
+}
+
+static bool plan_batches(Run *run, const Corpus *corpus, Text json) {
+    Tokenizer *tokenizer = json.data ? tokenizer_parse(json, "learned", &run->error) : NULL;
+    Coding coding = {tokenizer, tokenizer, LEARNED_EOS, 4};
+    Dataset pairs, prose;
+    bool ok = tokenizer && corpus_encode(run, corpus, &coding, &pairs) &&
+              corpus_encode(run, &(Corpus){.target = corpus->target}, &coding, &prose) &&
+              batches_plan(&run->kept, &prose, 8, 1, 0).batches;
+    tokenizer_free(tokenizer);
+    return ok;
+}
+
+static bool save_tiny(Run *run, const char *folder, Text tokenizer) {
+    TorchConfig config;
+    fields_set_defaults(TORCH_FIELDS, &config);
+    Model model = {0};
+    Trainable trainable;
+    return torch_resolve(&config, &model.arch, &run->error) &&
+           torch_build(run, &run->kept, &model, 1, NULL, 0) &&
+           trainable_create(run, &model, &trainable) &&
+           save_model(run, folder,
+                      &(TrainedModel){&config, &trainable, trainable.values, tokenizer});
+}
+
+static Outcome go_from_corpus_to_folder(const void *folder, char note[static NOTE_SIZE]) {
+    Run run;
+    run_start(&run, NULL);
+    Path source = path_join(folder, "source"), target = path_join(folder, "target");
+    Corpus corpus;
+    Text json = {0};
+    if (corpus_read(&run, source.text, target.text, &corpus))
+        json = learn_vocabulary(&run, &(Passages){corpus.target.lines, corpus.target.n_lines}, 1,
+                                &(LearnOptions){20});
+    bool ok = plan_batches(&run, &corpus, json) && save_tiny(&run, folder, json);
+    Outcome outcome = judge_load(ok, &run.error, note);
+    run_finish(&run);
+    return outcome;
+}
+
+TEST(reading_a_corpus_and_saving_a_model_survive) {
+    temp_folder_write("source",
+                      "\xFF\xFE"
+                      "a\0\n\0b\0",
+                      8);
+    temp_folder_write_text("target", "ab ab\n\nabc b a cab\n");
+    sweep_through("a corpus", go_from_corpus_to_folder, temp_folder());
 }

@@ -80,8 +80,8 @@ def write(rng: random.Random, day: date) -> str:
     [text] = rng.choices(
         [text, text[0].upper() + text[1:], text.lower(), text.upper()], [3, 2, 2, 1]
     )
-    [text] = rng.choices([text, f"{text}.", f"{text} ", f" {text}"], [45, 2, 2, 1])
-    return text
+    untidy = [f"{text}.", f"{text} ", f" {text}", "  ".join(text.rsplit(" ", 1))]
+    return text if rng.random() < 0.85 else rng.choice(untidy)
 
 
 def examples(split: str) -> Iterator[tuple[str, str]]:

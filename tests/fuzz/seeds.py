@@ -13,6 +13,7 @@ SETTINGS = [
     "modules.json",
     "sentence_bert_config.json",
     "model.safetensors.index.json",
+    "target_tokenizer.json",
 ]
 
 

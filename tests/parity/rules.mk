@@ -10,10 +10,10 @@ LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
-    tests/parity/test_attribution.py
+    tests/parity/test_attribution.py tests/parity/test_trained.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
-.PHONY: training-fixtures
+.PHONY: training-fixtures trained-fixture
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
@@ -57,3 +57,7 @@ training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTo
 
 attribution-fixtures: reference-python ## Rewrite tests/fixtures/attribution from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.attribution.make $(NAMES)
+
+trained-fixture: reference-python ## Rewrite PyTorch's answers for tests/fixtures/models/attnd-v1
+	@.ci/setup build && $(SUBMAKE) all
+	ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m tests.parity.trained

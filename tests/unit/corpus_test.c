@@ -39,7 +39,7 @@ static const char *const SAVED[] = {
     "one\r\n\r\n größe 上 🙂\r\n",
     "one\r\r größe 上 🙂\r",
     "one\r\r\n\r\r\n größe 上 🙂\r\r\n",
-    "one\r\n \t\xC2\xA0\n größe 上 🙂\r",
+    "one \t\r\n \t\xC2\xA0\n größe 上 🙂\r",
     BOM "one\n\n größe 上 🙂\n",
     BOM "one\r\n" BOM "\r\n" BOM " größe 上 🙂",
 };
