@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.bench import decoding, footprint, forward, inside, load, long, training
+from tests.bench import decoding, footprint, forward, inside, load, long, reformer, training
 from tests.bench.timing import FULL, QUICK, THREADS
 
 PARTS = {
@@ -23,6 +23,8 @@ PARTS = {
     "decoding": decoding.decoding,
     "inside": inside.inside,
     "long": long.long_inputs,
+    "reformer": reformer.speed,
+    "hashing": reformer.recall,
     "training": training.training,
 }
 PEERS = ("torch", "transformers", "onnxruntime", "orjson", "fastapi")

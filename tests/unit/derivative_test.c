@@ -1,5 +1,6 @@
 /* Each operation's derivative against finite differences of the operation itself. */
-#include "core/ops/attention.h"
+#include "core/ops/arrange.h"
+#include "core/ops/chunked_attention.h"
 #include "core/ops/clusters.h"
 #include "core/ops/embed.h"
 #include "core/ops/join.h"
@@ -44,6 +45,14 @@ static View add_bias(Run *run, const Operand *in, int variant) {
 static View join(Run *run, const Operand *in, int variant) {
     static const size_t rows[] = {4, 0, 2, 4, 1};
     return op_join(run, (View[]){in[0].view, in[1].view}, 2, rows, (size_t)variant);
+}
+
+static View concatenate(Run *run, const Operand *in, int variant) {
+    return op_concatenate(run, in[0].view, in[variant].view);
+}
+
+static View reshape(Run *run, const Operand *in, int variant) {
+    return op_reshape(run, in[0].view, (size_t)variant);
 }
 
 static View pick_columns(Run *run, const Operand *in, int variant) {
@@ -94,6 +103,7 @@ static View cross_entropy(Run *run, const Operand *in, int variant) {
 }
 
 enum { CAUSAL = 1, WINDOW = 2, PADDED = 4, BIASED = 8, GROUPED = 16, SHARED = 32 };
+enum { HASHED = 64, RING = 128, LONG_CHUNKS = 256 };
 
 /* Two sequences, of which the first has two rows. A padded one has no key left to see. */
 static View attention(Run *run, const Operand *in, int variant) {
@@ -140,6 +150,22 @@ static View relative_attention(Run *run, const Operand *in, int variant) {
     return op_attention(run, &operands, &(bool){false});
 }
 
+/* Two sequences, of which the first has one chunk. Buckets are constants, in three rounds. */
+static View chunked_attention(Run *run, const Operand *in, int variant) {
+    static const bool is_padding[256] = {[2] = true, [7] = true};
+    static const float bias[256] = {0.5F, -1, -INFINITY, 2};
+    Layout layout = layout_pack(run, 2, (size_t[]){2, in[0].view.n_rows - 2}, 0);
+    Mask mask = {variant & CAUSAL, .is_padding = variant & PADDED ? is_padding : NULL,
+                 .bias = {variant & BIASED ? bias : NULL, .key_stride = 1}};
+    Attention operands = {in[0].view, in[1].view, in[2].view, &layout, &layout, 2, 2, 1.5F, &mask};
+    View buckets = variant & HASHED ? op_result(run, layout.n_tokens, 6) : (View){0};
+    for (size_t i = 0; i < buckets.n_rows * buckets.n_cols; i++)
+        buckets.data[i] = (float)(i * i / 7 % 4);
+    Chunking chunking = {variant & LONG_CHUNKS ? 100 : 3, 1, variant & RING ? 2 : 0,
+                         .ring = {3, variant & RING ? 6 : 0}};
+    return op_chunked_attention(run, &operands, &chunking, buckets, &(bool){false});
+}
+
 /* The sizes cross each operation's blocks: of 16 columns, 64 outputs, 128 rows and 96 queries. */
 static const DerivativeCase CASES[] = {
     {"add", add, 1, {{3, 11}, {3, 11}}},
@@ -156,6 +182,9 @@ static const DerivativeCase CASES[] = {
     {"gather", gather, 4, {{5, 9}}},
     {"add a bias", add_bias, 1, {{3, 11}, {1, 11, AS_VECTOR}}},
     {"join", join, 5, {{2, 9}, {4, 9}}},
+    {"concatenate", concatenate, 1, {{3, 5}, {3, 9}}},
+    {"concatenate to itself", concatenate, 0, {{3, 5}}},
+    {"reshape", reshape, 4, {{3, 12}}},
     {"pick columns", pick_columns, 3, {{3, 9}}},
     {"log-softmax", cluster_log_softmax, 1, {{3, 19}}},
     {"adaptive softmax", cluster_log_softmax, 3, {{3, 4}, {3, 9}, {3, 19}, {3, 2}}},
@@ -184,6 +213,10 @@ static const DerivativeCase CASES[] = {
     {"windowed attention", attention, WINDOW, {{101, 2}, {101, 2}, {101, 2}}},
     {"grouped attention", attention, GROUPED | CAUSAL, {{7, 12}, {7, 6}, {7, 6}}},
     {"shared-key attention", attention, SHARED, {{7, 6}, {7, 6}, {7, 6}}},
+    {"chunks in a ring", chunked_attention, RING | BIASED, {{9, 4}, {9, 4}, {9, 4}}},
+    {"hashed attention", chunked_attention, HASHED | PADDED, {{16, 6}, {16, 6}, {16, 6}}},
+    {"hashed, in a ring", chunked_attention, HASHED | RING | CAUSAL, {{16, 4}, {16, 4}, {16, 4}}},
+    {"long chunks", chunked_attention, LONG_CHUNKS | CAUSAL, {{205, 2}, {205, 2}, {205, 2}}},
     {"relative attention", relative_attention, 0, {{12, 4}, {18, 4}, {18, 6}, {12, 4}, {9, 4}}},
     {"relative attention, causal and remembered",
      relative_attention,

@@ -9,7 +9,8 @@
 #include "tests/support/kernel_tables.h"
 #include "tests/support/test.h"
 
-static const char *const CASES[] = {"paper", "two-vocabularies", "language-model", "xl", "xl-pre"};
+static const char *const CASES[] = {"paper", "two-vocabularies", "language-model", "xl", "xl-pre",
+                                    "local", "reformer"};
 
 typedef struct {
     Run run;
