@@ -315,7 +315,7 @@ bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *sour
                                "the number of layers in config.json.",
                                first_file(source), counted(source->n_tensors, "tensor").text,
                                counted(model->arch.n_layers[stack], "layer").text);
-        Param beyond = {ROLE_Q, .stack = stack, .layer = model->arch.n_layers[stack]};
+        Param beyond = {ROLE_V, .stack = stack, .layer = model->arch.n_layers[stack]};
         const StoredTensor *extra = weights_find(source, &model->arch, &beyond);
         if (extra)
             return refuse(&loader, extra, "invalid_config", "is of a layer that the config lacks",

@@ -53,7 +53,9 @@ def race_one(name: str, length: int, effort: Effort) -> None:
 def speed(effort: Effort) -> None:
     """The loss of 16,384 tokens under a random Reformer, against transformers."""
     length = 1024 if effort.is_quick else LENGTH
-    heading(f"Reformer, {length:,} tokens (ms)", "Model", "attnd", "transformers", "Ratio", "Target")
+    heading(
+        f"Reformer, {length:,} tokens (ms)", "Model", "attnd", "transformers", "Ratio", "Target"
+    )
     for name in SIZES:
         race_one(name, length, effort)
 
