@@ -5,9 +5,9 @@
 
 typedef struct {
     double beta1, beta2, epsilon;
-    double weight_decay; /* of matrices and tables, decoupled; 0 is plain Adam */
-    double clip_norm;    /* the gradient is scaled down to at most this length; 0: never */
-    uint64_t n_steps;    /* taken so far */
+    double weight_decay;    /* of matrices and tables, decoupled; 0 is plain Adam */
+    double clip_norm;       /* the gradient is scaled down to at most this length; 0: never */
+    uint64_t n_steps;       /* taken so far */
     float *means, *squares; /* (n_values) each: the caller's, zeroed before the first step */
 } Adam;
 
