@@ -1,20 +1,16 @@
 """Reformer against transformers', and how much of full attention its hashing finds."""
 
-import json
 import random
-import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from tokenizers import Tokenizer
 
-from tests.bench.models import serve
+from tests.bench.models import folder_of, serve
 from tests.bench.timing import Call, Effort, at_least, heading, milliseconds, race, row
-from tests.parity.server import PROGRAM
+from tests.parity.server import Server
 
 LENGTH = 16384
 SHARED = {"is_decoder": True, "hash_seed": 0, "max_position_embeddings": LENGTH}
@@ -25,8 +21,8 @@ SIZES: dict[str, dict[str, Any]] = {
     "2 heads (as reformer-crime-and-punishment)": {"num_attention_heads": 2},
 }
 
-ROW_TOKENS, CHUNK_LENGTH, N_STEPS = 1024, 32, 300
-TAUGHT = {"attention": "lsh", "chunk_length": ROW_TOKENS, "d_model": 64, "heads": 2, "layers": 2}
+KEYS = "layers.6.attn.k"
+CHUNK_LENGTH = 32
 
 
 def race_one(name: str, length: int, effort: Effort) -> None:
@@ -60,51 +56,42 @@ def speed(effort: Effort) -> None:
         race_one(name, length, effort)
 
 
-def teach(folder: Path, n_steps: int) -> list[list[int]]:
-    """Trains on this project's C, with one chunk a row. Returns rows that it has not seen."""
-    text = {
-        part: "".join(file.read_text() for file in sorted(Path(part).rglob("*.c")))
-        for part in ("core", "api")
+def real_vectors() -> torch.Tensor:
+    """(heads, tokens, d): the keys of GPT-2's middle layer on this project's manual. Those of a
+    random model would not do, since its attention is nearly even and has nothing to find."""
+    text = "".join(file.read_text() for file in sorted(Path("docs").glob("*.md")))
+    request = {"text": text[:10_000], "truncate": True, "return": ["pooled"]}
+    request |= {"activations": [KEYS], "encoding": "safetensors"}
+    with folder_of("GPT-2") as folder, serve(folder) as server:
+        keys: torch.Tensor = server.post("/v1/forward", request)["activations"][KEYS][0]
+    return keys - keys.mean(dim=1, keepdim=True)
+
+
+def attend(server: Server, vectors: torch.Tensor, **settings: int) -> torch.Tensor:
+    """The weights of an LSH layer whose shared queries and keys are these very vectors."""
+    width, name = vectors.shape[-1], "decoder.layers.0.self_attn.qk_proj"
+    config = {"architecture": "decoder", "d_model": width, "heads": 1, "positions": "none"}
+    request = {
+        "config": config | {"attention": "lsh"} | settings,
+        "weights": {f"{name}.weight": torch.eye(width).tolist(), f"{name}.bias": [0] * width},
+        "embeddings": vectors.tolist(),
     }
-    corpus = folder.with_suffix(".txt")
-    corpus.write_text(text["core"])
-    flags = ["--text", corpus, "--out", folder, "--config", json.dumps(TAUGHT), "--steps", n_steps]
-    flags += ["--join-lines", "--row-tokens", ROW_TOKENS, "--vocab-size", 1024]
-    subprocess.run([PROGRAM, "train", *map(str, flags)], check=True, capture_output=True)
-    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text["api"]).ids
-    return [ids[first : first + ROW_TOKENS] for first in range(0, 4 * ROW_TOKENS, ROW_TOKENS)]
-
-
-def recall_of(folder: Path, rows: list[list[int]]) -> tuple[float, float, float]:
-    """The mean weight that full attention gives the keys that a query sees; the same if it gave
-    every earlier key one weight; and the loss."""
-    request = {"tokens": rows, "return": ["loss"], "encoding": "safetensors"}
-    request |= {"activations": ["layers.*.attn.q", "layers.*.attn.k", "layers.*.attn.scores"]}
-    with serve(folder) as server:
-        reply = server.post("/v1/forward", request)
-    q, k, scores = (
-        torch.stack([value for name, value in reply["activations"].items() if name.endswith(point)])
-        for point in (".q", ".k", ".scores")
+    reply = server.post(
+        "/v1/forward", request | {"return": ["attention"], "encoding": "safetensors"}
     )
-    is_earlier = torch.ones(ROW_TOKENS, ROW_TOKENS, dtype=torch.bool).tril(-1)[1:]
-    full = (q @ k.mT / q.shape[-1] ** 0.5)[..., 1:, :].masked_fill(~is_earlier, -torch.inf)
-    is_seen = scores[..., 1:, :].isfinite() & is_earlier
-    found = (full.softmax(dim=-1) * is_seen).sum(dim=-1).mean()
-    by_chance = (is_seen.sum(dim=-1) / is_earlier.sum(dim=-1)).mean()
-    return float(found), float(by_chance), float(reply["loss"])
+    weights: torch.Tensor = reply["attention"][0, :, 0]
+    return weights
 
 
 def recall(effort: Effort) -> None:
-    """How much of a trained model's full attention LSH finds in 1, 2, 4 and 8 rounds."""
-    title = f"LSH in chunks of {CHUNK_LENGTH}, on rows of {ROW_TOKENS:,} tokens"
-    heading(title, "Rounds", "Weight recovered", "Earlier keys seen", "Loss")
-    with tempfile.TemporaryDirectory() as parent:
-        taught, changed = Path(parent, "taught"), Path(parent, "changed")
-        rows = teach(taught, 5 if effort.is_quick else N_STEPS)
-        config = json.loads((taught / "config.json").read_text())
-        shutil.copytree(taught, changed)
-        settings = {str(n): {"chunk_length": CHUNK_LENGTH, "hashes": n} for n in (1, 2, 4, 8)}
-        for name, setting in (settings | {"Full attention": {}}).items():
-            (changed / "config.json").write_text(json.dumps(config | setting))
-            found, by_chance, loss = recall_of(changed, rows)
-            row(name, f"{found:.0%}", f"{by_chance:.0%}", f"{loss:.3f}")
+    """How much of full attention's weight LSH finds in 1, 2, 4 and 8 rounds."""
+    vectors = real_vectors()[: 1 if effort.is_quick else None]
+    length = vectors.shape[1]
+    title = f"LSH in chunks of {CHUNK_LENGTH}, on {length:,} of GPT-2's keys"
+    heading(title, "Rounds", "Weight recovered", "Keys seen")
+    with serve() as server:
+        full = attend(server, vectors, chunk_length=length)
+        for n_rounds in (1, 2, 4, 8):
+            is_seen = attend(server, vectors, chunk_length=CHUNK_LENGTH, hashes=n_rounds) > 0
+            share = (is_seen & (full > 0)).sum(dim=-1) / (full > 0).sum(dim=-1)
+            row(n_rounds, f"{(full * is_seen).sum(dim=-1).mean():.0%}", f"{share.mean():.0%}")
