@@ -194,6 +194,16 @@ static const Question RICH[] = {
         "positions": "xl", "segment_length": 2}, "tokens": [1, 2], "max_new_tokens": 3, "beams": 2,
         "memory": {"states": [[[[1, 2], [3, 4]]]], "positions": [4]}, "return": ["attention"]})},
     {"transfo-xl", "/v1/selftest", JSON({})},
+    {"reformer", "/v1/forward", JSON({"tokens": [[1, 2, 3, 4, 5, 6, 7], [4, 5]],
+        "return": ["attention", "logit_lens", "head_stats"], "reduce": {"heads": "max", "top_k": 2},
+        "activations": ["layers.*.attn.buckets"],
+        "edits": [{"at": "layers.1.attn.scores", "op": "add", "value": 1}]})},
+    {"reformer-masked", "/v1/selftest", "{}"},
+    {"reformer-lsh", "/v1/generate", JSON({"embeddings": [[1, 2, 3, 4, 5, 6, 7, 8]],
+        "position_ids": [3], "max_new_tokens": 3, "beams": 2, "return": ["attention"]})},
+    {NULL, "/v1/forward", JSON({"config": {"attention": "lsh", "chunk_length": 2, "hashes": 2,
+        "reversible": true, "positions": "axial", "max_positions": 9}, "tokens": [1, 2, 3, 4, 5],
+        "return": ["attribution"], "attribute": {"position": 4, "id": 1}})},
     {"sentence-mean", "/v1/embeddings", JSON({"input": ["The cat", "sat"],
         "encoding_format": "base64"})},
     {"xlm-roberta", "/v1/tokenize", JSON({"text": ["é 🙂 cat", ""], "offset_unit": "utf16"})},
@@ -225,7 +235,7 @@ static Outcome start_and_load(const void *folder, char note[static NOTE_SIZE]) {
 static const char *const FOLDERS[] = {
     FIXTURE_MODELS "sentence-mean", FIXTURE_MODELS "gpt2-sharded", FIXTURE_MODELS "bert-token",
     FIXTURE_MODELS "llama",         FIXTURE_MODELS "t5",           FIXTURE_MODELS "transfo-xl-pre",
-    FIXTURE_MODELS "attnd-v1",
+    FIXTURE_MODELS "attnd-v1",      FIXTURE_MODELS "reformer",
 };
 
 TEST_EACH(starting_and_loading_a_model_survive, COUNT_OF(FOLDERS)) {

@@ -7,7 +7,7 @@
 
 /* Keep in step with seeds.py. */
 static const char *const MODELS[] = {
-    "bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean", "transfo-xl-pre"};
+    "bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean", "transfo-xl-pre", "reformer"};
 
 static void offer_fields(const char *parent, const Field *fields);
 

@@ -7,7 +7,16 @@ from pathlib import Path
 
 FIXTURES = Path("tests/fixtures")
 # Those that request.c loads.
-MODELS = ["bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean", "transfo-xl-pre"]
+MODELS = [
+    "bert",
+    "gpt2",
+    "t5",
+    "llama",
+    "bart-sequence",
+    "sentence-mean",
+    "transfo-xl-pre",
+    "reformer",
+]
 SETTINGS = [
     "generation_config.json",
     "modules.json",

@@ -15,6 +15,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
+.PHONY: reformer-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -48,6 +49,10 @@ model-fixtures: reference-python ## Rewrite tests/fixtures/models from their see
 xl-fixtures: legacy-python ## Rewrite Transformer-XL's checkpoints and cases
 	$(LEGACY_PYTHON) -m tests.fixtures.models.transfo_xl
 	$(REFERENCE_PYTHON) -m tests.fixtures.cases.make_xl
+
+reformer-fixtures: reference-python ## Rewrite Reformer's checkpoints and cases
+	$(REFERENCE_PYTHON) -m tests.fixtures.models.reformer
+	$(REFERENCE_PYTHON) -m tests.fixtures.cases.make_chunked
 
 generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
