@@ -87,11 +87,11 @@ static bool read_tensor(const Parser *parser, const char *name, const json_t *en
 
     size_t bits = size_mul(shape_count(&shape), type->bits);
     if (bits % 8 != 0 || bits / 8 != end - start) /* an overflow saturates at an odd number */
-        return damaged(parser, "tensor %.150s is %s %s, which does not match its %zu bytes", name,
-                       type->name, shape_text(&shape).text, end - start);
+        return damaged(parser, "tensor %.150s is %s %s, which does not match its %s", name,
+                       type->name, shape_text(&shape).text, counted(end - start, "byte").text);
     if (end > parser->data.size)
-        return damaged(parser, "the file is cut off: tensor %.150s ends %zu bytes past its end",
-                       name, end - parser->data.size);
+        return damaged(parser, "the file is cut off: tensor %.150s ends %s past its end", name,
+                       counted(end - parser->data.size, "byte").text);
 
     *tensor = (StoredTensor){
         .name = arena_copy(parser->arena, name, strlen(name)),
@@ -123,13 +123,13 @@ static bool check_coverage(const Parser *parser, const TensorList *tensors) {
             return damaged(parser, "tensors %.150s and %.150s overlap", tensor[-1].name,
                            tensor->name);
         if (start > covered)
-            return damaged(parser, "%zu bytes before tensor %.150s belong to no tensor",
-                           start - covered, tensor->name);
+            return damaged(parser, "no tensor holds the %s before tensor %.150s",
+                           counted(start - covered, "byte").text, tensor->name);
         covered += tensor->size;
     }
     if (covered != parser->data.size)
-        return damaged(parser, "the last %zu bytes belong to no tensor",
-                       parser->data.size - covered);
+        return damaged(parser, "no tensor holds the last %s",
+                       counted(parser->data.size - covered, "byte").text);
     return true;
 }
 
@@ -183,7 +183,7 @@ bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *t
     *tensors = (TensorList){0};
     Parser parser = {.file = file, .arena = arena};
     if (bytes.size < LENGTH_SIZE)
-        return damaged(&parser, "the file is cut off after %zu bytes", bytes.size);
+        return damaged(&parser, "the file is cut off after %s", counted(bytes.size, "byte").text);
     uint64_t length = header_length(bytes);
     if (length == 0 || length > MAX_HEADER_SIZE)
         return error_invalid(arena->error, "invalid_checkpoint", NULL,

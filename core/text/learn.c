@@ -53,8 +53,8 @@ static json_t *slot(const char *kind, const char *name) {
 static json_t *post_processor(const LearnOptions *options) {
     int id = options->is_language_model ? LEARNED_BOS : LEARNED_EOS;
     const char *name = SPECIALS[id];
-    json_t *mark = slot("SpecialToken", name), *a = slot("Sequence", "A"),
-           *b = slot("Sequence", "B");
+    json_t *mark = slot("SpecialToken", name);
+    json_t *a = slot("Sequence", "A"), *b = slot("Sequence", "B");
     bool is_first = options->is_language_model;
     json_t *part = json_pack(
         "{s:s,s:o,s:o,s:{s:{s:s,s:[i],s:[s]}}}", "type", "TemplateProcessing", "single",

@@ -147,6 +147,8 @@ bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines) {
         return false;
     const WideEncoding *encoding = find_wide_encoding(bytes);
     Text text = encoding ? narrow(arena, encoding, bytes) : bytes;
+    if (!text.data)
+        return false;
     size_t n_lines = 0;
     for (size_t at = 0; at < text.size; n_lines++)
         next_line(text, &at);

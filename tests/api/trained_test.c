@@ -49,8 +49,8 @@ static const char *const CONFIGS[] = {
     "{'architecture':'encoder-decoder','positions':'learned','max_positions':9,'norm_eps':0.123}",
     "{'architecture':'decoder','positions':'xl','segment_length':3,'memory_length':2,'layers':2}",
     "{'architecture':'decoder','attention':'lsh','chunk_length':2,'buckets':4,'hashes':2,'seed':7}",
-    "{'architecture':'decoder','attention':'local','chunk_length':2,'reversible':true,"
-    "'positions':'axial','max_positions':16}",
+    "{'architecture':'decoder','attention':'local','chunk_length':2,'reversible':true}",
+    "{'architecture':'decoder','positions':'axial','max_positions':16}",
 };
 
 TEST_EACH(a_saved_model_answers_as_its_config_does, COUNT_OF(CONFIGS)) {

@@ -98,7 +98,9 @@ def main(folder: Path) -> None:
     for split, size in SIZES.items():
         pairs = list(islice(examples(split), size))
         for side, name in enumerate(["written", "iso"]):
-            (folder / f"{split}.{name}").write_text("".join(f"{pair[side]}\n" for pair in pairs))
+            text = "".join(f"{pair[side]}\n" for pair in pairs)
+            # Training drops a space at a line's end, but people type one. Its marker is kept.
+            (folder / f"{split}.{name}").write_text(text.replace(" \n", "▁\n"), "utf-8")
 
 
 if __name__ == "__main__":
