@@ -1,6 +1,7 @@
 /** Ties the page together: each change of state draws the current view afresh. */
 import { get } from "./api/client.js";
 import { clampIndex, formatState, parseState } from "./state.js";
+import { isTrainedTranslator, openingModel } from "./model/examples.js";
 import { attentionKinds } from "./model/kinds.js";
 import { copyText } from "./ui/clipboard.js";
 import { byId, html, replaceKeepingFocus } from "./ui/dom.js";
@@ -9,6 +10,7 @@ import { withKey } from "./ui/key.js";
 import { bindPrompt, showPrompt } from "./ui/prompt.js";
 import { bindTheme } from "./ui/theme.js";
 import { hideTooltip } from "./ui/tooltip.js";
+import { attribution } from "./views/attribution.js";
 import { computation } from "./views/computation.js";
 import { experiment } from "./views/experiment.js";
 import { explore } from "./views/explore.js";
@@ -22,6 +24,7 @@ const VIEWS = [
   { id: "explore", title: "Explore", draw: explore },
   { id: "computation", title: "Computation", draw: computation },
   { id: "experiment", title: "Experiment", draw: experiment },
+  { id: "attribution", title: "Attribution", draw: attribution },
   { id: "generate", title: "Generate", draw: generate },
   { id: "api", title: "API", draw: null }, // needs no model, and so no key
 ];
@@ -41,7 +44,7 @@ function update(change) {
 /** @param {string} currentId */
 function showTabs(currentId) {
   const tabs = VIEWS.map(({ id, title }) => {
-    const href = formatState({ ...state, view: id, position: -1 });
+    const href = formatState({ ...state, view: id, position: -1, output: -1 });
     return html("a", { id: `tab-${id}`, href, "aria-current": id === currentId && "page" }, title);
   });
   replaceKeepingFocus(byId("tabs"), tabs);
@@ -54,7 +57,8 @@ function showTabs(currentId) {
  */
 function makeContext(model, signal) {
   const kinds = attentionKinds(model);
-  const kind = kinds.find(({ id }) => id === state.kind) ?? kinds[0];
+  const wanted = state.kind || (isTrainedTranslator(model) && "cross");
+  const kind = kinds.find(({ id }) => id === wanted) ?? kinds[0];
   return {
     state,
     model,
@@ -86,7 +90,7 @@ async function drawView(signal) {
 
   if (models.length === 0) models = (await get("v1/models")).data;
   signal.throwIfAborted();
-  const model = models.find(({ id }) => id === state.model) ?? models[0];
+  const model = models.find(({ id }) => id === state.model) ?? openingModel(models);
   showPrompt(state, model, models);
   await view.draw(makeContext(model, signal));
 }

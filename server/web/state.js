@@ -9,7 +9,8 @@ const DEFAULTS = {
   text: /** @type {string | null} */ (null),
   target: /** @type {string | null} */ (null),
 
-  kind: "self",
+  /** "" leaves the choice to the model. */
+  kind: "",
   layer: 0,
   head: 0,
   /** The token being followed; negative leaves the choice to the view. */
@@ -20,6 +21,13 @@ const DEFAULTS = {
   hideSpecial: false,
   linear: false,
 
+  /** For Transformer-XL. Null stands for the model's own length. */
+  segment: /** @type {string | null} */ (null),
+  memory: /** @type {string | null} */ (null),
+  /** For Reformer. */
+  round: 0,
+  byBucket: false,
+
   step: "embedding",
 
   /** "on", "off", or "" for the model's own. */
@@ -28,6 +36,12 @@ const DEFAULTS = {
   padding: /** @type {string[]} */ ([]),
   blocked: /** @type {string[]} */ ([]),
   off: /** @type {string[]} */ ([]),
+
+  /** "" leaves the method and the baseline ("zero" or a token's id) to the view. */
+  method: "",
+  baseline: "",
+  /** The id of the logit to explain; negative is the predicted one. */
+  output: -1,
 
   length: 24,
   temperature: 0,

@@ -17,6 +17,7 @@ const SCENES = {
   sorted: { sort: "entropy", words: true, hideSpecial: true, kind: "decoder" },
   ...Object.fromEntries(STEPS.split(" ").map((step) => [step, { view: "computation", step }])),
   experiment: { view: "experiment", padding: "1", blocked: "4-2,5-3", off: "0-1,3-4" },
+  attribution: { view: "attribution" },
   generate: { view: "generate" },
   api: { view: "api" },
 };

@@ -4,7 +4,19 @@ import path from "node:path";
 import { after, before, describe, test } from "node:test";
 import * as ui from "./harness.js";
 
-const NAMES = ["bert", "gpt2", "t5", "llama", "bert-sequence", "bert-bare", "marian", "bart"];
+const NAMES = [
+  "bert",
+  "gpt2",
+  "t5",
+  "llama",
+  "bert-sequence",
+  "bert-bare",
+  "marian",
+  "bart",
+  "bert-qa",
+  "transfo-xl-pre",
+  "reformer",
+];
 const MODELS = Object.fromEntries(
   NAMES.map((name) => [name, path.join(ui.ROOT, "tests/fixtures/models", name)]),
 );

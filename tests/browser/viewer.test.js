@@ -401,7 +401,7 @@ function everywhere() {
     colorScheme: "dark",
   });
 
-  test("asks for the key, and opens on a result with only tiny", async (t) => {
+  test("asks for the key, and opens on a result with no model loaded", async (t) => {
     const locked = await ui.startServer({}, "--api-key", "open-sesame");
     t.after(locked.stop);
     const { page, close } = await ui.newTab(browser, locked);
@@ -412,7 +412,7 @@ function everywhere() {
     await page.fill("#key", "open-sesame");
     await page.keyboard.press("Enter");
     await ui.settled(page);
-    await ui.assertShows(page, "#head-map", (await forward(TINY)).attention[0][0][0]);
+    assert.equal(await page.locator("#head-map").count(), 1);
     const command = await copied(page, "#head-card >> text=Copy as curl");
     assert.match(command, /Bearer \$ATTND_API_KEY/);
     assert.doesNotMatch(command + page.url(), /sesame/);

@@ -11,17 +11,23 @@
  * @property {Mechanisms} mechanisms
  * @property {{max_tokens: number | null}} limits
  * @property {string[]} results
+ * @property {string[]} [labels]
  * @property {Record<string, string[]>} activations
  *
  * @typedef {object} Sizes
  * @property {number} vocab_size
  * @property {number} d_model
+ * @property {number} d_output
  * @property {number} d_ff
  * @property {number} d_head
  * @property {number} heads
  * @property {number} key_heads
  * @property {number} layers
  * @property {number | null} decoder_layers
+ * @property {number | null} segment_length
+ * @property {number | null} memory_length
+ * @property {number | null} local_chunk_length
+ * @property {number | null} lsh_chunk_length
  * @property {number} outputs
  * @property {number} parameters
  *
@@ -35,6 +41,18 @@
  * @property {boolean} gated
  * @property {boolean} scale_scores
  * @property {boolean} scale_embeddings
+ * @property {boolean} reversible
+ * @property {("full" | "local" | "lsh")[]} attention  Of each layer.
+ *
+ * @typedef {object} Attributed
+ * @property {number} [position]
+ * @property {number} id
+ * @property {string} label
+ * @property {number} logit
+ * @property {number} [baseline_logit]
+ * @property {number} [gap]
+ * @property {number} [steps]
+ * @property {boolean} [settled]
  *
  * @typedef {{dtype: "f32" | "f16", shape: number[], data: string}} PackedTensor
  * @typedef {{id: number, label: string | null, prob: number}} Prediction
@@ -48,8 +66,8 @@
  * @property {number} [logprob]
  * @property {number[][][]} [attention]
  * @property {number[][][]} [cross_attention]
- * @property {number[]} [key_tokens]
- * @property {string[]} [key_pieces]
+ * @property {(number | null)[]} [key_tokens]  Null for a key in memory.
+ * @property {(string | null)[]} [key_pieces]
  * @property {number[]} [source_tokens]
  * @property {string[]} [source_pieces]
  * @property {string | null} finish_reason

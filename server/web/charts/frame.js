@@ -79,7 +79,9 @@ export function widest(labels) {
  * @param {Positions} [positions]
  */
 export const placed = (label, index, positions) =>
-  positions === false ? label : `${positions?.[index] ?? index}: ${label}`;
+  positions === false
+    ? label
+    : `${String(positions?.[index] ?? index).replace("-", "−")}: ${label}`;
 
 /** @param {number} pitch  Pixels from one label to the next. */
 const isCrowded = (pitch) => pitch < LINE_HEIGHT - 2;

@@ -27,8 +27,16 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @property {string} [rowTitle]
  * @property {string} [columnTitle]
  * @property {number} [markedRow]
+ * @property {Marks} [marks]  With them, the axes always give positions.
  * @property {(cell: Cell | null) => void} [onMove]
  * @property {(cell: Cell) => void} [onPick]
+ *
+ * @typedef {object} Marks  Drawn over the cells.
+ * @property {number[]} [rows]  A line runs before each of these.
+ * @property {number[]} [columns]
+ * @property {{rows: [number, number], columns: [number, number]}[]} boxes  From, and up to.
+ * @property {string} key  Says what they mean.
+ * @property {(cell: Cell) => string} describe  For the tooltip.
  *
  * @typedef {{left: number, top: number, cellWidth: number, cellHeight: number}} Grid
  */
@@ -67,11 +75,11 @@ function layOut({ matrix, rowLabels, columnLabels, rowTitle, columnTitle }, widt
  * @returns {Heatmap}
  */
 function spell(options, { cellWidth, cellHeight }) {
-  const { rowLabels, columnLabels, rowPositions, columnPositions } = options;
+  const { rowLabels, columnLabels, rowPositions, columnPositions, marks } = options;
   return {
     ...options,
-    rowLabels: axisLabels(rowLabels, cellHeight, rowPositions),
-    columnLabels: columnLabels && axisLabels(columnLabels, cellWidth, columnPositions),
+    rowLabels: axisLabels(rowLabels, marks ? 0 : cellHeight, rowPositions),
+    columnLabels: columnLabels && axisLabels(columnLabels, marks ? 0 : cellWidth, columnPositions),
   };
 }
 
@@ -136,6 +144,24 @@ function drawAxes(options, { left, top, cellWidth, cellHeight }) {
 }
 
 /**
+ * @param {Marks} marks
+ * @param {Matrix} matrix
+ * @param {Grid} grid
+ */
+function drawMarks({ rows = [], columns = [], boxes }, matrix, { cellWidth, cellHeight }) {
+  const lines = [
+    ...rows.map((i) => `M0 ${i * cellHeight}h${matrix.columns * cellWidth}`),
+    ...columns.map((j) => `M${j * cellWidth} 0v${matrix.rows * cellHeight}`),
+  ];
+  const frames = boxes.map(({ rows: [top, bottom], columns: [left, right] }) => {
+    const size = { width: (right - left) * cellWidth, height: (bottom - top) * cellHeight };
+    const corner = { x: left * cellWidth, y: top * cellHeight };
+    return left >= 0 && svg("rect", { class: "box", ...corner, ...size });
+  });
+  return [svg("path", { class: "divider", d: lines.join("") }), ...frames];
+}
+
+/**
  * @param {Heatmap} options
  * @param {Cell} cell
  * @returns {[string, string]}
@@ -147,7 +173,11 @@ function describeCell(options, { row, column }) {
   const subject = columnLabels
     ? `${from} → ${placed(columnLabels[column], column, columnPositions)}`
     : `${from}, dimension ${column}`;
-  return [subject, value === BLOCKED ? "blocked" : formatValue(value)];
+  const remark = options.marks?.describe({ row, column });
+  return [
+    remark ? `${subject} (${remark})` : subject,
+    value === BLOCKED ? "blocked" : formatValue(value),
+  ];
 }
 
 /**
@@ -155,7 +185,7 @@ function describeCell(options, { row, column }) {
  * @param {number} available
  */
 function draw(options, available) {
-  const { id, description, matrix, scale, markedRow, onMove, onPick } = options;
+  const { id, description, matrix, scale, markedRow, marks, onMove, onPick } = options;
   // Crowded labels are longer, so a first layout finds out whether they will be crowded.
   const roomy = spell(options, { cellWidth: Infinity, cellHeight: Infinity });
   const spelled = spell(options, layOut(roomy, available));
@@ -166,10 +196,11 @@ function draw(options, available) {
   const cursor = svg("rect", { class: "cursor", visibility: "hidden" });
   const mark = markedRow !== undefined && { y: markedRow * cellHeight, height: cellHeight, width };
   const legendLeft = Math.max(0, Math.min(left, available - LEGEND.width));
+  const bottom = top + height + 12 + LEGEND.height;
 
   const picture = chart(
-    Math.max(left + width + 2, legendLeft + LEGEND.width),
-    top + height + 12 + LEGEND.height,
+    Math.max(left + width + 2, legendLeft + LEGEND.width, marks ? widest([marks.key]) : 0),
+    bottom + (marks ? TITLE : 0),
     description,
     hatch && hatch.pattern,
     svg(
@@ -178,10 +209,12 @@ function draw(options, available) {
       svg("rect", { class: "plot outline", width, height, fill: hatch ? hatch.fill : "none" }),
       svg("g", { class: onPick ? "cells pickable" : "cells" }, drawCells(options, grid)),
       drawAxes(spelled, grid),
+      marks && drawMarks(marks, matrix, grid),
       mark && svg("rect", { class: "mark", ...mark }),
       cursor,
     ),
     legend(scale, legendLeft, top + height + 12, hatch && hatch.fill),
+    marks && svg("text", { class: "tick", y: bottom + TITLE / 2 }, marks.key),
   );
   return addCursor(picture, {
     id,

@@ -1,4 +1,4 @@
-/** The user's own text, with each token shaded by the weight that it receives. */
+/** The user's own text, with each token shaded by its weight or its share. */
 import { html } from "../ui/dom.js";
 import { colourOf, css, inkOn } from "./scales.js";
 
@@ -12,7 +12,7 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @param {number} weight
  */
 export function shade(element, scale, weight) {
-  const colour = weight > 0 && colourOf(scale, weight);
+  const colour = Number.isFinite(weight) && weight !== 0 && colourOf(scale, weight);
   element.style.backgroundColor = colour ? css(colour) : "";
   element.style.color = colour ? inkOn(colour) : "";
 }
@@ -26,7 +26,8 @@ export function shade(element, scale, weight) {
 function cut(text, groups) {
   /** @type {{start: number, end: number, members: number[]}[]} */
   const spans = [];
-  groups.forEach(({ start, end }, index) => {
+  const inTextOrder = [...groups.entries()].sort(([, a], [, b]) => a.place - b.place);
+  inTextOrder.forEach(([index, { start, end }]) => {
     const last = spans.at(-1);
     if (end <= start) return;
     if (last && start < last.end) {
@@ -64,7 +65,8 @@ export function passage(text, groups, scale, onPoint) {
    */
   function highlight(weights, query) {
     for (const { mark, members } of marks) {
-      const weight = members.reduce((sum, i) => sum + Math.max(weights?.[i] ?? 0, 0), 0);
+      const known = members.map((i) => weights?.[i] ?? 0).filter(Number.isFinite);
+      const weight = known.reduce((a, b) => a + b, 0);
       shade(mark, scale, weight);
       mark.classList.toggle("query", query !== null && members.includes(query));
     }

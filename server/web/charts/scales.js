@@ -5,8 +5,6 @@
 import { range } from "../model/matrix.js";
 import { isDark } from "../ui/theme.js";
 
-/** @import { Matrix } from "../model/matrix.js" */
-
 /**
  * @typedef {"weight" | "computed" | "parameter"} Quantity
  * @typedef {[number, number, number]} Rgb
@@ -72,7 +70,7 @@ export function weightScale(isLinear) {
  * Centred on zero. Trained models have a few huge activations, which would leave the rest blank,
  * so a large matrix's scale ends at the 99th percentile of a sample.
  * @param {"computed" | "parameter"} quantity
- * @param {Matrix} matrix
+ * @param {{values: Float32Array}} matrix
  * @returns {Scale}
  */
 export function signedScale(quantity, { values }) {
@@ -95,6 +93,17 @@ export function signedScale(quantity, { values }) {
     ticks: [-limit, 0, limit],
     isClipped,
   };
+}
+
+/**
+ * Centred on zero, and never clipped: the largest shares are what matters.
+ * @param {Float32Array} values
+ * @returns {Scale}
+ */
+export function shareScale(values) {
+  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+  const scale = signedScale("computed", { values: Float32Array.of(largest) });
+  return { ...scale, title: "Share of the logit" };
 }
 
 /**

@@ -1,4 +1,4 @@
-/** What the input boxes hold until the user types. */
+/** What the page shows until the user chooses a model and types. */
 
 /** @import { Model } from "../api/types.js" */
 /** @import { State } from "../state.js" */
@@ -17,13 +17,36 @@ const T5 = {
   target: GERMAN,
 };
 
+const DATE = { text: "Thursday, 27 March 1986", target: "" };
+
+/**
+ * With no model of the user's own, `dates` is the one whose attention means something.
+ * @param {Model[]} models  The server's default comes first.
+ */
+export const openingModel = (models) =>
+  (models[0].id === "tiny" && models.find(({ id }) => id === "dates")) || models[0];
+
+/**
+ * Whether `attnd train` made it from pairs of texts. No example could know its languages, so it
+ * writes its own target, and opens on its alignment.
+ * @param {Model} model
+ */
+export const isTrainedTranslator = ({ family, architecture }) =>
+  family === "attnd" && architecture === "encoder-decoder";
+
+/** @param {Model} model */
+function textExample(model) {
+  const usual = model.family === "t5" ? T5 : BY_ARCHITECTURE[model.architecture];
+  if (!isTrainedTranslator(model)) return usual;
+  return model.id === "dates" ? DATE : { ...usual, target: "" };
+}
+
 /**
  * @param {State} state
  * @param {Model} model
  */
 export function typedInput(state, model) {
   const isIds = state.ids || !model.tokenizer;
-  const prose = model.family === "t5" ? T5 : BY_ARCHITECTURE[model.architecture];
-  const example = isIds ? IDS : prose;
+  const example = isIds ? IDS : textExample(model);
   return { isIds, text: state.text ?? example.text, target: state.target ?? example.target };
 }

@@ -1,5 +1,5 @@
 /** Gathers the events of /v1/generate into tokens and attention matrices. */
-import { tokenLabel } from "./input.js";
+import { MEMORY, tokenLabel } from "./input.js";
 import { BLOCKED, Matrix } from "./matrix.js";
 
 /** @import { GenerateEvent } from "../api/types.js" */
@@ -7,10 +7,11 @@ import { BLOCKED, Matrix } from "./matrix.js";
 /** @typedef {"attention" | "cross_attention"} Result */
 
 /**
- * @param {number[]} [ids]
- * @param {string[]} [pieces]
+ * @param {(number | null)[]} [ids]
+ * @param {(string | null)[]} [pieces]
  */
-const labelAll = (ids = [], pieces) => ids.map((id, i) => tokenLabel(pieces?.[i], id));
+const labelAll = (ids = [], pieces) =>
+  ids.map((id, i) => (id === null ? MEMORY.label : tokenLabel(pieces?.[i], id)));
 
 export class Generation {
   /** @type {GenerateEvent[]} */
@@ -35,6 +36,12 @@ export class Generation {
   /** What the decoder had read before its first new token. */
   get promptLabels() {
     return labelAll(this.events[0]?.key_tokens, this.events[0]?.key_pieces);
+  }
+
+  /** The position of each of those, and then of each new token. */
+  get places() {
+    const remembered = this.events[0]?.key_tokens?.filter((id) => id === null).length ?? 0;
+    return [...this.promptLabels, ...this.events].map((_, i) => i - remembered);
   }
 
   get sourceLabels() {

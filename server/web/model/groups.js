@@ -3,25 +3,38 @@ import { BLOCKED, Matrix } from "./matrix.js";
 
 /** @import { Sequence } from "./input.js" */
 
-/** @typedef {{label: string, start: number, end: number, positions: number[]}} Group */
+/**
+ * @typedef {object} Group
+ * @property {string} label
+ * @property {number} start
+ * @property {number} end
+ * @property {number[]} positions  Its rows or columns in the API's tensors.
+ * @property {number} place  Where the first stands in the text: negative in memory.
+ */
+
+/** A longer memory becomes one column, or it would crowd out the text. */
+const MOST_REMEMBERED = 16;
 
 /**
  * One group for each row or column to be drawn.
  * @param {Sequence} sequence
  * @param {{words: boolean, hideSpecial: boolean}} options
  */
-export function groupTokens({ text, tokens }, { words, hideSpecial }) {
+export function groupTokens({ text, tokens, remembered }, { words, hideSpecial }) {
   const canHide = hideSpecial && tokens.some(({ isSpecial }) => !isSpecial);
   /** @type {Group[]} */
   const groups = [];
   tokens.forEach(({ label, start, end, isSpecial, continuesWord }, position) => {
     const last = groups.at(-1);
-    if (words && continuesWord && last && text) {
+    if (last && position < remembered && remembered > MOST_REMEMBERED) {
+      last.positions.push(position);
+      last.label = `${label} ×${remembered}`;
+    } else if (words && continuesWord && last && text) {
       last.positions.push(position);
       last.end = end;
       last.label = text.slice(last.start, end).trim() || last.label;
     } else if (!(canHide && isSpecial)) {
-      groups.push({ label, start, end, positions: [position] });
+      groups.push({ label, start, end, positions: [position], place: position - remembered });
     }
   });
   return groups;

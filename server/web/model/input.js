@@ -1,9 +1,11 @@
 /** Turns what the user typed into request fields and labelled tokens. */
 import { call } from "../api/client.js";
-import { typedInput } from "./examples.js";
+import { isTrainedTranslator, typedInput } from "./examples.js";
+import { hasMemory, segmentFields } from "./sparsity.js";
 
 /** @import { ApiRequest, Body, Model } from "../api/types.js" */
 /** @import { State } from "../state.js" */
+/** @import { Kind } from "./kinds.js" */
 
 /**
  * @typedef {object} Token
@@ -14,10 +16,29 @@ import { typedInput } from "./examples.js";
  * @property {boolean} isSpecial  The tokenizer added it: it stands for no part of the text.
  * @property {boolean} continuesWord
  *
- * @typedef {{text: string | null, tokens: Token[]}} Sequence  `text` is null for ids.
- * @typedef {{fields: Body, source: Sequence, target: Sequence}} Input  With one stack, `target`
- *   is `source`: in either case, it is what the last stack reads.
+ * @typedef {object} Sequence
+ * @property {string | null} text  Null for ids.
+ * @property {Token[]} tokens
+ * @property {number} remembered  How many of the first tokens only stand for keys in memory.
+ *
+ * @typedef {object} Input
+ * @property {Body} fields
+ * @property {Sequence} source
+ * @property {Sequence} target  What the last stack reads: with one stack, `source`.
+ * @property {Sequence} context  The source after the memory that Transformer-XL starts with.
  */
+
+const MOST_OWN_TOKENS = 64;
+
+/** @type {Token} */
+export const MEMORY = {
+  id: -1,
+  label: "memory",
+  start: 0,
+  end: 0,
+  isSpecial: false,
+  continuesWord: false,
+};
 
 /**
  * A piece as it should read on an axis: no blank label, and no line break.
@@ -82,33 +103,74 @@ function readSequence(reply, prefix, text) {
     const continuesWord = isJoined && !isSpecial;
     return { id, label: tokenLabel(pieces?.[i], id), start, end, isSpecial, continuesWord };
   });
-  return { text: offsets ? text : null, tokens };
+  return { text: offsets ? text : null, tokens, remembered: 0 };
 }
 
 /**
+ * The state with a trained translator's own output as its target, if the user gave none.
  * @param {State} state
+ * @param {Model} model
+ * @param {AbortSignal} signal
+ */
+async function withOwnTarget(state, model, signal) {
+  const { isIds, target } = typedInput(state, model);
+  if (!isTrainedTranslator(model) || isIds || target.trim() !== "") return state;
+  const body = { ...inputFields(state, model).source, max_new_tokens: MOST_OWN_TOKENS };
+  const { results } = await call({ path: "v1/generate", body }, signal);
+  return { ...state, target: results[0].text };
+}
+
+/**
+ * @param {State} given
  * @param {Model} model
  * @param {AbortSignal} signal
  * @returns {Promise<Input>}
  */
-export async function readInput(state, model, signal) {
+export async function readInput(given, model, signal) {
+  const state = await withOwnTarget(given, model, signal);
   const typed = typedInput(state, model);
   const sides = inputFields(state, model);
-  const fields = { ...sides.source, ...sides.target };
+  const fields = { ...sides.source, ...sides.target, ...segmentFields(state, model) };
   const unit = typed.isIds ? {} : { offset_unit: "utf16" };
   const hasTwoStacks = model.architecture === "encoder-decoder";
 
-  // Only /v1/forward labels ids, and knows what a decoder reads.
+  // The keys' positions come only with some weights.
+  const least = hasMemory(model)
+    ? { return: ["attention"], select: { layers: [0], heads: [0], positions: [0] } }
+    : { return: [] };
+  // Only /v1/forward labels ids, and knows what a decoder reads and a memory holds.
   const [tokenized, described] = await Promise.all([
     typed.isIds ? null : call({ path: "v1/tokenize", body: { ...sides.source, ...unit } }, signal),
-    typed.isIds || hasTwoStacks
-      ? call(forwardRequest({ ...fields, ...unit, return: [] }), signal)
+    typed.isIds || hasTwoStacks || hasMemory(model)
+      ? call(forwardRequest({ ...fields, ...unit, ...least }), signal)
       : null,
   ]);
   const source = readSequence(tokenized ?? described, "", typed.text);
   const target = hasTwoStacks ? readSequence(described, "target_", typed.target) : source;
-  return { fields, source, target };
+  const remembered = Math.max(described?.key_positions?.[0].indexOf(0) ?? 0, 0);
+  const tokens = [...new Array(remembered).fill(MEMORY), ...source.tokens];
+  return { fields, source, target, context: { ...source, tokens, remembered } };
 }
+
+/**
+ * What the columns of this attention's weights stand for.
+ * @param {Input} input
+ * @param {Kind} kind
+ */
+export const columnsOf = (input, kind) => (kind.id === "self" ? input.context : input[kind.keys]);
+
+/**
+ * What a decoder writes as it reads each token of this sequence: the next one, and at last the end.
+ * @param {Sequence} target
+ * @returns {Sequence}
+ */
+export const writtenBy = (target) => ({
+  ...target,
+  tokens: [...target.tokens.slice(1), { ...MEMORY, label: "(end)", isSpecial: true }],
+});
+
+/** @param {Sequence} sequence */
+export const placesOf = ({ tokens, remembered }) => tokens.map((_, i) => i - remembered);
 
 /** @param {Sequence} sequence */
 export const labelsOf = (sequence) => sequence.tokens.map(({ label }) => label);

@@ -2,7 +2,7 @@
 import { call } from "../api/client.js";
 import { tensorMatrix, tensorValues } from "../api/tensor.js";
 import { mergeWeights } from "./groups.js";
-import { forwardRequest } from "./input.js";
+import { columnsOf, forwardRequest } from "./input.js";
 import { BLOCKED, Matrix, range } from "./matrix.js";
 
 /** @import { ApiRequest } from "../api/types.js" */
@@ -81,7 +81,9 @@ function coarsen(groups, count) {
  */
 export async function summarize({ model, kind, signal }, input, axes) {
   const { heads } = model.sizes;
-  const [queryCount, keyCount] = [kind.queries, kind.keys].map((side) => input[side].tokens.length);
+  const [queryCount, keyCount] = [input[kind.queries], columnsOf(input, kind)].map(
+    ({ tokens }) => tokens.length,
+  );
   const isSketch = kind.layers * heads * queryCount * keyCount > MOST_WEIGHTS;
   const bands = coarsen(axes.queries, SKETCH.side);
   const positions = isSketch ? bands.map((band) => band.positions[0]) : range(queryCount);
@@ -111,7 +113,7 @@ export async function summarize({ model, kind, signal }, input, axes) {
       stats[name] = tensorValues(tensor)[index];
     }
     const masked = kind.causal
-      ? weights.map((w, i, j) => (j > positions[i] ? BLOCKED : w))
+      ? weights.map((w, i, j) => (j > positions[i] + keyCount - queryCount ? BLOCKED : w))
       : weights;
     return { layer, head, stats, thumbnail: mergeWeights(masked, rows, columns) };
   };

@@ -66,7 +66,7 @@ export function toggle(id, label, checked, onChange) {
  * "change" comes with the click or Tab that leaves the field, which a redraw would swallow.
  * @param {string} param  The request field that it fills.
  * @param {string} label
- * @param {{value: number, min: number, step: number}} attributes
+ * @param {{value: number | "", min: number, step: number}} attributes
  * @param {(value: number) => void} onChange
  */
 export function numberField(param, label, attributes, onChange) {

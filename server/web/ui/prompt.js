@@ -1,5 +1,5 @@
 /** The model menu and the input boxes, which stay in place while views change below them. */
-import { typedInput } from "../model/examples.js";
+import { isTrainedTranslator, typedInput } from "../model/examples.js";
 import { NO_EXPERIMENT } from "../state.js";
 import { byId, html } from "./dom.js";
 import { counted } from "./format.js";
@@ -8,7 +8,9 @@ import { counted } from "./format.js";
 /** @import { State } from "../state.js" */
 
 const TYPING_PAUSE_MS = 150;
-const EXAMPLE = { ...NO_EXPERIMENT, text: null, target: null, position: -1 };
+const EXAMPLE = { ...NO_EXPERIMENT, text: null, target: null, position: -1, output: -1 };
+/** Choices that mean nothing to another model. */
+const OF_MODEL = { position: -1, output: -1, baseline: "", segment: null, memory: null };
 
 const modelMenu = byId("model", HTMLSelectElement);
 const boxes = {
@@ -51,6 +53,8 @@ export function showPrompt(state, model, models) {
   byId("target-field").hidden = !hasTarget || state.view === "generate";
   byId("input-mode").hidden = !model.tokenizer;
   byId("input-mode").textContent = input.isIds ? "Type text" : "Type ids";
+  boxes.target.placeholder =
+    isTrainedTranslator(model) && !input.isIds ? "The model's own output" : "";
   // Setting a box to its own value would end an input method's composition.
   if (boxes.text.value !== input.text) boxes.text.value = input.text;
   if (boxes.target.value !== input.target) boxes.target.value = input.target;
@@ -88,7 +92,7 @@ export function bindPrompt(update) {
     const next = shown.models[modelMenu.selectedIndex];
     // Text means the same to the next model; ids do not.
     const keepsText = next.tokenizer && !typedInput(shown.state, shown.model).isIds;
-    commit({ ...(keepsText ? NO_EXPERIMENT : EXAMPLE), model: next.id, ids: false, position: -1 });
+    commit({ ...(keepsText ? NO_EXPERIMENT : EXAMPLE), ...OF_MODEL, model: next.id, ids: false });
   });
   byId("input-mode").addEventListener("click", () => commit({ ...EXAMPLE, ids: !shown.state.ids }));
 }

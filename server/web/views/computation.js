@@ -5,7 +5,14 @@ import { predictionBars } from "../charts/bars.js";
 import { curves } from "../charts/curves.js";
 import { heatmap } from "../charts/heatmap.js";
 import { signedScale, weightScale } from "../charts/scales.js";
-import { followedPosition, forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
+import {
+  columnsOf,
+  followedPosition,
+  forwardRequest,
+  labelsOf,
+  placesOf,
+  tokenLabel,
+} from "../model/input.js";
 import { range } from "../model/matrix.js";
 import { clampIndex } from "../state.js";
 import { card, chips, guardedButton, note, toolbar } from "../ui/controls.js";
@@ -21,7 +28,7 @@ import {
   kindControl,
   loadInput,
 } from "./context.js";
-import { STEPS } from "./steps.js";
+import { hasLearnedPositions, STEPS } from "./steps.js";
 
 /** @import { ApiRequest, Prediction } from "../api/types.js" */
 /** @import { Quantity } from "../charts/scales.js" */
@@ -71,16 +78,24 @@ function drawPanel(context, input, step, panel, position) {
   const side = kind[panel.rows ?? "queries"];
   const rowLabels = labelsOf(input[side]);
   const isFollowed = side === kind.queries;
+  const keys = panel.columns === "tokens" ? input[kind.keys] : columnsOf(input, kind);
   const picture = heatmap({
     id: `panel-${name}`,
     description: [`${describePlace(context, step.scope)}, ${title}`, describeCausal(context)]
       .filter(Boolean)
       .join("; "),
     matrix,
-    scale: quantity === "weight" ? weightScale(state.linear) : signedScale(quantity, matrix),
+    scale:
+      quantity === "weight"
+        ? weightScale(state.linear)
+        : {
+            ...signedScale(quantity, panel.usual ?? matrix),
+            ...(panel.usual && { isClipped: true }),
+          },
     rowLabels,
     ...(panel.columns && {
-      columnLabels: labelsOf(input[kind.keys]),
+      columnLabels: labelsOf(keys),
+      columnPositions: placesOf(keys),
       rowTitle: kind.queryTitle,
       columnTitle: kind.keyTitle,
     }),
@@ -94,7 +109,7 @@ function drawPanel(context, input, step, panel, position) {
   const listing = `[${values.join(", ")}${matrix.columns > LISTED_VALUES ? ", …" : ""}]`;
   const numbers = html("p", { class: "numbers" }, html("b", {}, rowLabels[row]), " ", listing);
   const element = figure(caption(title, quantity, matrix), picture, numbers);
-  element.classList.toggle("tall", panel.columns === "keys");
+  element.classList.toggle("tall", Boolean(panel.columns));
   return element;
 }
 
@@ -169,7 +184,7 @@ async function showPositions(context) {
     call(request, signal),
     site in model.activations && call(ownRequest, signal),
   ]);
-  const isLearned = model.mechanisms.positions === "learned";
+  const isLearned = hasLearnedPositions(model);
   const title = isLearned ? "Learned positions" : "This model's waves";
   const panels = [
     drawPositions(

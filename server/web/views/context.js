@@ -2,11 +2,13 @@
 import { readInput } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
+import { hasMemory, segmentFields } from "../model/sparsity.js";
 import { NO_EXPERIMENT } from "../state.js";
-import { menu, segmented, toggle, toolbar } from "../ui/controls.js";
+import { menu, numberField, segmented, toggle, toolbar } from "../ui/controls.js";
 import { showTokenCount } from "../ui/prompt.js";
 
 /** @import { Model } from "../api/types.js" */
+/** @import { Input } from "../model/input.js" */
 /** @import { Kind } from "../model/kinds.js" */
 /** @import { State } from "../state.js" */
 /** @import { Child } from "../ui/dom.js" */
@@ -24,6 +26,9 @@ import { showTokenCount } from "../ui/prompt.js";
  *   that builds on the state must be a function: `state` is as old as this drawing.
  * @property {(...nodes: Child[]) => void} show  Replaces the view's content.
  */
+
+/** @type {Record<string, string>} */
+const LAYER_KINDS = { local: " (local)", lsh: " (LSH)" };
 
 /** @param {Context} context */
 export async function loadInput({ state, model, signal }) {
@@ -47,12 +52,58 @@ export function kindControl({ model, kind, update }) {
 }
 
 /** @param {Context} context */
-export function headControls({ model, kind, layer, head, update }) {
+export function headControls(context) {
+  const { model, kind, layer, head, update } = context;
+  const { attention } = model.mechanisms;
+  /** @type {[number, string][]} */
+  const layers = numbered(kind.layers).map(([i, text]) => [
+    i,
+    text + (LAYER_KINDS[attention[i]] ?? ""),
+  ]);
   return toolbar(
-    menu("layer", "Layer", numbered(kind.layers), layer, (value) => update({ layer: value })),
+    menu("layer", "Layer", layers, layer, (value) => update({ layer: value })),
     menu("head", "Head", numbered(model.sizes.heads), head, (value) => update({ head: value })),
+    segmentControls(context),
   );
 }
+
+/**
+ * Transformer-XL's lengths, once the user's changes are counted.
+ * @param {Context} context
+ */
+export const segmenting = ({ state, model }) => ({
+  segment_length: model.sizes.segment_length,
+  memory_length: model.sizes.memory_length ?? 0,
+  ...segmentFields(state, model),
+});
+
+/** @param {Context} context */
+export function segmentControls(context) {
+  const { model, update } = context;
+  if (!hasMemory(model)) return false;
+  const { segment_length: segment, memory_length: memory } = segmenting(context);
+  return toolbar(
+    numberField("segment_length", "Segment", { value: segment ?? "", min: 1, step: 1 }, (n) =>
+      update({ segment: String(n) }),
+    ),
+    numberField("memory_length", "Memory", { value: memory, min: 0, step: 1 }, (n) =>
+      update({ memory: String(n), blocked: [] }),
+    ),
+  );
+}
+
+/**
+ * @param {Context} context
+ * @param {Input} input
+ * @param {boolean} [canMerge]
+ */
+export const textControls = ({ state, update }, { source }, canMerge = true) =>
+  source.text !== null && [
+    canMerge && toggle("words", "Merge into words", state.words, (words) => update({ words })),
+    toggle("hide-special", "Hide special tokens", state.hideSpecial, (hideSpecial) =>
+      update({ hideSpecial }),
+    ),
+  ];
 
 /**
  * Whether the chosen attention is causal, once the user's switch is counted.
@@ -74,9 +125,14 @@ export function causalControl(context) {
  * @param {Context} context
  * @param {"stack" | "layer" | "head"} [scope]
  */
-export function describePlace({ model, kind, layer, head }, scope = "head") {
+export function describePlace(context, scope = "head") {
+  const { model, kind, layer, head } = context;
   const parts = [model.id, kind.title.toLowerCase(), `layer ${layer}`, `head ${head}`];
-  return parts.slice(0, { stack: 2, layer: 3, head: 4 }[scope]).join(", ");
+  const { segment_length: segment, memory_length: memory } = segmenting(context);
+  const lengths = [segment && `segments of ${segment}`, hasMemory(model) && `memory of ${memory}`];
+  return [...parts.slice(0, { stack: 2, layer: 3, head: 4 }[scope]), ...lengths]
+    .filter(Boolean)
+    .join(", ");
 }
 
 /**

@@ -4,7 +4,7 @@ import { tensorMatrix } from "../api/tensor.js";
 import { bars, predictionBars } from "../charts/bars.js";
 import { heatmap } from "../charts/heatmap.js";
 import { weightScale } from "../charts/scales.js";
-import { followedPosition, forwardRequest, labelsOf } from "../model/input.js";
+import { columnsOf, followedPosition, forwardRequest, labelsOf, placesOf } from "../model/input.js";
 import { attentionSite } from "../model/kinds.js";
 import { markBlocked, range, rowDistances } from "../model/matrix.js";
 import { NO_EXPERIMENT, toggling } from "../state.js";
@@ -58,7 +58,7 @@ function readChanges(context, input) {
   return {
     causal: isCausal(context),
     padding: indicesWithin(state.padding, keys),
-    blocked: indicesWithin(state.blocked, queries, keys),
+    blocked: indicesWithin(state.blocked, queries, columnsOf(input, kind).tokens.length),
     off: indicesWithin(state.off, kind.layers, model.sizes.heads),
   };
 }
@@ -70,10 +70,10 @@ function readChanges(context, input) {
  * @returns {Body}
  */
 function changeFields({ kind }, input, { causal, padding, blocked, off }) {
-  const noKeys = () => input[kind.keys].tokens.map(() => 0);
+  const noKeys = () => columnsOf(input, kind).tokens.map(() => 0);
   /** @type {{causal?: boolean, padding?: number[], blocked?: number[][]}} */
   const masks = causal === kind.causal ? {} : { causal };
-  for (const [key] of padding) (masks.padding ??= noKeys())[key] = 1;
+  for (const [key] of padding) (masks.padding ??= input[kind.keys].tokens.map(() => 0))[key] = 1;
   for (const [query, key] of blocked) {
     (masks.blocked ??= input[kind.queries].tokens.map(noKeys))[query][key] = 1;
   }
@@ -160,7 +160,8 @@ function workbench(context, input, changes, weights) {
     matrix: weights,
     scale: weightScale(state.linear),
     rowLabels: labelsOf(input[kind.queries]),
-    columnLabels: keyLabels,
+    columnLabels: labelsOf(columnsOf(input, kind)),
+    columnPositions: placesOf(columnsOf(input, kind)),
     rowTitle: kind.queryTitle,
     columnTitle: kind.keyTitle,
     onPick: ({ row, column }) => update(toggling("blocked", `${row}-${column}`)),

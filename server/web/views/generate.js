@@ -9,12 +9,13 @@ import { Generation } from "../model/generation.js";
 import { inputFields } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
+import { segmentFields } from "../model/sparsity.js";
 import { NO_EXPERIMENT } from "../state.js";
 import { card, menu, note, numberField, roving, toolbar } from "../ui/controls.js";
 import { html, replaceKeepingFocus } from "../ui/dom.js";
 import { counted, formatPercent } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { numbered } from "./context.js";
+import { numbered, segmentControls } from "./context.js";
 
 /** @import { ApiRequest, Model } from "../api/types.js" */
 /** @import { Context } from "./context.js" */
@@ -82,6 +83,7 @@ function makeRequest({ state, model }) {
   const body = {
     ...inputFields(state, model).source,
     ...(needsTwin(model) && { model: undefined, config: { architecture: "decoder" } }),
+    ...segmentFields(state, model),
     max_new_tokens: state.length,
     ...(state.temperature !== 0 && { temperature: state.temperature, seed: state.seed }),
     return: ["attention", ...cross, "logprobs"],
@@ -94,7 +96,8 @@ function makeRequest({ state, model }) {
 }
 
 /** @param {Context} context */
-function controls({ state, model, update }) {
+function controls(context) {
+  const { state, model, update } = context;
   /** @type {(count: number) => [number, string][]} */
   const orMean = (count) => [[-1, "Mean"], ...numbered(count)];
   const layers = generatingLayers(model);
@@ -119,6 +122,7 @@ function controls({ state, model, update }) {
     menu("from-head", "Head", orMean(model.sizes.heads), state.fromHead, (i) =>
       update({ fromHead: i }),
     ),
+    segmentControls(context),
   );
 }
 
@@ -162,14 +166,14 @@ function tokenStream({ state }, generation) {
  * @param {Generation} generation
  */
 function pictures({ state, model }, generation) {
-  const { labels, promptLabels, sourceLabels } = generation;
+  const { labels, promptLabels, sourceLabels, places } = generation;
   /** @type {(noun: string, index: number) => string} */
   const chosen = (noun, index) => (index < 0 ? `mean of ${noun}s` : `${noun} ${index}`);
   const place = `${chosen("layer", state.fromLayer)}, ${chosen("head", state.fromHead)}`;
   const shared = {
     scale: weightScale(state.linear),
     rowLabels: labels,
-    rowPositions: labels.map((_, i) => promptLabels.length + i),
+    rowPositions: places.slice(promptLabels.length),
     rowTitle: "New token",
   };
   const own = heatmap({
@@ -178,6 +182,7 @@ function pictures({ state, model }, generation) {
     description: `${model.id}, self-attention while generating, ${place}`,
     matrix: generation.weights("attention", state.fromLayer),
     columnLabels: [...promptLabels, ...labels.slice(0, -1)],
+    columnPositions: places,
     columnTitle: "Attended to",
   });
   if (sourceLabels.length === 0) return [figure("Attention to earlier tokens", own)];

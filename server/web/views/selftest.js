@@ -4,6 +4,7 @@ import { tensorMatrix } from "../api/tensor.js";
 import { bars } from "../charts/bars.js";
 import { forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
 import { rowDistances } from "../model/matrix.js";
+import { isSparse, segmentFields } from "../model/sparsity.js";
 import { card } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatValue } from "../ui/format.js";
@@ -18,14 +19,16 @@ const ROUNDING = 1e-4;
 
 /**
  * @param {boolean} causal
+ * @param {boolean} isPromised  Whether the model's design says what must happen.
  * @param {string[]} labels
  * @param {number[]} moved
  * @param {number} limit
  */
-function outcome(causal, labels, moved, limit) {
+function outcome(causal, isPromised, labels, moved, limit) {
   const isStill = moved.slice(0, -1).every((distance) => distance <= ROUNDING * limit);
-  const isExpected = isStill === causal;
-  const verdict = `${isExpected ? "✓" : "✗"} Earlier outputs ${isStill ? "stay still" : "move"}`;
+  const [sign, look] =
+    isStill === causal ? ["✓ ", "passed"] : isPromised ? ["✗ ", "failed"] : ["", ""];
+  const verdict = `${sign}Earlier outputs ${isStill ? "stay still" : "move"}`;
   const items = labels.map((label, i) => ({ label, value: moved[i] }));
   return html(
     "div",
@@ -34,7 +37,7 @@ function outcome(causal, labels, moved, limit) {
       "h3",
       {},
       `Causal mask ${causal ? "on" : "off"}`,
-      html("span", { class: `verdict ${isExpected ? "passed" : "failed"}` }, verdict),
+      html("span", { class: `verdict ${look}` }, verdict),
     ),
     bars(`moved-${causal}`, items, limit, formatValue),
   );
@@ -45,7 +48,7 @@ function outcome(causal, labels, moved, limit) {
  * @param {Context} context
  * @param {Input} input
  */
-export async function selfTest({ model, signal }, { source, target }) {
+export async function selfTest({ state, model, signal }, { source, target }) {
   const ids = target.tokens.slice(0, MOST_TOKENS).map(({ id }) => id);
   if (ids.length < 2) return null;
   const last = ids.length - 1;
@@ -55,6 +58,7 @@ export async function selfTest({ model, signal }, { source, target }) {
   const requests = [true, false].map((causal) =>
     forwardRequest({
       model: model.id,
+      ...segmentFields(state, model),
       ...(target === source
         ? { tokens: rows, masks: { causal } }
         : { tokens: [sourceIds, sourceIds], target_tokens: rows, target_masks: { causal } }),
@@ -69,13 +73,20 @@ export async function selfTest({ model, signal }, { source, target }) {
   const labels = labelsOf(target).slice(0, ids.length);
   const pieces = replies[0].target_pieces ?? replies[0].pieces;
   const replacement = tokenLabel(pieces?.[1][last], other);
+  const isHashing = model.mechanisms.attention.includes("lsh");
+  const claim = isHashing
+    ? "Under a causal mask no weight falls on it, but its bucket can shift the chunks, and so move earlier outputs."
+    : "Under a causal mask, no earlier token can tell.";
   const heading = {
     id: "selftest",
     title: "Does the mask work?",
-    about: `In the first ${ids.length} tokens, the last is changed from “${labels[last]}” to “${replacement}”. The bars show how far each output moves. Under a causal mask, no earlier token can tell.`,
+    about: `In the first ${ids.length} tokens, the last is changed from “${labels[last]}” to “${replacement}”. The bars show how far each output moves. ${claim}`,
     actions: actions(curlButton(requests[0])),
   };
   const limit = Math.max(...masked, ...unmasked);
-  const pair = [outcome(true, labels, masked, limit), outcome(false, labels, unmasked, limit)];
+  const pair = [
+    outcome(true, !isHashing, labels, masked, limit),
+    outcome(false, !isSparse(model), labels, unmasked, limit),
+  ];
   return card(heading, html("div", { class: "panels" }, pair));
 }

@@ -2,10 +2,11 @@
 import { tensorMatrix } from "../api/tensor.js";
 import { attentionSite } from "../model/kinds.js";
 import { BLOCKED, dot, markBlocked, Matrix, range } from "../model/matrix.js";
+import { hasMemory, isHashed } from "../model/sparsity.js";
 import { formatValue } from "../ui/format.js";
 import { isCausal } from "./context.js";
 
-/** @import { PackedTensor } from "../api/types.js" */
+/** @import { Model, PackedTensor } from "../api/types.js" */
 /** @import { Quantity } from "../charts/scales.js" */
 /** @import { Context } from "./context.js" */
 
@@ -16,7 +17,8 @@ import { isCausal } from "./context.js";
  * @property {Matrix} matrix
  * @property {Quantity} [quantity]  "computed" unless given.
  * @property {"keys"} [rows]  Queries unless given.
- * @property {"keys"} [columns]  Dimensions unless given.
+ * @property {"keys" | "tokens"} [columns]  Dimensions unless given. "tokens" leaves out a memory.
+ * @property {Matrix} [usual]  The values that set its colour scale, if not all.
  *
  * @typedef {Record<string, PackedTensor>} Tensors
  *
@@ -64,9 +66,33 @@ const sublayerInput = (context) =>
 /** @param {Context} context */
 const normName = ({ model }) => (model.mechanisms.norm_kind === "rms" ? "RMSNorm" : "LayerNorm");
 
-/** @param {Context} context */
-const normalized = (context) =>
-  context.model.mechanisms.norm === "pre" ? `${normName(context)}(X)` : "X";
+/**
+ * What a sublayer reads. Of two reversible streams, attention reads one and the feed-forward the
+ * other.
+ * @param {Context} context
+ * @param {"X₁" | "X₂"} stream
+ */
+function normalized(context, stream) {
+  const { norm, reversible } = context.model.mechanisms;
+  const x = reversible ? stream : "X";
+  return norm === "pre" ? `${normName(context)}(${x})` : x;
+}
+
+/** @param {Model} model */
+export const hasLearnedPositions = ({ mechanisms }) =>
+  ["learned", "axial"].includes(mechanisms.positions);
+
+/**
+ * LSH gives a token's own key a huge negative score, which must not set the colours.
+ * @param {Context} context
+ * @param {Tensors} tensors
+ * @returns {Panel}
+ */
+function scoresPanel({ model, layer }, tensors) {
+  const shown = panel(tensors, "scores", "Masked scores S", { columns: "keys" });
+  const usual = isHashed(model, layer) && shown.matrix.map((score, i, j) => (i === j ? 0 : score));
+  return { ...shown, ...(usual && { usual }) };
+}
 
 /**
  * @param {Tensors} tensors
@@ -94,7 +120,7 @@ function terms(left, right) {
 
 /** @type {(context: Context) => Step} */
 function embedding({ model, kind }) {
-  const { positions, embedding_norm: hasNorm, scale_embeddings: isScaled } = model.mechanisms;
+  const { embedding_norm: hasNorm, scale_embeddings: isScaled } = model.mechanisms;
   const addsPositions = `${kind.stack}pos_embed` in model.activations;
   const scaling = isScaled ? " · √D" : "";
   const sum = `E[token]${scaling}${addsPositions ? " + P[position]" : ""}`;
@@ -116,7 +142,7 @@ function embedding({ model, kind }) {
       panel(tensors, "embed", `Embeddings E${scaling}`, { quantity: "parameter" }),
       addsPositions &&
         panel(tensors, "position", "Positions P", {
-          quantity: positions === "learned" ? "parameter" : "computed",
+          quantity: hasLearnedPositions(model) ? "parameter" : "computed",
         }),
       panel(tensors, "input", "First layer's input X"),
     ],
@@ -131,6 +157,8 @@ function positionalEncoding({ model }) {
       "This model's own waves are shown too: some models put all the sines before all the cosines.",
     learned: "This model learned its positions, which are shown beside the fixed waves.",
     rotary: "This model adds nothing: it rotates Q and K by angles of such frequencies.",
+    axial: "This model learned its positions as a grid: a row's vector beside a column's.",
+    xl: "This model adds nothing: such waves of the distance from query to key enter its scores.",
   }[kind];
   const none = hasBias
     ? "This model uses a learned bias on the scores instead, so the waves are only for comparison."
@@ -144,17 +172,22 @@ function positionalEncoding({ model }) {
 /** @type {(context: Context) => Step} */
 function projections(context) {
   const { sizes, mechanisms } = context.model;
-  const x = normalized(context);
+  const x = normalized(context, "X₂");
+  const sharesKeys = isHashed(context.model, context.layer);
   const memory = context.kind.id === "cross" ? "encoder output" : x;
   const shape = [sizes.d_model, sizes.d_head];
   return {
-    formula: `Q = ${x} · Wq    K = ${memory} · Wk    V = ${memory} · Wv`,
+    formula: `Q = ${x} · Wq    K = ${sharesKeys ? "RMSNorm(Q)" : `${memory} · Wk`}    V = ${memory} · Wv`,
     about:
       "Each head makes three short vectors of a token: what it looks for, what it can be found by, and what it passes on." +
       (mechanisms.positions === "rotary" ? " Q and K are shown after their rotation." : "") +
+      (sharesKeys
+        ? " Here a key is its own query at a standard size, so that both hash alike."
+        : "") +
+      (hasMemory(context.model) ? " The memory's keys and values are not shown." : "") +
       (sizes.key_heads < sizes.heads ? " Several heads share one K and V." : ""),
     sites: { x: sublayerInput(context), ...inAttention(context, "q", "k", "v") },
-    parameters: ["Wq", "Wk", "Wv"].map((name) => [name, shape]),
+    parameters: (sharesKeys ? ["Wq", "Wv"] : ["Wq", "Wk", "Wv"]).map((name) => [name, shape]),
     panels: (tensors) => [
       panel(tensors, "x", "Input X"),
       panel(tensors, "q", "Queries Q"),
@@ -170,23 +203,30 @@ function scaledScores(context) {
   const divisor = mechanisms.scale_scores ? Math.sqrt(sizes.d_head) : 1;
   const division = mechanisms.scale_scores ? ` / √${sizes.d_head}` : "";
   const hasBias = mechanisms.relative_bias && context.kind.id !== "cross";
+  const isRelative = hasMemory(context.model);
   return {
-    formula: `S = Q · Kᵀ${division}${hasBias ? " + bias[key − query]" : ""}`,
+    formula: isRelative
+      ? `S = ((Q + u) · Kᵀ + (Q + v) · R[query − key]ᵀ)${division}`
+      : `S = Q · Kᵀ${division}${hasBias ? " + bias[key − query]" : ""}`,
     about:
       "Every query meets every key in a dot product. " +
       (mechanisms.scale_scores
         ? "Dividing by the root of their width keeps the softmax from saturating."
-        : "This model does not scale them."),
+        : "This model does not scale them.") +
+      (isRelative ? " u and v are learned, and R is a projection of the distance's waves." : ""),
     sites: inAttention(context, "q", "k", "scores"),
     panels(tensors) {
       // The server's scores are already masked, so the products are worked out here.
       const [q, k, masked] = [tensors.q, tensors.k, tensors.scores].map((t) => tensorMatrix(t));
       const matrix = Matrix.from(q.rows, k.rows, (i, j) => dot(q.row(i), k.row(j)) / divisor);
-      const bias = hasBias && masked.map((score, i, j) => score - matrix.at(i, j));
-      const square = /** @type {const} */ ({ columns: "keys" });
+      const rest = matrix.map(
+        (product, i, j) => masked.at(i, j + masked.columns - k.rows) - product,
+      );
+      const square = /** @type {const} */ ({ columns: "tokens" });
       return [
         { name: "products", title: `Q · Kᵀ${division}`, matrix, ...square },
-        bias && { name: "bias", title: "Bias", matrix: bias, quantity: "parameter", ...square },
+        hasBias && { name: "bias", title: "Bias", matrix: rest, quantity: "parameter", ...square },
+        isRelative && { name: "relative", title: "The other terms", matrix: rest, ...square },
         panel(tensors, "q", "Queries Q"),
         panel(tensors, "k", "Keys K", { rows: "keys" }),
       ];
@@ -198,15 +238,42 @@ function scaledScores(context) {
   };
 }
 
+/** What a query cannot see even with no causal mask, and why. */
+const REACHES = {
+  xl: [
+    "is outside the segment and its memory",
+    "A query sees only its own segment, and the memory just before that.",
+  ],
+  local: [
+    "is outside the nearby chunks",
+    "The text is cut into chunks, and a query sees only its own and those beside it.",
+  ],
+  lsh: [
+    "is never in a nearby chunk",
+    "Tokens are sorted by bucket and cut into chunks. A key met in several rounds gains the logarithm of their number, and a token's own key loses 100,000, so it is a last resort.",
+  ],
+  full: [],
+};
+
 /** @type {(context: Context) => Step} */
 function mask(context) {
+  const { model, layer } = context;
+  const [outside, why] =
+    REACHES[hasMemory(model) ? "xl" : (model.mechanisms.attention[layer] ?? "full")];
+  const causal = isCausal(context);
+  const cases = [causal && "key > query", outside && `the key ${outside}`].filter(Boolean);
+  const reasons = [
+    causal && "A token must not read the ones that it is to predict, so their scores become −∞.",
+    why,
+  ];
   return {
-    formula: isCausal(context) ? "S[query, key] = −∞ where key > query" : "S is unchanged",
-    about: isCausal(context)
-      ? "A token must not read the ones that it is to predict, so their scores become −∞."
-      : "With no causal mask, every query may see every key. Experiment has more masks to try.",
+    formula:
+      cases.length > 0 ? `S[query, key] = −∞ where ${cases.join(", or ")}` : "S is unchanged",
+    about:
+      reasons.filter(Boolean).join(" ") ||
+      "With no causal mask, every query may see every key. Experiment has more masks to try.",
     sites: inAttention(context, "scores"),
-    panels: (tensors) => [panel(tensors, "scores", "Masked scores S", { columns: "keys" })],
+    panels: (tensors) => [scoresPanel(context, tensors)],
   };
 }
 
@@ -216,16 +283,17 @@ function softmax(context) {
     formula: "A[query, key] = exp(S[query, key]) / Σ exp(S[query, ·])",
     about: "Each row of scores becomes weights that sum to 1. A blocked key gets exactly 0.",
     sites: inAttention(context, "scores", "pattern"),
-    panels: (tensors) => [
-      panel(tensors, "scores", "Masked scores S", { columns: "keys" }),
-      weightsPanel(tensors),
-    ],
+    panels: (tensors) => [scoresPanel(context, tensors), weightsPanel(tensors)],
     worked(tensors, query) {
       const row = tensorMatrix(tensors.scores).row(query);
       const weights = tensorMatrix(tensors.pattern).row(query);
       const total = row.reduce((sum, score) => sum + (score === BLOCKED ? 0 : Math.exp(score)), 0);
       const sum = weights.reduce((a, b) => a + b);
-      return `On the first key: exp(${formatValue(row[0])}) / ${total.toPrecision(5)} = ${formatValue(weights[0])}. The row sums to ${formatValue(sum)}.`;
+      const key = row.findIndex((score) => score !== BLOCKED);
+      const share =
+        total > 0 &&
+        `On the first visible key: exp(${formatValue(row[key])}) / ${total.toPrecision(5)} = ${formatValue(weights[key])}. `;
+      return `${share || ""}The row sums to ${formatValue(sum)}.`;
     },
   };
 }
@@ -244,9 +312,10 @@ function weightedSum(context) {
     worked(tensors, query) {
       const values = tensorMatrix(tensors.v);
       const column = range(values.rows).map((key) => values.at(key, 0));
-      const weights = tensorMatrix(tensors.pattern).row(query);
+      const all = tensorMatrix(tensors.pattern).row(query);
+      const weights = all.subarray(-values.rows);
       const result = tensorMatrix(tensors.z).at(query, 0);
-      return `In dimension 0: ${terms(weights, column)} = ${formatValue(result)}`;
+      return `In dimension 0: ${all.length > values.rows ? "the memory's part + " : ""}${terms(weights, column)} = ${formatValue(result)}`;
     },
   };
 }
@@ -274,7 +343,23 @@ function merge(context) {
 }
 
 /** @type {(context: Context) => Step} */
+function reversibleResidual(context) {
+  return {
+    formula: "X₁ ← X₁ + O",
+    about:
+      "This model has two streams. Attention reads X₂ and adds to X₁; the feed-forward reads X₁ and adds to X₂. Subtracting undoes each step, so training need not keep a layer's input.",
+    scope: "layer",
+    sites: { ...inAttention(context, "out"), sum: inLayer(context, "resid_mid") },
+    panels: (tensors) => [
+      panel(tensors, "out", "Attention's output O"),
+      panel(tensors, "sum", "X₁ + O"),
+    ],
+  };
+}
+
+/** @type {(context: Context) => Step} */
 function residual(context) {
+  if (context.model.mechanisms.reversible) return reversibleResidual(context);
   const isPostNorm = context.model.mechanisms.norm === "post";
   // The API names no point between cross-attention and the feed-forward.
   const showsNorm = isPostNorm && context.kind.id !== "cross";
@@ -307,13 +392,14 @@ function residual(context) {
 /** @type {(context: Context) => Step} */
 function feedForward(context) {
   const { sizes, mechanisms } = context.model;
-  const x = normalized(context);
+  const x = normalized(context, "X₁");
   const hidden = `${mechanisms.activation}(${x} · W1)${mechanisms.gated ? ` ⊙ (${x} · W3)` : ""}`;
-  const sum = mechanisms.norm === "post" ? `${normName(context)}(X + F)` : "X + F";
+  const stream = mechanisms.reversible ? "X₂" : "X";
+  const sum = mechanisms.norm === "post" ? `${normName(context)}(X + F)` : `${stream} + F`;
   const points = { pre: "ffn.pre", post: "ffn.post", out: "ffn.out", result: "resid_post" };
   const up = [sizes.d_model, sizes.d_ff];
   return {
-    formula: `F = ${mechanisms.gated ? `(${hidden})` : hidden} · W2    X ← ${sum}`,
+    formula: `F = ${mechanisms.gated ? `(${hidden})` : hidden} · W2    ${stream} ← ${sum}`,
     about: "Each token, on its own, is widened, passed through a nonlinearity and narrowed again.",
     scope: "layer",
     sites: Object.fromEntries(
@@ -348,7 +434,7 @@ function predictions({ model }) {
   return {
     formula: "probabilities = softmax(head(X))",
     about: `After the last layer, the model's head gives a score to ${subject}.`,
-    parameters: model.head ? [["Head", [model.sizes.d_model, model.sizes.outputs]]] : [],
+    parameters: model.head ? [["Head", [model.sizes.d_output, model.sizes.outputs]]] : [],
   };
 }
 
