@@ -162,24 +162,27 @@ static void describe_row(Document *document, const Forward *forward, const Attri
     document_set(document, entry, "settled", json_boolean(outcome->end == PATH_SETTLED));
 }
 
-static const char *advice_for(const Attribution *wish, PathEnd end) {
+static const char *advice_for(const Forward *forward, PathEnd end) {
+    if (forward->model->arch.attention.kind == ATTENTION_LSH)
+        return "The logit jumps as tokens move between LSH buckets, and no gradient sees a jump. "
+               "Use `gradient_x_input`.";
     if (end == PATH_OUT_OF_STEPS)
         return "Raise `attribute.steps`, or try another `attribute.baseline_id`.";
-    return wish->baseline == NO_ID
+    return forward->attribution->baseline == NO_ID
                ? "The logit jumps on the path from zero vectors, so more steps would not help. "
                  "Start from a token, such as the padding, with `attribute.baseline_id`."
                : "The logit jumps on the path, so more steps would not help. Use "
                  "`gradient_x_input`.";
 }
 
-static void warn_of_row(Document *document, const Attribution *wish, const PathOutcome *outcome,
+static void warn_of_row(Document *document, const Forward *forward, const PathOutcome *outcome,
                         size_t row) {
     double change = (double)outcome->logit - outcome->baseline_logit;
     document_warn(document,
                   "Integrated gradients did not settle within %g%% in row %zu: after %zu steps "
                   "they sum to %.4g, and the logit changed by %.4g. %s",
-                  100 * wish->tolerance, row, outcome->n_steps, change + outcome->gap, change,
-                  advice_for(wish, outcome->end));
+                  100 * forward->attribution->tolerance, row, outcome->n_steps,
+                  change + outcome->gap, change, advice_for(forward, outcome->end));
 }
 
 void attribute_report(Call *call, const Forward *forward, const Attributed *rows) {
@@ -188,6 +191,6 @@ void attribute_report(Call *call, const Forward *forward, const Attributed *rows
     for (size_t b = 0; b < forward->sides[0].batch.layout.n_sequences && run_ok(call->run); b++) {
         describe_row(document, forward, &rows[b], document_append(document, list, json_object()));
         if (rows[b].outcome.end != PATH_SETTLED)
-            warn_of_row(document, forward->attribution, &rows[b].outcome, b);
+            warn_of_row(document, forward, &rows[b].outcome, b);
     }
 }

@@ -82,9 +82,13 @@ static void split(Walk *walk, Panel *panel) {
     *panel = complete(walk, (Panel){panel->low, middle, {old[0], NULL, old[1], NULL, old[2]}});
 }
 
-/* Boole's rule; and its difference from Simpson's on the same points, which estimates the error. */
+/*
+ * Boole's rule; and the difference between Simpson's on all five points and on three, as an
+ * estimate of the error. For a smooth curve a fifteenth of it would do, but these curves are not:
+ * take a third.
+ */
 static const double RULE[PANEL_POINTS] = {7 / 90.0, 32 / 90.0, 12 / 90.0, 32 / 90.0, 7 / 90.0};
-static const double ERROR[PANEL_POINTS] = {1 / 180.0, -4 / 180.0, 6 / 180.0, -4 / 180.0, 1 / 180.0};
+static const double ERROR[PANEL_POINTS] = {1 / 36.0, -4 / 36.0, 6 / 36.0, -4 / 36.0, 1 / 36.0};
 
 /* In the tail the logit is taken to be linear in the scale, and all of that share is in doubt. */
 static double weigh(const Panel *panel, const double weights[PANEL_POINTS], size_t token) {

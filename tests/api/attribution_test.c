@@ -46,6 +46,10 @@ static const char *const SETTINGS[] = {
     "'cross_masks':{'padding':[[0,0,1],[1,0,0]],'bias':[[[2,0,0]],[[0,0,-1]]]}",
     "'config':{'positions':'learned','activation':'gelu'},'position_ids':[[5,1,9],[0,2,2]],"
     "'edits':[{'at':'layers.0.attn.v','op':'scale','value':3,'rows':[1]}]",
+    "'config':{'architecture':'decoder','positions':'xl','segment_length':1,'memory_length':2},"
+    "'memory':{'states':[[[[1,2,3,4,-1,0,2,1]],[[0,-2,1,1,3,0,-1,2]]]],'positions':[5,8]}",
+    "'config':{'layers':3,'reversible':true,'attention':'local','chunk_length':1}",
+    "'config':{'layers':2,'reversible':true},'edits':[{'at':'layers.1.ffn.out','op':'zero'}]",
 };
 
 #define ZEROS "[0,0,0,0,0,0,0,0]"
@@ -128,6 +132,14 @@ TEST(an_integral_that_misses_its_tolerance_says_so) {
     ck_assert_int_eq(json_integer_value(json_at(reply, "attributed.0.steps")), 18);
     EXPECT_CONTAINS(first_warning(reply), "did not settle within 1% in row 0");
     EXPECT_CONTAINS(first_warning(reply), "Raise `attribute.steps`");
+}
+
+TEST(a_token_that_changes_its_bucket_is_a_jump) {
+    json_t *reply = client_post(
+        "/v1/forward", "{'config':{'architecture':'decoder','attention':'lsh','layers':2,"
+                       "'chunk_length':2,'buckets':8},'tokens':[1,2,3,4,5,6,7,8,9,1,3,5]," WANT
+                       ",'attribute':{" INTEGRATED ",'tolerance':0.001,'steps':4096}}");
+    EXPECT_CONTAINS(first_warning(reply), "between LSH buckets");
 }
 
 static const struct {

@@ -1,12 +1,15 @@
 """Answers requests for `attribution` with PyTorch's autograd, one row at a time."""
 
 import math
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
+import transformers
 from torch.autograd.graph import allow_mutation_on_saved_tensors
 
 from tests.parity import hooks
@@ -14,8 +17,21 @@ from tests.parity.reference import PER_ROW_FIELDS, Json, Reference, logits_of
 
 # For some scales of a row's vectors: the logits, the scaled vectors, and the whole way to them.
 Pass = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor, torch.Tensor]]
+# For some scales: the chosen logit, and its slope along each token's way.
+Measure = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 
 POINTS_PER_PASS = 64
+
+
+@contextmanager
+def plain_reformer() -> Iterator[None]:
+    """Lets autograd see Reformer's layers, whose own way back works only in training."""
+    function = transformers.models.reformer.modeling_reformer._ReversibleFunction
+    with (
+        patch.object(function, "apply", partial(function.forward, Mock())),
+        patch.object(torch, "no_grad", nullcontext),
+    ):
+        yield
 
 
 def scaled_pass(reference: Reference, request: Json) -> Pass:
@@ -41,8 +57,11 @@ def scaled_pass(reference: Reference, request: Json) -> Pass:
             stack.enter_context(table.register_forward_hook(swap))
             if "edits" in request:
                 stack.enter_context(hooks.watching(reference.model, request["edits"], []))
+            if reference.config.model_type == "reformer":
+                stack.enter_context(plain_reformer())
+            options = {"use_cache": False} if reference.model.can_generate() else {}
             with torch.enable_grad():
-                return logits_of(reference.model(**copies, use_cache=False)), seen[0], seen[1]
+                return logits_of(reference.model(**copies, **options)), seen[0], seen[1]
 
     return run
 
@@ -64,12 +83,24 @@ def aim(logits: torch.Tensor, request: Json, is_span: bool) -> dict[str, int]:
     return {"position": position, "id": wish.get("id", best)}
 
 
-def fine_rule(edges: list[float]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Scales and weights of four-point Gauss-Legendre rules between these edges."""
+def integrate(measure: Measure, edges: list[float], allowed: float) -> torch.Tensor:
+    """Four-point Gauss-Legendre rules between the edges. A stretch is halved for as long as its
+    shares miss the logit's change across it by more than `allowed`."""
     nodes, weights = map(torch.from_numpy, np.polynomial.legendre.leggauss(4))
     ends = torch.tensor(edges, dtype=torch.float64)
-    half = ends.diff()[:, None] / 2
-    return (ends[:-1, None] + half * (nodes + 1)).flatten(), (half * weights).flatten()
+    stretches, parts = torch.stack([ends[:-1], ends[1:]], dim=1), []
+    while len(stretches):
+        half = stretches.diff() / 2
+        slopes = measure((stretches[:, :1] + half * (nodes + 1)).flatten())[1]
+        shares = half * (weights @ slopes.unflatten(0, (-1, 4)))
+        borders, places = stretches.unique(return_inverse=True)
+        changes = measure(borders)[0][places].diff()[:, 0]
+        is_good = ((shares.sum(dim=1) - changes).abs() <= allowed) | (half[:, 0] < 1e-7)
+        parts.append(shares[is_good].sum(dim=0))
+        low, high = stretches[~is_good].T
+        middle = (low + high) / 2
+        stretches = torch.stack([torch.cat([low, middle]), torch.cat([middle, high])], dim=1)
+    return torch.stack(parts).sum(dim=0)
 
 
 def attribute_row(reference: Reference, request: Json, edges: list[float]) -> tuple[Any, Json]:
@@ -78,23 +109,28 @@ def attribute_row(reference: Reference, request: Json, edges: list[float]) -> tu
     ends = run(torch.tensor([1.0, 0.0]))[0].detach()
     target = aim(ends[0], request, is_span)
     index = (..., *target.values())
-    facts: Json = target | {"logit": float(ends[0][index])}
-    scales, weights = torch.ones(1), torch.ones(1)
-    if request["attribute"].get("method") == "integrated_gradients":
-        facts["baseline_logit"] = float(ends[1][index])
-        scales, weights = fine_rule(edges)
-    slopes = []
-    for some in scales.split(POINTS_PER_PASS):
-        # The hooks edit in place.
-        with allow_mutation_on_saved_tensors() if "edits" in request else nullcontext():
-            logits, vectors, way = run(some)
-            (gradient,) = torch.autograd.grad(logits[index].sum(), vectors)
-        slopes.append((gradient.double() * way).sum(dim=-1))
-    return (weights.double() @ torch.cat(slopes)).float(), facts
+    logit, baseline = ends[index].tolist()
+
+    def measure(scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        values, slopes = [], []
+        for some in scales.split(POINTS_PER_PASS):
+            # The hooks edit in place.
+            with allow_mutation_on_saved_tensors() if "edits" in request else nullcontext():
+                logits, vectors, way = run(some)
+                (gradient,) = torch.autograd.grad(logits[index].sum(), vectors)
+            values.append(logits[index].detach().double())
+            slopes.append((gradient.double() * way).sum(dim=-1))
+        # Reformer pads its input.
+        return torch.cat(values), torch.cat(slopes)[:, : len(request["tokens"][0])]
+
+    if request["attribute"].get("method") != "integrated_gradients":
+        return measure(torch.ones(1))[1][0].float(), target | {"logit": logit}
+    shares = integrate(measure, edges, 2e-4 * max(abs(logit - baseline), 1))
+    return shares.float(), target | {"logit": logit, "baseline_logit": baseline}
 
 
 def attribute(reference: Reference, request: Json, edges: list[float]) -> Json:
-    """The reply's `attribution` and `attributed`. Integrals are taken between fixed `edges`."""
+    """The reply's `attribution` and `attributed`. An integral starts from `edges`."""
     request = {"attribute": {}} | reference.tokenize(request)
     fields = [field for field in (*PER_ROW_FIELDS, "attention_mask") if field in request]
     rows = [
