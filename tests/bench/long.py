@@ -20,7 +20,7 @@ MECHANISMS: dict[str, dict[str, Any]] = {
 }
 LENGTHS = (1024, 4096, 16384, 65536)
 LONGEST_FULL = 16384
-FLAGS = ("--max-tokens", LENGTHS[-1])
+FLAGS = ("--max-tokens", LENGTHS[-1], "--timeout", 600)
 MOST_GROWTH = 5
 Curves = dict[str, dict[int, float]]
 

@@ -6,7 +6,7 @@ from html import escape
 from math import ceil, floor, log10
 
 WIDTH, HEIGHT = 420, 300
-LEFT, RIGHT, TOP, BOTTOM = 56, 390, 52, 256
+LEFT, RIGHT, TOP, BOTTOM = 64, 390, 52, 256
 # Okabe and Ito's colours, and a dash for each, since curves may lie on top of each other.
 PENS = [("#d55e00", "none"), ("#009e73", "2 3"), ("#0072b2", "none"), ("#cc79a7", "7 3")]
 
