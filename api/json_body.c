@@ -1,5 +1,7 @@
 #include "api/json_body.h"
 
+#include "core/io/json_watch.h"
+
 /* What jansson's tree takes at most, with malloc's rounding and a container's first value. */
 enum { BYTES_PER_VALUE = 56, BYTES_PER_ARRAY = 184, BYTES_PER_OBJECT = 280, BYTES_PER_STRING = 96 };
 
@@ -68,9 +70,7 @@ static const char *advise(Text body, const json_error_t *failure) {
 
 static void explain(Run *run, Text body, const json_error_t *failure) {
     enum json_error_code code = json_error_code(failure);
-    if (code == json_error_out_of_memory)
-        error_no_memory(&run->error);
-    else if (code == json_error_numeric_overflow)
+    if (code == json_error_numeric_overflow)
         run_invalid(run, "out_of_range", NULL,
                     "The number at line %d, column %d is too large. float32 ends at 3.4e38.",
                     failure->line, failure->column);
@@ -111,10 +111,13 @@ json_t *json_body_parse(Run *run, const Limits *limits, Text body, size_t *n_cha
     size_t flags =
         JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
     json_error_t failure;
+    size_t n_failures = json_watch_failures();
     json_t *root = json_loadb(body.data, body.size, flags, &failure);
-    if (json_is_object(root))
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
+    else if (json_is_object(root))
         return root;
-    if (root)
+    else if (root)
         run_invalid(run, "invalid_type", NULL, "The body must be a JSON object, in braces.%s",
                     json_is_string(root) ? " This is a string: was it encoded twice?" : "");
     else

@@ -5,6 +5,7 @@
 
 #include "core/base/sanitizer.h"
 #include "core/base/size.h"
+#include "core/io/json_watch.h"
 
 static _Thread_local JsonPad *current;
 
@@ -29,6 +30,7 @@ static void release(void *memory) {
 }
 
 static void install(void) {
+    json_watch_install(); /* beneath the pad, which never fails */
     json_get_alloc_funcs(&usual_allocate, &usual_release);
     json_set_alloc_funcs(allocate, release);
 }

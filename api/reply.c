@@ -6,6 +6,7 @@
 #include "api/json_pad.h"
 #include "api/render.h"
 #include "api/spool.h"
+#include "core/io/json_watch.h"
 
 struct Reply {
     ReplyInfo info;
@@ -147,7 +148,10 @@ static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
     Document document;
     document_start(&document, run);
     reply->call.document = &document;
+    size_t n_failures = json_watch_failures();
     handle(reply, endpoint, body);
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
     if (run_ok(run) && reply->call.events) {
         reply->info.is_events = true;
         reply->info.content_type = "text/event-stream";
@@ -210,8 +214,11 @@ static bool play_next_event(Reply *reply) {
     Document document;
     document_start(&document, run);
     reply->call.document = &document;
+    size_t n_failures = json_watch_failures();
     reply->is_done =
         !run_continue(run) || !reply->call.events(&reply->call, reply->call.events_context);
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
     if (run_ok(run))
         play(reply, reply->is_done ? &last : render_event(&document, &run->scratch), &run->scratch);
     document_finish(&document);

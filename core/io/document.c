@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "core/base/size.h"
+#include "core/io/json_watch.h"
 
 /* Upper bounds of what jansson allocates, in bytes, which for "{}," is 78 times the text. */
 enum { OBJECT_COST = 256, ARRAY_COST = 144, MEMBER_COST = 160 };
@@ -59,10 +60,6 @@ static Survey survey_text(Text text, char *mended) {
 }
 
 static void explain(const json_error_t *fault, Error *error) {
-    if (json_error_code(fault) == json_error_out_of_memory) {
-        error_no_memory(error);
-        return;
-    }
     bool is_python = strstr(fault->text, "'NaN'") || strstr(fault->text, "'Infinity'");
     error_record(error, ERROR_INVALID, "invalid_json", NULL,
                  "invalid JSON at line %d, column %d (%s)", fault->line, fault->column,
@@ -87,8 +84,14 @@ json_t *document_parse(Text text, size_t flags, Error *error) {
         survey_text(text, mended);
     }
     json_error_t fault;
+    size_t n_failures = json_watch_failures();
     json_t *value = json_loadb(mended ? mended : text.data, text.size, flags, &fault);
     free(mended);
+    if (json_watch_failures() > n_failures) {
+        json_decref(value);
+        error_no_memory(error);
+        return NULL;
+    }
     if (!value)
         explain(&fault, error);
     return value;
