@@ -45,9 +45,10 @@ static bool check_position(Run *run, const Layout *layout, int64_t position, boo
         if (positions_at((Indices){&position, 1}, 0, sequence) >= sequence->length)
             return place_refuse(
                 run, PLACE(PLACE(NULL, "attribute"), "position"), "out_of_range",
-                "is %lld, but row %zu of the %s has only %zu positions before its end.%s",
-                (long long)position, b, is_target ? "decoder's input" : "input",
-                sequence->length - (position < 0 ? sequence->n_trailing : 0),
+                "is %lld, but row %zu of the %s has only %s before its end.%s", (long long)position,
+                b, is_target ? "decoder's input" : "input",
+                counted(sequence->length - (position < 0 ? sequence->n_trailing : 0), "position")
+                    .text,
                 is_target ? " It counts in the target: send `target_text` or `target_tokens`."
                           : " Use -1 for each row's last.");
     }

@@ -149,6 +149,18 @@ bool flag_is_for(const Flag *flag, CommandId command) {
     return flag->commands & command;
 }
 
+static bool is_within(const Flag *flag, size_t offset, size_t size) {
+    return flag->offset >= offset && flag->offset < offset + size;
+}
+
+bool flag_is_corpus(const Flag *flag) {
+    return is_within(flag, AT(train.corpus), sizeof(CorpusPaths));
+}
+
+bool flag_is_in_recipe(const Flag *flag) {
+    return is_within(flag, AT(train.recipe), sizeof(Recipe));
+}
+
 static const void *default_of(const Flag *flag) {
     return (const char *)&OPTIONS_DEFAULT + flag->offset;
 }

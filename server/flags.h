@@ -33,6 +33,10 @@ extern const Options OPTIONS_DEFAULT;
 
 bool flag_is_for(const Flag *flag, CommandId command);
 
+/* Whether it names one of a corpus's files, and whether it sets a field of the Recipe. */
+bool flag_is_corpus(const Flag *flag);
+bool flag_is_in_recipe(const Flag *flag);
+
 /* Whether the default is OPTION_AUTO or OPTION_AUTO_REAL, which are spelled "auto". */
 bool flag_takes_auto(const Flag *flag);
 

@@ -118,6 +118,22 @@ static bool read_variable(Options *options, const Flag *flag, char *const *varia
     return false;
 }
 
+/* Flags of other trainers, for which the nearest in spelling is the wrong one. */
+static const char *advise_trainer(const char *name) {
+    static const struct {
+        const char *name, *advice;
+    } habits[] = {
+        {"--batch-size", "Batches are measured in tokens: use --batch-tokens."},
+        {"--epochs", "A run's length is given in --steps or --minutes."},
+        {"--lr", "Did you mean --learning-rate?"},
+        {"--model", "Describe a new model with --config, or continue a run with --resume."},
+    };
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (strcmp(habits[i].name, name) == 0)
+            return habits[i].advice;
+    return NULL;
+}
+
 /* `word` may go on with "=VALUE", which is never quoted back: it may be the key. */
 static const Flag *find_flag(CommandId command, const char *word, Error *error) {
     char name[64];
@@ -132,7 +148,10 @@ static const Flag *find_flag(CommandId command, const char *word, Error *error) 
             return flag;
         nearest_offer(&nearest, flag->name);
     }
-    if (nearest_is_close(&nearest))
+    const char *advice = command == COMMAND_TRAIN ? advise_trainer(name) : NULL;
+    if (advice)
+        usage_error(error, "Unknown flag %s. %s", name, advice);
+    else if (nearest_is_close(&nearest))
         usage_error(error, "Unknown flag %s. Did you mean %s?", name, nearest.best);
     else
         usage_error(error, "Unknown flag %s. --help lists them.", name);
@@ -149,6 +168,10 @@ static bool read_flag(Options *options, CommandId command, char *const **words, 
     if (!text || (!*text && flag->type != FLAG_SWITCH) || (!equals && text_starts_with(text, "--")))
         return usage_error(error, "%s needs a value: %s %s.", flag->name, flag->name,
                            flag->placeholder);
+    /* Any other flag takes its last value, but here that would quietly leave text out. */
+    if (flag_is_corpus(flag) && flag_is_given(flag, options))
+        return usage_error(error, "%s takes one file. Join several, as in %s <(awk 1 FILE...).",
+                           flag->name, flag->name);
     options->is_given[flag - FLAGS] = true;
     if (flag_set(flag, options, text, error))
         return true;

@@ -55,6 +55,22 @@ static bool refuse_unequal(Run *run, const Lines *shorter, const Lines *longer) 
                        shorter->n_lines + 1, hint);
 }
 
+/*
+ * Blank lines in different places may stand for missing translations, or be strays that happen to
+ * leave the files as long as each other. Returns the first pair that depends on which, or 0.
+ */
+static size_t find_doubt(const Corpus *corpus) {
+    size_t n_source = 0, n_target = 0, first = 0;
+    for (size_t i = 0; i < corpus->target.n_lines; i++) {
+        bool has_source = corpus->source.lines[i].size, has_target = corpus->target.lines[i].size;
+        if (!first && has_source && has_target && n_source != n_target)
+            first = i + 1;
+        n_source += has_source;
+        n_target += has_target;
+    }
+    return n_source == n_target ? first : 0;
+}
+
 /* Files of unequal length pair up only if nothing but blank lines makes the difference. */
 static bool pair_up(Run *run, Corpus *corpus) {
     bool is_source_shorter = corpus->source.n_lines < corpus->target.n_lines;
@@ -62,6 +78,7 @@ static bool pair_up(Run *run, Corpus *corpus) {
     Lines *longer = is_source_shorter ? &corpus->target : &corpus->source;
     if (shorter->n_lines == longer->n_lines || last_filled(shorter) == last_filled(longer)) {
         longer->n_lines = shorter->n_lines;
+        corpus->first_doubtful = find_doubt(corpus);
         return true;
     }
     return count_filled(shorter) == count_filled(longer) ? respace(run, shorter, longer)
@@ -98,7 +115,7 @@ static Ids encode_line(Run *run, const Coding *coding, const Lines *lines, size_
     return (Ids){items, items ? count : 0};
 }
 
-static void add_example(Dataset *dataset, Example example) {
+void dataset_add(Dataset *dataset, Example example) {
     dataset->examples[dataset->n_examples++] = example;
     dataset->n_source_tokens += example.source.count;
     dataset->n_target_tokens += example.target.count;
@@ -128,7 +145,7 @@ static void encode_pairs(Run *run, const Corpus *corpus, const Coding *coding, D
         else if (size_max(example.source.count, example.target.count) > coding->max_tokens)
             skip(&dataset->n_too_long, &dataset->first_too_long, i);
         else
-            add_example(dataset, example);
+            dataset_add(dataset, example);
     }
 }
 
@@ -146,7 +163,7 @@ static void encode_prose(Run *run, const Lines *text, const Coding *coding, Data
     for (size_t i = 0; dataset->examples && i < text->n_lines; i++)
         for (Ids piece, rest = lines[i]; rest.count > 0; rest.count -= piece.count) {
             piece = (Ids){rest.items, size_min(rest.count, coding->max_tokens)};
-            add_example(dataset, (Example){.target = piece});
+            dataset_add(dataset, (Example){.target = piece});
             rest.items += piece.count;
         }
 }

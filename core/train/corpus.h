@@ -7,6 +7,7 @@
 /* Line i of one is the translation of line i of the other. A language model has no source. */
 typedef struct {
     Lines source, target;
+    size_t first_doubtful; /* the line from which stray blank lines may shift the pairs; or 0 */
 } Corpus;
 
 /*
@@ -22,6 +23,9 @@ typedef struct {
     size_t n_blank, n_half_blank, n_too_long; /* lines or pairs that were skipped, by cause */
     size_t first_half_blank, first_too_long;  /* line numbers, from 1 */
 } Dataset;
+
+/* Appends an example, for which there must be room, and counts its tokens. */
+void dataset_add(Dataset *dataset, Example example);
 
 typedef struct {
     const Tokenizer *source, *target; /* often one and the same */

@@ -15,7 +15,8 @@ static const char *const OWN_FILES[] = {
 };
 
 /* We write none of these, but a server would read them as part of the model. */
-static const char *const FOREIGN_FILES[] = {CHECKPOINT_INDEX, "generation_config.json"};
+static const char *const FOREIGN_FILES[] = {CHECKPOINT_INDEX, "generation_config.json",
+                                            "sentence_bert_config.json"};
 
 static bool has_file(const char *folder, const char *name) {
     return file_exists(path_join(folder, name).text);

@@ -52,18 +52,12 @@ static bool encode(Run *run, const Corpus *corpus, const Vocabularies *vocabular
     if (!corpus_encode(run, corpus, &coding, dataset))
         return false;
     if (dataset->n_examples == 0)
-        return run_invalid(run, "empty_corpus", NULL,
-                           "%s and %s have no pair to use: %zu are longer than %zu tokens, and %zu "
-                           "have a blank side. Raise --row-tokens, or mend the files.",
-                           corpus->source.path, corpus->target.path, dataset->n_too_long,
-                           recipe->row_tokens, dataset->n_half_blank);
+        return run_invalid(
+            run, "empty_corpus", NULL,
+            "%s and %s have no pair to use: %zu over %zu tokens, and %zu with a blank side. %s",
+            corpus->source.path, corpus->target.path, dataset->n_too_long, recipe->row_tokens,
+            dataset->n_half_blank, dataset->n_too_long ? "Raise --row-tokens." : "Mend the files.");
     return !recipe->joins_lines || join_lines(run, dataset, recipe->row_tokens);
-}
-
-static void add_example(Dataset *dataset, Example example) {
-    dataset->examples[dataset->n_examples++] = example;
-    dataset->n_source_tokens += example.source.count;
-    dataset->n_target_tokens += example.target.count;
 }
 
 /* Picks `count` examples evenly, since files are often sorted. The seed has no say in it. */
@@ -76,9 +70,9 @@ static bool pick_validation(Run *run, Material *material, size_t count) {
     for (size_t i = 0; i < n_all; i++) {
         bool is_picked = (i + 1) * count / n_all > i * count / n_all;
         if (is_picked)
-            add_example(&material->validation, training->examples[i]);
+            dataset_add(&material->validation, training->examples[i]);
         if (!is_picked || material->validation_kind == VALIDATES_ON_TRAINING)
-            add_example(training, training->examples[i]);
+            dataset_add(training, training->examples[i]);
     }
     return true;
 }

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "core/base/size.h"
+#include "core/io/json_watch.h"
 #include "core/train/destination.h"
 
 enum { VALUES, MEANS, SQUARES, BEST, RECENT, HISTORY, N_TENSORS };
@@ -107,10 +108,16 @@ static bool refuse_damage(Run *run, const State *state) {
 
 static bool check(Run *run, const State *state, json_t *metadata) {
     const char *version = item(metadata, "format_version");
-    if (*version && strtol(version, NULL, 10) != STATE_FORMAT_VERSION)
+    if (!*version)
+        return run_invalid(
+            run, "bad_checkpoint", NULL,
+            "%s is not a checkpoint of `attnd train`: a model's weights alone cannot "
+            "be resumed. Put the run's own there, or start again with --overwrite.",
+            state->path);
+    if (strtol(version, NULL, 10) > STATE_FORMAT_VERSION)
         return run_invalid(run, "bad_checkpoint", NULL,
-                           "%s has format version %.20s, and this program reads version %d. Resume "
-                           "with the program that wrote it, or start again with --overwrite.",
+                           "%s has format version %.20s, and this attnd reads up to %d. A newer "
+                           "attnd began this run: upgrade to resume it.",
                            state->path, version, STATE_FORMAT_VERSION);
     const char *sum = make_checksum(run, state->tensors.items, state->tensors.count, metadata);
     return (sum && strcmp(sum, item(metadata, "checksum")) == 0) || refuse_damage(run, state);
@@ -144,8 +151,11 @@ bool state_open(Run *run, const char *folder, State *state) {
             run->error = (Error){0}; /* its advice is to download the file again */
         return refuse_damage(run, state);
     }
+    size_t n_failures = json_watch_failures();
     json_t *metadata = safetensors_metadata(bytes);
-    bool ok = check(run, state, metadata) && read_metadata(run, metadata, state);
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
+    bool ok = run_ok(run) && check(run, state, metadata) && read_metadata(run, metadata, state);
     json_decref(metadata);
     return ok;
 }

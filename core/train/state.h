@@ -4,7 +4,10 @@
 #include "core/io/safetensors.h"
 #include "core/train/trainer.h"
 
-/* Raised whenever a run could not go on exactly as the program that began it would. */
+/*
+ * Raised when an older program would misread a checkpoint. Every earlier version must still resume,
+ * and has a fixture in tests/fixtures/checkpoints. The format includes the order of params_visit.
+ */
 enum { STATE_FORMAT_VERSION = 1 };
 
 /* What is stored beside the trainer. */
@@ -28,7 +31,7 @@ typedef struct {
     uint64_t n_epochs, n_batches;
 } State;
 
-/* Refuses another format, and a file that is not as it was written. */
+/* Refuses a newer format, and a file that is not as it was written. */
 bool state_open(Run *run, const char *folder, State *state);
 
 /* Puts a new trainer, made from the same settings, where the saved one was. */

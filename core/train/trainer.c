@@ -42,10 +42,12 @@ void trainer_free(Trainer *trainer) {
 }
 
 static bool refuse_divergence(Run *run, size_t step) {
-    return run_invalid(run, "diverged", NULL,
-                       "Training diverged at step %zu: the loss or its gradient is no longer "
-                       "finite. Start again with a lower --learning-rate or a longer --warmup.",
-                       step);
+    return run_invalid(
+        run, "diverged", NULL,
+        "Training diverged at step %zu: the loss or its gradient is no longer "
+        "finite. Start again with --overwrite, and a lower --learning-rate or a longer "
+        "--warmup.",
+        step);
 }
 
 /* Where the ring keeps the values of checkpoint number `index`, which is step / spacing. */

@@ -5,6 +5,7 @@
 #include "core/families/trained.h"
 #include "core/io/file.h"
 #include "core/text/learn.h"
+#include "core/text/unicode.h"
 
 bool vocabulary_read(Run *run, const char *path, Vocabulary *vocabulary) {
     if (!path)
@@ -12,11 +13,11 @@ bool vocabulary_read(Run *run, const char *path, Vocabulary *vocabulary) {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         path = arena_printf(&run->kept, "%s/" TRAINED_TOKENIZER, path);
-    MappedFile file;
-    if (!path || !file_map(path, &file, &run->error))
-        return false;
-    *vocabulary = (Vocabulary){{arena_copy(&run->kept, file.data, file.size), file.size}, path};
-    file_unmap(&file);
+    Text json = path ? file_read(path, &run->kept) : (Text){0};
+    Text mark = text_of("\xEF\xBB\xBF"); /* an editor's, which the tokenizers library refuses */
+    if (json.data && text_has_prefix(json, mark))
+        json = text_slice(json, mark.size, json.size);
+    *vocabulary = (Vocabulary){json, path};
     return run_ok(run);
 }
 
@@ -62,6 +63,13 @@ bool vocabularies_complete(Run *run, Vocabularies *vocabularies, const Recipe *r
 void vocabularies_free(Vocabularies *vocabularies) {
     tokenizer_free(vocabularies->source.tokenizer);
     tokenizer_free(vocabularies->target.tokenizer);
+}
+
+bool vocabulary_frames_prompts(Run *run, const Vocabulary *vocabulary, int32_t start) {
+    Encoding frame;
+    return tokenizer_encode(run, vocabulary->tokenizer, text_of(""), NULL,
+                            &(EncodeOptions){.add_special_tokens = true}, &frame) &&
+           frame.n_tokens == 1 && frame.tokens[0].id == start;
 }
 
 /* The id of the first of `spellings` that is a special token. */

@@ -37,6 +37,9 @@ static inline const Vocabulary *vocabularies_of_decoder(const Vocabularies *voca
     return vocabularies->target.tokenizer ? &vocabularies->target : &vocabularies->source;
 }
 
+/* Whether encoding adds `start` and nothing else, so that a prompt looks like a training row. */
+bool vocabulary_frames_prompts(Run *run, const Vocabulary *vocabulary, int32_t start);
+
 /* Each is NO_ID if no special token has one of the usual spellings. */
 typedef struct {
     int32_t bos, eos, pad;

@@ -46,8 +46,14 @@ static bool restore_settings(Run *run, Job *job) {
 static bool read_corpus(Run *run, Job *job) {
     const TrainOptions *train = &job->options.train;
     const char *paths[N_CORPUS_FILES];
-    for (CorpusFile file = 0; file < N_CORPUS_FILES; file++)
+    for (CorpusFile file = 0; file < N_CORPUS_FILES; file++) {
         paths[file] = settings_path(train, file);
+        if (train->resumes && paths[file] && !file_exists(paths[file]))
+            return error_set(&run->error, ERROR_NOT_FOUND, "file_not_found", NULL,
+                             "%s does not exist, and a resumed run reads its corpus again. Say "
+                             "where it is now with %s.",
+                             paths[file], settings_flag(train, file));
+    }
     if (!material_read(run, paths, &job->material))
         return false;
     for (CorpusFile file = 0; train->resumes && file < N_CORPUS_FILES; file++)
@@ -124,7 +130,7 @@ static bool train(Run *run, Job *job) {
     const History *history = &job->trainer.history;
     size_t first_step = history->n_steps;
     signals_note();
-    report_plan(&job->trainer, &job->vocabularies);
+    report_plan(run, &job->trainer, &job->vocabularies);
     settings_print(&job->options);
     if (job->options.train.resumes)
         progress_note("resuming   after step %zu and %.2f minutes", first_step,

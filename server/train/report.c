@@ -22,6 +22,11 @@ static void report_skipped(const Dataset *dataset, const Corpus *corpus, size_t 
         progress_note("skipped    %s over %zu tokens (--row-tokens), first at line %zu of %s",
                       counted(dataset->n_too_long, "pair").text, row_tokens,
                       dataset->first_too_long, path);
+    if (corpus->first_doubtful)
+        progress_note(
+            "warning    %s and %s have as many blank lines, in different places. If those are "
+            "strays, remove them: the pairs from line %zu are shifted",
+            path, corpus->target.path, corpus->first_doubtful);
 }
 
 static void report_data(const Material *material, size_t row_tokens) {
@@ -40,7 +45,18 @@ static void report_data(const Material *material, size_t row_tokens) {
     report_skipped(validation, &material->validation_corpus, row_tokens);
 }
 
-void report_plan(const Trainer *trainer, const Vocabularies *vocabularies) {
+static void report_prompts(Run *run, const Arch *arch, const Vocabulary *vocabulary) {
+    if (arch->kind != ARCH_DECODER || vocabulary_frames_prompts(run, vocabulary, arch->ids.start))
+        return;
+    Text start = tokenizer_piece(&run->kept, vocabulary->tokenizer, arch->ids.start);
+    if (run_ok(run))
+        progress_note(
+            "warning    every row starts from %.40s, and this tokenizer's prompts differ. Begin "
+            "each with that token, and send \"add_special_tokens\": false",
+            start.data);
+}
+
+void report_plan(Run *run, const Trainer *trainer, const Vocabularies *vocabularies) {
     const Arch *arch = &trainer->design->arch;
     report_data(trainer->material, trainer->recipe->row_tokens);
     size_t n_tokens = tokenizer_size(vocabularies->source.tokenizer);
@@ -49,6 +65,7 @@ void report_plan(const Trainer *trainer, const Vocabularies *vocabularies) {
                       tokenizer_size(vocabularies->target.tokenizer));
     else
         progress_note("vocabulary %zu tokens", n_tokens);
+    report_prompts(run, arch, &vocabularies->source);
     char layers[48];
     snprintf(layers, sizeof layers, arch_n_stacks(arch) == 2 ? "%zu+%zu" : "%zu", arch->n_layers[0],
              arch->n_layers[1]);

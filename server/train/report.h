@@ -3,8 +3,8 @@
 
 #include "core/train/loop.h"
 
-/* The data, the vocabulary and the model, and every pair that was skipped. */
-void report_plan(const Trainer *trainer, const Vocabularies *vocabularies);
+/* The data, the vocabulary and the model, every pair that was skipped, and what looks wrong. */
+void report_plan(Run *run, const Trainer *trainer, const Vocabularies *vocabularies);
 
 typedef struct {
     double shown_at;

@@ -1,6 +1,7 @@
 #include "server/train/settings.h"
 
 #include "core/io/document.h"
+#include "core/io/json_watch.h"
 #include "server/commands.h"
 #include "server/flags.h"
 
@@ -71,36 +72,26 @@ const char *settings_flag(const TrainOptions *train, CorpusFile file) {
     return train->corpus.text ? TEXT[file] : PAIRS[file];
 }
 
-static bool is_within(const Flag *flag, size_t offset, size_t size) {
-    return flag->offset >= offset && flag->offset < offset + size;
-}
-
-static bool is_path(const Flag *flag) {
-    return is_within(flag, offsetof(Options, train.corpus), sizeof(CorpusPaths));
-}
-
-static bool is_in_recipe(const Flag *flag) {
-    return is_within(flag, offsetof(Options, train.recipe), sizeof(Recipe));
-}
-
 static bool is_limit(const Flag *flag) {
     return flag->offset == offsetof(Options, train.recipe.steps) ||
            flag->offset == offsetof(Options, train.recipe.minutes);
 }
 
 Text settings_write(Run *run, const Options *options) {
+    size_t n_failures = json_watch_failures();
     json_t *object = json_object();
     for (const Flag *flag = FLAGS; flag->name; flag++) {
         /* A path that is not UTF-8 is left out, and has to be typed again to resume. */
         json_t *path =
-            is_path(flag)
+            flag_is_corpus(flag)
                 ? json_string(*(const char *const *)((const char *)options + flag->offset))
                 : NULL;
-        if ((path || is_in_recipe(flag)) &&
+        if (path || flag_is_in_recipe(flag))
             json_object_set_new(object, flag->name,
-                                path ? path : json_string(flag_spell(flag, options).text)) != 0)
-            error_no_memory(&run->error);
+                                path ? path : json_string(flag_spell(flag, options).text));
     }
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
     Text text = document_print(&run->kept, object, JSON_INDENT(2));
     json_decref(object);
     return text;
@@ -111,7 +102,7 @@ static bool restore_flag(Run *run, Options *options, const Flag *flag, const cha
         const char *text = arena_copy(&run->kept, stored, strlen(stored));
         return text && flag_set(flag, options, text, &run->error);
     }
-    if (is_path(flag))
+    if (flag_is_corpus(flag))
         return true;
     QuantityText given = flag_spell(flag, options);
     if (strcmp(given.text, "auto") == 0)
@@ -129,7 +120,8 @@ bool settings_restore(Run *run, Options *options, Text stored) {
     json_t *object = document_parse(stored, 0, &run->error);
     for (const Flag *flag = FLAGS; flag->name && run_ok(run); flag++) {
         const char *text = json_string_value(json_object_get(object, flag->name));
-        if (text && (is_path(flag) || is_in_recipe(flag)) && !(has_limit && is_limit(flag)))
+        if (text && (flag_is_corpus(flag) || flag_is_in_recipe(flag)) &&
+            !(has_limit && is_limit(flag)))
             restore_flag(run, options, flag, text);
     }
     json_decref(object);
@@ -141,7 +133,7 @@ void settings_print(const Options *options) {
     int column = fprintf(stderr, "%-*s", INDENT, "settings");
     for (const Flag *flag = FLAGS; flag->name; flag++) {
         QuantityText value =
-            is_in_recipe(flag) ? flag_spell(flag, options) : (QuantityText){"auto"};
+            flag_is_in_recipe(flag) ? flag_spell(flag, options) : (QuantityText){"auto"};
         if (strcmp(value.text, "auto") == 0 || strcmp(value.text, "false") == 0)
             continue;
         char word[80];

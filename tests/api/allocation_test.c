@@ -6,13 +6,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/endpoint.h"
 #include "core/io/file.h"
 #include "core/text/learn.h"
 #include "core/train/batches.h"
+#include "core/train/destination.h"
 #include "core/train/save.h"
 #include "server/assets.h"
+#include "server/commands.h"
+#include "server/flags.h"
 #include "tests/support/api_client.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
@@ -42,6 +46,11 @@ __typeof__(arena_alloc) __real_arena_alloc, __wrap_arena_alloc;
 __typeof__(arena_zeroed) __real_arena_zeroed, __wrap_arena_zeroed;
 __typeof__(arena_copy) __real_arena_copy, __wrap_arena_copy;
 __typeof__(arena_printf) __real_arena_printf, __wrap_arena_printf;
+__typeof__(fsync) __real_fsync, __wrap_fsync;
+
+int __wrap_fsync(int descriptor) {
+    return sweep.first ? 0 : __real_fsync(descriptor);
+}
 
 void *__wrap_malloc(size_t size) {
     return fails_now() ? NULL : __real_malloc(size);
@@ -315,4 +324,34 @@ TEST(reading_a_corpus_and_saving_a_model_survive) {
                       8);
     temp_folder_write_text("target", "ab ab\n\nabc b a cab\n");
     sweep_through("a corpus", go_from_corpus_to_folder, temp_folder());
+}
+
+/* Each attempt starts from the same checkpoint: a save replaces the link, and not its file. */
+static Outcome resume(const void *options, char note[static NOTE_SIZE]) {
+    Error error = {0};
+    Path checkpoint = temp_folder_path(DESTINATION_CHECKPOINT);
+    if (unlink(checkpoint.text) != 0 || link(temp_folder_path("first").text, checkpoint.text) != 0)
+        return WENT_WRONG;
+    return judge_load(command_train(options, &error), &error, note);
+}
+
+TEST(resuming_and_training_survive) {
+    Path corpus = temp_folder_write_text("corpus", "a b\nb\n");
+    Options options = OPTIONS_DEFAULT;
+    options.threads = 1;
+    options.train.corpus = (CorpusPaths){.source = corpus.text, .target = corpus.text};
+    options.train.config = "{\"d_model\": 2, \"layers\": 1}";
+    options.train.out = temp_folder();
+    options.train.recipe.steps = 1;
+    options.train.recipe.vocab_size = 8;
+    int shown = dup(STDERR_FILENO);
+    ck_assert_ptr_nonnull(freopen("/dev/null", "w", stderr));
+    ck_assert(command_train(&options, &(Error){0}));
+    ck_assert_int_eq(
+        link(temp_folder_path(DESTINATION_CHECKPOINT).text, temp_folder_path("first").text), 0);
+    options.train.resumes = true;
+    options.train.recipe.steps = 2;
+    sweep_through("a resumed run", resume, &options);
+    fflush(stderr);
+    dup2(shown, STDERR_FILENO);
 }

@@ -1,5 +1,6 @@
 """What `attnd train` learns, writes and says."""
 
+import codecs
 import json
 import math
 import os
@@ -109,6 +110,25 @@ def test_skipped_pairs_are_counted_aloud(tmp_path):
     assert "training   1 pair," in said and "skipped    2 blank lines" in said
     assert "2 pairs with one side blank, first at line 3" in said
     assert "1 pair over 4 tokens (--row-tokens), first at line 5" in said
+
+
+def test_blank_lines_that_may_shift_the_pairs_draw_a_warning(tmp_path):
+    corpus = write_pairs(tmp_path, ["a", "", "b", "c"], ["x", "y", "z", ""])
+    said = train(*corpus, *QUICK, "--steps", 1, "--out", tmp_path / "out")
+    assert re.search("^warning .* the pairs from line 3 are shifted$", said, re.M)
+
+
+def test_a_tokenizer_whose_prompts_differ_from_the_rows_draws_a_warning(pairs, tmp_path):
+    flags = ("--text", pairs[1], *QUICK, "--steps", 1, "--overwrite", "--out", tmp_path / "out")
+    assert "warning" not in train(*flags)
+    assert "every row starts from <s>," in train(*flags, "--tokenizer", TOKENIZERS / "roberta")
+
+
+def test_a_tokenizer_loses_its_byte_order_mark(pairs, tmp_path):
+    clean = (TOKENIZERS / "roberta/tokenizer.json").read_bytes()
+    (tmp_path / "tokenizer.json").write_bytes(codecs.BOM_UTF8 + clean)
+    train(*pairs, *QUICK, "--tokenizer", tmp_path, "--steps", 1, "--out", tmp_path / "out")
+    assert (tmp_path / "out/tokenizer.json").read_bytes() == clean
 
 
 def test_the_config_is_completed_from_the_tokenizer_and_the_recipe(pairs, tmp_path):

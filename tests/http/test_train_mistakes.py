@@ -29,6 +29,10 @@ def pairs(tmp_path):
         ("--minutes -1", "not a number from 0 up"),
         ("--steps 0", "the least is 1"),
         ("--learning_rate 1", "Did you mean --learning-rate?"),
+        ("--lr 1", "Did you mean --learning-rate?"),
+        ("--batch-size=32", "use --batch-tokens"),
+        ("--epochs 3", "--steps or --minutes"),
+        ("--text a --text b --out o", "--text takes one file"),
     ],
 )
 def test_a_wrong_command_line_is_explained(words, advice, tmp_path, monkeypatch):
@@ -97,7 +101,9 @@ def test_a_pad_id_that_is_a_word_of_the_source_is_not_hidden(pairs, tmp_path):
     assert "pad_id" not in read_json(tmp_path / "out/config.json")
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "log.csv", "generation_config.json"])
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "log.csv", "generation_config.json", "sentence_bert_config.json"]
+)
 def test_no_file_is_overwritten_unasked(pairs, tmp_path, name):
     precious = write_lines(tmp_path / name, ["mine"])
     assert name in refusal(*pairs, "--steps", 1, "--out", tmp_path)

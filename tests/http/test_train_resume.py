@@ -1,10 +1,12 @@
 """Runs that are stopped, and go on."""
 
 import json
+import re
 import shutil
 import signal
 
 import pytest
+from conftest import ROOT
 from training import (
     QUICK,
     finish,
@@ -20,6 +22,7 @@ from training import (
 )
 
 RECIPE = (*QUICK, "--checkpoint-every", 20, "--validate-every", 7, "--hold-out", 0.1)
+STORED = ROOT / "tests/fixtures/checkpoints"
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +96,7 @@ def test_a_disk_with_no_room_fails_before_any_step(pairs, tmp_path):
 def test_divergence_keeps_the_last_good_checkpoint(pairs, tmp_path):
     said = refusal(*pairs, *RECIPE, "--learning-rate", 1e18, "--out", tmp_path)
     assert "diverged at step" in said and "--learning-rate" in said and "step 0 is kept" in said
+    assert "--overwrite" in said
     assert saved_step(tmp_path) == 0 and not (tmp_path / "model.safetensors").exists()
 
 
@@ -112,6 +116,8 @@ def test_a_corpus_may_move_but_not_change(out, tmp_path):
     train(*moved, "--resume", "--steps", 26, "--out", out)
     write_lines(moved[3], ["drei", *targets[1:]])
     assert f"--target {moved[3]} is not the text" in refusal("--resume", "--out", out)
+    moved[3].unlink()
+    assert "Say where it is now with --target." in refusal("--resume", "--out", out)
 
 
 @pytest.mark.parametrize(
@@ -138,12 +144,33 @@ def test_a_changed_setting_is_refused_by_name(out, flags, advice):
         (lambda data: data[:-999] + bytes([data[-999] ^ 1]) + data[-998:], "is damaged"),
         (lambda data: data.replace(b'"batches":"', b'"batchez":"'), "is damaged"),
         (lambda data: data.replace(b'version":"1"', b'version":"9"'), "format version 9"),
+        (lambda data: data.replace(b"format_version", b"formal_version"), "is not a checkpoint"),
     ],
 )
 def test_a_spoilt_checkpoint_is_refused(out, spoil, advice):
     path = out / "checkpoint.safetensors"
     path.write_bytes(spoil(path.read_bytes()))
     assert advice in refusal("--resume", "--out", out)
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("v*")), ids=lambda folder: folder.name)
+def test_a_checkpoint_of_each_format_still_resumes(stored, tmp_path, monkeypatch):
+    """Beside each are its model, and the log of the same run when it was taken further."""
+    monkeypatch.chdir(stored)
+    shutil.copy("checkpoint.safetensors", tmp_path)
+    assert "kept       the average" in train("--resume", "--out", tmp_path)
+    found = read_tensors(tmp_path / "model.safetensors")
+    expected = read_tensors(stored / "model.safetensors")
+    assert found == {name: pytest.approx(values, abs=1e-6) for name, values in expected.items()}
+    log = read_log(stored)
+    assert len(log) > saved_step(tmp_path)
+    train("--resume", "--steps", len(log), "--out", tmp_path)
+    assert read_log(tmp_path) == [pytest.approx(row, rel=1e-4) for row in log]
+
+
+def test_the_format_that_is_written_has_a_stored_checkpoint(out):
+    version = re.search(rb'"format_version":"(\d+)"', (out / "checkpoint.safetensors").read_bytes())
+    assert (STORED / f"v{int(version[1])}").is_dir()
 
 
 def test_a_run_is_replaced_only_when_asked(pairs, out):

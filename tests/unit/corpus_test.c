@@ -109,6 +109,22 @@ TEST_EACH(blank_lines_do_not_shift_the_pairs, COUNT_OF(PAIRINGS)) {
     expect_lines(&corpus.target, PAIRINGS[row][3]);
 }
 
+static const struct {
+    const char *source, *target;
+    size_t line;
+} DOUBTS[] = {
+    {"\na\nb\n", "A\nB\n\n", 2},
+    {"a\n\nb\nc\nd\n", "A\nB\nC\n\nD\n", 3},
+    {"a\n\nc\n", "A\nB\nC\n", 0}, /* a translation has no source */
+    {"a\n\nb\n", "A\n\nB\n", 0},
+    {"a\n\nb\nc\n", "A\nB\n\nC\n", 0}, /* a pair is lost, and none is wrong */
+};
+
+TEST_EACH(pairs_that_stray_blank_lines_may_have_shifted_are_noticed, COUNT_OF(DOUBTS)) {
+    ck_assert(read_corpus(text_of(DOUBTS[row].source), text_of(DOUBTS[row].target)));
+    ck_assert_uint_eq(corpus.first_doubtful, DOUBTS[row].line);
+}
+
 TEST(unequal_line_counts_are_refused) {
     ck_assert(!read_corpus(text_of("a\nb\n"), text_of("A\nB\rB\n")));
     EXPECT_CONTAINS(run.error.message, "target has 3 lines, but ");
