@@ -1,15 +1,13 @@
 #include "core/base/random.h"
 
 #include <math.h>
-#include <string.h>
-
-#include "core/base/size.h"
 
 void random_seed(Random *random, uint32_t seed) {
     random->state[0] = seed;
     for (uint32_t i = 1; i < RANDOM_STATE_SIZE; i++)
         random->state[i] = 1812433253U * (random->state[i - 1] ^ random->state[i - 1] >> 30) + i;
     random->next = RANDOM_STATE_SIZE;
+    random->has_spare = false;
 }
 
 static void twist(Random *random) {
@@ -55,17 +53,33 @@ static void draw_normal_block(Random *random, float block[BLOCK]) {
     }
 }
 
+/* In [0, 1), from the low 53 bits of two draws. */
+static double draw_double(Random *random) {
+    uint64_t high = random_bits(random) & 0x1fffff;
+    return (double)(high << 32 | random_bits(random)) * 0x1p-53;
+}
+
+/* For less than a block, PyTorch takes another path: Box-Muller in double precision. */
+static double draw_normal(Random *random) {
+    random->has_spare = !random->has_spare;
+    if (!random->has_spare)
+        return random->spare;
+    double angle = 2 * M_PI * draw_double(random);
+    double radius = sqrt(-2 * log1p(-draw_double(random)));
+    random->spare = radius * sin(angle);
+    return radius * cos(angle);
+}
+
 void random_fill_normal(Random *random, float *values, size_t count) {
+    for (size_t i = 0; count < BLOCK && i < count; i++)
+        values[i] = (float)draw_normal(random);
     for (size_t i = 0; i + BLOCK <= count; i += BLOCK)
         draw_normal_block(random, values + i);
-    if (count % BLOCK == 0)
+    if (count < BLOCK || count % BLOCK == 0)
         return;
     /* PyTorch has drawn uniforms for the odd tail by now. It drops them and redoes a whole block.
      */
     for (size_t i = 0; i < count % BLOCK; i++)
         random_bits(random);
-    float block[BLOCK];
-    draw_normal_block(random, block);
-    size_t n_redone = size_min(count, BLOCK);
-    memcpy(values + count - n_redone, block, n_redone * sizeof *block);
+    draw_normal_block(random, values + count - BLOCK);
 }

@@ -1,6 +1,7 @@
 /* PyTorch's CPU random numbers: a seed here gives what `torch.manual_seed` gives there. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,6 +11,8 @@ enum { RANDOM_STATE_SIZE = 624 };
 typedef struct {
     uint32_t state[RANDOM_STATE_SIZE];
     size_t next;
+    bool has_spare; /* normals drawn one at a time come in pairs */
+    double spare;
 } Random;
 
 void random_seed(Random *random, uint32_t seed);
@@ -21,5 +24,5 @@ float random_uniform(Random *random);
 /* As `tensor.uniform_(-bound, bound)`. */
 void random_fill_uniform(Random *random, float *values, size_t count, float bound);
 
-/* As `tensor.normal_()` for 16 values or more; fewer are merely repeatable. */
+/* As `tensor.normal_()`. */
 void random_fill_normal(Random *random, float *values, size_t count);
