@@ -23,9 +23,9 @@ void __wrap_mask_hide(const Mask *mask, Query query, Span keys, float *values, f
 Span __wrap_mask_reach(const Mask *mask, Query query) {
     Span reach = __real_mask_reach(mask, query);
     if (fault == (mask->causal ? SEES_FUTURE : SEES_PADDING))
-        reach.count = query.keys->length;
+        reach.count = query.keys->length - reach.first;
     if (mask->causal && fault == OFF_BY_ONE)
-        reach.count = size_min(reach.count + 1, query.keys->length);
+        reach.count = size_min(reach.count + 1, query.keys->length - reach.first);
     if (mask->causal && fault == ALIGNS_LEFT)
         reach.count = query.index + 1;
     if (fault == FORGETS && mask->segments.origins && query.keys->length > query.queries->length)
