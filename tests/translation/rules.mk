@@ -1,7 +1,9 @@
 # `make multi30k`: an hour of training, scored by BLEU. It uses tests/parity/rules.mk's Python.
 
 SCORER := $(BUILD)/scorer
-RECIPE ?= --minutes 60
+RECIPE ?= --minutes 60 --threads 1 --vocab-size 6000 \
+    --config '{"layers":4,"d_model":128,"heads":4,"d_ff":256}' --batch-tokens 1500 \
+    --learning-rate 0.004 --warmup 700 --cooldown 0.4 --dropout 0.2 --weight-decay 0.05
 
 .PHONY: multi30k
 
