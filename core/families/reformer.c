@@ -141,13 +141,11 @@ static bool read_hashing(const json_t *config, Arch *arch, Error *error) {
     return true;
 }
 
-static size_t greatest_common_divisor(size_t a, size_t b) {
-    while (b > 0) {
-        size_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
+static size_t least_common_multiple(size_t a, size_t b) {
+    size_t multiple = a;
+    while (multiple % b != 0)
+        multiple += a;
+    return multiple;
 }
 
 /* transformers pads the input once, for the chunks of every kind of layer that the model has. */
@@ -156,7 +154,7 @@ static void form_rings(Arch *arch) {
     size_t a = arch->attention.local_layers ? local->length : lsh->length;
     size_t b = arch->attention.kind == ATTENTION_LSH ? lsh->length : a;
     local->ring.least = size_min(a, b);
-    local->ring.multiple = a / greatest_common_divisor(a, b) * b;
+    local->ring.multiple = least_common_multiple(a, b);
     lsh->ring = local->ring;
 }
 

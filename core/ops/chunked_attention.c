@@ -227,7 +227,9 @@ static void derive_chunked(Run *run, void *saved, View dz) {
 static bool attend_in_rounds(Run *run, Plan *plan) {
     size_t n_totals = plan->layout.n_tokens * plan->in.n_heads;
     plan->log_totals = arena_alloc(&run->scratch, n_totals, sizeof *plan->log_totals);
-    for (size_t i = 0; plan->log_totals && i < n_totals; i++)
+    if (!plan->log_totals)
+        return false;
+    for (size_t i = 0; i < n_totals; i++)
         plan->log_totals[i] = -INFINITY;
     op_clear(run, plan->z);
     ArenaMark mark = arena_mark(&run->scratch);

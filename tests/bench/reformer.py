@@ -13,7 +13,7 @@ from tests.bench.timing import Call, Effort, at_least, heading, milliseconds, ra
 from tests.parity.server import Server
 
 LENGTH = 16384
-SHARED = {"is_decoder": True, "hash_seed": 0, "max_position_embeddings": LENGTH}
+SHARED: dict[str, Any] = {"is_decoder": True, "hash_seed": 0, "max_position_embeddings": LENGTH}
 SHARED |= {"axial_pos_shape": [128, 128], "num_buckets": [16, 32]}
 # Both are 256 wide, with six layers that take turns at being local and LSH, in chunks of 64.
 SIZES: dict[str, dict[str, Any]] = {
