@@ -27,6 +27,8 @@ const Field MEMORY_FIELDS[] = {
      LONGEST},
     {"mems", FIELD_MISTAKE, 0,
      "is transformers' name. List `memory` in `return`, and send that back as `memory`."},
+    {"mem_len", FIELD_MISTAKE, 0, "is called `memory_length` here."},
+    {"tgt_len", FIELD_MISTAKE, 0, "is called `segment_length` here."},
     {0},
 };
 
@@ -108,12 +110,25 @@ static void warn_of_excess(Document *document, const Arch *arch, const Memory *m
     }
 }
 
+/* Zeros cost as tokens do, and unlike a memory that is sent they take no room in the request. */
+static bool check_zeros(Call *call, const Arch *arch, const MemoryRequest *request) {
+    size_t limit = call->service->limits.max_tokens;
+    if (!arch->positions.starts_with_zeros || request->memory_length == FIELD_UNSET ||
+        (size_t)request->memory_length <= limit)
+        return true;
+    return error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", "memory_length",
+                     "This model's memory starts as `memory_length` positions of zeros, here %lld, "
+                     "and the limit is %zu (--max-tokens). Use a shorter memory.",
+                     (long long)request->memory_length, limit);
+}
+
 bool memory_resolve(Call *call, const Arch *arch, const MemoryRequest *request, Batch *batch) {
     Run *run = call->run;
     const SentMemory *sent = &request->sent;
     size_t n_rows = batch->layout.n_sequences;
     if (!sent->states.data) {
-        batch->memory = memory_initial(run, arch, n_rows);
+        if (check_zeros(call, arch, request))
+            batch->memory = memory_initial(run, arch, n_rows);
         return run_ok(run);
     }
     Memory *memory = check(run, arch, sent, n_rows) ? memory_create(run, n_rows) : NULL;

@@ -247,7 +247,8 @@ static void put_trace(Document *document, const Forward *forward) {
         add_step(document, trace, site_name(site, false).text, shape);
         if (site.point == POINT_RESID_POST && site.layer + 1 == arch->n_layers[site.stack])
             add_step(document, trace,
-                     site.stack == arch_last_stack(arch) ? "output" : "encoder_output", shape);
+                     site.stack == arch_last_stack(arch) ? "output" : "encoder_output",
+                     SHAPE(shape.dims[0], shape.dims[1], arch_d_output(arch)));
     } while (site_next(arch, &site));
     size_t n = arch->head.n_outputs;
     if (arch->head.kind != HEAD_NONE)

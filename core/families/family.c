@@ -99,7 +99,10 @@ static bool read_key(const KeyRow *row, const json_t *value, void *out, Error *e
     case KEY_SIZE:
     case KEY_COUNT:
         if (!is_integer_in(value, row->type == KEY_SIZE))
-            return malformed(row->key, value, "a positive integer of at most 16777216", error);
+            return malformed(row->key, value,
+                             row->type == KEY_SIZE ? "a positive integer of at most 16777216"
+                                                   : "an integer from 0 to 16777216",
+                             error);
         *(size_t *)out = (size_t)json_integer_value(value);
         return true;
     case KEY_NUMBER:

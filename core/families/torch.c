@@ -120,7 +120,7 @@ static bool check(const TorchConfig *c, Error *error) {
         c->positions != POSITIONS_AXIAL)
         return error_invalid(error, "invalid_config", "config.max_positions",
                              "`config.max_positions` is the size of a learned table. Remove it, or "
-                             "set \"positions\": \"learned\".");
+                             "set \"positions\": \"learned\" or \"axial\".");
     if (c->d_model % c->heads != 0)
         return error_invalid(
             error, "invalid_config", "config.heads",

@@ -83,5 +83,7 @@ const Field TORCH_FIELDS[] = {
     {"seed", FIELD_INTEGER, IN(seed),
      "The parameters are those that PyTorch draws after torch.manual_seed(seed).", 42, 0,
      0x1p53 - 1},
+    {"mem_len", FIELD_MISTAKE, 0, "is called `memory_length` here."},
+    {"tgt_len", FIELD_MISTAKE, 0, "is called `segment_length` here."},
     {0},
 };

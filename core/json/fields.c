@@ -345,6 +345,8 @@ bool fields_read(Run *run, const Place *place, const json_t *object, const Field
 json_t *fields_write(const Field *fields, const void *in) {
     json_t *object = json_object();
     for (const Field *field = fields; object && field->type != FIELD_END; field++) {
+        if (field->type == FIELD_MISTAKE)
+            continue;
         const void *at = (const char *)in + field->offset;
         double value = field->type == FIELD_NUMBER    ? *(const double *)at
                        : field->type == FIELD_INTEGER ? (double)*(const int64_t *)at

@@ -59,12 +59,15 @@ static bool check_chunks(const Arch *arch, Error *error) {
         return error_invalid(error, "invalid_config", NULL,
                              "A chunk may look at most %d chunks back or ahead, not %zu.",
                              CHUNKS_MOST_BESIDE, n_beside);
-    if (hashing->n_rounds > CHUNKS_MOST_ROUNDS ||
-        hashing_count(hashing->buckets) > HASHING_MOST_BUCKETS)
+    if (hashing->n_rounds > CHUNKS_MOST_ROUNDS)
         return error_invalid(error, "invalid_config", NULL,
-                             "Hashing may have at most %d rounds and %d buckets, not %zu and %zu.",
-                             CHUNKS_MOST_ROUNDS, HASHING_MOST_BUCKETS, hashing->n_rounds,
-                             hashing_count(hashing->buckets));
+                             "Hashing may have at most %d rounds, not %zu. Use fewer.",
+                             CHUNKS_MOST_ROUNDS, hashing->n_rounds);
+    if (hashing_count(hashing->buckets) > HASHING_MOST_BUCKETS)
+        return error_invalid(error, "invalid_config", NULL,
+                             "Hashing may have at most %d buckets, as the product of their "
+                             "factors. Use fewer.",
+                             HASHING_MOST_BUCKETS);
     return true;
 }
 

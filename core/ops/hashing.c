@@ -23,12 +23,18 @@ BucketCount hashing_split(size_t n) {
     return best;
 }
 
-/* As in transformers, the largest power of two within twice the number of chunks. */
+/*
+ * As in transformers, the largest power of two within twice the number of chunks. Only a ring
+ * counts the padding at a row's end: elsewhere that must change nothing.
+ */
 static BucketCount buckets_of(const Hashing *hashing, const Chunking *chunking,
                               const Sequence *sequence) {
     if (hashing->buckets.factors[0])
         return hashing->buckets;
-    size_t n_chunks = chunks_padded_length(chunking, sequence) / chunking->length, n = 2;
+    size_t n_tokens = chunks_padded_length(chunking, sequence);
+    if (!chunking->ring.multiple)
+        n_tokens -= size_min(sequence->n_trailing, n_tokens);
+    size_t n_chunks = n_tokens / chunking->length, n = 2;
     while (n <= n_chunks && n < HASHING_MOST_BUCKETS)
         n *= 2;
     return n > hashing->most_whole ? hashing_split(n) : (BucketCount){{n}};

@@ -40,7 +40,7 @@ static json_t *decode(const char *config, const char *rest) {
     return client_post("/v1/forward", "{'config':{'architecture':'decoder',%s},%s}", config, rest);
 }
 
-TEST_EACH(company_and_left_padding_change_nothing, COUNT_OF(CONFIGS)) {
+TEST_EACH(company_and_padding_change_nothing, COUNT_OF(CONFIGS)) {
 #define LAST "'return':['output'],'select':{'positions':[-14,-9,-2,-1]}"
     json_t *alone = decode(CONFIGS[row], "'tokens':[" ROW "]," LAST);
     json_t *ragged = decode(CONFIGS[row], "'tokens':[[" ROW "," ROW "],[" ROW "]]," LAST);
@@ -48,6 +48,18 @@ TEST_EACH(company_and_left_padding_change_nothing, COUNT_OF(CONFIGS)) {
                                           ",'attention_mask':[0,0,1,1,1,1,1,1,1,1,1,1,1,1,1,1]");
     expect_same_floats(json_at(ragged, "output.1"), json_at(alone, "output"), 1e-6);
     expect_same_floats(json_at(padded, "output"), json_at(alone, "output"), 1e-6);
+    /* Twice the length would be twice the buckets. */
+    json_t *longer = decode(CONFIGS[row], "'tokens':[" ROW "," ROW "],'masks':{'lengths':[14]},"
+                                          "'return':['output'],'select':{'positions':[0,5,12,13]}");
+    expect_same_floats(json_at(longer, "output"), json_at(alone, "output"), 1e-6);
+}
+
+TEST(the_trace_has_the_width_of_both_streams) {
+    json_t *trace =
+        json_at(decode("'reversible':true", "'tokens':[1,2],'return':['trace']"), "trace");
+    json_t *step = json_array_get(trace, json_array_size(trace) - 2);
+    ck_assert_str_eq(json_string_value(json_at(step, "name")), "output");
+    ck_assert_int_eq(json_integer_value(json_at(step, "shape.2")), 16);
 }
 
 TEST_EACH(reading_changes_no_bit_and_an_idle_edit_only_rounds, COUNT_OF(CONFIGS)) {
@@ -186,6 +198,8 @@ static const struct {
     {"'config':{'attention':'local','hashes':2}", "config.hashes", "describes hashing"},
     {"'config':{'attention':'lsh','buckets':3}", "config.buckets", "even"},
     {"'config':{'attention':'lsh','hashes':65}", "config.hashes", "64"},
+    {"'num_hashes':2", "num_hashes", "config.json"},
+    {"'config':{'max_positions':9}", "config.max_positions", "\"axial\""},
     {"'config':{'reversible':true,'norm':'post'}", "config.norm", "cannot be undone"},
     {"'config':{'reversible':true,'tie_embeddings':true}", "config.tie_embeddings", "twice"},
     {"'config':{'reversible':true,'preset':'base'}", "config.reversible", "cross-attention"},

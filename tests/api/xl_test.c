@@ -17,7 +17,8 @@ typedef struct {
 
 static Dump dump(const json_t *value) {
     Dump out = {0};
-    ck_assert_uint_lt(json_dumpb(value, out.text, sizeof out.text, JSON_COMPACT), sizeof out.text);
+    ck_assert_uint_lt(json_dumpb(value, out.text, sizeof out.text, JSON_COMPACT | JSON_ENCODE_ANY),
+                      sizeof out.text);
     return out;
 }
 
@@ -217,6 +218,8 @@ static const struct {
     {"'model':'tiny','return':['memory']", "return", "only Transformer-XL"},
     {"'memory_length':0", "memory_length", "`same_length`"},
     {"'mems':[]", "mems", "transformers' name"},
+    {"'mem_len':4", "mem_len", "`memory_length`"},
+    {"'config':{'positions':'xl','tgt_len':4}", "config.tgt_len", "`segment_length`"},
     {"'position_ids':[0,1,2]", "position_ids", "no absolute positions"},
     {"'masks':{'blocked':[0,0,1]}", "masks.blocked", "S = 9"},
     {"'edits':[{'at':'layers.0.attn.scores','op':'add','value':[1,2,3]}]", "edits[0].value",
@@ -233,6 +236,19 @@ TEST_EACH(what_makes_no_sense_is_refused_by_name, COUNT_OF(REFUSALS)) {
     snprintf(body, sizeof body, "{'tokens':[1,2,3],%s}", REFUSALS[row].fields);
     client_serve("transfo-xl", NULL);
     client_expect_error(FORWARD, body, 422, REFUSALS[row].param, REFUSALS[row].words);
+}
+
+TEST(the_zeros_that_a_request_asks_for_are_limited_as_tokens_are) {
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_tokens = 4;
+    client_serve("transfo-xl", &limits);
+    expect_json(client_post(FORWARD, "{'tokens':[1]}"), "shapes.attention.4", "7");
+    expect_json(client_post(FORWARD, "{'tokens':[1],'memory_length':4}"), "shapes.attention.4",
+                "5");
+    client_expect_error(FORWARD, "{'tokens':[1],'memory_length':5}", 413, "memory_length",
+                        "--max-tokens");
+    client_expect_error("/v1/generate", "{'tokens':[1],'max_new_tokens':1,'memory_length':5}", 413,
+                        "memory_length", "--max-tokens");
 }
 
 TEST(a_memory_beyond_reach_is_warned_of) {

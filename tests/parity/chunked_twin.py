@@ -21,7 +21,8 @@ def bucket_factors(config: Json, length: int) -> list[int]:
 
 def hash_vectors(config: Json, q: torch.Tensor, is_padding: torch.Tensor) -> torch.Tensor:
     """(H,T,rounds), from (H,T,d)."""
-    factors = bucket_factors(config, q.shape[1])
+    n_trailing = int(is_padding.flip(0).cumprod(dim=0).sum())
+    factors = bucket_factors(config, q.shape[1] - n_trailing)
     shape = len(q), q.shape[2], config["hashes"], sum(factors) // 2
     directions = torch.randn(shape, generator=torch.Generator().manual_seed(config["seed"]))
     parts = torch.einsum("htd,hdrn->htrn", q, directions).split([f // 2 for f in factors], dim=-1)
@@ -137,7 +138,7 @@ class ChunkedTwin(Learner):
         return stack.norm(torch.cat(streams, dim=-1))
 
     def loss(self, batch: Batch, label_smoothing: float) -> torch.Tensor:
-        """Rows go one at a time, since padding at the end would count towards their buckets."""
+        """Rows go one at a time, since each has its own number of buckets."""
         logits, labels = [], []
         for ids, own in zip(batch.shifted, batch.labels, strict=True):
             length = int(own.nonzero().max()) + 1
