@@ -115,7 +115,8 @@ function readSequence(reply, prefix, text) {
 async function withOwnTarget(state, model, signal) {
   const { isIds, target } = typedInput(state, model);
   if (!isTrainedTranslator(model) || isIds || target.trim() !== "") return state;
-  const body = { ...inputFields(state, model).source, max_new_tokens: MOST_OWN_TOKENS };
+  const most = Math.min(MOST_OWN_TOKENS, (model.limits.max_tokens ?? Infinity) - 1);
+  const body = { ...inputFields(state, model).source, max_new_tokens: most };
   const { results } = await call({ path: "v1/generate", body }, signal);
   return { ...state, target: results[0].text };
 }
