@@ -172,7 +172,7 @@ static void refine(Walk *walk) {
 
 /* Whether to stop, and why. Beside a jump there is no use in making the rest any better than it. */
 static bool is_over(const Walk *walk, PathOutcome *outcome) {
-    double tolerance = walk->path->tolerance, gap = fabs(outcome->gap) / unit_of(outcome);
+    double tolerance = walk->path->tolerance, gap = fabsf(outcome->gap) / unit_of(outcome);
     double curable = doubt_of(walk, true), incurable = doubt_of(walk, false);
     outcome->end = fmax(gap, hypot(curable, incurable)) <= tolerance   ? PATH_SETTLED
                    : incurable > tolerance || curable <= incurable / 4 ? PATH_JUMPS

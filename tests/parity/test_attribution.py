@@ -66,7 +66,7 @@ def test_integrated_gradients_are_complete_and_agree_with_another_rule(case):
     gap = abs(float(shares.sum()) / change - 1)
     print(f"{said['steps']} steps, change {change:.2f}, gap {gap:.2%}, shares off by {error:.2%}")
     assert gap <= TOLERANCE
-    assert error < 3 * TOLERANCE
+    assert error < 2 * TOLERANCE
 
 
 def test_t5_warns_that_its_logit_jumps_near_zero_vectors():
