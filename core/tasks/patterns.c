@@ -117,6 +117,8 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
                      request->keys->longest};
     if (gathers)
         gather_start(run, &patterns->gather);
+    else
+        record_index_positions(run, &patterns->recording);
     if (gathers || request->reduce.top_k)
         patterns->lines = op_result(run, pool_width(run->options.pool), request->keys->longest);
     patterns->line_keys = arena_alloc(

@@ -76,19 +76,44 @@ void record_view(Run *run, const Recording *recording, View x) {
     op_each_row(run, copy.lines.n_rows, recording->width * COST_PER_VALUE, copy_view_line, &copy);
 }
 
+void record_index_positions(Run *run, Recording *recording) {
+    Indices positions = recording->positions;
+    size_t longest = recording->layout->longest;
+    if (!positions.count || recording->places)
+        return;
+    size_t *table = ARENA_NEW(&run->kept, size_t, 2 * longest);
+    if (!table)
+        return;
+    size_t *places = table + longest;
+    for (size_t i = 0; i < positions.count; i++)
+        places[positions.items[i]] = i + 1;
+    recording->places = places;
+}
+
+/* A query may be chosen twice: from the row's start, and from its last real token. */
+static size_t find_places(const Recording *recording, const Sequence *sequence, size_t query,
+                          size_t found[2]) {
+    size_t n = 0, end = sequence->length - sequence->n_trailing;
+    const size_t *places = recording->places;
+    if (!places || places[query])
+        found[n++] = places ? places[query] - 1 : query;
+    if (places && query < end && places[-(ptrdiff_t)(end - query)])
+        found[n++] = places[-(ptrdiff_t)(end - query)] - 1;
+    return n;
+}
+
 void record_each_line(const Recording *recording, const Tile *tile, LineTaker *take,
                       const void *context) {
     const Sequence *sequence = &recording->layout->sequences[tile->sequence];
     size_t n_heads = count_heads(recording), n_positions = count_positions(recording);
-    Span candidates = recording->positions.count ? (Span){0, n_positions} : tile->queries;
     for (size_t h = 0; h < n_heads; h++) {
         if (chosen_head(recording, h) != tile->head)
             continue;
-        for (size_t i = candidates.first; i < candidates.first + candidates.count; i++) {
-            size_t at = positions_at(recording->positions, i, sequence) - tile->queries.first;
-            if (at < tile->queries.count)
-                take(context, tile, view_row(tile->values, at),
-                     (tile->sequence * n_heads + h) * n_positions + i);
+        for (size_t i = 0; i < tile->queries.count; i++) {
+            size_t found[2], n = find_places(recording, sequence, tile->queries.first + i, found);
+            for (size_t k = 0; k < n; k++)
+                take(context, tile, view_row(tile->values, i),
+                     (tile->sequence * n_heads + h) * n_positions + found[k]);
         }
     }
 }
@@ -113,6 +138,7 @@ Hook *record_view_hook(Run *run, const Recording *recording) {
 }
 
 Hook *record_tile_hook(Run *run, const Recording *recording) {
-    return arena_copy(&run->kept, &(Recorder){{.read_tile = read_tile}, *recording},
-                      sizeof(Recorder));
+    Recorder recorder = {{.read_tile = read_tile}, *recording};
+    record_index_positions(run, &recorder.recording);
+    return arena_copy(&run->kept, &recorder, sizeof recorder);
 }

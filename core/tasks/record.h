@@ -15,7 +15,8 @@ typedef struct {
     size_t n_heads;       /* that `heads` chooses among; 0 if the value has no such axis */
     size_t n_value_heads; /* that the value has: with grouped keys, fewer */
     size_t width;
-    float hidden; /* what a key outside a tile holds */
+    float hidden;         /* what a key outside a tile holds */
+    const size_t *places; /* see record_index_positions */
 } Recording;
 
 /* The shape of one slot; with `n_slots` > 0, of that many stacked. */
@@ -27,7 +28,16 @@ void record_view(Run *run, const Recording *recording, View x);
 Hook *record_view_hook(Run *run, const Recording *recording);
 Hook *record_tile_hook(Run *run, const Recording *recording);
 
-/* Calls `take` for each line of the tile that is chosen, with its index among the slot's lines. */
+/*
+ * Lets a tile find its chosen lines without reading all of `positions`, which for small tiles would
+ * cost T^2. Sets places[p] to 1 + the index of p in that list, or 0, for p of either sign.
+ */
+void record_index_positions(Run *run, Recording *recording);
+
+/*
+ * Calls `take` for each line of the tile that is chosen, with its index among the slot's lines.
+ * The positions must have been indexed.
+ */
 typedef void LineTaker(const void *context, const Tile *tile, const float *values, size_t line);
 void record_each_line(const Recording *recording, const Tile *tile, LineTaker *take,
                       const void *context);

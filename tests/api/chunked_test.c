@@ -102,6 +102,20 @@ TEST_EACH(sparse_lines_reduce_as_dense_ones_do, COUNT_OF(CONFIGS)) {
     }
 }
 
+/* In the first row -3 is 9, in the second it is 1, and that one has no position 9. */
+TEST_EACH(chosen_lines_are_those_of_the_whole_matrix, COUNT_OF(CONFIGS)) {
+#define TWO_ROWS "'tokens':[[" ROW "],[1,1,2,1]],'masks':{'lengths':[12,4]}"
+    static const size_t queries[2][4] = {{9, 9, 1, 11}, {9, 1, 1, 3}};
+    json_t *whole = decode(CONFIGS[row], TWO_ROWS);
+    json_t *some = decode(CONFIGS[row], TWO_ROWS ",'select':{'positions':[9,-3,1,-1]}");
+    for (size_t b = 0; b < 2; b++) {
+        const char *head = b ? "attention.1.1.1" : "attention.1.0.1";
+        for (size_t i = 0; i < 4; i++)
+            expect_same_floats(json_array_get(json_at(some, head), i),
+                               json_array_get(json_at(whole, head), queries[b][i]), 0);
+    }
+}
+
 /* Zeros outside the window outrank negative weights, and the earliest of them comes first. */
 TEST(top_k_ranks_the_keys_outside_a_tile_too) {
     char tokens[512] = "1";
