@@ -271,6 +271,7 @@ static bool needs_heads_in_order(const Hook *hooks) {
 typedef struct {
     Job job;
     size_t *first_bands; /* of each sequence, and the number of bands after them */
+    Span stretch;        /* the bands at hand, counted within each sequence */
     float *d_tiles;
     View dz, dq, dk, dv; /* a constant's is empty */
     View d_remembered_k, d_remembered_v, d_relative_queries;
@@ -342,12 +343,28 @@ static void derive_key_head(void *context, size_t task, size_t worker) {
     const Attention *in = back->job.in;
     size_t sequence = task / in->n_key_heads, n_sharing = in->n_heads / in->n_key_heads;
     size_t first_head = task % in->n_key_heads * n_sharing;
+    size_t first = back->first_bands[sequence] + back->stretch.first;
+    size_t end = size_min(first + back->stretch.count, back->first_bands[sequence + 1]);
     for (size_t head = first_head; head < first_head + n_sharing; head++)
-        for (size_t i = back->first_bands[sequence]; i < back->first_bands[sequence + 1]; i++) {
+        for (size_t i = first; i < end; i++) {
             Tile tile = tile_of(&back->job, &back->job.bands[i], head, worker);
             if (tile.keys.count > 0)
                 derive_tile(back, &tile);
         }
+}
+
+/* A stretch of every sequence at a time, since the deadline is heeded only between tasks. */
+static void derive_bands(Run *run, Backward *back) {
+    enum { STRETCH_COST = 400 * 1000 * 1000 };
+    const Attention *in = back->job.in;
+    size_t n_sequences = in->queries->n_sequences, most_bands = 0;
+    for (size_t b = 0; b < n_sequences; b++)
+        most_bands = size_max(most_bands, back->first_bands[b + 1] - back->first_bands[b]);
+    size_t per_value = 3 * in->q.n_cols + 2 * back->dz.n_cols + in->n_heads * SOFTMAX_COST;
+    size_t per_band = size_max(size_mul(back->job.largest_tile, per_value) / in->n_key_heads, 1);
+    size_t n = size_min(size_max(STRETCH_COST / per_band, 1), most_bands);
+    for (back->stretch = (Span){0, n}; back->stretch.first < most_bands; back->stretch.first += n)
+        op_parallel(run, n_sequences * in->n_key_heads, n * per_band, derive_key_head, back);
 }
 
 /* With what the Attention points to, which its caller may keep on the stack. */
@@ -390,10 +407,7 @@ static void derive_attention(Run *run, void *context, View dz) {
     for (size_t b = 0, i = 0; b < n_sequences; back.first_bands[++b] = i)
         while (i < back.job.n_bands && back.job.bands[i].sequence == b)
             i++;
-    size_t n_tasks = n_sequences * in->n_key_heads;
-    size_t per_head = back.job.n_bands * back.job.largest_tile;
-    size_t cost = per_head * (3 * in->q.n_cols + 2 * dz.n_cols + in->n_heads * SOFTMAX_COST);
-    op_parallel(run, n_tasks, cost / size_max(n_tasks, 1), derive_key_head, &back);
+    derive_bands(run, &back);
     for (size_t n = in->relative.keys.n_rows, row = 0; row < back.d_distances.n_rows; row += n)
         tape_add(run, in->relative.keys, view_rows(back.d_distances, row, n));
 }

@@ -120,7 +120,7 @@ TEST_EACH(chosen_lines_are_those_of_the_whole_matrix, COUNT_OF(CONFIGS)) {
 TEST(top_k_ranks_the_keys_outside_a_tile_too) {
     char tokens[512] = "1";
     for (size_t i = 1; i < 200; i++)
-        memcpy(tokens + 2 * i - 1, ",2", 2);
+        memcpy(tokens + 2 * i - 1, ",2", sizeof ",2");
     json_t *reply = client_post("/v1/forward",
                                 "{'tokens':[%s],'masks':{'window':1},'reduce':{'top_k':3},'select':"
                                 "{'positions':[150]},'edits':[{'at':'layers.0.attn.pattern','op':"

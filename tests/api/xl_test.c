@@ -204,6 +204,34 @@ TEST(a_long_row_needs_memory_in_proportion) {
                        json_at(client_post(FORWARD, ask, ids + sizeof ids - 64), "output"), 2e-5);
 }
 
+/*
+ * The way back takes a segment this long in two stretches of queries. The last query is in the
+ * second, and with two layers its gradient passes through both.
+ */
+TEST(attribution_over_a_long_segment_is_the_slope_of_the_logit) {
+    enum { N_TOKENS = 2048 };
+    static char ids[2 * N_TOKENS];
+    for (size_t i = 0; i < sizeof ids - 1; i++)
+        ids[i] = i % 2 ? ',' : (char)('0' + i * i / 4 % 7);
+    const char *ask = "{" XL(
+        "'segment_length':2048,'d_model':16,'heads':1,'activation':'gelu'") ",'tokens':[%s],%s}";
+    Floats shares = json_floats(
+        json_at(client_post(FORWARD, ask, ids, "'return':['attribution'],'attribute':{'id':3}"),
+                "attribution"));
+    double logits[2], sum = 0;
+    for (size_t i = 0; i < 2; i++) {
+        char rest[160];
+        snprintf(rest, sizeof rest,
+                 "'return':['logits'],'select':{'positions':[-1]},'edits':[{'at':'embed','op':'"
+                 "scale','value':%g}]",
+                 i ? 1.01 : 0.99);
+        logits[i] = json_floats(json_at(client_post(FORWARD, ask, ids, rest), "logits")).values[3];
+    }
+    for (size_t i = 0; i < shares.count; i++)
+        sum += shares.values[i];
+    EXPECT_NEAR(sum, (logits[1] - logits[0]) / 0.02, 1e-4);
+}
+
 #define STATES "'states':[[[[1,2,3,4,5,6,7,8]]],[[[1,2,3,4,5,6,7,8]]]]"
 
 static const struct {
