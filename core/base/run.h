@@ -27,7 +27,7 @@ typedef struct Run {
     Budget budget;
     RunOptions options;
     struct Tape *tape; /* while gradients are wanted: see core/ops/tape.h */
-    double turn_ends; /* when to next look up from the work */
+    double turn_ends;  /* when to next look up from the work */
     bool has_seat;
 } Run;
 

@@ -255,7 +255,7 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
     if (plan->attribution && run_ok(run))
         output->attributed = attribution_aim(run, forward, final);
     arena_release(&run->scratch, plan->mark);
-    if (output->attributed)
+    if (plan->attribution && output->attributed)
         attribution_fill(run, forward, output->attributed, plan->attribution->data);
     return run_ok(run);
 }

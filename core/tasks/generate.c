@@ -184,7 +184,7 @@ static Batch whole_texts(Run *run, const Generation *generation) {
     batch.ids = ARENA_NEW(&run->scratch, int32_t, n);
     batch.positions = prompt->positions ? ARENA_NEW(&run->scratch, int32_t, n) : NULL;
     batch.embeddings = prompt->ids ? (View){0} : op_result(run, n, prompt->embeddings.n_cols);
-    for (size_t b = 0, at = 0; b < generation->n_rows; b++) {
+    for (size_t b = 0, at = 0; batch.layout.sequences && b < generation->n_rows; b++) {
         const BeamSearch *search = &generation->rows[b].search;
         for (size_t i = 0; i < search->n_beams && run_continue(run); i++)
             write_text(run, &generation->in, b, search->beams[i].last, &batch,

@@ -13,7 +13,9 @@ enum { HEAD_ROWS = 256 };
 /* One side of the examples, in run->scratch. */
 static Batch pack(Run *run, const Objective *objective, bool is_source) {
     Batch batch = {.layout.sequences = ARENA_NEW(&run->scratch, Sequence, objective->n_examples)};
-    for (size_t b = 0; batch.layout.sequences && b < objective->n_examples; b++) {
+    if (!batch.layout.sequences)
+        return batch;
+    for (size_t b = 0; b < objective->n_examples; b++) {
         const Example *example = &objective->examples[b];
         size_t length = is_source ? example->source.count : example->target.count;
         layout_append(&batch.layout, (Sequence){batch.layout.n_tokens, length, .row = b});
@@ -27,7 +29,7 @@ static Batch pack(Run *run, const Objective *objective, bool is_source) {
 }
 
 static void hide_pads(Run *run, Batch *batch, int32_t pad) {
-    if (!run_ok(run) || !ids_contain((Ids){batch->ids, batch->layout.n_tokens}, pad))
+    if (!batch->ids || !ids_contain((Ids){batch->ids, batch->layout.n_tokens}, pad))
         return;
     bool *is_padding = ARENA_NEW(&run->scratch, bool, batch->layout.n_tokens);
     for (size_t i = 0; is_padding && i < batch->layout.n_tokens; i++)
@@ -37,7 +39,7 @@ static void hide_pads(Run *run, Batch *batch, int32_t pad) {
 
 /* Moves each row of the batch behind the start token, and returns what it held, as labels. */
 static int32_t *shift_right(Run *run, Batch *batch, const Arch *arch) {
-    int32_t *labels = ARENA_NEW(&run->scratch, int32_t, batch->layout.n_tokens);
+    int32_t *labels = batch->ids ? ARENA_NEW(&run->scratch, int32_t, batch->layout.n_tokens) : NULL;
     for (size_t b = 0; labels && b < batch->layout.n_sequences; b++) {
         const Sequence *sequence = &batch->layout.sequences[b];
         int32_t previous = arch->ids.start;
