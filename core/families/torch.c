@@ -158,7 +158,7 @@ static bool check_mechanisms(const TorchConfig *c, Error *error) {
          "is odd, but each direction makes a bucket and its opposite. Use an even number"},
         {is_reversible && c->architecture == ARCH_ENCODER_DECODER, "config.reversible",
          "has two sublayers, and none for cross-attention. Remove it, or set \"architecture\": "
-         "\"encoder\" or \"decoder\""},
+         "\"encoder\" or \"decoder\" (in training, use --text)"},
         {is_reversible && c->norm == NORM_AFTER, "config.norm",
          "is \"post\", but a norm after the sum cannot be undone in a `reversible` model. Use "
          "\"pre\""},
@@ -169,7 +169,8 @@ static bool check_mechanisms(const TorchConfig *c, Error *error) {
         {!is_xl && c->segment_length >= 0, "config.segment_length", segmented},
         {!is_xl && c->memory_length >= 0, "config.memory_length", segmented},
         {is_xl && c->architecture == ARCH_ENCODER_DECODER, "config.positions",
-         "is \"xl\", which has one stack. Set \"architecture\": \"decoder\" or \"encoder\""},
+         "is \"xl\", which has one stack. Set \"architecture\": \"decoder\" or \"encoder\" (in "
+         "training, use --text)"},
         {is_xl && !is_full, "config.attention",
          "cuts a row into chunks, and `xl` positions cut it into segments. Remove one of the two"},
         {is_xl && is_reversible, "config.reversible",
