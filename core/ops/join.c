@@ -48,6 +48,10 @@ View op_join(Run *run, const View *parts, size_t n_parts, const size_t *rows, si
     return tape_record(run, join.y, derive_join, &join, sizeof join);
 }
 
+View op_gather(Run *run, View x, const size_t *rows, size_t n_rows) {
+    return op_join(run, &x, 1, rows, n_rows);
+}
+
 typedef struct {
     View x;
     const int32_t *columns;

@@ -1,7 +1,5 @@
 #include "core/ops/pointwise.h"
 
-#include <string.h>
-
 #include "core/ops/tape.h"
 
 /* A value's cost, in op_parallel's multiply-adds. */
@@ -12,7 +10,6 @@ typedef struct {
     float factor;
     Activation activation;
     Dropout dropout;
-    const size_t *rows;
 } Job;
 
 static View map_rows(Run *run, size_t n_rows, size_t cost, RowTask *task, Derivative *derivative,
@@ -136,23 +133,4 @@ View op_dropout(Run *run, View x, Dropout dropout) {
         return x;
     return map_rows(run, x.n_rows, LIGHT, dropout_row, derive_dropout,
                     (Job){.a = x, .dropout = dropout});
-}
-
-static void gather_row(void *context, size_t i) {
-    const Job *job = context;
-    memcpy(view_row(job->y, i), view_row(job->a, job->rows[i]), job->y.n_cols * sizeof(float));
-}
-
-/* On one thread, since a row may repeat. */
-static void derive_gather(Run *run, void *saved, View dy) {
-    const Job *job = saved;
-    View dx = tape_gradient(run, job->a);
-    for (size_t i = 0; dx.data && i < dy.n_rows; i++) {
-        float *sum = view_row(dx, job->rows[i]);
-        kernel_add(view_row(dy, i), sum, sum, dy.n_cols);
-    }
-}
-
-View op_gather(Run *run, View x, const size_t *rows, size_t n_rows) {
-    return map_rows(run, n_rows, LIGHT, gather_row, derive_gather, (Job){.a = x, .rows = rows});
 }

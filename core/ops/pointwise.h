@@ -23,6 +23,3 @@ Dropout dropout_at(Dropout dropout, uint64_t place);
 
 /* Zeroes values at random and scales up the rest. At a rate of 0 it returns x itself. */
 View op_dropout(Run *run, View x, Dropout dropout);
-
-/* The rows of x that `rows` lists, in that order. */
-View op_gather(Run *run, View x, const size_t *rows, size_t n_rows);

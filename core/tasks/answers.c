@@ -4,7 +4,7 @@
 
 #include "core/model/head.h"
 #include "core/ops/arrange.h"
-#include "core/ops/pointwise.h"
+#include "core/ops/join.h"
 #include "core/tasks/readout.h"
 
 static const Side *last_side(const Forward *forward) {
