@@ -180,7 +180,7 @@ void simd_install_products(KernelTable *table) {
     table->pack = pack;
     table->transpose = transpose;
     table->apply = apply;
-    table->unit_rows = 88 * TILE_ROWS;
+    table->unit_rows = 24 * TILE_ROWS; /* so that at common widths their inputs stay in L2 */
     table->unit_cols = PANEL;
     table->thin_unit_cols = TILE_PANELS * PANEL;
 }

@@ -39,8 +39,35 @@ SIMD_INLINE float *place_of_sum(Form form, View c, size_t i) {
     return view_row(c, row) + panel * PANEL + i % PANEL_VECS * LANES;
 }
 
+SIMD_INLINE size_t count_sums(Form form) {
+    return form.n_panels * form.n_rows * PANEL_VECS;
+}
+
+SIMD_INLINE void add_to_sums(Form form, Vec *sums, View terms) {
+    UNROLLED
+    for (size_t i = 0; i < count_sums(form); i++)
+        sums[i] += vec_load(place_of_sum(form, terms, i));
+}
+
+/* The other activations need the registers that the sums fill. */
+SIMD_INLINE bool fits_registers(const Epilogue *epilogue) {
+    return epilogue->activation == ACTIVATION_NONE || epilogue->activation == ACTIVATION_RELU;
+}
+
+SIMD_INLINE void finish_in_registers(Form form, Vec *sums, const Epilogue *epilogue, size_t row) {
+    if (epilogue->bias)
+        add_to_sums(form, sums, (View){(float *)epilogue->bias, .stride = 0});
+    if (epilogue->activation == ACTIVATION_RELU) {
+        UNROLLED
+        for (size_t i = 0; i < count_sums(form); i++)
+            sums[i] = vec_relu(sums[i]);
+    }
+    if (epilogue->residual.data)
+        add_to_sums(form, sums, view_rows(epilogue->residual, row, form.n_rows));
+}
+
 SIMD_INLINE void multiply_tile(Form form, const Strip *strip, size_t row, uintptr_t ahead) {
-    const size_t n_sums = form.n_panels * form.n_rows * PANEL_VECS;
+    const size_t n_sums = count_sums(form);
     View c = view_rows(strip->c, row, form.n_rows);
     Vec sums[MAX_SUMS];
     UNROLLED
@@ -54,6 +81,8 @@ SIMD_INLINE void multiply_tile(Form form, const Strip *strip, size_t row, uintpt
             prefetch(ahead);
         add_terms(form, sums, a, strip->a.stride, b, strip->b_gap);
     }
+    if (strip->epilogue && fits_registers(strip->epilogue))
+        finish_in_registers(form, sums, strip->epilogue, row);
     Vec scale = vec_set(strip->scale);
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
@@ -79,11 +108,9 @@ SIMD_INLINE void finish_as(Activation activation, const Strip *strip, size_t fir
         }
 }
 
-/* The epilogue, on a tile that has just left the registers. One copy serves every form. */
+/* Any other epilogue, on a tile that has just left the registers. One copy serves every form. */
 SIMD __attribute__((noinline)) static void finish(const Strip *strip, size_t first, size_t count) {
-    if (strip->epilogue->activation == ACTIVATION_NONE)
-        finish_as(ACTIVATION_NONE, strip, first, count);
-    else if (strip->epilogue->activation == ACTIVATION_GELU)
+    if (strip->epilogue->activation == ACTIVATION_GELU)
         finish_as(ACTIVATION_GELU, strip, first, count);
     else
         finish_as(strip->epilogue->activation, strip, first, count);
@@ -96,7 +123,7 @@ SIMD_INLINE void multiply_as(Form form, const Strip *strip, size_t first, size_t
             prefetch_rows(&strip->epilogue->residual, row, form.n_rows);
         }
         multiply_tile(form, strip, row, strip->ahead + i * strip->a.n_cols * strip->ahead_step);
-        if (strip->epilogue)
+        if (strip->epilogue && !fits_registers(strip->epilogue))
             finish(strip, row, form.n_rows);
     }
 }

@@ -26,7 +26,7 @@ typedef struct {
     View c;                   /* one panel wide, or tile_panels(n_rows) */
     bool resumes;             /* the sums start from c, not from 0 */
     float scale;              /* multiplies the finished sums */
-    const Epilogue *epilogue; /* or NULL */
+    const Epilogue *epilogue; /* or NULL; with one, the scale is 1 */
     /* What to prefetch meanwhile, and the bytes to move on at each depth. Any address will do. */
     uintptr_t ahead;
     size_t ahead_step;
