@@ -90,20 +90,16 @@ static bool has_edits(const Step *step) {
     return false;
 }
 
-/* With no tape, the two streams stay side by side where they are. */
 static View run_layers(Step *step, View x) {
     Run *run = step->run;
-    View both = op_concatenate(run, x, x);
-    if (!run_ok(run))
-        return both;
-    View first = view_cols(both, 0, x.n_cols), second = view_cols(both, x.n_cols, x.n_cols);
+    View first = op_scale(run, x, 1), second = op_scale(run, x, 1); /* copies, to work in */
     for (; step->layer < step->arch->n_layers[step->pass->stack] && run_ok(run); step->layer++) {
         second = block_hook(step, POINT_RESID_PRE, second);
         first = block_hook(step, POINT_RESID_MID,
                            block_advance(step, block_self_attention, second, first));
         second = block_hook(step, POINT_RESID_POST, block_advance_by_rows(step, first, second));
     }
-    return run->tape ? op_concatenate(run, first, second) : both;
+    return op_concatenate(run, first, second);
 }
 
 View reversible_forward(Step *step, View x) {
