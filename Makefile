@@ -45,14 +45,18 @@ run: ## Install missing packages, build and serve: make run [MODEL=id] [PORT=808
 install: all ## Copy the program to $(DESTDIR)$(PREFIX)/bin
 	install -D -m 755 $(BUILD)/attnd '$(DESTDIR)$(PREFIX)/bin/attnd'
 
-uninstall:
+uninstall: ## Remove it from there
 	rm -f '$(DESTDIR)$(PREFIX)/bin/attnd'
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
+described = sed -n 's/^\([a-z0-9-]*\):.* \#\# \(.*\)/  \1\t\2/p' $(1) | expand -t 23
+RULES = $(sort $(filter %/rules.mk,$(MAKEFILE_LIST)))
 help:
-	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 21
+	@echo "To use attnd:" && $(call described,Makefile)
+	@echo "To work on it:" && $(call described,$(RULES)) | grep -v 'fixtures* ' | LC_ALL=C sort
+	@echo "To renew what the tests expect:" && $(call described,$(RULES)) | grep 'fixtures* '
 
 libraries:
 	@$(PKG_CONFIG) --exists $(CORE_LIBRARIES) $(SERVER_LIBRARIES) || .ci/setup --check build
