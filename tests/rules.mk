@@ -11,7 +11,7 @@ TEST_WRAPS += mask_reach mask_hide
 test: ## Install missing packages, then run every test that needs no download
 	@.ci/setup build test
 	+@$(SUBMAKE) all $(BUILD)/tests
-	@$(MAKE) --no-print-directory test-unit test-sanitized test-http
+	+@$(SUBMAKE) --output-sync test-sanitized test-unit test-http
 
 test-unit: $(BUILD)/tests
 	$(BUILD)/tests
@@ -41,7 +41,7 @@ lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(call files,*.c))
 # One file at a time, so that a second run checks only what changed.
 $(BUILD)/lint/%.ok: % .clang-tidy
 	@echo "LINT $<"
-	@mkdir -p $(@D) && $(COMPILE) -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
+	@mkdir -p $(@D) && $(COMPILE) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
 	@clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics
 	@touch $@
 
