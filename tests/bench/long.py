@@ -15,9 +15,11 @@ MODEL = {"architecture": "decoder", "vocab_size": 256, "d_model": 256, "heads": 
 MECHANISMS: dict[str, dict[str, Any]] = {
     "full": {},
     "local": {"attention": "local", "chunk_length": 64},
+    "window": {},
     "XL": {"positions": "xl", "segment_length": 64, "memory_length": 64},
     "LSH": {"attention": "lsh", "chunk_length": 64},
 }
+MASKS = {"window": {"window": 128}}
 LENGTHS = (1024, 4096, 16384, 65536)
 LONGEST_FULL = 16384
 FLAGS = ("--max-tokens", LENGTHS[-1], "--timeout", 600)
@@ -28,7 +30,7 @@ Curves = dict[str, dict[int, float]]
 def request(name: str, length: int) -> dict[str, Any]:
     config = MODEL | {"layers": 2} | MECHANISMS[name]
     ids = random.Random(length).choices(range(256), k=length)
-    return {"config": config, "tokens": [ids], "return": ["loss"]}
+    return {"config": config, "tokens": [ids], "masks": MASKS.get(name), "return": ["loss"]}
 
 
 def measure(lengths: tuple[int, ...], effort: Effort) -> tuple[Curves, Curves]:
@@ -47,7 +49,7 @@ def measure(lengths: tuple[int, ...], effort: Effort) -> tuple[Curves, Curves]:
 
 
 def long_inputs(effort: Effort) -> None:
-    """Full, local, XL and LSH attention from 1,024 to 65,536 tokens, with a plot."""
+    """Full, local, windowed, XL and LSH attention from 1,024 to 65,536 tokens, with a plot."""
     lengths = LENGTHS[:2] if effort.is_quick else LENGTHS
     times, sizes = measure(lengths, effort)
     tables = {"time (ms)": (times, milliseconds), "peak memory (MB)": (sizes, megabytes)}

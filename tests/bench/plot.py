@@ -8,7 +8,13 @@ from math import ceil, floor, log10
 WIDTH, HEIGHT = 420, 300
 LEFT, RIGHT, TOP, BOTTOM = 64, 390, 52, 256
 # Okabe and Ito's colours, and a dash for each, since curves may lie on top of each other.
-PENS = [("#d55e00", "none"), ("#009e73", "2 3"), ("#0072b2", "none"), ("#cc79a7", "7 3")]
+PENS = [
+    ("#d55e00", "none"),
+    ("#009e73", "2 3"),
+    ("#e69f00", "7 3 2 3"),
+    ("#0072b2", "none"),
+    ("#cc79a7", "7 3"),
+]
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,8 @@ def marks(panel: Panel, x_title: str) -> Iterator[str]:
         points = [(across(x), up(y / panel.unit)) for x, y in curve.items()]
         yield f'<polyline points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in points)}" {pen}/>'
         yield from (f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>' for x, y in points)
-        yield f'<path d="M{LEFT + 80 * n} 34h24" {pen}/>'
-        yield label(LEFT + 80 * n + 30, 38, name, "start")
+        yield f'<path d="M{LEFT + 68 * n} 34h20" {pen}/>'
+        yield label(LEFT + 68 * n + 23, 38, name, "start")
 
 
 def draw(panels: list[Panel], x_title: str) -> str:
