@@ -149,7 +149,8 @@ static void write_segment(Writer *writer, SegmentKind kind, const Result *tensor
                        .tensor = tensor,
                        .decimals = (int)format->decimals,
                        .is_f16 = format->dtype == DTYPE_F16};
-    if (writer->n_eager + segment.n_items > EAGER_VALUES) {
+    /* A lone number is never put off: in safetensors it is part of the header's text. */
+    if (tensor->shape.rank > 0 && writer->n_eager + segment.n_items > EAGER_VALUES) {
         link_segment(writer, &writer->link, segment);
         writer->page = NULL;
         return;

@@ -103,6 +103,26 @@ TEST(asking_for_attribution_changes_no_other_result) {
     ck_assert(json_equal(plain, both));
 }
 
+/* More logits than a reply writes at once, and each belongs in the file's header. */
+TEST(a_safetensors_reply_names_the_logit_of_every_row_of_a_large_batch) {
+    enum { N_ROWS = 2100 };
+    static char rows[4 * N_ROWS + 1], body[sizeof rows + 128];
+    for (size_t b = 0; b < N_ROWS; b++)
+        memcpy(rows + 4 * b, ",[1]", sizeof ",[1]");
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_batch = N_ROWS;
+    client_serve(NULL, &limits);
+    json_t *plain = client_post("/v1/forward", "{" WANT ",'tokens':[%s]}", rows + 1);
+    sprintf(body, "{\"return\":[\"attribution\"],\"encoding\":\"safetensors\",\"tokens\":[%s]}",
+            rows + 1);
+    const char *header_text = client_send("/v1/forward", body).body.data + sizeof(uint64_t);
+    json_t *header = json_loads(header_text, JSON_DISABLE_EOF_CHECK, NULL);
+    json_t *fields = json_loads(json_string_value(json_at(header, "__metadata__.json")), 0, NULL);
+    ck_assert(json_equal(json_at(fields, "attributed"), json_at(plain, "attributed")));
+    json_decref(fields);
+    json_decref(header);
+}
+
 TEST(later_tokens_and_padding_get_exactly_nothing) {
     client_serve("gpt2", NULL);
     Floats shares = json_floats(
