@@ -62,7 +62,7 @@ bool call_check_batch(Call *call, const char *param, size_t n_rows) {
 bool call_check_tokens(Call *call, const char *param, size_t n_tokens) {
     size_t limit = call->service->limits.max_tokens;
     return n_tokens <= limit || error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", param,
-                                          "`%s` has a row of %zu tokens, and the limit is %zu "
-                                          "(--max-tokens). Send a shorter one.",
+                                          "`%s` reaches %zu tokens in a row, and the limit is %zu "
+                                          "(--max-tokens). Shorten it.",
                                           param, n_tokens, limit);
 }

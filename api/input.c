@@ -52,19 +52,20 @@ bool input_check_parallel(Run *run, const char *param, const Rows *rows, const L
     return true;
 }
 
-/* The model's own limit comes first: no flag can raise it. */
+/* The model's own limit comes first: no flag can raise it. `text` is NULL for other input. */
 static bool check_lengths(Call *call, const char *param, const Layout *layout, size_t limit,
-                          const TextRequest *text) {
+                          const Tokenized *text) {
     for (size_t b = 0; b < layout->n_sequences; b++) {
         size_t length = layout->sequences[b].length;
-        if (length == 0 && !(text && text->may_be_empty))
+        if (length == 0 && !(text && text->request->may_be_empty))
             return place_refuse(call->run, PLACE(NULL, param), "empty_input",
                                 "has no tokens in row %zu. Send some text.", b);
         if (length > limit)
             return place_refuse(
                 call->run, PLACE(NULL, param), "too_many_tokens",
-                "has %zu tokens in row %zu, and this model takes at most %zu. Shorten it%s.",
-                length, b, limit, text ? ", or set \"truncate\": true" : "");
+                "has %s%zu tokens in row %zu, and this model takes at most %zu. Shorten it%s.",
+                text && text->is_partial ? "at least " : "", length, b, limit,
+                text ? ", or set \"truncate\": true" : "");
     }
     return run_ok(call->run) && call_check_tokens(call, param, layout->longest);
 }
@@ -83,7 +84,7 @@ bool input_from_text(Call *call, const Model *model, size_t stack, const char *p
                      const TextRequest *request, Input *input) {
     Tokenized *tokenized = &input->tokenized;
     if (!texts_encode(call, model, param, request, stack == 1, tokenized) ||
-        !check_lengths(call, param, &tokenized->layout, texts_limit(model), request))
+        !check_lengths(call, param, &tokenized->layout, texts_limit(model), tokenized))
         return false;
     input->batch = (Batch){tokenized->layout, tokenized->ids};
     /* A model with one token type gives it to both texts of a pair. */

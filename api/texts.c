@@ -27,11 +27,56 @@ size_t texts_limit(const Model *model) {
                     model->max_text_tokens ? model->max_text_tokens : SIZE_MAX);
 }
 
-static bool encode_row(Run *run, const Tokenizer *tokenizer, const TextRequest *request,
-                       const EncodeOptions *options, size_t row, Encoding *encoding) {
-    const Text *pair = request->pair.items ? &request->pair.items[row] : NULL;
+/* The first `size` bytes at most, in whole characters. */
+static Text opening_of(Text text, size_t size) {
+    if (text.size <= size)
+        return text;
+    while ((text.data[size] & 0xC0) == 0x80)
+        size--;
+    return (Text){text.data, size};
+}
+
+/* Reads no more than `size` bytes of a row's text, and as many of its pair. */
+static bool encode_row(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized, size_t row,
+                       size_t size) {
+    const TextRequest *request = tokenized->request;
+    Text pair = request->pair.items ? opening_of(request->pair.items[row], size) : (Text){0};
     return run_continue(run) &&
-           tokenizer_encode(run, tokenizer, request->text.items[row], pair, options, encoding);
+           tokenizer_encode(run, tokenizer, opening_of(request->text.items[row], size),
+                            request->pair.items ? &pair : NULL, &tokenized->options,
+                            &tokenized->encodings[row]);
+}
+
+/*
+ * Tries a long row's opening, so that a book is refused as soon as a page is. The opening may end
+ * within a word, and so in other tokens than the whole has there: the last ones do not count.
+ */
+static bool opening_is_too_long(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized,
+                                size_t row, size_t limit) {
+    enum { N_DOUBTFUL = 4096, BYTES_PER_TOKEN = 16 /* several times what text averages */ };
+    const TextRequest *request = tokenized->request;
+    size_t size = size_mul(size_add(limit, N_DOUBTFUL), BYTES_PER_TOKEN);
+    size_t longest = size_max(request->text.items[row].size,
+                              request->pair.items ? request->pair.items[row].size : 0);
+    Encoding *encoding = &tokenized->encodings[row];
+    if (longest <= size || !encode_row(run, tokenizer, tokenized, row, size))
+        return false;
+    encoding->n_tokens -= size_min(encoding->n_tokens, N_DOUBTFUL);
+    return encoding->n_tokens > limit;
+}
+
+/* Stops after a row of more than `limit` tokens. */
+static Layout encode_rows(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized,
+                          size_t limit) {
+    size_t n_rows = tokenized->request->text.count, b = 0;
+    tokenized->encodings = ARENA_NEW(&run->kept, Encoding, n_rows);
+    size_t *lengths = ARENA_NEW(&run->kept, size_t, n_rows);
+    for (; lengths && b < n_rows && (b == 0 || lengths[b - 1] <= limit); b++) {
+        tokenized->is_partial = opening_is_too_long(run, tokenizer, tokenized, b, limit);
+        if (tokenized->is_partial || encode_row(run, tokenizer, tokenized, b, SIZE_MAX))
+            lengths[b] = tokenized->encodings[b].n_tokens;
+    }
+    return layout_pack(run, b, lengths, 0);
 }
 
 static void report_cuts(Call *call, const char *param, const Tokenized *tokenized, bool is_target) {
@@ -81,12 +126,8 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
     *tokenized = (Tokenized){request,
                              {request->add_special_tokens, is_target, request->truncate ? limit : 0,
                               (OffsetUnit)request->offset_unit}};
-    tokenized->encodings = ARENA_NEW(&run->kept, Encoding, n_rows);
-    size_t *lengths = ARENA_NEW(&run->kept, size_t, n_rows);
-    for (size_t b = 0; lengths && b < n_rows; b++)
-        if (encode_row(run, tokenizer, request, &tokenized->options, b, &tokenized->encodings[b]))
-            lengths[b] = tokenized->encodings[b].n_tokens;
-    tokenized->layout = layout_pack(run, n_rows, lengths, 0);
+    bool must_fit = !request->truncate && !request->may_be_long;
+    tokenized->layout = encode_rows(run, tokenizer, tokenized, must_fit ? limit : SIZE_MAX);
     flatten(run, tokenized);
     if (run_ok(run) && request->truncate)
         report_cuts(call, param, tokenized, is_target);

@@ -8,7 +8,8 @@ typedef struct {
     Texts text, pair;
     bool add_special_tokens, truncate;
     int offset_unit;
-    bool may_be_empty; /* not a field: the endpoint can use a row of no tokens */
+    /* Not fields: the endpoint can use a row of no tokens, or of more than the model takes. */
+    bool may_be_empty, may_be_long;
 } TextRequest;
 
 /* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */
@@ -21,6 +22,7 @@ typedef struct {
     Encoding *encodings; /* one for each row; NULL if the input was not text */
     Layout layout;
     int32_t *ids, *type_ids;
+    bool is_partial; /* the last row is too long, and was read only far enough to tell */
 } Tokenized;
 
 /* The most tokens of text that the model takes; SIZE_MAX if it sets no limit. */
@@ -28,7 +30,8 @@ size_t texts_limit(const Model *model);
 
 /*
  * Tokenizes the field `param`. With `truncate` it cuts each row to what the model and the server
- * take, and says so in the reply; otherwise the caller checks the lengths.
+ * take, and says so in the reply. Otherwise it stops after the first row that is too long, unless
+ * `may_be_long`, and the caller refuses that.
  */
 bool texts_encode(Call *call, const Model *model, const char *param, const TextRequest *request,
                   bool is_target, Tokenized *tokenized);

@@ -32,11 +32,12 @@ static void handle(Call *call, void *fields) {
         place_record(run, PLACE(NULL, "side"), "missing_field",
                      "is required, since this model has two vocabularies: \"target\" for ids that "
                      "it generated, \"source\" for those of `text`.");
+    const char *param = call_has(call, "input_ids") ? "input_ids" : "tokens";
     size_t stack = request->side == 1;
-    const Tokenizer *tokenizer = model ? model_tokenizer(call, model, stack, "tokens") : NULL;
-    if (!tokenizer || !call_check_batch(call, "tokens", rows->n_rows) ||
+    const Tokenizer *tokenizer = model ? model_tokenizer(call, model, stack, param) : NULL;
+    if (!tokenizer || !call_check_batch(call, param, rows->n_rows) ||
         !input_check_below(
-            run, "tokens", rows,
+            run, param, rows,
             size_max(tokenizer_size(tokenizer), arch_vocab_size(&model->arch, stack)),
             "this model's vocabulary has ids"))
         return;

@@ -17,7 +17,8 @@ static const Field FIELDS[] = {
 };
 
 static void handle(Call *call, void *fields) {
-    const TokenizeRequest *request = fields;
+    TokenizeRequest *request = fields;
+    request->text.may_be_long = true;
     Document *document = call->document;
     if (!request->text.text.items)
         place_record(call->run, PLACE(NULL, "text"), "missing_field",

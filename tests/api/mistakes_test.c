@@ -49,13 +49,12 @@ static const Mistake MISTAKES[] = {
     {F, "{'tokens':[1],'masks':{'lengths':[1,1]}}", 422, "masks.lengths",
      "2 items, but the batch has 1 row."},
     {F, "{'tokens':[[1,2],[1]],'select':{'positions':[-2]}}", 422, "select.positions[0]",
-     "only 1 position before"},
+     "row 1 has only 1 position before"},
     {F, "{'tokens':[1,2],'masks':{'padding':[0,0,1]}}", 422, "masks.padding", "S = 2"},
     {F, "{'tokens':[1,2],'masks':{'blocked':[[0,1,0]]}}", 422, "masks.blocked", "has shape [1, 3]"},
     {F, "{'tokens':[1,2],'masks':{'allowed':[1,0.5]}}", 422, "masks.allowed[1]", "`bias`"},
     {F, "{'tokens':[1],'masks':{'window':0}}", 422, "masks.window", "from 1"},
     {F, "{'tokens':[1],'select':{'heads':[2]}}", 422, "select.heads[0]", "0 to 1"},
-    {F, "{'tokens':[[1,2],[1]],'select':{'positions':[-2]}}", 422, "select.positions[0]", "row 1"},
     {F, "{'tokens':[1],'return':['loss']}", 422, "labels", "required"},
     {F, "{'tokens':[1,2],'labels':[1,-1]}", 422, "labels[1]", "-100"},
     {F, "{'tokens':[1,2],'labels':[1]}", 422, "labels", "has 2 tokens"},
@@ -117,6 +116,40 @@ static const Mistake MISTAKES[] = {
 TEST(each_mistake_is_explained) {
     for (const Mistake *m = MISTAKES; m < MISTAKES + COUNT_OF(MISTAKES); m++)
         client_expect_error(m->path, m->body, m->status, m->param, m->words);
+}
+
+TEST(an_error_names_a_field_as_it_was_sent) {
+    client_serve("gpt2", NULL);
+    client_expect_error("/v1/detokenize", "{'input_ids':[9999]}", 422, "input_ids[0]", "is 9999");
+}
+
+/* A request whose first text is "a", and whose second is `count` copies of `part`. */
+static char *with_long_text(const char *part, size_t count) {
+    static char body[4 * MIB];
+    char *end = stpcpy(body, "{'text':['a','");
+    for (size_t i = 0; i < count; i++)
+        end = stpcpy(end, part);
+    stpcpy(end, "']}");
+    return body;
+}
+
+/* Tokenizing the whole would take more memory than this, and the error would blame that. */
+TEST(a_book_is_refused_on_its_opening) {
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_memory = 64 * MIB;
+    client_serve("bert", &limits);
+    client_expect_error(F, with_long_text("é a ", 600000), 422, "text", "has at least");
+    client_expect_error(F, with_long_text("é a ", 600000), 422, "text", "in row 1");
+    client_serve("t5", &limits);
+    client_expect_error(F, with_long_text("é a ", 600000), 413, "text", "--max-tokens");
+}
+
+TEST(a_long_text_of_few_tokens_is_read_to_its_end) {
+    client_serve("bert", NULL);
+    char *body = with_long_text(" ", 200000);
+    strrchr(body, ' ')[0] = 'a';
+    json_t *reply = client_post(F, "%s", body);
+    ck_assert(json_equal(json_at(reply, "tokens.1"), json_at(reply, "tokens.0")));
 }
 
 TEST(a_blocked_score_may_overflow) {
