@@ -195,3 +195,17 @@ void attribute_report(Call *call, const Forward *forward, const Attributed *rows
             warn_of_row(document, forward, &rows[b].outcome, b);
     }
 }
+
+const ReplyField ATTRIBUTED_REPLY[] = {
+    {"method", SCHEMA_TYPE("string"), "The one that was used.", .is_required = true},
+    {"position", SCHEMA_TYPE("integer"), "Whose logit it is. A classifier of rows has none."},
+    {"id", SCHEMA_TYPE("integer"), "The token or class.", .is_required = true},
+    {"label", SCHEMA_TYPE("string"), "Its text or name.", .is_required = true},
+    {"logit", SCHEMA_TYPE("number"), "The logit that is explained.", .is_required = true},
+    {"baseline_logit", SCHEMA_TYPE("number"),
+     "With integrated gradients, the same logit where their path starts."},
+    {"gap", SCHEMA_TYPE("number"), "By how much their sum exceeds the change in the logit."},
+    {"steps", SCHEMA_TYPE("integer"), "The points of the path that they computed."},
+    {"settled", SCHEMA_TYPE("boolean"), "Whether they came within `attribute.tolerance`."},
+    {0},
+};

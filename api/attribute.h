@@ -18,10 +18,5 @@ bool attribute_resolve(Call *call, const AttributeRequest *request, Forward *for
 /* Says what was explained in each row, and warns of an integral that missed its tolerance. */
 void attribute_report(Call *call, const Forward *forward, const Attributed *rows);
 
-#define ATTRIBUTED_SCHEMA                                                                    \
-    SCHEMA_LIST("{\"type\":\"object\",\"required\":[\"method\",\"id\",\"label\",\"logit\"]," \
-                "\"properties\":{\"method\":{\"type\":\"string\"},"                          \
-                "\"position\":{\"type\":\"integer\"},\"id\":{\"type\":\"integer\"},"         \
-                "\"label\":{\"type\":\"string\"},\"logit\":{\"type\":\"number\"},"           \
-                "\"baseline_logit\":{\"type\":\"number\"},\"gap\":{\"type\":\"number\"},"    \
-                "\"steps\":{\"type\":\"integer\"},\"settled\":{\"type\":\"boolean\"}}}")
+/* Of an item of `attributed`. */
+extern const ReplyField ATTRIBUTED_REPLY[];

@@ -34,19 +34,29 @@ void call_warn_if_idle(Call *call, const char *key, bool has_effect, const char 
 bool call_check_batch(Call *call, const char *param, size_t n_rows);
 bool call_check_tokens(Call *call, const char *param, size_t n_tokens);
 
-/* A field of a reply, for the OpenAPI document. */
-typedef struct {
+/*
+ * A field of a reply, for the OpenAPI document. A row with `fields` alone is a group: they stand
+ * among its neighbours. A table ends with a row of zeros.
+ */
+typedef struct ReplyField ReplyField;
+struct ReplyField {
     const char *name;
     const char *schema; /* JSON text */
     const char *doc;
-} ReplyField;
+    const ReplyField *fields; /* of the object that `schema` is, or is a list of; may be NULL */
+    bool is_required;
+};
 
 #define SCHEMA_REF(name) "{\"$ref\":\"#/components/schemas/" name "\"}"
 #define SCHEMA_TYPE(type) "{\"type\":\"" type "\"}"
+#define SCHEMA_NULLABLE(type) "{\"type\":[\"" type "\",\"null\"]}"
 #define SCHEMA_LIST(items) "{\"type\":\"array\",\"items\":" items "}"
 #define SCHEMA_MAP(values) "{\"type\":\"object\",\"additionalProperties\":" values "}"
-#define SCHEMA_TENSOR SCHEMA_REF("Tensor")
 #define SCHEMA_ROWS(items) SCHEMA_LIST(SCHEMA_LIST(items))
+#define SCHEMA_TENSOR SCHEMA_REF("Tensor")
+#define SCHEMA_INTEGERS SCHEMA_LIST(SCHEMA_TYPE("integer"))
+#define SCHEMA_STRINGS SCHEMA_LIST(SCHEMA_TYPE("string"))
+#define SCHEMA_OBJECTS SCHEMA_LIST(SCHEMA_TYPE("object"))
 
 typedef struct {
     const char *method, *path; /* the path may end in {name} */
@@ -54,11 +64,12 @@ typedef struct {
     const char *summary, *description;
     const Field *fields; /* NULL for a GET */
     size_t request_size;
-    const char *example;        /* a request, as JSON text; NULL for a GET */
-    const ReplyField *reply;    /* ends with a NULL name; `shapes` and `warnings` are understood */
-    const char *media_types[2]; /* that it can answer in besides JSON */
-    bool is_open;               /* needs no key */
-    bool is_instant;            /* never waits in a queue, or for a core */
+    const char *example;     /* a request, as JSON text; NULL for a GET */
+    const ReplyField *reply; /* less `shapes` and `warnings`, which every POST has */
+    const ReplyField *event; /* the same of a server-sent event; NULL if it sends none */
+    bool is_selftest;        /* a failed check is a 503 with the usual reply */
+    bool is_open;            /* needs no key */
+    bool is_instant;         /* never waits in a queue, or for a core */
     /* `request` is the struct that `fields` filled. Errors go into call->run. */
     void (*handle)(Call *call, void *request);
 } Endpoint;

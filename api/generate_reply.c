@@ -169,3 +169,70 @@ void generate_reply_stream(Call *call, const Generate *generate, Generation *gen
     call->events_context = arena_copy(&run->kept, &stream, sizeof stream);
     call->events = next_event;
 }
+
+#define IDS SCHEMA_LIST(SCHEMA_NULLABLE("integer"))
+#define PIECES SCHEMA_LIST(SCHEMA_NULLABLE("string"))
+
+static const ReplyField PREAMBLE[] = {
+    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    {.fields = MEMORY_LENGTHS_REPLY},
+    {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},
+    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
+    {0},
+};
+
+static const ReplyField COLUMNS[] = {
+    {"key_tokens", IDS,
+     "The columns of `attention`: the prompt or start token, then every new token but the last. "
+     "Null for an embedding or a position in memory."},
+    {"key_pieces", PIECES, "Readable text for each of those."},
+    {"key_positions", IDS, "With `xl` positions, the position of each."},
+    {"source_tokens", IDS, "An encoder-decoder's source: the columns of `cross_attention`."},
+    {"source_pieces", PIECES, "Readable text for each of those."},
+    {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the column of each weight."},
+    {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {0},
+};
+
+static const ReplyField RESULT[] = {
+    {"text", SCHEMA_NULLABLE("string"), "What the new tokens add; null without a tokenizer.",
+     .is_required = true},
+    {"finish_reason", "{\"enum\":[\"eos\",\"length\",\"stop\"]}", "Why the row ended.",
+     .is_required = true},
+    {"tokens", SCHEMA_INTEGERS, "The new ones, a closing end token included.", .is_required = true},
+    {"pieces", SCHEMA_STRINGS, "Readable text for each.", .is_required = true},
+    {"logprobs", SCHEMA_TENSOR,
+     "(new): each one's, before temperature and the checkpoint's rules."},
+    {"attention", SCHEMA_TENSOR,
+     "(L,H,new,S). Row i is the query that chose token i; zero where a key did not exist yet."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,H,new,S), over the source."},
+    {.fields = COLUMNS},
+    {0},
+};
+
+const ReplyField GENERATE_REPLY[] = {
+    {.fields = PREAMBLE},
+    {"results", SCHEMA_OBJECTS, "One for each row.", RESULT},
+    {0},
+};
+
+const ReplyField GENERATE_EVENT[] = {
+    {"index", SCHEMA_TYPE("integer"),
+     "The row. Its first event also labels the columns, and the very first has what stands beside "
+     "`results` in a whole reply.",
+     .is_required = true},
+    {"token", SCHEMA_TYPE("integer"), "The new token.", .is_required = true},
+    {"piece", SCHEMA_TYPE("string"), "Its readable text.", .is_required = true},
+    {"text", SCHEMA_NULLABLE("string"), "The next part of the row's text, which may be empty.",
+     .is_required = true},
+    {"finish_reason", "{\"enum\":[\"eos\",\"length\",\"stop\",null]}",
+     "Null but in a row's last event.", .is_required = true},
+    {"logprob", SCHEMA_TYPE("number"), "The token's, if `return` lists `logprobs`."},
+    {"attention", SCHEMA_TENSOR, "(L,H,keys so far), of the query that chose the token."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,H,S), over the source."},
+    {.fields = COLUMNS},
+    {.fields = PREAMBLE},
+    {"warnings", SCHEMA_STRINGS, "What the caller may not have meant."},
+    {0},
+};

@@ -9,3 +9,6 @@ void generate_reply_whole(Call *call, const Generate *generate, Generation *gene
 
 /* Sends an event for each token. The first also carries what the reply holds by now. */
 void generate_reply_stream(Call *call, const Generate *generate, Generation *generation);
+
+/* The fields of each. */
+extern const ReplyField GENERATE_REPLY[], GENERATE_EVENT[];

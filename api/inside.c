@@ -14,7 +14,8 @@ enum { MOST_INDICES = 16384, MOST_NAMES = 4096, MOST_EDITS = 16384 };
 const Field SELECT_FIELDS[] = {
     {"layers", FIELD_INTEGERS, offsetof(Selection, layers),
      "The layers to keep, in this order. Negative ones count from the end.", ANY_INDEX},
-    {"heads", FIELD_INTEGERS, offsetof(Selection, heads), "The heads to keep.", ANY_INDEX},
+    {"heads", FIELD_INTEGERS, offsetof(Selection, heads), "The heads to keep, likewise.",
+     ANY_INDEX},
     {"positions", FIELD_INTEGERS, offsetof(Selection, positions),
      "The query rows of attention and the rows of per-token results. Negative ones count from each "
      "row's last real token.",
@@ -41,7 +42,7 @@ static const char *const OP_NAMES[] = {"zero", "scale", "add", "set", "copy", NU
 const Field EDIT_FIELDS[] = {
     {"at", FIELD_STRING, offsetof(EditRequest, at),
      "An activation's name; `*` stands for one part.", .is_required = true},
-    {"op", FIELD_CHOICE, offsetof(EditRequest, op), "What to do: zero, scale, add, set or copy.",
+    {"op", FIELD_CHOICE, offsetof(EditRequest, op), "What to do with the values there.",
      .choices = OP_NAMES, .is_required = true},
     {"value", FIELD_TENSOR, offsetof(EditRequest, value),
      "For scale, add and set: a number, or a vector along the last axis."},

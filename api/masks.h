@@ -19,8 +19,7 @@ extern const Field MASK_FIELDS[];
     {                                                                                           \
         name, FIELD_MISTAKE, 0,                                                                 \
             "could mean two things, as libraries disagree on true. Use `masks.blocked`, where " \
-            "true means "                                                                       \
-            "\"may not attend\", or `masks.allowed`, where it means \"may attend\"."            \
+            "true means \"may not attend\", or `masks.allowed`, where it means \"may attend\"." \
     }
 
 /* The attention that the masks are for. */

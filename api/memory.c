@@ -23,12 +23,27 @@ const Field MEMORY_FIELDS[] = {
     {"segment_length", FIELD_INTEGER, offsetof(MemoryRequest, segment_length),
      "For a loaded model with `xl` positions: replaces its own.", FIELD_UNSET, 1, LONGEST},
     {"memory_length", FIELD_INTEGER, offsetof(MemoryRequest, memory_length),
-     "Likewise. A model can often use a longer memory than it was trained with.", FIELD_UNSET, 0,
-     LONGEST},
+     "For a loaded model with `xl` positions: replaces its own. A model can often use a longer "
+     "memory than it was trained with.",
+     FIELD_UNSET, 0, LONGEST},
     {"mems", FIELD_MISTAKE, 0,
      "is transformers' name. List `memory` in `return`, and send that back as `memory`."},
     {"mem_len", FIELD_MISTAKE, 0, "is called `memory_length` here."},
     {"tgt_len", FIELD_MISTAKE, 0, "is called `segment_length` here."},
+    {0},
+};
+
+const ReplyField MEMORY_LENGTHS_REPLY[] = {
+    {"segment_length", SCHEMA_NULLABLE("integer"),
+     "With `xl` positions, the one in use; null if the input is one segment."},
+    {"memory_length", SCHEMA_TYPE("integer"), "With `xl` positions, the one in use."},
+    {0},
+};
+
+const ReplyField MEMORY_REPLY[] = {
+    {"states", SCHEMA_TENSOR, "(L,B,M,D): each layer's input at the last M positions."},
+    {"lengths", SCHEMA_INTEGERS, "(B): how many of a row's M states, the last ones, are in use."},
+    {"positions", SCHEMA_INTEGERS, "(B): the position of each row's next token."},
     {0},
 };
 

@@ -17,21 +17,10 @@ typedef struct {
 /* A group of `memory`, `segment_length` and `memory_length`. */
 extern const Field MEMORY_FIELDS[];
 
-#define MEMORY_REPLY_FIELDS                                                             \
-    {"segment_length", "{\"type\":[\"integer\",\"null\"]}",                             \
-     "With `xl` positions, the one in use; null if the input is one segment."},         \
-    {                                                                                   \
-        "memory_length", SCHEMA_TYPE("integer"), "With `xl` positions, the one in use." \
-    }
+/* A reply's group of `segment_length` and `memory_length`, and the fields of its `memory`. */
+extern const ReplyField MEMORY_LENGTHS_REPLY[], MEMORY_REPLY[];
 
-#define MEMORY_SCHEMA                                                                             \
-    "{\"type\":\"object\",\"properties\":{\"states\":" SCHEMA_TENSOR ",\"lengths\":" SCHEMA_LIST( \
-        SCHEMA_TYPE("integer")) ",\"positions\":" SCHEMA_LIST(SCHEMA_TYPE("integer")) "}}"
-
-/*
- * The model with the request's lengths, which are put in the reply. NULL on failure, or if `model`
- * is.
- */
+/* The model with the request's lengths, which go in the reply. NULL on failure or for NULL. */
 const Model *memory_adjust(Call *call, const Model *model, const MemoryRequest *request);
 
 /* Gives the batch the memory that was sent, else the one that the model starts with. */

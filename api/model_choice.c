@@ -9,7 +9,7 @@ const Field MODEL_CHOICE_FIELDS[] = {
     {"weights", FIELD_TENSORS, offsetof(ModelChoice, weights),
      "Replaces parameters of the `config`, by their names in PyTorch's nn.Transformer."},
     {"num_hashes", FIELD_MISTAKE, 0,
-     "is not a request's to set. Put it in the model's config.json, or give a `config` `hashes`."},
+     "belongs in the model's config.json. In a `config` it is called `hashes`."},
     {0},
 };
 

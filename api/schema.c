@@ -1,9 +1,5 @@
 #include "api/schema.h"
 
-#define INTEGER SCHEMA_TYPE("integer")
-#define STRING SCHEMA_TYPE("string")
-#define NULLABLE(type) "{\"type\":[\"" type "\",\"null\"]}"
-
 static json_t *parse(const char *text) {
     return json_loads(text, 0, NULL);
 }
@@ -40,7 +36,7 @@ static json_t *value_schema(Document *document, const Field *field) {
     case FIELD_NUMBER:
         return number_schema(field);
     case FIELD_STRING:
-        return parse(STRING);
+        return parse(SCHEMA_TYPE("string"));
     case FIELD_CHOICE:
         return choice_schema(document, field);
     case FIELD_CHOICES:
@@ -48,7 +44,7 @@ static json_t *value_schema(Document *document, const Field *field) {
     case FIELD_INTEGERS:
         return list_of(number_schema(field), 1);
     case FIELD_TEXTS:
-        return either(parse(STRING), list_of(parse(STRING), 1));
+        return either(parse(SCHEMA_TYPE("string")), list_of(parse(SCHEMA_TYPE("string")), 1));
     case FIELD_ROWS:
         return either(list_of(number_schema(field), 1),
                       list_of(list_of(number_schema(field), 1), 1));
@@ -109,51 +105,79 @@ json_t *schema_of_request(Document *document, const Field *fields) {
     return schema;
 }
 
-static void add_reply_fields(Document *document, const ReplyField *fields, json_t *schema) {
-    for (const ReplyField *field = fields; field->name; field++)
-        document_set(document,
-                     document_set(document, json_object_get(schema, "properties"), field->name,
-                                  parse(field->schema)),
-                     "description", json_string(field->doc));
+/* The member of that name, after adding `empty()` if there is none. */
+static json_t *member_of(Document *document, json_t *object, const char *key,
+                         json_t *(*empty)(void)) {
+    json_t *member = json_object_get(object, key);
+    return member ? member : document_set(document, object, key, empty());
+}
+
+static void add_reply_fields(Document *document, const ReplyField *fields, json_t *object) {
+    for (const ReplyField *field = fields; field->name || field->fields; field++) {
+        if (!field->name) {
+            add_reply_fields(document, field->fields, object);
+            continue;
+        }
+        json_t *properties = member_of(document, object, "properties", json_object);
+        json_t *schema = document_set(document, properties, field->name, parse(field->schema));
+        document_set(document, schema, "description", json_string(field->doc));
+        json_t *items = json_object_get(schema, "items");
+        if (field->fields)
+            add_reply_fields(document, field->fields, items ? items : schema);
+        if (field->is_required)
+            document_append(document, member_of(document, object, "required", json_array),
+                            json_string(field->name));
+    }
 }
 
 /* Left open, since a later release may add fields. */
-json_t *schema_of_reply(Document *document, const Endpoint *endpoint) {
-    static const ReplyField of_every_post[] = {
-        {"shapes", SCHEMA_MAP(SCHEMA_LIST(INTEGER)), "The shape of each tensor, by name."},
-        {"warnings", SCHEMA_LIST(STRING), "What the caller may not have meant."},
-        {0},
-    };
-    json_t *schema = json_pack("{s:s,s:{}}", "type", "object", "properties");
-    add_reply_fields(document, endpoint->reply, schema);
-    if (endpoint->fields)
-        add_reply_fields(document, of_every_post, schema);
+json_t *schema_of_reply(Document *document, const ReplyField *fields) {
+    json_t *schema = parse(SCHEMA_TYPE("object"));
+    add_reply_fields(document, fields, schema);
     return schema;
 }
 
+static const ReplyField PREDICTION[] = {
+    {"id", SCHEMA_TYPE("integer"), "The token or class.", .is_required = true},
+    {"label", SCHEMA_TYPE("string"), "Its text or name.", .is_required = true},
+    {"prob", SCHEMA_TYPE("number"), "Its probability.", .is_required = true},
+    {0},
+};
+
+static const ReplyField FAULT[] = {
+    {"type", SCHEMA_TYPE("string"),
+     "`invalid_request_error`, `authentication_error`, `overloaded_error`, `timeout_error` or "
+     "`server_error`.",
+     .is_required = true},
+    {"code", SCHEMA_TYPE("string"), "A stable word for programs, such as `shape_mismatch`.",
+     .is_required = true},
+    {"param", SCHEMA_NULLABLE("string"), "The path of the field at fault, such as `tokens[0][2]`.",
+     .is_required = true},
+    {"message", SCHEMA_TYPE("string"), "What was found, what is expected, and how to mend it.",
+     .is_required = true},
+    {0},
+};
+
+static const ReplyField FAILURE[] = {
+    {"error", SCHEMA_TYPE("object"), "The first thing that went wrong.", FAULT, true},
+    {0},
+};
+
+#define ANY_OF(a, b, c) "{\"anyOf\":[" a "," b "," c "]}"
+#define CELL "{\"type\":[\"number\",\"boolean\",\"null\"]}"
+#define NESTED_ITEM ANY_OF(CELL, "{\"const\":\"-inf\"}", SCHEMA_REF("NestedLists"))
+
 static const ReplyField COMPONENTS[] = {
-    {"Tensor",
-     "{\"anyOf\":[" SCHEMA_REF("NestedLists") "," SCHEMA_REF("PackedTensor") "," SCHEMA_TYPE(
-         "number") "]}",
+    {"Tensor", ANY_OF(SCHEMA_REF("NestedLists"), SCHEMA_REF("PackedTensor"), SCHEMA_TYPE("number")),
      "Nested lists, or an object with base64 data."},
-    {"NestedLists",
-     "{\"type\":\"array\",\"minItems\":1,\"items\":{\"anyOf\":[{\"type\":[\"number\",\"boolean\","
-     "\"null\"]},{\"const\":\"-inf\"}," SCHEMA_REF("NestedLists") "]}}",
+    {"NestedLists", "{\"type\":\"array\",\"minItems\":1,\"items\":" NESTED_ITEM "}",
      "Lists of equal length at each depth."},
     {"Predictions",
      SCHEMA_LIST("{\"anyOf\":[" SCHEMA_REF("Prediction") "," SCHEMA_REF("Predictions") "]}"),
      "Nested lists of predictions, best first."},
-    {"Prediction",
-     "{\"type\":[\"object\",\"null\"],\"required\":[\"id\",\"label\",\"prob\"],\"properties\":{"
-     "\"id\":" INTEGER ",\"label\":" STRING ",\"prob\":" SCHEMA_TYPE("number") "}}",
-     "A token or a class; null past the end of a row."},
-    {"Error",
-     "{\"type\":\"object\",\"required\":[\"error\"],\"properties\":{\"error\":{\"type\":\"object\","
-     "\"required\":[\"type\",\"code\",\"param\",\"message\"],"
-     "\"properties\":{\"type\":" STRING ",\"code\":" STRING
-     ",\"param\":" NULLABLE("string") ",\"message\":" STRING "}}}}",
-     "`param` is the path of the field at fault. The message says what was found and how to mend "
-     "it."},
+    {"Prediction", SCHEMA_NULLABLE("object"), "A token or a class; null past the end of a row.",
+     PREDICTION},
+    {"Error", SCHEMA_TYPE("object"), "Why a request was not answered.", FAILURE},
     {0},
 };
 

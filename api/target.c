@@ -11,8 +11,7 @@ const Field TARGET_FIELDS[] = {
      "An encoder-decoder's labels, as text. The decoder reads them shifted right."},
     {"labels", FIELD_ROWS, IN(labels),
      "As in transformers: one for each token, or for a classifier of rows one for each row. -100 "
-     "is left out. "
-     "A decoder-only model shifts them, and without them takes its own tokens.",
+     "is left out. A decoder-only model shifts them, and without them takes its own tokens.",
      .min = LEFT_OUT, .max = FIELD_LARGE},
     {0},
 };

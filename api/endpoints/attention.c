@@ -173,6 +173,5 @@ const Endpoint ENDPOINT_ATTENTION = {
     sizeof(AttentionRequest),
     "{\"q\":[[1]],\"k\":[[2],[1],[0]],\"v\":[[10],[20],[30]]}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

@@ -52,7 +52,7 @@ static void handle(Call *call, void *fields) {
 
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
-    {"text", SCHEMA_LIST(SCHEMA_TYPE("string")), "The text of each row."},
+    {"text", SCHEMA_STRINGS, "The text of each row."},
     {0},
 };
 

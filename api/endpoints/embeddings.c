@@ -14,7 +14,6 @@ typedef struct {
 } EmbeddingsRequest;
 
 #define IN(member) offsetof(EmbeddingsRequest, member)
-#define INTEGERS SCHEMA_LIST(SCHEMA_TYPE("integer"))
 
 /* In TensorEncoding's order. */
 static const char *const FORMAT_NAMES[] = {"float", "base64", NULL};
@@ -23,8 +22,8 @@ static const Field FIELDS[] = {
     FIELD_MODEL_NAME(IN(model)),
     {"input", FIELD_ANY, IN(input), "A string, a list of token ids, or a list of either.",
      .is_required = true,
-     .schema = "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_LIST(
-         SCHEMA_TYPE("string")) "," INTEGERS "," SCHEMA_LIST(INTEGERS) "]}"},
+     .schema = "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_STRINGS "," SCHEMA_INTEGERS
+                                                    "," SCHEMA_LIST(SCHEMA_INTEGERS) "]}"},
     {"encoding_format", FIELD_CHOICE, IN(encoding_format),
      "Each embedding as a list of numbers, or as base64 of little-endian float32.",
      .choices = FORMAT_NAMES},
@@ -115,17 +114,26 @@ static void handle(Call *call, void *fields) {
     report(call, pooled, batch.layout.n_tokens);
 }
 
+static const ReplyField ITEM[] = {
+    {"object", "{\"const\":\"embedding\"}", "As in OpenAI's API.", .is_required = true},
+    {"index", SCHEMA_TYPE("integer"), "Its place in `input`.", .is_required = true},
+    {"embedding", "{\"type\":[\"array\",\"string\"],\"items\":{\"type\":\"number\"}}",
+     "As `encoding_format` says.", .is_required = true},
+    {0},
+};
+
+static const ReplyField USAGE[] = {
+    {"prompt_tokens", SCHEMA_TYPE("integer"), "The tokens of all inputs.", .is_required = true},
+    {"total_tokens", SCHEMA_TYPE("integer"), "The same.", .is_required = true},
+    {0},
+};
+
 static const ReplyField REPLY[] = {
-    {"object", SCHEMA_TYPE("string"), "Always `list`."},
+    {"object", "{\"const\":\"list\"}", "As in OpenAI's API."},
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
-    {"data",
-     SCHEMA_LIST(
-         "{\"type\":\"object\",\"properties\":{\"object\":{\"const\":\"embedding\"},"
-         "\"index\":{\"type\":\"integer\"},"
-         "\"embedding\":{\"type\":[\"array\",\"string\"],\"items\":{\"type\":\"number\"}}}}"),
-     "One for each input, in order."},
-    {"usage", SCHEMA_MAP(SCHEMA_TYPE("integer")), "`prompt_tokens` and `total_tokens`."},
-    {"truncated", INTEGERS, "With `truncate`, the tokens that each input lost."},
+    {"data", SCHEMA_OBJECTS, "One for each input, in order.", ITEM},
+    {"usage", SCHEMA_TYPE("object"), "What was read.", USAGE},
+    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each input lost."},
     {0},
 };
 

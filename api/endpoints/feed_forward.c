@@ -76,6 +76,5 @@ const Endpoint ENDPOINT_FEED_FORWARD = {
     sizeof(FeedForwardRequest),
     "{\"input\":[[1,-2]],\"w1\":[[1,0],[0,1],[1,1]],\"w2\":[[1,1,1],[0,1,0]]}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

@@ -309,29 +309,42 @@ static void handle(Call *call, void *fields) {
         report(call, &forward, &output);
 }
 
-#define INTEGERS SCHEMA_LIST(SCHEMA_TYPE("integer"))
-#define STRING_ROWS SCHEMA_ROWS(SCHEMA_TYPE("string"))
-#define PREDICTIONS SCHEMA_REF("Predictions")
+static const ReplyField STEP[] = {
+    {"name", SCHEMA_TYPE("string"), "That of an activation or a result.", .is_required = true},
+    {"shape", SCHEMA_INTEGERS, "Its shape for this request.", .is_required = true},
+    {0},
+};
+
+static const ReplyField HEAD_STATS[] = {
+    {"entropy", SCHEMA_TENSOR, "Of a query's weights, in nats."},
+    {"distance", SCHEMA_TENSOR, "The weighted distance from a query to its keys."},
+    {"first_token", SCHEMA_TENSOR, "The weight on the first token."},
+    {"previous_token", SCHEMA_TENSOR, "The weight on the token before the query."},
+    {"duplicate_token", SCHEMA_TENSOR, "The weight on earlier copies of the query's token."},
+    {"induction", SCHEMA_TENSOR, "The weight on the positions just after those."},
+    {0},
+};
 
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
     {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
-    {"tokens", SCHEMA_LIST(INTEGERS), "The ids that the first stack read."},
-    {"pieces", STRING_ROWS, "Readable text for each token."},
-    {"offsets", SCHEMA_ROWS(INTEGERS), "Each token's start and end in its text."},
-    {"lengths", INTEGERS, "Each row's length. Tensors are zero past it."},
-    {"truncated", INTEGERS, "With `truncate`, the tokens that each row lost."},
+    {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS), "The ids that the first stack read."},
+    {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},
+    {"offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "Each token's start and end in its text."},
+    {"lengths", SCHEMA_INTEGERS, "Each row's length. Tensors are zero past it."},
+    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
     {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
-    {"words", STRING_ROWS, "With `reduce.words`, the text of each word."},
-    {"target_tokens", SCHEMA_LIST(INTEGERS), "The ids that an encoder-decoder's decoder read."},
-    {"target_pieces", STRING_ROWS, "As `pieces`, for those."},
-    {"target_offsets", SCHEMA_ROWS(INTEGERS), "As `offsets`."},
-    {"target_lengths", INTEGERS, "As `lengths`."},
-    {"target_truncated", INTEGERS, "As `truncated`."},
+    {"words", SCHEMA_LIST(SCHEMA_STRINGS), "With `reduce.words`, the text of each word."},
+    {"target_tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
+     "The ids that an encoder-decoder's decoder read."},
+    {"target_pieces", SCHEMA_LIST(SCHEMA_STRINGS), "As `pieces`, for those."},
+    {"target_offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "As `offsets`."},
+    {"target_lengths", SCHEMA_INTEGERS, "As `lengths`."},
+    {"target_truncated", SCHEMA_INTEGERS, "As `truncated`."},
     {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
-    {"target_words", STRING_ROWS, "As `words`."},
-    MEMORY_REPLY_FIELDS,
-    {"key_positions", SCHEMA_ROWS("{\"type\":[\"integer\",\"null\"]}"),
+    {"target_words", SCHEMA_LIST(SCHEMA_STRINGS), "As `words`."},
+    {.fields = MEMORY_LENGTHS_REPLY},
+    {"key_positions", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
      "With `xl` positions, the position of each key of `attention`: M in memory, then the T "
      "tokens. Null for padding."},
     {"output", SCHEMA_TENSOR, "(B,T,D): the last stack's result, after any final norm."},
@@ -339,33 +352,34 @@ static const ReplyField REPLY[] = {
     {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the position of each weight."},
     {"decoder_attention", SCHEMA_TENSOR, "(L,B,H,T,T), of the second stack."},
     {"decoder_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
-    {"cross_attention", SCHEMA_TENSOR, "(L,B,H,T,S)"},
+    {"cross_attention", SCHEMA_TENSOR, "(L,B,H,T,S): from the second stack to the first."},
     {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
-    {"encoder_output", SCHEMA_TENSOR, "(B,S,D)"},
+    {"encoder_output", SCHEMA_TENSOR, "(B,S,D): the first stack's result, which the second reads."},
     {"hidden_states", SCHEMA_TENSOR,
      "(L+1,B,T,D): the first stack's input and each layer's output, before any final norm."},
     {"decoder_hidden_states", SCHEMA_TENSOR, "The same of the second stack."},
     {"logits", SCHEMA_TENSOR, "(B,T,V); for a classifier (B,C) or (B,T,C)."},
-    {"predictions", PREDICTIONS, "As `logits`, with the best `top_k` on the last axis."},
-    {"loss", "{\"type\":[\"number\",\"null\"]}", "Mean cross-entropy of the labels."},
+    {"predictions", SCHEMA_REF("Predictions"),
+     "As `logits`, with the best `top_k` on the last axis."},
+    {"loss", SCHEMA_NULLABLE("number"), "Mean cross-entropy of the labels."},
     {"logprobs", SCHEMA_TENSOR, "(B,T): each label's log-probability; null where it is left out."},
     {"pooled", SCHEMA_TENSOR,
      "(B,D): a sentence-transformers pipeline's result, else the mean over real tokens."},
-    {"trace", SCHEMA_LIST(SCHEMA_TYPE("object")), "Each step's `name` and `shape`, in order."},
-    {"head_stats", SCHEMA_MAP(SCHEMA_TENSOR),
-     "Each (L,B,H): entropy, distance, first_token, previous_token, duplicate_token and "
-     "induction."},
+    {"trace", SCHEMA_OBJECTS, "Each step of the pass, in order.", STEP},
+    {"head_stats", SCHEMA_TYPE("object"),
+     "Each (L,B,H), of `attention`: the mean over the real queries that have such a key, or null "
+     "if none has.",
+     HEAD_STATS},
     {"rollout", SCHEMA_TENSOR,
      "(B,T,T): the product over layers of (mean over heads + identity) / 2."},
-    {"logit_lens", PREDICTIONS,
+    {"logit_lens", SCHEMA_REF("Predictions"),
      "(L,B,T,top_k): `predictions` read from each layer of the last stack."},
     {"attribution", SCHEMA_TENSOR, "(B,T): each input token's share of the logit in `attributed`."},
-    {"attributed", ATTRIBUTED_SCHEMA,
-     "For each row, the logit that `attribution` explains. Integrated gradients add the logit of "
-     "zero vectors, the `gap` by which their sum exceeds the change, the `steps` taken, and "
-     "whether they `settled` within the tolerance."},
-    {"memory", MEMORY_SCHEMA, "What the next request sends as its `memory`, to go on from here."},
-    {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "By full name."},
+    {"attributed", SCHEMA_OBJECTS, "For each row, the logit that `attribution` explains.",
+     ATTRIBUTED_REPLY},
+    {"memory", SCHEMA_TYPE("object"),
+     "What the next request sends as its `memory`, to go on from here.", MEMORY_REPLY},
+    {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "Those that were asked for, each by its full name."},
     {0},
 };
 
@@ -380,6 +394,5 @@ const Endpoint ENDPOINT_FORWARD = {
     sizeof(ForwardRequest),
     "{\"tokens\":[[1,2,3,4]],\"masks\":{\"causal\":true}}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

@@ -271,32 +271,6 @@ static void handle(Call *call, void *fields) {
                                                                          generation);
 }
 
-#define IDS SCHEMA_LIST("{\"type\":[\"integer\",\"null\"]}")
-#define PIECES SCHEMA_LIST("{\"type\":[\"string\",\"null\"]}")
-
-static const char RESULTS_SCHEMA[] = SCHEMA_LIST(
-    "{\"type\":\"object\",\"properties\":{"
-    "\"text\":{\"type\":[\"string\",\"null\"]},"
-    "\"finish_reason\":{\"enum\":[\"eos\",\"length\",\"stop\"]},"
-    "\"tokens\":" IDS ",\"pieces\":" PIECES ",\"key_tokens\":" IDS ",\"key_pieces\":" PIECES
-    ",\"key_positions\":" IDS ",\"source_tokens\":" IDS ",\"source_pieces\":" PIECES
-    ",\"logprobs\":" SCHEMA_TENSOR ",\"attention\":" SCHEMA_TENSOR
-    ",\"attention_keys\":" SCHEMA_TENSOR ",\"cross_attention\":" SCHEMA_TENSOR
-    ",\"cross_attention_keys\":" SCHEMA_TENSOR "}}");
-
-static const ReplyField REPLY[] = {
-    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
-    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
-    MEMORY_REPLY_FIELDS,
-    {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},
-    {"truncated", SCHEMA_LIST(SCHEMA_TYPE("integer")),
-     "With `truncate`, the tokens that each row lost."},
-    {"results", RESULTS_SCHEMA,
-     "One for each row. `attention` and `cross_attention` are (L,H,new,S): `pieces` labels their "
-     "rows, and `key_pieces` and `source_pieces` their columns."},
-    {0},
-};
-
 const Endpoint ENDPOINT_GENERATE = {
     "POST",
     "/v1/generate",
@@ -307,7 +281,7 @@ const Endpoint ENDPOINT_GENERATE = {
     FIELDS,
     sizeof(GenerateRequest),
     "{\"config\":{\"architecture\":\"decoder\"},\"tokens\":[1,2,3],\"max_new_tokens\":4}",
-    REPLY,
-    .media_types = {SAFETENSORS_TYPE, "text/event-stream"},
+    GENERATE_REPLY,
+    GENERATE_EVENT,
     .handle = handle,
 };

@@ -48,6 +48,5 @@ const Endpoint ENDPOINT_LAYER_NORM = {
     sizeof(NormRequest),
     "{\"input\":[[1,2,3,4]]}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

@@ -46,6 +46,5 @@ const Endpoint ENDPOINT_LEARNING_RATE = {
     sizeof(RateRequest),
     "{\"steps\":[1,4000,16000]}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

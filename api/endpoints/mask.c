@@ -81,6 +81,5 @@ const Endpoint ENDPOINT_MASK = {
     sizeof(MaskQuery),
     "{\"queries\":4,\"masks\":{\"causal\":true}}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

@@ -53,6 +53,5 @@ const Endpoint ENDPOINT_POSITIONAL_ENCODING = {
     sizeof(EncodingRequest),
     "{\"length\":4,\"d_model\":8}",
     REPLY,
-    .media_types = {SAFETENSORS_TYPE},
     .handle = handle,
 };

@@ -44,11 +44,29 @@ static void handle_selftest(Call *call, void *fields) {
 
 static const Field FIELDS[] = {FIELD_MODEL_NAME(0), {0}};
 
+#define NUMBERS SCHEMA_LIST(SCHEMA_NULLABLE("number"))
+
+static const ReplyField REPORT[] = {
+    {"passed", SCHEMA_TYPE("boolean"), "Whether every check holds.", .is_required = true},
+    {"position_0", NUMBERS, "What is added to the first token for its position, if anything is."},
+    {"input_shape", SCHEMA_INTEGERS, "(1,4,D): the test reads the tokens 1, 2, 3 and 4."},
+    {"output_shape", SCHEMA_INTEGERS, "That of their output."},
+    {"attention_shape", SCHEMA_INTEGERS, "(1,H,4,4), of one layer."},
+    {"row_sums", NUMBERS, "Of the first head's weights under the causal mask."},
+    {"future_attention", SCHEMA_NULLABLE("number"), "All the weight on later tokens under it."},
+    {0},
+};
+
 static const ReplyField REPLY[] = {
-    {"model", SCHEMA_TYPE("string"), "The model that was tested; /health tests `tiny`."},
     {"status", "{\"enum\":[\"ok\",\"failed\"]}", "`failed` comes with status 503."},
-    {"selftest", SCHEMA_TYPE("object"),
-     "`passed`, what was measured, and a boolean for each check."},
+    {"selftest", SCHEMA_MAP(SCHEMA_TYPE("boolean")),
+     "What was measured, and a boolean for each check.", REPORT},
+    {0},
+};
+
+static const ReplyField REPLY_WITH_MODEL[] = {
+    {"model", SCHEMA_TYPE("string"), "The model that was tested."},
+    {.fields = REPLY},
     {0},
 };
 
@@ -60,6 +78,7 @@ const Endpoint ENDPOINT_HEALTH = {
     "Runs `tiny` through the serving code with and without masks, on every call. 503, with the "
     "same body, if a check fails.",
     .reply = REPLY,
+    .is_selftest = true,
     .is_open = true,
     .is_instant = true,
     .handle = handle_health,
@@ -74,6 +93,7 @@ const Endpoint ENDPOINT_SELFTEST = {
     FIELDS,
     sizeof(const char *),
     "{\"model\":\"tiny\"}",
-    REPLY,
+    REPLY_WITH_MODEL,
+    .is_selftest = true,
     .handle = handle_selftest,
 };

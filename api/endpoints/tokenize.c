@@ -39,19 +39,17 @@ static void handle(Call *call, void *fields) {
         document_put(document, "token_type_ids", texts_ids(call, layout, tokenized.type_ids));
 }
 
-#define INTEGER_ROWS SCHEMA_ROWS(SCHEMA_TYPE("integer"))
-
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
-    {"tokens", INTEGER_ROWS, "The ids of each row. They may be more than the model takes."},
-    {"pieces", SCHEMA_ROWS(SCHEMA_TYPE("string")), "Readable text for each token."},
-    {"offsets", SCHEMA_LIST(INTEGER_ROWS),
+    {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
+     "The ids of each row. They may be more than the model takes."},
+    {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},
+    {"offsets", SCHEMA_LIST(SCHEMA_LIST(SCHEMA_INTEGERS)),
      "Each token's start and end in its own text; 0 and 0 for an added one."},
-    {"word_ids", SCHEMA_ROWS("{\"type\":[\"integer\",\"null\"]}"),
+    {"word_ids", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
      "Each token's word in its own text; null for an added one."},
-    {"token_type_ids", INTEGER_ROWS, "With `text_pair`, each token's segment."},
-    {"truncated", SCHEMA_LIST(SCHEMA_TYPE("integer")),
-     "With `truncate`, the tokens that each row lost."},
+    {"token_type_ids", SCHEMA_LIST(SCHEMA_INTEGERS), "With `text_pair`, each token's segment."},
+    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
     {0},
 };
 
