@@ -34,7 +34,7 @@ typedef struct Service Service;
 
 /* Starts with `tiny`. The pool and the process's budget are borrowed, and either may be NULL. */
 Service *service_create(const Limits *limits, Pool *pool, Budget *budget, Error *error);
-void service_free(Service *service);
+void service_free(Service *service); /* accepts NULL */
 
 /* Loads a folder under a name. The first one loaded becomes the default model. */
 bool service_load(Service *service, const char *name, const char *folder, Error *error);

@@ -139,9 +139,7 @@ static void set_float(Document *document, json_t *object, const char *key, const
 static json_t *label_of(Document *document, const Arch *arch, int32_t id) {
     if (arch->head.kind == HEAD_SPAN)
         return json_string(id ? "end" : "start");
-    return document->label
-               ? document_text(document->label(document->label_context, &document->run->kept, id))
-               : json_sprintf("%d", id);
+    return document_text(document_label(document, &document->run->kept, id));
 }
 
 static void describe_row(Document *document, const Forward *forward, const Attributed *row,

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "api/segment.h"
 #include "core/base/size.h"
 #include "core/kernels/decimal.h"
 #include "core/kernels/kernels.h"
@@ -65,17 +66,17 @@ json_t *document_put(Document *document, const char *key, json_t *value) {
     return document_set(document, document->root, key, value);
 }
 
+Text document_label(const Document *document, Arena *arena, int32_t id) {
+    if (document->label)
+        return document->label(document->label_context, arena, id);
+    char *digits = arena_alloc(arena, SEGMENT_INTEGER_SIZE, 1);
+    return (Text){digits, digits ? (size_t)(segment_integer(id, digits) - digits) : 0};
+}
+
 json_t *document_shape(Document *document, const Shape *shape) {
     json_t *list = json_array();
     for (size_t i = 0; i < shape->rank; i++)
         document_append(document, list, json_integer((json_int_t)shape->dims[i]));
-    return list;
-}
-
-json_t *document_ids(Document *document, const int32_t *ids, size_t n_ids) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < n_ids; i++)
-        document_append(document, list, json_integer(ids[i]));
     return list;
 }
 

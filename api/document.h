@@ -30,7 +30,7 @@ typedef struct {
     Run *run;
     json_t *root, *shapes;
     Format format;
-    /* Labels a prediction's id, in `arena`; NULL: its number. */
+    /* For document_label. Without it, an id is called by its number. */
     Text (*label)(const void *context, Arena *arena, int32_t id);
     const void *label_context;
 } Document;
@@ -45,9 +45,11 @@ json_t *document_append(Document *document, json_t *array, json_t *value);
 /* document_set on the root. */
 json_t *document_put(Document *document, const char *key, json_t *value);
 
+/* What a token or a class is called, in `arena` or in the model. */
+Text document_label(const Document *document, Arena *arena, int32_t id);
+
 /* New values. */
 json_t *document_shape(Document *document, const Shape *shape);
-json_t *document_ids(Document *document, const int32_t *ids, size_t n_ids);
 json_t *document_text(Text text); /* NULL if text.data is */
 
 /*

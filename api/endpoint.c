@@ -37,7 +37,7 @@ Route api_route(const char *path) {
     const char *tail;
     const Endpoint *endpoint = endpoint_find(path, &tail);
     if (!endpoint)
-        return (Route){.needs_key = true};
+        return (Route){0};
     return (Route){endpoint->path, endpoint->method, !endpoint->is_open, !endpoint->is_instant};
 }
 

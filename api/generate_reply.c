@@ -1,19 +1,12 @@
 #include "api/generate_reply.h"
 
 #include "api/memory.h"
+#include "api/texts.h"
 
 static json_t *finish_reason(const Link *link) {
     static const char *const names[] = {
         [FINISH_EOS] = "eos", [FINISH_LENGTH] = "length", [FINISH_STOP] = "stop"};
     return link->finish == FINISH_NONE ? json_null() : json_string(names[link->finish]);
-}
-
-/* Without a tokenizer an id is its own label. */
-static json_t *piece_of(Run *run, const Tokenizer *tokenizer, int32_t id) {
-    if (id == NO_ID)
-        return json_null();
-    return tokenizer ? document_text(tokenizer_piece(&run->scratch, tokenizer, id))
-                     : json_sprintf("%d", id);
 }
 
 /* Sets `{prefix}tokens` and `{prefix}pieces`. A token that came as an embedding is null in both. */
@@ -29,7 +22,8 @@ static void set_labels(Call *call, const Tokenizer *tokenizer, json_t *object, c
     json_t *pieces = document_set(document, object, pieces_key, json_array());
     for (size_t i = 0; i < n_ids && run_continue(call->run); i++) {
         document_append(document, tokens, ids[i] == NO_ID ? json_null() : json_integer(ids[i]));
-        document_append(document, pieces, piece_of(call->run, tokenizer, ids[i]));
+        document_append(document, pieces,
+                        ids[i] == NO_ID ? json_null() : texts_piece(call, tokenizer, ids[i]));
     }
 }
 
@@ -145,7 +139,7 @@ static bool next_event(Call *call, void *context) {
     document->format = stream->format;
     document_put(document, "index", json_integer((json_int_t)row));
     document_put(document, "token", json_integer(link->token));
-    document_put(document, "piece", piece_of(call->run, tokenizer, link->token));
+    document_put(document, "piece", texts_piece(call, tokenizer, link->token));
     document_put(document, "text", tokenizer ? document_text(link->transcript.fresh) : json_null());
     document_put(document, "finish_reason", finish_reason(link));
     if (call->info->n_generated_tokens++ == 0 &&

@@ -1,7 +1,6 @@
 #include "api/inside.h"
 
 #include <stdio.h>
-
 #include <stdlib.h>
 
 #include "core/base/size.h"

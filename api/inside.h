@@ -52,7 +52,6 @@ extern const Field EDIT_FIELDS[];
             .fields = EDIT_FIELDS, .item_size = sizeof(EditRequest)                    \
     }
 
-/* `layouts` are those of each stack, at their longest. A `*` in `at` makes an edit for each match.
- */
+/* `layouts` are each stack's, at its longest. A `*` in `at` makes an edit for each match. */
 bool inside_resolve_edits(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],
                           size_t n_remembered, Edits *edits);

@@ -10,7 +10,6 @@
 /* Tensors are written at once up to this many values in all, so a small reply knows its size. */
 enum { EAGER_VALUES = 2048 };
 enum { FIRST_PAGE = 2048, LARGEST_PAGE = 256 * 1024 };
-enum { INTEGER_SIZE = 20 }; /* the longest long long, with its sign */
 
 typedef struct {
     const Document *document;
@@ -73,7 +72,7 @@ static void write_char(Writer *writer, char c) {
 }
 
 static void write_integer(Writer *writer, long long number) {
-    char *out = reserve(writer, INTEGER_SIZE);
+    char *out = reserve(writer, SEGMENT_INTEGER_SIZE);
     if (out)
         commit(writer, segment_integer(number, out));
 }
@@ -103,13 +102,6 @@ static void write_string(Writer *writer, Text text) {
     commit(writer, out);
 }
 
-static Text label_of(const Document *document, Arena *arena, int32_t id) {
-    if (document->label)
-        return document->label(document->label_context, arena, id);
-    char *digits = arena_alloc(arena, INTEGER_SIZE, 1);
-    return (Text){digits, digits ? (size_t)(segment_integer(id, digits) - digits) : 0};
-}
-
 static void write_prediction(Writer *writer, Arena *labels, Prediction prediction) {
     const Document *document = writer->document;
     if (prediction.id < 0) {
@@ -120,7 +112,7 @@ static void write_prediction(Writer *writer, Arena *labels, Prediction predictio
     write_integer(writer, prediction.id);
     write_text(writer, ",\"label\":");
     ArenaMark mark = arena_mark(labels);
-    write_string(writer, label_of(document, labels, prediction.id));
+    write_string(writer, document_label(document, labels, prediction.id));
     arena_release(labels, mark);
     write_text(writer, ",\"prob\":");
     write_float(writer, prediction.probability, (int)document->format.decimals);

@@ -50,7 +50,7 @@ char *segment_close(const Shape *shape, size_t index, char *out) {
 }
 
 char *segment_integer(long long number, char *out) {
-    char digits[20], *end = digits + sizeof digits, *first = end;
+    char digits[SEGMENT_INTEGER_SIZE], *end = digits + sizeof digits, *first = end;
     unsigned long long rest = number < 0 ? -(unsigned long long)number : (unsigned long long)number;
     do
         *--first = (char)('0' + rest % 10);

@@ -29,11 +29,12 @@ size_t segment_room(const Segment *segment, size_t n_items);
 /* The size of the whole; SIZE_MAX for JSON, whose size is known only once it is written. */
 size_t segment_size(const Segment *segment);
 
-/* Writes some of a tensor's items, with the brackets and commas that follow them. Returns the end.
- */
+/* Writes some of a tensor's items, with their brackets and commas, and returns the end. */
 char *segment_write(const Segment *segment, size_t first, size_t n_items, char *out);
 
-/* Writes at most 20 bytes, several times sooner than sprintf, and returns the end. */
+enum { SEGMENT_INTEGER_SIZE = 20 }; /* the longest long long, with its sign */
+
+/* Writes its digits, several times sooner than sprintf, and returns the end. */
 char *segment_integer(long long number, char *out);
 
 /* The brackets before element `index` of a tensor, and the brackets and comma after it. */

@@ -163,7 +163,7 @@ typedef struct {
     const int32_t *ids;
 } Pieces;
 
-static json_t *piece_of(Call *call, const Tokenizer *tokenizer, int32_t id) {
+json_t *texts_piece(Call *call, const Tokenizer *tokenizer, int32_t id) {
     Arena *scratch = &call->run->scratch;
     ArenaMark mark = arena_mark(scratch);
     json_t *piece =
@@ -174,7 +174,7 @@ static json_t *piece_of(Call *call, const Tokenizer *tokenizer, int32_t id) {
 
 static json_t *piece_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
     const Pieces *pieces = context;
-    return piece_of(call, pieces->tokenizer, pieces->ids[sequence->first + i]);
+    return texts_piece(call, pieces->tokenizer, pieces->ids[sequence->first + i]);
 }
 
 json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
@@ -291,7 +291,7 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
             Token last = token_at(encoding, shift, span.first + span.count - 1);
             if (!encoding || first.word < 0 || last.end <= first.start) {
                 document_append(call->document, row,
-                                piece_of(call, tokenizer, ids[sequence->first + span.first]));
+                                texts_piece(call, tokenizer, ids[sequence->first + span.first]));
                 continue;
             }
             Text text = text_around(request, b, first);

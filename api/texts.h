@@ -36,6 +36,9 @@ size_t texts_limit(const Model *model);
 bool texts_encode(Call *call, const Model *model, const char *param, const TextRequest *request,
                   bool is_target, Tokenized *tokenized);
 
+/* A token's readable text. Without a tokenizer, that is its id. */
+json_t *texts_piece(Call *call, const Tokenizer *tokenizer, int32_t id);
+
 /* Lists of lists for a reply, with an item for each token. */
 json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids);
 json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,

@@ -66,8 +66,7 @@ static bool screen(Exchange *exchange) {
                          "The path contains %%00, which no route's does.");
     if (exchange->target == TARGET_PREFLIGHT)
         return true;
-    if (exchange->route.pattern && exchange->route.needs_key &&
-        !key_check(&server->key, headers->authorization, error))
+    if (exchange->route.needs_key && !key_check(&server->key, headers->authorization, error))
         return false;
     if (headers->content_encoding && strcasecmp(headers->content_encoding, "identity") != 0)
         return error_set(error, ERROR_SYNTAX, "unsupported_encoding", NULL,

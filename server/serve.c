@@ -111,8 +111,7 @@ bool command_serve(const Options *options, Error *error) {
     listener_close(&listener);
     log_close(server.log);
     metrics_free(server.metrics);
-    if (server.service)
-        service_free(server.service);
+    service_free(server.service);
     pool_free(server.pool);
     return ok;
 }

@@ -162,8 +162,8 @@ static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
 
 static bool check_beams(Call *call, const Generate *generate) {
     size_t n_rows = generate->prompt.layout.n_sequences, limit = call->service->limits.max_batch;
-    size_t most =
-        INT32_MAX / generate->model->arch.head.n_outputs; /* candidates are ranked as one */
+    /* The candidates of all a row's beams are ranked as one list, with 32-bit indices. */
+    size_t most = INT32_MAX / generate->model->arch.head.n_outputs;
     if (n_rows * generate->n_beams > limit)
         return error_set(&call->run->error, ERROR_LIMIT, "batch_too_large", "beams",
                          "%s of %zu `beams` would make %zu sequences, and the limit is %zu "
