@@ -3,9 +3,6 @@
 
 #include "server/options.h"
 
-/* The code of an error that a command finds in its command line. It has its own exit status. */
-#define CODE_BAD_FLAGS "bad_flags"
-
 /* Returns once a signal has stopped the server, or at once if it could not start. */
 bool command_serve(const Options *options, Error *error);
 

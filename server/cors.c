@@ -15,10 +15,10 @@ bool cors_validate(const StringList *origins, Error *error) {
         const char *origin = origins->items[i];
         bool is_word = strcmp(origin, "*") == 0 || strcmp(origin, "none") == 0;
         if (is_word ? origins->count > 1 : !is_origin(origin))
-            return error_invalid(error, "bad_origin", NULL,
-                                 "--cors-origin: \"%s\" won't do. Give * alone, none alone, or "
-                                 "origins such as https://example.org:8443, with no path or slash.",
-                                 origin);
+            return usage_error(error,
+                               "--cors-origin: \"%s\" won't do. Give * alone, none alone, or "
+                               "origins such as https://example.org:8443, with no path or slash.",
+                               origin);
     }
     return true;
 }

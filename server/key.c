@@ -38,9 +38,9 @@ static bool read_key(Key *key, const char *path, Error *error) {
 bool key_load(Key *key, const Options *options, Error *error) {
     *key = (Key){0};
     if (options->api_key && options->api_key_file)
-        return error_invalid(error, "bad_key", NULL,
-                             "Both --api-key and --api-key-file are set, as flags or as variables. "
-                             "Keep one.");
+        return usage_error(error,
+                           "Both --api-key and --api-key-file are set, as flags or as variables. "
+                           "Keep one.");
     if (options->api_key)
         return set_key(key, text_of(options->api_key), "--api-key", error);
     return !options->api_key_file || read_key(key, options->api_key_file, error);

@@ -49,56 +49,53 @@ static const Command *find_command(const char *name, Error *error) {
         word_list_add(&names, COMMANDS[i].name);
     }
     if (nearest_is_close(&nearest))
-        error_invalid(error, "usage", NULL, "Unknown command \"%s\". Did you mean %s?", name,
-                      nearest.best);
+        usage_error(error, "Unknown command \"%s\". Did you mean %s?", name, nearest.best);
     else
-        error_invalid(error, "usage", NULL,
-                      "Unknown command \"%s\"; there are %s. A model is named with --model.", name,
-                      names.text);
+        usage_error(error, "Unknown command \"%s\"; there are %s. A model is named with --model.",
+                    name, names.text);
     return NULL;
 }
 
 static bool check_operand(const Command *command, const char *operand, Error *error) {
     if (operand && !command->operand[0])
-        return error_invalid(
-            error, "usage", NULL, "%s takes only flags, not \"%s\". %s", command->name, operand,
-            command == COMMANDS ? "A model is named with --model." : "--help lists them.");
+        return usage_error(error, "%s takes only flags, not \"%s\". %s", command->name, operand,
+                           command == COMMANDS ? "A model is named with --model."
+                                               : "--help lists them.");
     if (!operand && command->operand[0] && command->operand[0] != '[')
-        return error_invalid(error, "usage", NULL, "%s needs an argument: attnd %s %s.",
-                             command->name, command->name, command->operand);
+        return usage_error(error, "%s needs an argument: attnd %s %s.", command->name,
+                           command->name, command->operand);
     return true;
 }
 
 static int status_of(const Error *error) {
     if (error->kind == ERROR_CANCELLED && signals_noted())
         return signals_status(signals_noted());
-    return error->code && strcmp(error->code, CODE_BAD_FLAGS) == 0 ? EXIT_USAGE : EXIT_FAILURE;
+    return error->code && strcmp(error->code, CODE_USAGE) == 0 ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-static int run(char *const *words, Arena *arena, Error *error) {
+static bool run(char *const *words, Arena *arena, Error *error) {
     const Command *command = COMMANDS;
     if (*words && **words != '-' && !(command = find_command(*words++, error)))
-        return EXIT_USAGE;
+        return false;
     Options options;
     if (!options_parse(&options, command->id, words, environ, arena, error))
-        return EXIT_USAGE;
+        return false;
     if (options.wants_help)
         print_help(command);
     else if (options.wants_version)
         puts("attnd " ATTND_VERSION);
-    else if (!check_operand(command, options.operand, error))
-        return EXIT_USAGE;
-    else if (!command->run(&options, error))
-        return status_of(error);
-    return EXIT_SUCCESS;
+    else
+        return check_operand(command, options.operand, error) && command->run(&options, error);
+    return true;
 }
 
 int main(int argc, char **argv) {
     Error error = {0};
     Arena arena = {.error = &error};
-    int status = run(argv + (argc > 0), &arena, &error);
-    if (status != EXIT_SUCCESS)
-        fprintf(stderr, "attnd: %s\n", error.message);
+    bool ok = run(argv + (argc > 0), &arena, &error);
     arena_free(&arena);
-    return status;
+    if (ok)
+        return EXIT_SUCCESS;
+    fprintf(stderr, "attnd: %s\n", error.message);
+    return status_of(&error);
 }

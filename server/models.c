@@ -11,10 +11,10 @@ static bool resolve(ModelChoice *choice, const char *value, Arena *arena, Error 
     const char *equals = file_exists(value) ? NULL : strchr(value, '=');
     const char *source = equals ? equals + 1 : value;
     if (equals == value || !*source)
-        return error_invalid(error, "usage", NULL,
-                             "--model: \"%s\" has nothing on one side of its =. Give SOURCE or "
-                             "NAME=SOURCE.",
-                             value);
+        return usage_error(error,
+                           "--model: \"%s\" has nothing on one side of its =. Give SOURCE or "
+                           "NAME=SOURCE.",
+                           value);
     Path folder;
     if (!hub_resolve(source, &folder, error))
         return false;

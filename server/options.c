@@ -2,8 +2,6 @@
 
 #include "server/flags.h"
 
-#define usage_error(error, ...) error_invalid(error, "usage", NULL, __VA_ARGS__)
-
 static void *field_of(Options *options, const Flag *flag) {
     return (char *)options + flag->offset;
 }

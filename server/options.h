@@ -12,6 +12,10 @@ typedef enum {
     COMMAND_TRAIN = 8
 } CommandId;
 
+/* A mistake in the command line itself, for which the program has an exit status of its own. */
+#define CODE_USAGE "usage"
+#define usage_error(error, ...) error_invalid(error, CODE_USAGE, NULL, __VA_ARGS__)
+
 /* A number that is left for the program to work out, from the machine or from the corpus. */
 #define OPTION_AUTO RECIPE_AUTO
 #define OPTION_AUTO_REAL RECIPE_AUTO_REAL

@@ -2,10 +2,7 @@
 
 #include "core/io/document.h"
 #include "core/io/json_watch.h"
-#include "server/commands.h"
 #include "server/flags.h"
-
-#define usage_error(error, ...) error_invalid(error, CODE_BAD_FLAGS, NULL, __VA_ARGS__)
 
 static bool check_corpus(const TrainOptions *train, Error *error) {
     const CorpusPaths *paths = &train->corpus;

@@ -53,6 +53,9 @@ def test_each_command_has_its_own_help(attnd):
         (["serve", "org/some-model"], "--model"),
         (["pull"], "attnd pull ID"),
         (["pull", "a", "b"], "too many"),
+        (["--port", 0, "--cors-origin", "https://example.org/"], "no path"),
+        (["--port", 0, "--api-key", "a", "--api-key-file", "b"], "Keep one"),
+        (["--port", 0, "--model", "name="], "NAME=SOURCE"),
     ],
 )
 def test_a_wrong_command_line_is_explained(attnd, arguments, advice):
@@ -63,11 +66,8 @@ def test_a_wrong_command_line_is_explained(attnd, arguments, advice):
     "flags, advice",
     [
         (["--kernels", "quantum"], "plain"),
-        (["--cors-origin", "https://example.org/"], "no path"),
         (["--api-key", "two words"], "no spaces"),
         (["--api-key-file", "/no/such/file"], "/no/such/file"),
-        (["--api-key", "a", "--api-key-file", "b"], "Keep one"),
-        (["--model", "name="], "NAME=SOURCE"),
         (["--model", "/no/such/folder"], "/no/such/folder"),
     ],
 )
