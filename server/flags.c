@@ -172,8 +172,81 @@ static bool is_auto(const Flag *flag, const void *value) {
            *(const size_t *)value == OPTION_AUTO;
 }
 
-bool flag_takes_auto(const Flag *flag) {
+static bool takes_auto(const Flag *flag) {
     return is_auto(flag, default_of(flag));
+}
+
+static bool set_number(void *field, const Flag *flag, const char *text, Error *error) {
+    static const char *const EXPECTED[] = {[FLAG_COUNT] = "a whole number, such as 8 or 64M",
+                                           [FLAG_BYTES] = "a size, such as 4096, 32MiB or 1.5GB",
+                                           [FLAG_SECONDS] = "a time, such as 60, 0.5 or 500ms",
+                                           [FLAG_REAL] =
+                                               "a number from 0 up, such as 2, 0.1 or 3e-4"};
+    if (takes_auto(flag) && strcmp(text, "auto") == 0) {
+        if (flag->type == FLAG_REAL)
+            *(double *)field = OPTION_AUTO_REAL;
+        else
+            *(size_t *)field = OPTION_AUTO;
+        return true;
+    }
+    Quantity quantity = (Quantity)flag->type;
+    double value;
+    if (!quantity_parse(quantity, text, &value))
+        return usage_error(error, "\"%s\" is not %s.", text, EXPECTED[flag->type]);
+    if (value < flag->least)
+        return usage_error(error, "%s is too small; the least is %s.", text,
+                           quantity_text(quantity, flag->least).text);
+    if (flag->most > 0 && value > flag->most)
+        return usage_error(error, "%s is too large; the most is %s.", text,
+                           quantity_text(quantity, flag->most).text);
+    if (flag->type == FLAG_SECONDS || flag->type == FLAG_REAL)
+        *(double *)field = value;
+    else
+        *(size_t *)field = (size_t)value;
+    return true;
+}
+
+static bool set_choice(unsigned *field, const Flag *flag, const char *text, Error *error) {
+    const char *choice = flag->placeholder;
+    for (unsigned index = 0; *choice; index++) {
+        size_t size = strcspn(choice, "|");
+        if (size == strlen(text) && memcmp(choice, text, size) == 0) {
+            *field = index;
+            return true;
+        }
+        choice += size + (choice[size] == '|');
+    }
+    return usage_error(error, "\"%s\" is not one of %s.", text, flag->placeholder);
+}
+
+static bool set_switch(bool *field, const char *text, Error *error) {
+    *field = strcmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    return *field || strcmp(text, "false") == 0 || strcmp(text, "0") == 0 ||
+           usage_error(error, "\"%s\" is not true or false.", text);
+}
+
+static bool append(StringList *list, const char *item, Error *error) {
+    if (list->count == COUNT_OF(list->items))
+        return usage_error(error, "takes at most %zu values.", COUNT_OF(list->items));
+    list->items[list->count++] = item;
+    return true;
+}
+
+bool flag_set(const Flag *flag, Options *options, const char *text, Error *error) {
+    void *field = (char *)options + flag->offset;
+    switch (flag->type) {
+    case FLAG_TEXT:
+        *(const char **)field = text;
+        return true;
+    case FLAG_SWITCH:
+        return set_switch(field, text, error);
+    case FLAG_LIST:
+        return append(field, text, error);
+    case FLAG_CHOICE:
+        return set_choice(field, flag, text, error);
+    default:
+        return set_number(field, flag, text, error);
+    }
 }
 
 QuantityText flag_spell(const Flag *flag, const Options *options) {

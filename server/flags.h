@@ -37,9 +37,6 @@ bool flag_is_for(const Flag *flag, CommandId command);
 bool flag_is_corpus(const Flag *flag);
 bool flag_is_in_recipe(const Flag *flag);
 
-/* Whether the default is OPTION_AUTO or OPTION_AUTO_REAL, which are spelled "auto". */
-bool flag_takes_auto(const Flag *flag);
-
 /* Whether the command line or a variable set it. */
 static inline bool flag_is_given(const Flag *flag, const Options *options) {
     return options->is_given[flag - FLAGS];
@@ -48,7 +45,7 @@ static inline bool flag_is_given(const Flag *flag, const Options *options) {
 /* Reads one value. A text is borrowed. The error does not name the flag. */
 bool flag_set(const Flag *flag, Options *options, const char *text, Error *error);
 
-/* The reverse, for a number or a switch. */
+/* The reverse, for a number or a switch. OPTION_AUTO and OPTION_AUTO_REAL are "auto". */
 QuantityText flag_spell(const Flag *flag, const Options *options);
 
 /* ATTND_MAX_BODY for --max-body. */

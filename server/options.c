@@ -2,84 +2,8 @@
 
 #include "server/flags.h"
 
-static void *field_of(Options *options, const Flag *flag) {
-    return (char *)options + flag->offset;
-}
-
-static bool set_number(void *field, const Flag *flag, const char *text, Error *error) {
-    static const char *const EXPECTED[] = {[FLAG_COUNT] = "a whole number, such as 8 or 64M",
-                                           [FLAG_BYTES] = "a size, such as 4096, 32MiB or 1.5GB",
-                                           [FLAG_SECONDS] = "a time, such as 60, 0.5 or 500ms",
-                                           [FLAG_REAL] =
-                                               "a number from 0 up, such as 2, 0.1 or 3e-4"};
-    if (flag_takes_auto(flag) && strcmp(text, "auto") == 0) {
-        if (flag->type == FLAG_REAL)
-            *(double *)field = OPTION_AUTO_REAL;
-        else
-            *(size_t *)field = OPTION_AUTO;
-        return true;
-    }
-    Quantity quantity = (Quantity)flag->type;
-    double value;
-    if (!quantity_parse(quantity, text, &value))
-        return usage_error(error, "\"%s\" is not %s.", text, EXPECTED[flag->type]);
-    if (value < flag->least)
-        return usage_error(error, "%s is too small; the least is %s.", text,
-                           quantity_text(quantity, flag->least).text);
-    if (flag->most > 0 && value > flag->most)
-        return usage_error(error, "%s is too large; the most is %s.", text,
-                           quantity_text(quantity, flag->most).text);
-    if (flag->type == FLAG_SECONDS || flag->type == FLAG_REAL)
-        *(double *)field = value;
-    else
-        *(size_t *)field = (size_t)value;
-    return true;
-}
-
-static bool set_choice(unsigned *field, const Flag *flag, const char *text, Error *error) {
-    const char *choice = flag->placeholder;
-    for (unsigned index = 0; *choice; index++) {
-        size_t size = strcspn(choice, "|");
-        if (size == strlen(text) && memcmp(choice, text, size) == 0) {
-            *field = index;
-            return true;
-        }
-        choice += size + (choice[size] == '|');
-    }
-    return usage_error(error, "\"%s\" is not one of %s.", text, flag->placeholder);
-}
-
-static bool set_switch(bool *field, const char *text, Error *error) {
-    *field = strcmp(text, "true") == 0 || strcmp(text, "1") == 0;
-    return *field || strcmp(text, "false") == 0 || strcmp(text, "0") == 0 ||
-           usage_error(error, "\"%s\" is not true or false.", text);
-}
-
-static bool append(StringList *list, const char *item, Error *error) {
-    if (list->count == COUNT_OF(list->items))
-        return usage_error(error, "takes at most %zu values.", COUNT_OF(list->items));
-    list->items[list->count++] = item;
-    return true;
-}
-
-bool flag_set(const Flag *flag, Options *options, const char *text, Error *error) {
-    void *field = field_of(options, flag);
-    switch (flag->type) {
-    case FLAG_TEXT:
-        *(const char **)field = text;
-        return true;
-    case FLAG_SWITCH:
-        return set_switch(field, text, error);
-    case FLAG_LIST:
-        return append(field, text, error);
-    case FLAG_CHOICE:
-        return set_choice(field, flag, text, error);
-    default:
-        return set_number(field, flag, text, error);
-    }
-}
-
-static bool append_each(StringList *list, const char *text, Arena *arena, Error *error) {
+static bool set_each(const Flag *flag, Options *options, const char *text, Arena *arena,
+                     Error *error) {
     char *rest = arena_copy(arena, text, strlen(text));
     if (!rest)
         return error_no_memory(error);
@@ -88,7 +12,7 @@ static bool append_each(StringList *list, const char *text, Arena *arena, Error 
         item += strspn(item, " ");
         for (char *end = item + strlen(item); end > item && end[-1] == ' ';)
             *--end = '\0';
-        if (*item && !append(list, item, error))
+        if (*item && !flag_set(flag, options, item, error))
             return false;
     }
     return true;
@@ -109,7 +33,7 @@ static bool read_variable(Options *options, const Flag *flag, char *const *varia
     if (!text || !*text || (flag->type == FLAG_COUNT && text_starts_with(text, "tcp://")))
         return true;
     options->is_given[flag - FLAGS] = true;
-    if (flag->type == FLAG_LIST ? append_each(field_of(options, flag), text, arena, error)
+    if (flag->type == FLAG_LIST ? set_each(flag, options, text, arena, error)
                                 : flag_set(flag, options, text, error))
         return true;
     error_add_context(error, "%s", variable.text);
