@@ -7,8 +7,7 @@
 #include "server/intake.h"
 #include "server/respond.h"
 
-/* At its own limit the library resets newcomers, so that lies past where the watchdog makes room.
- */
+/* At its limit the library resets newcomers, so the watchdog must make room well before that. */
 enum { SPARE_CONNECTIONS = 64, OTHER_FILES = 32 };
 
 typedef struct {
@@ -106,8 +105,7 @@ static void fit_open_files(Options *options) {
 
 Daemon *daemon_start(Server *server, const Listener *listener, Error *error) {
     fit_open_files(&server->options);
-    /* No timeout is set: the watchdog keeps time, and the library's would spin in its last second.
-     */
+    /* No timeout: the watchdog keeps time, and the library's would spin in its last second. */
     Daemon *daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         on_request, NULL,                                    //

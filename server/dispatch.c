@@ -113,9 +113,9 @@ static bool show_asset(Exchange *exchange) {
 bool dispatch(Exchange *exchange) {
     if (exchange->error.kind != ERROR_NONE)
         return dispatch_refusal(exchange);
-    if (exchange->target == TARGET_API)
+    if (exchange->addressee == TO_API)
         return ask_api(exchange);
-    if (exchange->target == TARGET_PREFLIGHT) {
+    if (exchange->addressee == TO_PREFLIGHT) {
         exchange->outcome.status = MHD_HTTP_NO_CONTENT;
         return true;
     }
@@ -124,5 +124,5 @@ bool dispatch(Exchange *exchange) {
                      "%s takes GET, not %.20s.", exchange->path, exchange->method);
         return dispatch_refusal(exchange);
     }
-    return exchange->target == TARGET_METRICS ? show_metrics(exchange) : show_asset(exchange);
+    return exchange->addressee == TO_METRICS ? show_metrics(exchange) : show_asset(exchange);
 }

@@ -28,7 +28,8 @@ typedef struct {
     char small_block[16 * 1024]; /* holds a small reply, which then needs no allocation */
 } Connection;
 
-typedef enum { TARGET_API, TARGET_METRICS, TARGET_ASSET, TARGET_PREFLIGHT } Target;
+/* Which part of the server answers. */
+typedef enum { TO_API, TO_METRICS, TO_ASSET, TO_PREFLIGHT } Addressee;
 
 typedef struct {
     Connection *connection;
@@ -41,9 +42,9 @@ typedef struct {
     const char *method, *path; /* NULL until the headers have come */
     Headers headers;
     bool takes_chunks; /* false for HTTP/1.0 */
-    Target target;
+    Addressee addressee;
     Route route;
-    const Asset *asset; /* for TARGET_ASSET */
+    const Asset *asset; /* for TO_ASSET */
     size_t n_announced; /* Content-Length, or 0 */
     Buffer body;
 

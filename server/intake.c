@@ -20,19 +20,19 @@ static const Asset *find_asset(const char *path) {
     return NULL;
 }
 
-static void find_target(Exchange *exchange) {
+static void find_addressee(Exchange *exchange) {
     const char *path = exchange->path;
     exchange->route = api_route(path);
     if (strcmp(path, "/metrics") == 0) {
-        exchange->target = TARGET_METRICS;
+        exchange->addressee = TO_METRICS;
         exchange->route = (Route){"/metrics", "GET", .needs_key = true};
     } else if (!exchange->route.pattern && (exchange->asset = find_asset(path))) {
-        exchange->target = TARGET_ASSET;
+        exchange->addressee = TO_ASSET;
         exchange->route = (Route){strcmp(path, "/") == 0 ? "/" : "/viewer/{file}", "GET"};
     }
     /* On any path: after a failed preflight a page could not read the 404 that explains. */
     if (strcmp(exchange->method, "OPTIONS") == 0)
-        exchange->target = TARGET_PREFLIGHT;
+        exchange->addressee = TO_PREFLIGHT;
     if (exchange->route.pattern)
         exchange->outcome.route = exchange->route.pattern;
 }
@@ -64,7 +64,7 @@ static bool screen(Exchange *exchange) {
     if (exchange->has_nul_in_path)
         return error_set(error, ERROR_SYNTAX, "invalid_path", NULL,
                          "The path contains %%00, which no route's does.");
-    if (exchange->target == TARGET_PREFLIGHT)
+    if (exchange->addressee == TO_PREFLIGHT)
         return true;
     if (exchange->route.needs_key && !key_check(&server->key, headers->authorization, error))
         return false;
@@ -91,7 +91,7 @@ bool intake_start(Exchange *exchange, const char *method, const char *path, cons
     exchange->headers = headers_read(exchange->connection->handle);
     exchange_adopt_id(exchange);
     if (!exchange->has_nul_in_path)
-        find_target(exchange);
+        find_addressee(exchange);
 
     const Headers *headers = &exchange->headers;
     if (!headers_check_framing(headers, &exchange->error))

@@ -6,7 +6,7 @@
 #include "server/assets.h"
 #include "server/hub/hub.h"
 
-static bool resolve(ModelChoice *choice, const char *value, Arena *arena, Error *error) {
+static bool resolve(ModelSource *found, const char *value, Arena *arena, Error *error) {
     /* A folder's own name may hold the sign, as in runs/lr=0.1. */
     const char *equals = file_exists(value) ? NULL : strchr(value, '=');
     const char *source = equals ? equals + 1 : value;
@@ -18,21 +18,21 @@ static bool resolve(ModelChoice *choice, const char *value, Arena *arena, Error 
     Path folder;
     if (!hub_resolve(source, &folder, error))
         return false;
-    choice->name = arena_copy(arena, value, equals ? (size_t)(equals - value) : strlen(value));
-    choice->folder = arena_copy(arena, folder.text, strlen(folder.text));
-    return choice->folder || error_no_memory(error);
+    found->name = arena_copy(arena, value, equals ? (size_t)(equals - value) : strlen(value));
+    found->folder = arena_copy(arena, folder.text, strlen(folder.text));
+    return found->folder || error_no_memory(error);
 }
 
-bool models_resolve(ModelChoices *choices, const StringList *values, Arena *arena, Error *error) {
-    for (choices->count = 0; choices->count < values->count; choices->count++)
-        if (!resolve(&choices->items[choices->count], values->items[choices->count], arena, error))
+bool models_resolve(ModelSources *sources, const StringList *values, Arena *arena, Error *error) {
+    for (sources->count = 0; sources->count < values->count; sources->count++)
+        if (!resolve(&sources->items[sources->count], values->items[sources->count], arena, error))
             return false;
     return true;
 }
 
-bool models_load(const ModelChoices *choices, Service *service, Error *error) {
-    for (size_t i = 0; i < choices->count; i++)
-        if (!service_load(service, choices->items[i].name, choices->items[i].folder, error))
+bool models_load(const ModelSources *sources, Service *service, Error *error) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (!service_load(service, sources->items[i].name, sources->items[i].folder, error))
             return false;
     return service_add_built_in(service, "dates", &ASSET_DATES, error);
 }
@@ -52,9 +52,9 @@ static size_t weigh(const char *path) {
     return total;
 }
 
-size_t models_weigh(const ModelChoices *choices) {
+size_t models_weigh(const ModelSources *sources) {
     size_t total = 0;
-    for (size_t i = 0; i < choices->count; i++)
-        total = size_add(total, weigh(choices->items[i].folder));
+    for (size_t i = 0; i < sources->count; i++)
+        total = size_add(total, weigh(sources->items[i].folder));
     return total;
 }

@@ -5,18 +5,18 @@
 
 typedef struct {
     const char *name, *folder;
-} ModelChoice;
+} ModelSource;
 
 typedef struct {
-    ModelChoice items[STRING_LIST_CAPACITY];
+    ModelSource items[STRING_LIST_CAPACITY];
     size_t count;
-} ModelChoices;
+} ModelSources;
 
 /* Finds each [NAME=]SOURCE's folder, downloading if need be. The texts live in the arena. */
-bool models_resolve(ModelChoices *choices, const StringList *values, Arena *arena, Error *error);
+bool models_resolve(ModelSources *sources, const StringList *values, Arena *arena, Error *error);
 
 /* Those, and then the built-in `dates`. */
-bool models_load(const ModelChoices *choices, Service *service, Error *error);
+bool models_load(const ModelSources *sources, Service *service, Error *error);
 
 /* The bytes of their weight files: what they come to once every mapped page has been read. */
-size_t models_weigh(const ModelChoices *choices);
+size_t models_weigh(const ModelSources *sources);

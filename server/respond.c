@@ -40,7 +40,7 @@ static void add_cors(Draft *draft, const Exchange *exchange) {
     if (!granted)
         return;
     add(draft, "Access-Control-Allow-Origin", granted);
-    if (exchange->target == TARGET_PREFLIGHT) {
+    if (exchange->addressee == TO_PREFLIGHT) {
         add(draft, "Access-Control-Allow-Methods", "GET, HEAD, POST");
         /* Echoed, since a wildcard does not cover Authorization. */
         if (is_one_line(asked->preflight_headers))
@@ -69,12 +69,12 @@ static void add_advice(Draft *draft, const Exchange *exchange) {
 
 static void add_purpose(Draft *draft, const Exchange *exchange) {
     char text[96];
-    if (exchange->target == TARGET_ASSET && exchange->error.kind == ERROR_NONE) {
+    if (exchange->addressee == TO_ASSET && exchange->error.kind == ERROR_NONE) {
         snprintf(text, sizeof text, "W/%s", exchange->asset->hash); /* weak: gzip shares it */
         add(draft, "ETag", text);
         add(draft, "Cache-Control", "no-cache");
         add(draft, "Content-Security-Policy", CONTENT_SECURITY_POLICY);
-    } else if (exchange->target == TARGET_API) {
+    } else if (exchange->addressee == TO_API) {
         char *end = stpcpy(text, "queue;dur=");
         end = numeral_write_milliseconds(end, exchange->outcome.queue_seconds);
         numeral_write_milliseconds(stpcpy(end, ", compute;dur="), exchange->compute_seconds);

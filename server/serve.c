@@ -19,7 +19,7 @@
 static bool load(Server *server, const Machine *machine, Heap *heap, Error *error) {
     Options *options = &server->options;
     Arena arena = {.error = error};
-    ModelChoices models;
+    ModelSources models;
     /* Downloads come first, while this is the only thread. */
     bool ok = models_resolve(&models, &options->models, &arena, error) &&
               (server->pool = pool_create(options->threads, error)) &&

@@ -10,15 +10,15 @@
 #include <unistd.h>
 
 #include "core/io/output.h"
-#include "server/hub/progress.h"
 #include "server/hub/settings.h"
+#include "server/progress.h"
 
-static Path below(const Cache *cache, const char *folder, const char *name) {
+static Path below(const HubCache *cache, const char *folder, const char *name) {
     return path_join(path_join(cache->model.text, folder).text, name);
 }
 
 /* Leaves `commit` alone unless the revision is in the cache. */
-static void read_revision(const Cache *cache, const char *revision, char *commit) {
+static void read_revision(const HubCache *cache, const char *revision, char *commit) {
     MappedFile file;
     char text[SHA1_DIGITS + 1] = "";
     if (file_map(below(cache, "refs", revision).text, &file, &(Error){0}) &&
@@ -29,8 +29,8 @@ static void read_revision(const Cache *cache, const char *revision, char *commit
         memcpy(commit, text, sizeof text);
 }
 
-bool cache_open(Cache *cache, const ModelId *id, Error *error) {
-    *cache = (Cache){.repository = id->repository};
+bool cache_open(HubCache *cache, const ModelId *id, Error *error) {
+    *cache = (HubCache){.repository = id->repository};
     if (!settings_cache_folder(&cache->root, error))
         return false;
     const char *slash = strchr(id->repository, '/');
@@ -46,11 +46,11 @@ bool cache_open(Cache *cache, const ModelId *id, Error *error) {
     return true;
 }
 
-Path cache_snapshot(const Cache *cache) {
+Path cache_snapshot(const HubCache *cache) {
     return below(cache, "snapshots", cache->commit);
 }
 
-Path cache_file(const Cache *cache, const char *name) {
+Path cache_file(const HubCache *cache, const char *name) {
     return path_join(cache_snapshot(cache).text, name);
 }
 
@@ -60,20 +60,20 @@ static Path hash_path(const char *folder, const char *hash, const char *suffix) 
     return path_join(folder, name);
 }
 
-Path cache_blob(const Cache *cache, const char *hash, const char *suffix) {
+Path cache_blob(const HubCache *cache, const char *hash, const char *suffix) {
     return hash_path(path_join(cache->model.text, "blobs").text, hash, suffix);
 }
 
-static Path absence_mark(const Cache *cache, const char *name) {
+static Path absence_mark(const HubCache *cache, const char *name) {
     return path_join(below(cache, ".no_exist", cache->commit).text, name);
 }
 
-bool cache_has(const Cache *cache, const char *name) {
+bool cache_has(const HubCache *cache, const char *name) {
     struct stat status;
     return stat(cache_file(cache, name).text, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-bool cache_rules_out(const Cache *cache, const char *name) {
+bool cache_rules_out(const HubCache *cache, const char *name) {
     if (file_exists(absence_mark(cache, name).text))
         return true;
     Path path = hash_path(path_join(cache->model.text, "trees").text, cache->commit, ".json");
@@ -85,7 +85,7 @@ bool cache_rules_out(const Cache *cache, const char *name) {
     return is_unlisted;
 }
 
-void cache_explain(const Cache *cache, int cause, Error *error) {
+void cache_explain(const HubCache *cache, int cause, Error *error) {
     bool is_full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
     error_record(error, ERROR_UNAVAILABLE, "cache_not_writable", NULL,
                  "User %u cannot write to the model cache %s: %s. %s, or set HF_HUB_CACHE to "
@@ -94,12 +94,12 @@ void cache_explain(const Cache *cache, int cause, Error *error) {
                  is_full ? "Free some space" : "Make it writable");
 }
 
-static bool write_failed(const Cache *cache, Error *error) {
+static bool write_failed(const HubCache *cache, Error *error) {
     cache_explain(cache, errno, error);
     return false;
 }
 
-int cache_lock(const Cache *cache, const char *hash, const char *name, Error *error) {
+int cache_lock(const HubCache *cache, const char *hash, const char *name, Error *error) {
     Path path = hash_path(cache->locks.text, hash, ".lock");
     int lock = output_make_parents(path) && output_make_parents(cache_blob(cache, hash, ""))
                    ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666)
@@ -117,7 +117,7 @@ int cache_lock(const Cache *cache, const char *hash, const char *name, Error *er
     return lock;
 }
 
-bool cache_link(const Cache *cache, const char *name, const char *hash, Error *error) {
+bool cache_link(const HubCache *cache, const char *name, const char *hash, Error *error) {
     /* Relative, so that the cache can be moved or mounted elsewhere. */
     Path up = {"../.."};
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
@@ -134,13 +134,13 @@ bool cache_link(const Cache *cache, const char *name, const char *hash, Error *e
     return true;
 }
 
-bool cache_note_absent(const Cache *cache, const char *name, Error *error) {
+bool cache_note_absent(const HubCache *cache, const char *name, Error *error) {
     Path mark = absence_mark(cache, name);
     return cache_rules_out(cache, name) || output_create(mark, NULL, 0) ||
            write_failed(cache, error);
 }
 
-bool cache_set_revision(const Cache *cache, const char *revision, Error *error) {
+bool cache_set_revision(const HubCache *cache, const char *revision, Error *error) {
     char known[sizeof cache->commit] = "";
     read_revision(cache, revision, known);
     if (strcmp(revision, cache->commit) == 0 || strcmp(known, cache->commit) == 0)

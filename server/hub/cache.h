@@ -19,33 +19,33 @@ typedef struct {
     const char *repository; /* the id's, for messages */
     Path root, model, locks;
     char commit[SHA1_DIGITS + 1]; /* the snapshot in use; empty if the revision is unknown */
-} Cache;
+} HubCache;
 
 /* Finds the folders and the revision's commit. Writes nothing. `id` must outlive the cache. */
-bool cache_open(Cache *cache, const ModelId *id, Error *error);
+bool cache_open(HubCache *cache, const ModelId *id, Error *error);
 
-Path cache_snapshot(const Cache *cache);
-Path cache_file(const Cache *cache, const char *name);
-Path cache_blob(const Cache *cache, const char *hash, const char *suffix);
+Path cache_snapshot(const HubCache *cache);
+Path cache_file(const HubCache *cache, const char *name);
+Path cache_blob(const HubCache *cache, const char *hash, const char *suffix);
 
-bool cache_has(const Cache *cache, const char *name);
+bool cache_has(const HubCache *cache, const char *name);
 
 /* Whether the commit is known to have no such file. */
-bool cache_rules_out(const Cache *cache, const char *name);
+bool cache_rules_out(const HubCache *cache, const char *name);
 
 /*
  * Makes the folders, and waits until no other process is writing this blob. Returns a descriptor,
  * to be closed afterwards, or -1.
  */
-int cache_lock(const Cache *cache, const char *hash, const char *name, Error *error);
+int cache_lock(const HubCache *cache, const char *hash, const char *name, Error *error);
 
 /* Puts a whole blob in the snapshot. Hold its lock. */
-bool cache_link(const Cache *cache, const char *name, const char *hash, Error *error);
+bool cache_link(const HubCache *cache, const char *name, const char *hash, Error *error);
 
-bool cache_note_absent(const Cache *cache, const char *name, Error *error);
+bool cache_note_absent(const HubCache *cache, const char *name, Error *error);
 
 /* Makes a branch or tag stand for the snapshot in use. */
-bool cache_set_revision(const Cache *cache, const char *revision, Error *error);
+bool cache_set_revision(const HubCache *cache, const char *revision, Error *error);
 
 /* Records that a write failed with the errno `cause`, and what to do about it. */
-void cache_explain(const Cache *cache, int cause, Error *error);
+void cache_explain(const HubCache *cache, int cause, Error *error);

@@ -8,7 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "server/hub/progress.h"
+#include "server/progress.h"
 
 /* The second is from the start, in case what an earlier run left was at fault. */
 enum { N_PASSES = 2 };
@@ -51,7 +51,7 @@ static bool is_intact(const Path *path, const RemoteFile *file) {
 typedef struct {
     const Remote *remote;
     const RemoteFile *file;
-    const Cache *cache;
+    const HubCache *cache;
     Error *error;
     int descriptor;    /* of the incomplete blob */
     uint64_t n_stored; /* how far it is filled */
@@ -157,7 +157,8 @@ static bool download_blob(Transfer *transfer, const Path *blob) {
                      file->name, http_origin(transfer->remote->http));
 }
 
-bool download_file(const Remote *remote, const RemoteFile *file, const Cache *cache, Error *error) {
+bool download_file(const Remote *remote, const RemoteFile *file, const HubCache *cache,
+                   Error *error) {
     Path in_snapshot = cache_file(cache, file->name), blob = cache_blob(cache, file->hash, "");
     if (is_intact(&in_snapshot, file))
         return true;

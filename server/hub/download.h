@@ -9,4 +9,5 @@
  * there already has been checked, and replaced if damaged. Until then the bytes are kept in
  * blobs/HASH.incomplete, from which a later call resumes.
  */
-bool download_file(const Remote *remote, const RemoteFile *file, const Cache *cache, Error *error);
+bool download_file(const Remote *remote, const RemoteFile *file, const HubCache *cache,
+                   Error *error);

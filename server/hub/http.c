@@ -122,7 +122,7 @@ static bool configure(Http *http, Error *error) {
                              "or unset it.");
     memcpy(http->endpoint.text, endpoint, size);
 
-    Token token;
+    HubToken token;
     if (!settings_token(&token, error))
         return false;
     char header[sizeof token + 32];

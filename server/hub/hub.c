@@ -6,17 +6,17 @@
 
 #include "server/hub/download.h"
 #include "server/hub/model_files.h"
-#include "server/hub/progress.h"
 #include "server/hub/settings.h"
+#include "server/progress.h"
 
 typedef struct {
     ModelId id;
-    Cache cache;
+    HubCache cache;
     Remote remote;
     bool is_topping_up; /* takes the cache's word for what it knows, and asks about the rest */
 } Pull;
 
-static bool is_settled(const Cache *cache, const char *name) {
+static bool is_settled(const HubCache *cache, const char *name) {
     return cache_has(cache, name) || cache_rules_out(cache, name);
 }
 
@@ -47,8 +47,7 @@ static bool fetch_model(Pull *pull, Error *error) {
     progress_note("fetching %s at commit %.7s from %s", pull->id.repository, config.commit,
                   http_origin(pull->remote.http));
 
-    /* The weights come last and the revision after them, so an unfinished pull never looks cached.
-     */
+    /* The weights come last, then the revision, so an unfinished pull never looks cached. */
     FileVisitor visitor = {fetch, pull};
     return download_file(&pull->remote, &config, &pull->cache, error) &&
            model_files_visit_settings(&pull->cache, visitor, error) &&
@@ -70,7 +69,7 @@ static bool go_online(Pull *pull, Error *error) {
 }
 
 typedef struct {
-    const Cache *cache;
+    const HubCache *cache;
     WordList unsettled;
 } Survey;
 
@@ -82,14 +81,14 @@ static bool survey_file(void *context, const char *name, Error *error) {
     return true;
 }
 
-static bool has_weights(const Cache *cache) {
+static bool has_weights(const HubCache *cache) {
     FileVisitor visitor = {survey_file, &(Survey){cache}};
     return *cache->commit && cache_has(cache, MODEL_CONFIG) &&
            model_files_visit_weights(cache, visitor, &(Error){0});
 }
 
 /* The optional files that are neither in the snapshot nor known not to exist. */
-static bool list_unsettled(const Cache *cache, WordList *names, Error *error) {
+static bool list_unsettled(const HubCache *cache, WordList *names, Error *error) {
     Survey survey = {cache};
     bool ok = model_files_visit_settings(cache, (FileVisitor){survey_file, &survey}, error);
     *names = survey.unsettled;

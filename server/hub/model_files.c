@@ -28,7 +28,7 @@ static const struct {
 };
 
 /* For the names that a repository's own files give, which also reach the terminal. */
-static bool visit_named(const Cache *cache, FileVisitor visitor, const char *name,
+static bool visit_named(const HubCache *cache, FileVisitor visitor, const char *name,
                         const char *origin, Error *error) {
     bool ok = path_is_inside(name);
     for (const char *c = name; ok && *c; c++)
@@ -42,7 +42,7 @@ static bool visit_named(const Cache *cache, FileVisitor visitor, const char *nam
 }
 
 /* A sentence-transformers model lists the steps of its pipeline, each with a folder. */
-static bool visit_modules(const Cache *cache, FileVisitor visitor, Error *error) {
+static bool visit_modules(const HubCache *cache, FileVisitor visitor, Error *error) {
     json_t *modules = file_read_json(cache_file(cache, "modules.json").text, error);
     bool ok = modules != NULL;
     if (json_array_size(modules) > MAX_MODULES)
@@ -59,14 +59,14 @@ static bool visit_modules(const Cache *cache, FileVisitor visitor, Error *error)
     return ok;
 }
 
-static bool is_trained_here(const Cache *cache) {
+static bool is_trained_here(const HubCache *cache) {
     json_t *config = file_read_json(cache_file(cache, MODEL_CONFIG).text, &(Error){0});
     bool is_ours = trained_is_config(config);
     json_decref(config);
     return is_ours;
 }
 
-bool model_files_visit_settings(const Cache *cache, FileVisitor visitor, Error *error) {
+bool model_files_visit_settings(const HubCache *cache, FileVisitor visitor, Error *error) {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
         if (SETTINGS[i].unless && cache_has(cache, SETTINGS[i].unless))
             continue;
@@ -78,7 +78,8 @@ bool model_files_visit_settings(const Cache *cache, FileVisitor visitor, Error *
     return !cache_has(cache, "modules.json") || visit_modules(cache, visitor, error);
 }
 
-static bool visit_shard(const Cache *cache, FileVisitor visitor, const char *name, Error *error) {
+static bool visit_shard(const HubCache *cache, FileVisitor visitor, const char *name,
+                        Error *error) {
     if (!visit_named(cache, visitor, name, CHECKPOINT_INDEX, error))
         return false;
     if (!cache_has(cache, name))
@@ -89,7 +90,7 @@ static bool visit_shard(const Cache *cache, FileVisitor visitor, const char *nam
     return true;
 }
 
-static bool visit_shards(const Cache *cache, FileVisitor visitor, Error *error) {
+static bool visit_shards(const HubCache *cache, FileVisitor visitor, Error *error) {
     json_t *map = checkpoint_read_index(cache_file(cache, CHECKPOINT_INDEX).text, error);
     json_t *seen = json_object();
     bool ok = map && (seen || error_no_memory(error));
@@ -104,7 +105,7 @@ static bool visit_shards(const Cache *cache, FileVisitor visitor, Error *error) 
     return ok;
 }
 
-bool model_files_visit_weights(const Cache *cache, FileVisitor visitor, Error *error) {
+bool model_files_visit_weights(const HubCache *cache, FileVisitor visitor, Error *error) {
     if (!visitor.visit(visitor.context, CHECKPOINT_WEIGHTS, error))
         return false;
     if (cache_has(cache, CHECKPOINT_WEIGHTS))

@@ -1,5 +1,4 @@
-/* Which of a repository's files attnd reads. The rest, often most of its size, are never fetched.
- */
+/* The files of a repository that attnd reads. The rest, often most of it, are never fetched. */
 #pragma once
 
 #include "server/hub/cache.h"
@@ -17,7 +16,7 @@ typedef struct {
 } FileVisitor;
 
 /* The tokenizer and the settings, all optional. */
-bool model_files_visit_settings(const Cache *cache, FileVisitor visitor, Error *error);
+bool model_files_visit_settings(const HubCache *cache, FileVisitor visitor, Error *error);
 
 /* Fails unless the snapshot then has all the weights. */
-bool model_files_visit_weights(const Cache *cache, FileVisitor visitor, Error *error);
+bool model_files_visit_weights(const HubCache *cache, FileVisitor visitor, Error *error);

@@ -1,5 +1,4 @@
-/* A model's files as the hub describes and sends them, with retries and the hub's refusals in
- * words. */
+/* A model's files as the hub describes and sends them, with retries, and refusals in words. */
 #pragma once
 
 #include "server/hub/http.h"

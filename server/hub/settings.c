@@ -31,8 +31,7 @@ static bool is_on(const char *name) {
     return false;
 }
 
-/* Service files and manifests pass "~" on unexpanded. Empty if that needs a home and none exists.
- */
+/* Service files and manifests pass "~" on unexpanded. Empty if there is no home for it. */
 static Path expand_home(const char *text) {
     if (text_starts_with(text, "~/")) {
         const char *home = variable("HOME");
@@ -64,7 +63,7 @@ bool settings_cache_folder(Path *folder, Error *error) {
     return true;
 }
 
-static bool copy_token(Text text, const char *origin, Token *token, Error *error) {
+static bool copy_token(Text text, const char *origin, HubToken *token, Error *error) {
     while (text.size && isspace((unsigned char)text.data[0]))
         text = (Text){text.data + 1, text.size - 1};
     while (text.size && isspace((unsigned char)text.data[text.size - 1]))
@@ -81,7 +80,7 @@ static bool copy_token(Text text, const char *origin, Token *token, Error *error
     return true;
 }
 
-bool settings_token(Token *token, Error *error) {
+bool settings_token(HubToken *token, Error *error) {
     token->text[0] = '\0';
     const char *name = variable("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
     const char *value = variable(name);

@@ -5,12 +5,12 @@
 
 typedef struct {
     char text[2048];
-} Token;
+} HubToken;
 
 bool settings_cache_folder(Path *folder, Error *error);
 
 /* Empty if there is none. */
-bool settings_token(Token *token, Error *error);
+bool settings_token(HubToken *token, Error *error);
 
 /* The variable that forbids the network, or NULL. */
 const char *settings_offline_switch(void);

@@ -1,4 +1,4 @@
-#include "server/hub/progress.h"
+#include "server/progress.h"
 
 #include <stdarg.h>
 #include <stdio.h>

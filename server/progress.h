@@ -1,9 +1,10 @@
-/* What a download tells the user, on standard error: a bar on a terminal, a few lines in a log. */
+/* What a long job tells the user, on standard error: a bar on a terminal, a few lines in a log. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Of one file's download. */
 typedef struct {
     const char *name;
     uint64_t total, first, done; /* bytes: in all, at the start, so far */
