@@ -1,11 +1,9 @@
 /* `attribution` against PyTorch's autograd, against the logits it explains, and when misused. */
-#include <glob.h>
 #include <stdio.h>
 
 #include "tests/support/api_client.h"
 #include "tests/support/test.h"
 
-#define FIXTURES "tests/fixtures/attribution/"
 #define WANT "'return':['attribution']"
 #define INTEGRATED "'method':'integrated_gradients'"
 
@@ -26,15 +24,7 @@ static const char *first_warning(const json_t *reply) {
 }
 
 TEST(every_family_and_head_matches_autograd) {
-    glob_t files;
-    ck_assert_int_eq(glob(FIXTURES "*.json", 0, NULL, &files), 0);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        char model[64] = "";
-        const char *name = files.gl_pathv[i] + strlen(FIXTURES);
-        client_serve(memcpy(model, name, strcspn(name, ".")), NULL);
-        client_run_cases(files.gl_pathv[i]);
-    }
-    globfree(&files);
+    client_run_cases_of_models("tests/fixtures/attribution/*.json");
 }
 
 /* Each has two rows of three tokens, and what differs between the rows must follow its row. */
@@ -82,10 +72,9 @@ TEST_EACH(integrated_gradients_sum_to_the_change_in_the_logit, COUNT_OF(SETTINGS
 TEST(vectors_sent_as_embeddings_are_explained_like_their_ids) {
     json_t *by_ids = client_post("/v1/forward", "{'tokens':[[1,2,3],[4,5,6]]," WANT
                                                 ",'activations':['embed'],'attribute':{'id':2}}");
-    char *vectors = json_dumps(json_at(by_ids, "activations.embed"), 0);
+    const char *vectors = json_text(json_at(by_ids, "activations.embed"));
     json_t *by_vectors =
         client_post("/v1/forward", "{'embeddings':%s," WANT ",'attribute':{'id':2}}", vectors);
-    free(vectors);
     expect_same_floats(json_at(by_vectors, "attribution"), json_at(by_ids, "attribution"), 0);
 }
 

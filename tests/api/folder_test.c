@@ -2,27 +2,12 @@
 #include <stdio.h>
 
 #include "core/families/folder.h"
-#include "core/io/checkpoint.h"
 #include "tests/support/api_client.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
-static Path fixture_file(const char *model, const char *name) {
-    return path_join(path_join(FIXTURE_MODELS, model).text, name);
-}
-
-/* Copies a fixture's weights, and its config with these settings changed. Returns the weights. */
 static Path copy_with(const char *model, const char *settings) {
-    Error error = {0};
-    json_t *config = file_read_json(fixture_file(model, "config.json").text, &error);
-    ck_assert_int_eq(json_object_update_new(config, json_loads(settings, 0, NULL)), 0);
-    json_dump_file(config, temp_folder_path("config.json").text, 0);
-    json_decref(config);
-    MappedFile weights;
-    ck_assert(file_map(fixture_file(model, "model.safetensors").text, &weights, &error));
-    Path path = temp_folder_write("model.safetensors", weights.data, weights.size);
-    file_unmap(&weights);
-    return path;
+    return temp_folder_copy_model(path_join(FIXTURE_MODELS, model).text, settings);
 }
 
 static void expect_refusal(const char *file, const char *words) {
@@ -51,6 +36,11 @@ static const struct {
     {"bert", "{\"num_hidden_layers\":1}", "model.safetensors", "a layer that the config lacks"},
     {"bert", "{\"intermediate_size\":1}", "model.safetensors",
      "intermediate.dense.weight` has shape"},
+    /* The empty layers alone would take 8 GiB. */
+    {"bert", "{\"num_hidden_layers\":16777216}", "model.safetensors",
+     "too few for the config's 16777216 layers"},
+    {"t5", "{\"num_decoder_layers\":16777216}", "model.safetensors",
+     "too few for the config's 16777216 layers"},
     {"gpt2", "{\"scale_attn_by_inverse_layer_idx\":true}", "config.json",
      "`scale_attn_by_inverse_layer_idx`"},
     {"llama", "{\"rope_parameters\":{\"rope_type\":\"yarn\"}}", "config.json",
@@ -95,7 +85,7 @@ TEST_EACH(a_config_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
 
 TEST(a_regression_gives_logits_but_no_classes) {
     copy_with("bert-sequence", "{\"problem_type\":\"regression\"}");
-    ck_assert(service_load((Service *)client_serve(NULL, NULL), "m", temp_folder(), &(Error){0}));
+    client_serve_temp_folder();
     client_post("/v1/forward", "{'tokens':[1],'return':['logits']}");
     client_expect_error("/v1/forward", "{'tokens':[1],'return':['predictions']}", 422, "return",
                         "regression");

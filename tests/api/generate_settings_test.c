@@ -1,34 +1,19 @@
 /* A checkpoint's own generation settings: followed as transformers follows them, or refused. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "tests/support/api_client.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
-static Path fixture_file(const char *model, const char *name) {
-    return path_join(path_join(FIXTURE_MODELS, model).text, name);
-}
-
 /* Serves a fixture's weights with these settings in `file`, which is one of its two configs. */
 static void serve_with(const char *model, const char *file, json_t *settings) {
-    Error error = {0};
-    json_t *config = file_read_json(fixture_file(model, "config.json").text, &error);
-    json_object_del(config,
-                    "forced_eos_token_id"); /* the only other rule that a fixture has there */
+    /* The only other rule that a fixture has in its config.json. */
+    json_t *changes = json_pack("{s:n}", "forced_eos_token_id");
     if (strcmp(file, "config.json") == 0)
-        json_object_update(config, settings);
+        json_object_update(changes, settings);
     else
-        json_dump_file(settings, temp_folder_path(file).text, 0);
-    json_dump_file(config, temp_folder_path("config.json").text, 0);
-    json_decref(config);
-    char weights[PATH_MAX];
-    ck_assert(realpath(fixture_file(model, "model.safetensors").text, weights));
-    unlink(temp_folder_path("model.safetensors").text);
-    ck_assert_int_eq(symlink(weights, temp_folder_path("model.safetensors").text), 0);
-    EXPECT(service_load((Service *)client_serve(NULL, NULL), model, temp_folder(), &error), "%s",
-           error.message);
+        temp_folder_write_text(file, json_text(settings));
+    temp_folder_copy_model(path_join(FIXTURE_MODELS, model).text, json_text(changes));
+    json_decref(changes);
+    client_serve_temp_folder();
 }
 
 static void serve_gpt2_with(const char *text) {
@@ -38,7 +23,7 @@ static void serve_gpt2_with(const char *text) {
 }
 
 static void expect_run(const json_t *fixture, size_t index, const json_t *run) {
-    char *prompts = json_dumps(json_at(fixture, "tokens"), 0);
+    const char *prompts = json_text(json_at(fixture, "tokens"));
     json_int_t beams = json_integer_value(json_at(run, "beams"));
     double power = json_number_value(json_at(run, "length_penalty"));
     json_t *results = json_at(
@@ -46,7 +31,6 @@ static void expect_run(const json_t *fixture, size_t index, const json_t *run) {
                     "{'tokens':%s,'max_new_tokens':%lld,'beams':%lld,'length_penalty':%g}", prompts,
                     json_integer_value(json_at(fixture, "max_new_tokens")), beams, power),
         "results");
-    free(prompts);
     const json_t *expected = json_at(run, "tokens");
     for (size_t b = 0; b < json_array_size(expected); b++)
         EXPECT(

@@ -1,5 +1,4 @@
 /* POST /v1/generate: against transformers' fixtures, the uncached pass, and itself. */
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,19 +9,8 @@
 #define DECODER "'config':{'architecture':'decoder','layers':2}"
 #define ROWS "'tokens':[[10,23],[12,18,26,22,20,15],[24,11,12]]"
 
-typedef struct {
-    char text[1024];
-} Dump;
-
-static Dump dump(const json_t *value) {
-    Dump out = {0};
-    ck_assert_uint_lt(json_dumpb(value, out.text, sizeof out.text, JSON_ENCODE_ANY),
-                      sizeof out.text);
-    return out;
-}
-
 static void expect_equal(const json_t *found, const json_t *expected) {
-    EXPECT(json_equal(found, expected), "%s, not %s", dump(found).text, dump(expected).text);
+    EXPECT(json_equal(found, expected), "%s, not %s", json_text(found), json_text(expected));
 }
 
 static size_t count_at(const json_t *root, const char *path) {
@@ -39,16 +27,7 @@ static json_t *first_result(const char *fields, const char *more) {
 
 TEST(every_family_gives_the_tokens_and_attention_of_transformers) {
     client_run_cases("tests/fixtures/cases/generate.json");
-    glob_t files;
-    ck_assert_int_eq(glob(FIXTURE_MODELS "*/generate.json", 0, NULL, &files), 0);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        char *folder = files.gl_pathv[i], *slash = strrchr(folder, '/');
-        *slash = '\0';
-        client_serve(folder + strlen(FIXTURE_MODELS), NULL);
-        *slash = '/';
-        client_run_cases(files.gl_pathv[i]);
-    }
-    globfree(&files);
+    client_run_cases_of_models(FIXTURE_MODELS "*/generate.json");
 }
 
 /* Compares (L,H,new,S) with the last rows of the whole pass's (L,1,H,T,S). */
@@ -66,14 +45,14 @@ static void expect_last_rows(const json_t *generated, const json_t *whole) {
 /* One pass without a cache over a result's keys must give its attention and log-probabilities. */
 static void expect_uncached_agrees(const json_t *result, const char *more, bool is_greedy) {
     const json_t *source = json_object_get(result, "source_tokens");
-    Dump keys = dump(json_at(result, "key_tokens"));
+    const char *keys = json_text(json_at(result, "key_tokens"));
     json_t *pass =
         source ? client_post("/v1/forward",
                              "{'tokens':%s,'target_tokens':%s,%s,'return':['logits',"
                              "'decoder_attention','cross_attention']}",
-                             dump(source).text, keys.text, more)
+                             json_text(source), keys, more)
                : client_post("/v1/forward", "{'tokens':%s,%s,'return':['logits','attention']}",
-                             keys.text, more);
+                             keys, more);
     expect_last_rows(json_at(result, "attention"),
                      json_at(pass, source ? "decoder_attention" : "attention"));
     if (source)
@@ -172,7 +151,7 @@ TEST(a_prompt_may_be_embeddings) {
         client_post("/v1/forward", "{" DECODER ",'tokens':[9,4,5],'activations':'embed'}");
     json_t *result =
         json_at(client_post(GENERATE, "{" DECODER ",'embeddings':%s,'attention_mask':[0,1,1]}",
-                            dump(json_at(pass, "activations.embed")).text),
+                            json_text(json_at(pass, "activations.embed"))),
                 "results.0");
     expect_equal(json_at(result, "tokens"),
                  json_at(first_result(DECODER, "'tokens':[4,5]"), "tokens"));
@@ -217,15 +196,15 @@ TEST(a_position_that_a_row_does_not_reach_is_empty) {
     client_serve("marian", NULL);
     json_t *result = first_result("'tokens':[24,11,12,14],'return':['attention','logprobs']",
                                   "'select':{'positions':[20,-20]}");
-    ck_assert_str_eq(dump(json_at(result, "logprobs")).text, "[null, null]");
-    ck_assert_str_eq(dump(json_at(result, "attention.0.0")).text, "[[0, 0], [0, 0]]");
+    ck_assert_str_eq(json_text(json_at(result, "logprobs")), "[null,null]");
+    ck_assert_str_eq(json_text(json_at(result, "attention.0.0")), "[[0,0],[0,0]]");
 }
 
 TEST(tensors_come_in_every_encoding) {
     json_t *reply = client_post(GENERATE, "{" DECODER ",'tokens':[[1],[2,3]],'max_new_tokens':3,"
                                           "'return':['attention'],'encoding':'base64'}");
-    ck_assert_str_eq(dump(json_at(reply, "results.1.attention.shape")).text, "[2, 2, 3, 4]");
-    ck_assert_str_eq(dump(json_at(reply, "shapes.results.0.attention")).text, "[2, 2, 3, 3]");
+    ck_assert_str_eq(json_text(json_at(reply, "results.1.attention.shape")), "[2,2,3,4]");
+    ck_assert_str_eq(json_text(json_at(reply, "shapes.results.0.attention")), "[2,2,3,3]");
     Answer file = client_send(GENERATE, "{\"config\":{\"architecture\":\"decoder\"},\"return\":"
                                         "[\"logprobs\"],\"encoding\":\"safetensors\"}");
     EXPECT_CONTAINS(file.body.data + 8, "\"results.0.logprobs\":{\"dtype\":\"F32\",\"shape\":[32]");
@@ -284,7 +263,7 @@ TEST(top_p_reaches_as_far_down_a_flat_vocabulary_as_it_should) {
 TEST(the_seed_in_a_reply_repeats_it) {
     json_t *first = client_post(GENERATE, "{" DECODER ",'temperature':3}");
     expect_equal(json_at(client_post(GENERATE, "{" DECODER ",'temperature':3,'seed':%s}",
-                                     dump(json_at(first, "seed")).text),
+                                     json_text(json_at(first, "seed"))),
                          "results.0.tokens"),
                  json_at(first, "results.0.tokens"));
 }
@@ -296,7 +275,7 @@ TEST_EACH(a_stop_string_ends_a_row_and_is_cut_off, 2) {
     json_t *reply = client_post(GENERATE, "{'text':'on',%s,'stop':['never','%s']}", search, stop);
     ck_assert_str_eq(text_at(reply, "results.0.finish_reason"), "stop");
     json_t *decoded = client_post("/v1/detokenize", "{'tokens':%s,'skip_special_tokens':true}",
-                                  dump(json_at(reply, "results.0.tokens")).text);
+                                  json_text(json_at(reply, "results.0.tokens")));
     const char *text = text_at(reply, "results.0.text"), *uncut = text_at(decoded, "text.0");
     ck_assert(text_starts_with(uncut, text) && strstr(uncut, stop) == uncut + strlen(text));
 }

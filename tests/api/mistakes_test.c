@@ -96,7 +96,7 @@ static const Mistake MISTAKES[] = {
     {"/v1/attention", "{'q':[[1e30]],'k':[[-1e30]],'v':[[1]]}", 422, NULL, "overflowed"},
     {"/v1/attention", "{'q':[[1]],'k':[[1]],'v':[[7e4]],'encoding':'base64','dtype':'f16'}", 422,
      "dtype", "65504"},
-    {"/v1/layer-norm", "{'input':[[1,2],[3]]}", 422, "input[1]", "one length"},
+    {"/v1/layer-norm", "{'input':[[1],[2,3]]}", 422, "input[1]", "one length"},
     {"/v1/layer-norm", "{'input':[[1,2],[3]]}", 422, "input[1]", "has 1 item, but"},
     {"/v1/layer-norm", "{'input':[1,null]}", 422, "input[1]", "is null"},
     {"/v1/layer-norm", "{'input':[1,2],'weight':[1]}", 422, "weight", "[2]"},

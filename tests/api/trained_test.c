@@ -1,5 +1,4 @@
-/* Saving and serving a trained folder. cases_test.c compares the fixture's replies with PyTorch's.
- */
+/* Saving and serving a trained folder. Its numbers are checked in cases_test.c. */
 #include <glob.h>
 #include <unistd.h>
 
@@ -12,10 +11,9 @@
 
 #define FIXTURE "attnd-v1"
 
-static Run run;
-
 /* Saves the seeded model of a config, in which ' stands for ". */
 static void save_seeded(const char *settings) {
+    Run run;
     run_start(&run, NULL);
     char *text = arena_printf(&run.kept, "%s", settings);
     for (char *quote; (quote = strchr(text, '\''));)
@@ -37,12 +35,6 @@ static void save_seeded(const char *settings) {
     run_finish(&run);
 }
 
-static void serve_temp_folder(void) {
-    Error error = {0};
-    EXPECT(service_load((Service *)client_serve(NULL, NULL), "m", temp_folder(), &error), "%s",
-           error.message);
-}
-
 static const char *const CONFIGS[] = {
     "{'architecture':'encoder-decoder','layers':2,'decoder_layers':1,'tie_embeddings':true}",
     "{'preset':'base','vocab_size':10,'target_vocab_size':12,'d_model':16,'layers':1,'norm':'pre'}",
@@ -55,7 +47,7 @@ static const char *const CONFIGS[] = {
 
 TEST_EACH(a_saved_model_answers_as_its_config_does, COUNT_OF(CONFIGS)) {
     save_seeded(CONFIGS[row]);
-    serve_temp_folder();
+    client_serve_temp_folder();
     static const char question[] = "{%s%s,'tokens':[4,5,6,7,8,9,4,5],'return':['logits']}";
     expect_same_floats(
         json_at(client_post("/v1/forward", question, "'model':", "'m'"), "logits"),
@@ -74,17 +66,9 @@ TEST(saving_over_another_model_leaves_none_of_its_files) {
 
 /* With these settings changed. */
 static void copy_fixture(const char *settings) {
-    static const char *const names[] = {CHECKPOINT_WEIGHTS, TRAINED_TOKENIZER,
-                                        TRAINED_TARGET_TOKENIZER};
-    run_start(&run, NULL);
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        Text text = file_read(path_join(FIXTURE_MODELS FIXTURE, names[i]).text, &run.kept);
-        temp_folder_write(names[i], text.data, text.size);
-    }
-    json_t *config = file_read_json(FIXTURE_MODELS FIXTURE "/" TRAINED_CONFIG, &run.error);
-    ck_assert_int_eq(json_object_update_new(config, json_loads(settings, 0, NULL)), 0);
-    json_dump_file(config, temp_folder_path(TRAINED_CONFIG).text, 0);
-    json_decref(config);
+    temp_folder_copy_model(FIXTURE_MODELS FIXTURE, settings);
+    temp_folder_copy(FIXTURE_MODELS FIXTURE, TRAINED_TOKENIZER);
+    temp_folder_copy(FIXTURE_MODELS FIXTURE, TRAINED_TARGET_TOKENIZER);
 }
 
 static const struct {
@@ -108,15 +92,16 @@ TEST_EACH(a_folder_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
     copy_fixture(REFUSALS[row].settings);
     if (REFUSALS[row].removed)
         unlink(temp_folder_path(REFUSALS[row].removed).text);
-    ck_assert_ptr_null(folder_load(temp_folder(), NULL, &run.error));
-    EXPECT_CONTAINS(run.error.message, temp_folder());
-    EXPECT_CONTAINS(run.error.message, REFUSALS[row].words);
+    Error error = {0};
+    ck_assert_ptr_null(folder_load(temp_folder(), NULL, &error));
+    EXPECT_CONTAINS(error.message, temp_folder());
+    EXPECT_CONTAINS(error.message, REFUSALS[row].words);
 }
 
 TEST(a_generation_config_applies) {
     copy_fixture("{}");
     temp_folder_write_text("generation_config.json", "{\"min_new_tokens\":6}");
-    serve_temp_folder();
+    client_serve_temp_folder();
     json_t *reply = client_post("/v1/generate", "{'text':'one','max_new_tokens':6}");
     ck_assert_uint_eq(json_array_size(json_at(reply, "results.0.tokens")), 6);
 }

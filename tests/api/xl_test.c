@@ -11,29 +11,18 @@
 
 static const int ROW[] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3};
 
-typedef struct {
-    char text[16384];
-} Dump;
-
-static Dump dump(const json_t *value) {
-    Dump out = {0};
-    ck_assert_uint_lt(json_dumpb(value, out.text, sizeof out.text, JSON_COMPACT | JSON_ENCODE_ANY),
-                      sizeof out.text);
-    return out;
-}
-
-static Dump part_of_row(size_t first, size_t end) {
+static const char *part_of_row(size_t first, size_t end) {
     json_t *list = json_array();
     for (size_t i = first; i < end; i++)
         json_array_append_new(list, json_integer(ROW[i]));
-    Dump out = dump(list);
+    const char *out = json_text(list);
     json_decref(list);
     return out;
 }
 
 static void expect_json(const json_t *reply, const char *path, const char *expected) {
-    Dump found = dump(json_at(reply, path));
-    ck_assert_str_eq(found.text, expected);
+    const char *found = json_text(json_at(reply, path));
+    ck_assert_str_eq(found, expected);
 }
 
 /* Expects `part` to be the rows of `whole` from `first` on. */
@@ -64,21 +53,19 @@ static const struct {
     {"transfo-xl-untied", "'segment_length':5"},
 };
 
-/* Two rows go in three requests each, which end at other places: within segments, and at borders.
- */
+/* Two rows go in three requests each, cut at different places: in segments and between them. */
 TEST_EACH(memory_sent_back_equals_one_long_request, COUNT_OF(MODELS)) {
     static const size_t cuts[2][4] = {{0, 1, 12, 18}, {0, 7, 9, 18}};
     const char *model = MODELS[row].fields;
     client_serve(MODELS[row].fixture, NULL);
     json_t *whole = client_post(FORWARD, "{%s,'tokens':%s,'return':['output','memory']}", model,
-                                part_of_row(0, COUNT_OF(ROW)).text);
+                                part_of_row(0, COUNT_OF(ROW)));
     json_t *reply = NULL;
     for (size_t i = 0; i < 3; i++) {
-        reply =
-            client_post(FORWARD, "{%s,'tokens':[%s,%s],'memory':%s,'return':['output','memory']}",
-                        model, part_of_row(cuts[0][i], cuts[0][i + 1]).text,
-                        part_of_row(cuts[1][i], cuts[1][i + 1]).text,
-                        reply ? dump(json_at(reply, "memory")).text : "null");
+        reply = client_post(
+            FORWARD, "{%s,'tokens':[%s,%s],'memory':%s,'return':['output','memory']}", model,
+            part_of_row(cuts[0][i], cuts[0][i + 1]), part_of_row(cuts[1][i], cuts[1][i + 1]),
+            reply ? json_text(json_at(reply, "memory")) : "null");
         EXPECT(!json_object_get(reply, "warnings"), "a memory sent as it came was warned of");
         for (size_t b = 0; b < 2; b++)
             expect_rows(json_array_get(json_at(reply, "output"), b), json_at(whole, "output.0"),
@@ -92,8 +79,8 @@ TEST_EACH(memory_sent_back_equals_one_long_request, COUNT_OF(MODELS)) {
 /* A request that goes on from the first seven tokens, where `fields` has the rest of it. */
 static json_t *go_on(const char *path, const char *model, const char *fields) {
     json_t *start = client_post(FORWARD, "{%s,'tokens':%s,'return':['memory'],'encoding':'base64'}",
-                                model, part_of_row(0, 7).text);
-    return client_post(path, "{%s,'memory':%s,%s}", model, dump(json_at(start, "memory")).text,
+                                model, part_of_row(0, 7));
+    return client_post(path, "{%s,'memory':%s,%s}", model, json_text(json_at(start, "memory")),
                        fields);
 }
 
@@ -119,9 +106,9 @@ TEST_EACH(generation_goes_on_from_a_memory_as_a_whole_pass_does, COUNT_OF(MODELS
     json_t *result =
         json_at(go_on("/v1/generate", model, row % 2 ? ASK "3" : ASK "1"), "results.0");
     size_t n_new = json_array_size(json_at(result, "tokens"));
-    char fields[sizeof(Dump) + 64];
+    char fields[256];
     snprintf(fields, sizeof fields, "'return':['logprobs','attention'],'tokens':[6,5,%s",
-             dump(json_at(result, "tokens")).text + 1);
+             json_text(json_at(result, "tokens")) + 1);
     json_t *pass = go_on(FORWARD, model, fields);
     expect_rows(json_at(result, "logprobs"), json_at(pass, "logprobs.0"), 2, n_new);
     Floats ours = json_floats(json_array_get(json_at(result, "attention.1.0"), n_new - 1));

@@ -45,9 +45,8 @@ def test_nothing_else_does(locked, value):
 def test_what_needs_the_key(locked):
     for path in ("/v1/models", "/v1/models/tiny", "/v1/%6dodels", "/metrics"):
         assert locked.get(path).status == 401
-    for path in ("/health", "/openapi.json"):
+    for path in ("/health", "/openapi.json", "/"):
         assert locked.get(path).status == 200
-    assert locked.get("/").status != 401
 
 
 def test_a_large_body_without_the_key_still_gets_its_answer(locked):

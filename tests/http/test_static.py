@@ -20,7 +20,7 @@ FILES = {
 
 def test_each_file_is_served_under_a_strict_policy(serve):
     server = serve("--api-key", "unneeded", "--compress", "always")
-    assert server.get("/?state=in-the-url").status == (200 if "/" in FILES else 404)
+    assert server.get("/?state=in-the-url").status == 200
     for path, file in FILES.items():
         reply = server.get(path)
         assert reply.body == file.read_bytes()

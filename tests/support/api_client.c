@@ -1,10 +1,12 @@
 #include "tests/support/api_client.h"
 
+#include <glob.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/base/arena.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
 static Service *service;
@@ -36,6 +38,12 @@ const Service *client_serve(const char *fixture_model, const Limits *limits) {
                      arena_printf(&memory, FIXTURE_MODELS "%s", fixture_model), &error);
     EXPECT(error.kind == ERROR_NONE, "%s", error.message);
     return service;
+}
+
+void client_serve_temp_folder(void) {
+    Error error = {0};
+    client_serve(NULL, NULL);
+    EXPECT(service_load(service, "m", temp_folder(), &error), "%s", error.message);
 }
 
 /* In reads of an odd size, so that every boundary inside a reply is crossed mid-way. */
@@ -118,6 +126,13 @@ json_t *json_at(const json_t *root, const char *path) {
     return value;
 }
 
+const char *json_text(const json_t *value) {
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY, size = json_dumpb(value, NULL, 0, flags);
+    char *text = ARENA_NEW(&memory, char, size + 1);
+    json_dumpb(value, text, size, flags);
+    return text;
+}
+
 static size_t flatten(const json_t *node, float *values, size_t count) {
     if (!json_is_array(node)) {
         EXPECT(json_is_number(node) || json_is_null(node), "not a number");
@@ -173,11 +188,10 @@ static void expect_part(const json_t *want, const json_t *got, double atol, cons
 static void run_case(const char *file, const json_t *test) {
     const char *name =
         arena_printf(&memory, "%s: %s: reply", file, json_string_value(json_at(test, "name")));
-    char *request = json_dumps(json_object_get(test, "request"), JSON_COMPACT);
+    const json_t *request = json_object_get(test, "request");
     Answer answer =
         client_send(json_string_value(json_at(test, "path")),
-                    request ? request : json_string_value(json_object_get(test, "raw")));
-    free(request);
+                    request ? json_text(request) : json_string_value(json_object_get(test, "raw")));
     const json_t *status = json_object_get(test, "status"), *atol = json_object_get(test, "atol");
     EXPECT(answer.status == (status ? json_integer_value(status) : 200), "%s is %d: %.900s", name,
            answer.status, answer.body.data);
@@ -199,4 +213,16 @@ void client_run_cases(const char *file) {
     EXPECT(json_array_size(cases) > 0, "%s has no cases", file);
     for (size_t i = 0; i < json_array_size(cases); i++)
         run_case(file, json_array_get(cases, i));
+}
+
+void client_run_cases_of_models(const char *pattern) {
+    size_t n_before = strcspn(pattern, "*"), n_around = strlen(pattern) - 1;
+    glob_t files;
+    ck_assert_int_eq(glob(pattern, 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        const char *file = files.gl_pathv[i];
+        client_serve(arena_copy(&memory, file + n_before, strlen(file) - n_around), NULL);
+        client_run_cases(file);
+    }
+    globfree(&files);
 }

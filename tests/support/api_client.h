@@ -10,13 +10,17 @@
 /* A service on two threads, until the next call or the test's end. Both arguments may be NULL. */
 const Service *client_serve(const char *fixture_model, const Limits *limits);
 
+/* The same, of the model in temp_folder(), as "m". */
+void client_serve_temp_folder(void);
+
 typedef struct {
     int status;
     Text body;    /* with a NUL after it */
     json_t *json; /* NULL if the body is of another type */
 } Answer;
 
-/* Answers, and the arrays below, are freed when the test ends. A NULL body makes it a GET. */
+/* Answers, and the texts and arrays below, are freed when the test ends. A NULL body makes it a
+ * GET. */
 Answer client_send(const char *path, const char *body);
 
 /* Posts a printf-formatted body in which ' stands for ", and returns the reply of a 200. */
@@ -29,6 +33,9 @@ void client_expect_error(const char *path, const char *body, int status, const c
 
 /* The value at a path such as "results.0.text", which must exist. Keys may hold dots. */
 json_t *json_at(const json_t *root, const char *path);
+
+/* Any value as compact JSON, to put in a request or to compare. */
+const char *json_text(const json_t *value);
 
 typedef struct {
     float *values; /* null is -inf */
@@ -48,3 +55,6 @@ void expect_same_floats(const json_t *found, const json_t *expected, double tole
  * (2e-5 unless given) plus 2e-5 of their size.
  */
 void client_run_cases(const char *file);
+
+/* The same for each file that a pattern matches, on the fixture model that its one `*` names. */
+void client_run_cases_of_models(const char *pattern);

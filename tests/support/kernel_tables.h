@@ -1,5 +1,4 @@
-/* What the tests of the kernels share: every table in turn, and memory that notices a stray write.
- */
+/* For the tests of the kernels: every table in turn, and memory that notices a stray write. */
 #pragma once
 
 #include <stdbool.h>

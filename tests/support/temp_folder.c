@@ -43,3 +43,21 @@ Path temp_folder_write(const char *name, const void *data, size_t size) {
 Path temp_folder_write_text(const char *name, const char *text) {
     return temp_folder_write(name, text, strlen(text));
 }
+
+Path temp_folder_copy(const char *from_folder, const char *name) {
+    Error error = {0};
+    MappedFile file;
+    EXPECT(file_map(path_join(from_folder, name).text, &file, &error), "%s", error.message);
+    remove(temp_folder_path(name).text); /* a loaded model may still map the last copy */
+    Path path = temp_folder_write(name, file.data, file.size);
+    file_unmap(&file);
+    return path;
+}
+
+Path temp_folder_copy_model(const char *from_folder, const char *changes) {
+    json_t *config = file_read_json(path_join(from_folder, "config.json").text, &(Error){0});
+    ck_assert_int_eq(json_object_update_new(config, json_loads(changes, 0, NULL)), 0);
+    ck_assert_int_eq(json_dump_file(config, temp_folder_path("config.json").text, 0), 0);
+    json_decref(config);
+    return temp_folder_copy(from_folder, "model.safetensors");
+}
