@@ -5,6 +5,11 @@
 
 #include "core/base/size.h"
 
+Text text_skip_bom(Text text) {
+    Text mark = text_of("\xEF\xBB\xBF");
+    return text_has_prefix(text, mark) ? text_slice(text, mark.size, text.size) : text;
+}
+
 bool text_starts_with(const char *string, const char *prefix) {
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }

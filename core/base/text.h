@@ -15,6 +15,23 @@ static inline Text text_of(const char *string) {
     return (Text){string, strlen(string)};
 }
 
+/* The bytes from `start` up to `end`. */
+static inline Text text_slice(Text text, size_t start, size_t end) {
+    return (Text){text.data + start, end - start};
+}
+
+static inline bool text_has_prefix(Text text, Text prefix) {
+    return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
+}
+
+static inline bool text_equals(Text a, Text b) {
+    return a.size == b.size && text_has_prefix(a, b);
+}
+
+/* The text less the byte order mark that some editors put before UTF-8, if it has one. */
+Text text_skip_bom(Text text);
+
+/* These two are for strings that end with a NUL. */
 bool text_starts_with(const char *string, const char *prefix);
 bool text_ends_with(const char *string, const char *suffix);
 

@@ -72,10 +72,6 @@ static bool map_descriptor(const char *path, int descriptor, MappedFile *file, E
     return true;
 }
 
-static bool starts_with(const MappedFile *file, const char *prefix) {
-    return file->size >= strlen(prefix) && memcmp(file->data, prefix, strlen(prefix)) == 0;
-}
-
 bool file_map(const char *path, MappedFile *file, Error *error) {
     *file = (MappedFile){0};
     /* Without O_NONBLOCK, opening a named pipe waits for a writer. */
@@ -84,7 +80,8 @@ bool file_map(const char *path, MappedFile *file, Error *error) {
         return cannot_open(path, errno, error);
     bool ok = map_descriptor(path, descriptor, file, error);
     close(descriptor);
-    if (ok && starts_with(file, "version https://git-lfs.github.com/spec/")) {
+    Text lfs_pointer = text_of("version https://git-lfs.github.com/spec/");
+    if (ok && text_has_prefix((Text){file->data, file->size}, lfs_pointer)) {
         file_unmap(file);
         return error_invalid(error, "unreadable_file", NULL,
                              "%s is a Git LFS pointer, not the file itself. Run `git lfs pull` in "
@@ -138,8 +135,7 @@ json_t *file_read_json(const char *path, Error *error) {
     MappedFile file;
     if (!file_map(path, &file, error))
         return NULL;
-    size_t start = starts_with(&file, "\xEF\xBB\xBF") ? 3 : 0;
-    Text text = {file.data + start, file.size - start};
+    Text text = text_skip_bom((Text){file.data, file.size});
     Error fault = {0};
     json_t *value = document_parse(text, JSON_ALLOW_NUL, &fault);
     if (fault.kind == ERROR_UNAVAILABLE)

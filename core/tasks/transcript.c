@@ -1,10 +1,10 @@
 #include "core/tasks/transcript.h"
 
 #include "core/base/size.h"
+#include "core/text/unicode.h"
 
-/* U+FFFD, which the bytes of an unfinished character decode to. */
-static const char BROKEN[] = "\xEF\xBF\xBD";
-enum { BROKEN_SIZE = sizeof BROKEN - 1, TOKENS_PER_CHARACTER = 4 };
+/* The bytes of an unfinished character decode to a REPLACEMENT_CHARACTER. */
+enum { BROKEN_SIZE = sizeof REPLACEMENT_CHARACTER - 1, TOKENS_PER_CHARACTER = 4 };
 
 static bool has_text(const Tokenizer *tokenizer, int32_t id) {
     return (size_t)id < tokenizer_size(tokenizer) && !tokenizer_is_special(tokenizer, id);
@@ -24,7 +24,7 @@ static void keep_last(Transcript *transcript, size_t n) {
 /* The text less as many as `n_most` broken characters at its end. */
 static Text trim_broken(Text text, size_t n_most) {
     for (; n_most > 0 && text.size >= BROKEN_SIZE; n_most--, text.size -= BROKEN_SIZE)
-        if (memcmp(text.data + text.size - BROKEN_SIZE, BROKEN, BROKEN_SIZE) != 0)
+        if (memcmp(text.data + text.size - BROKEN_SIZE, REPLACEMENT_CHARACTER, BROKEN_SIZE) != 0)
             break;
     return text;
 }
@@ -41,7 +41,7 @@ Transcript transcript_start(Run *run, const Transcriber *transcriber, Ids prompt
         tail.window[0] = prompt.items[i];
         tail.n_settled = ++tail.n_tokens;
         tail.seen = decode(&run->kept, tokenizer, &tail);
-        if (!memmem(tail.seen.data, tail.seen.size, BROKEN, BROKEN_SIZE))
+        if (!memmem(tail.seen.data, tail.seen.size, REPLACEMENT_CHARACTER, BROKEN_SIZE))
             start = tail;
         if (start.seen.size > 0)
             break;
@@ -52,8 +52,7 @@ Transcript transcript_start(Run *run, const Transcriber *transcriber, Ids prompt
 /* The window's text, which starts with `seen`. */
 static Text decode_window(Run *run, const Tokenizer *tokenizer, Transcript *transcript) {
     Text text = decode(&run->kept, tokenizer, transcript);
-    if (text.size >= transcript->seen.size &&
-        memcmp(text.data, transcript->seen.data, transcript->seen.size) == 0)
+    if (text_has_prefix(text, transcript->seen))
         return text;
     /* With byte fallback, an unfinished character breaks the whole ones before it, too. */
     keep_last(transcript, transcript->n_tokens - transcript->n_settled);
@@ -108,8 +107,7 @@ static bool is_stop_token(Run *run, const Transcriber *transcriber, int32_t toke
         return false;
     Text piece = tokenizer_piece(&run->scratch, transcriber->tokenizer, token);
     for (size_t i = 0; piece.data && i < transcriber->n_stops; i++)
-        if (transcriber->stops[i].size == piece.size &&
-            memcmp(transcriber->stops[i].data, piece.data, piece.size) == 0)
+        if (text_equals(transcriber->stops[i], piece))
             return true;
     return false;
 }

@@ -47,11 +47,10 @@ static void read_lines(const Legacy *legacy, const char *name, json_t *target,
     MappedFile file = {0};
     if (!spec_ok(spec) || !file_map(path.text, &file, &legacy->loader->run->error))
         return;
-    Text text = {file.data, file.size}, bom = text_of("\xEF\xBB\xBF");
+    Text text = text_skip_bom((Text){file.data, file.size});
     if (!utf8_is_valid(text))
         spec_reject(spec, "it is not UTF-8");
-    size_t at = text_has_prefix(text, bom) ? bom.size : 0;
-    for (size_t index = 0; at < text.size && spec_ok(spec); index++) {
+    for (size_t at = 0, index = 0; at < text.size && spec_ok(spec); index++) {
         const char *newline = memchr(text.data + at, '\n', text.size - at);
         Text line = text_slice(text, at, newline ? (size_t)(newline - text.data) : text.size);
         at += line.size + 1;

@@ -7,7 +7,6 @@
 
 #define BYTES(literal) \
     { literal, sizeof(literal) - 1 }
-#define UTF8_BOM "\xEF\xBB\xBF"
 
 typedef struct {
     Text bom;
@@ -159,8 +158,8 @@ bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines) {
         Text line = next_line(text, &at);
         size_t number = ++lines->n_lines;
         /* Files that were joined with cat have a mark at the start of each. */
-        while (text_has_prefix(line, text_of(UTF8_BOM)))
-            line = text_slice(line, strlen(UTF8_BOM), line.size);
+        while (text_skip_bom(line).size < line.size)
+            line = text_skip_bom(line);
         if (!check_line(path, number, line, encoding, arena->error))
             return false;
         if (has_line_feed && text.data[at - 1] == '\r' && !lines->first_lone_return)

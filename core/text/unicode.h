@@ -50,18 +50,6 @@ typedef struct {
     size_t start, end;
 } Range;
 
-static inline Text text_slice(Text text, size_t start, size_t end) {
-    return (Text){text.data + start, end - start};
-}
-
-static inline bool text_has_prefix(Text text, Text prefix) {
-    return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
-}
-
-static inline bool text_equals(Text a, Text b) {
-    return a.size == b.size && text_has_prefix(a, b);
-}
-
 typedef bool CharClass(int32_t c);
 
 CharClass char_is_space, char_is_number, char_is_mark;

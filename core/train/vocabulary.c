@@ -5,7 +5,6 @@
 #include "core/families/trained.h"
 #include "core/io/file.h"
 #include "core/text/learn.h"
-#include "core/text/unicode.h"
 
 bool vocabulary_read(Run *run, const char *path, Vocabulary *vocabulary) {
     if (!path)
@@ -14,10 +13,8 @@ bool vocabulary_read(Run *run, const char *path, Vocabulary *vocabulary) {
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         path = arena_printf(&run->kept, "%s/" TRAINED_TOKENIZER, path);
     Text json = path ? file_read(path, &run->kept) : (Text){0};
-    Text mark = text_of("\xEF\xBB\xBF"); /* an editor's, which the tokenizers library refuses */
-    if (json.data && text_has_prefix(json, mark))
-        json = text_slice(json, mark.size, json.size);
-    *vocabulary = (Vocabulary){json, path};
+    /* The text is saved with the model, and the tokenizers library refuses a byte order mark. */
+    *vocabulary = (Vocabulary){text_skip_bom(json), path};
     return run_ok(run);
 }
 
