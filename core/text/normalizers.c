@@ -1,6 +1,7 @@
 /* The reference's normalizers, as steps. */
 #include <utf8proc.h>
 
+#include "core/json/base64.h"
 #include "core/text/steps.h"
 
 typedef struct {
@@ -115,19 +116,15 @@ static void read_byte_level(Spec spec, void *steps) {
     steps_add(spec, steps, (Step){rewrite_bytes});
 }
 
+/* In the loader's scratch. Empty if the member is absent. */
 static Text read_base64(Spec spec, const char *key) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     Text text = spec_get(spec, key) ? json_text(spec_need(spec, key, JSON_STRING)) : text_of("");
-    size_t n_digits = strspn(text.data, digits), size = 0;
-    if (n_digits + strspn(text.data + n_digits, "=") != text.size)
-        spec_reject(spec, "`%s` is not base64", key);
-    char *bytes = arena_alloc(&spec.loader->run->scratch, n_digits, 1);
-    for (size_t i = 0, bits = 0; bytes && i < n_digits; i++) {
-        bits = bits << 6 | (size_t)(strchr(digits, text.data[i]) - digits);
-        if (i % 4 != 0)
-            bytes[size++] = (char)(bits >> (6 - i % 4 * 2));
-    }
-    return (Text){bytes, size};
+    uint8_t *bytes = arena_alloc(&spec.loader->run->scratch, text.size, 1);
+    size_t size;
+    if (bytes && base64_decode(text, bytes, &size))
+        return (Text){(const char *)bytes, size};
+    spec_reject(spec, "`%s` is not base64", key);
+    return text_of("");
 }
 
 static void read_precompiled(Spec spec, void *steps) {
