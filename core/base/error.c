@@ -44,3 +44,8 @@ void error_add_context(Error *error, const char *format, ...) {
     error->kind = ERROR_NONE;
     error_record(error, inner.kind, inner.code, inner.param, "%s: %s", context, inner.message);
 }
+
+void error_pass_on(Error *error, const Error *inner) {
+    if (error->kind == ERROR_NONE)
+        *error = *inner;
+}

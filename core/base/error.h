@@ -37,6 +37,9 @@ void error_record(Error *error, ErrorKind kind, const char *code, const char *pa
 /* Puts context, such as a file's name, and ": " before the recorded message. */
 void error_add_context(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Takes over the error of some inner work, unless one is recorded already. */
+void error_pass_on(Error *error, const Error *inner);
+
 /* The value of the macros below: a call, so that they can also stand alone as statements. */
 static inline bool error_false(void) {
     return false;

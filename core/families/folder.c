@@ -133,7 +133,7 @@ static Model *load(const EmbeddedFolder *embedded, const char *folder, Pool *poo
     bool ok =
         embedded ? trained_read_embedded(&run, embedded, model) : read_folder(&run, folder, model);
     model->memory.error = NULL; /* nothing more is allocated */
-    *error = run.error;
+    error_pass_on(error, &run.error);
     run_finish(&run);
     if (ok)
         return model;

@@ -35,7 +35,7 @@ Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *i
     run_start(&run, &(RunOptions){.budget = arena->budget, .timeout = MAX_DECODE_SECONDS});
     Text text = decode(&run, tokenizer, ids, n_ids, skip_special_tokens);
     if (!run_ok(&run))
-        error_record(arena->error, run.error.kind, run.error.code, NULL, "%s", run.error.message);
+        error_pass_on(arena->error, &run.error);
     text = copy_of(arena, text);
     run_finish(&run);
     return text;

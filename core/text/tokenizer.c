@@ -104,7 +104,7 @@ static Tokenizer *create(const Text *json, const char *path, Error *error) {
         read_folder(tokenizer, &loader, path);
     tokenizer->arena.error = NULL;
     if (!run_ok(&run)) {
-        error_record(error, run.error.kind, run.error.code, NULL, "%s", run.error.message);
+        error_pass_on(error, &run.error);
         tokenizer_free(tokenizer);
         tokenizer = NULL;
     }
