@@ -95,7 +95,3 @@ bool output_write_all(const OutputFile *files, size_t n_files, Error *error) {
         unlink(draft_of(file->path).text);
     return ok;
 }
-
-bool output_write(const char *path, Text content, Error *error) {
-    return output_write_all(&(OutputFile){path, &content, 1}, 1, error);
-}

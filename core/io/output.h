@@ -18,9 +18,6 @@ typedef struct {
  */
 bool output_write_all(const OutputFile *files, size_t n_files, Error *error);
 
-/* The same, for one file of one part. */
-bool output_write(const char *path, Text content, Error *error);
-
 /* For callers with messages of their own: these two set errno on failure. */
 
 /* Makes the folders above `path`. */

@@ -188,5 +188,4 @@ bool state_restore(Run *run, const State *state, Trainer *trainer) {
 
 void state_close(State *state) {
     file_unmap(&state->file);
-    state->file = (MappedFile){0};
 }

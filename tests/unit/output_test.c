@@ -19,6 +19,10 @@ static const char *content_of(const char *name) {
     return copy;
 }
 
+static bool write_one(const char *path, Text content, Error *error) {
+    return output_write_all(&(OutputFile){path, &content, 1}, 1, error);
+}
+
 static size_t count_files(void) {
     DIR *folder = opendir(temp_folder());
     size_t count = 0;
@@ -31,7 +35,7 @@ static size_t count_files(void) {
 
 TEST(a_file_is_made_with_its_folders_and_then_replaced) {
     Path path = temp_folder_path("a/b/file");
-    ck_assert(output_write(path.text, text_of("a long first text"), &(Error){0}));
+    ck_assert(write_one(path.text, text_of("a long first text"), &(Error){0}));
     Text parts[] = {text_of("ne"), text_of(""), text_of("w")};
     ck_assert(output_write_all(&(OutputFile){path.text, parts, 3}, 1, &(Error){0}));
     ck_assert_str_eq(content_of("a/b/file"), "new");
@@ -58,7 +62,7 @@ TEST(a_full_disk_leaves_every_old_file_and_no_draft) {
 TEST(a_draft_that_was_left_behind_is_replaced_and_never_followed) {
     Path other = temp_folder_write_text("other", "kept");
     ck_assert_int_eq(symlink(other.text, temp_folder_path("file.incomplete").text), 0);
-    ck_assert(output_write(temp_folder_path("file").text, text_of("new"), &(Error){0}));
+    ck_assert(write_one(temp_folder_path("file").text, text_of("new"), &(Error){0}));
     ck_assert_str_eq(content_of("other"), "kept");
     ck_assert_str_eq(content_of("file"), "new");
     ck_assert_uint_eq(count_files(), 2);
@@ -67,7 +71,7 @@ TEST(a_draft_that_was_left_behind_is_replaced_and_never_followed) {
 TEST(a_file_in_a_folder_s_place_is_named) {
     temp_folder_write_text("taken", "");
     Error error = {0};
-    ck_assert(!output_write(temp_folder_path("taken/file").text, text_of(""), &error));
+    ck_assert(!write_one(temp_folder_path("taken/file").text, text_of(""), &error));
     EXPECT_CONTAINS(error.message, "taken/file cannot be written: Not a directory");
 }
 
