@@ -11,11 +11,11 @@ struct Node {
     View value;
     Derivative *derivative; /* NULL for a watched input */
     void *saved;
-    Buffer *gradient; /* NULL until one arrives, so what leads to no result costs nothing */
+    GradientBuffer *gradient; /* NULL until one arrives, so what leads to no result costs nothing */
 };
 
-struct Buffer {
-    Buffer *next_spare;
+struct GradientBuffer {
+    GradientBuffer *next_spare;
     const Node *owner; /* NULL while it is a room, or spare */
     size_t capacity;
     _Alignas(64) float values[];
@@ -63,27 +63,27 @@ static bool takes_gradient(const Run *run, View x) {
 }
 
 /* The spare that was used last and wastes little, else a new one. */
-static Buffer *take_buffer(Tape *tape, size_t count) {
-    for (Buffer **link = &tape->spare; *link; link = &(*link)->next_spare) {
-        Buffer *buffer = *link;
+static GradientBuffer *take_buffer(Tape *tape, size_t count) {
+    for (GradientBuffer **link = &tape->spare; *link; link = &(*link)->next_spare) {
+        GradientBuffer *buffer = *link;
         if (buffer->capacity >= count && buffer->capacity / 2 <= count) {
             *link = buffer->next_spare;
             return buffer;
         }
     }
-    Buffer *buffer = arena_alloc(&tape->memory, sizeof *buffer + count * sizeof(float), 1);
+    GradientBuffer *buffer = arena_alloc(&tape->memory, sizeof *buffer + count * sizeof(float), 1);
     if (buffer)
-        *buffer = (Buffer){.capacity = count};
+        *buffer = (GradientBuffer){.capacity = count};
     return buffer;
 }
 
-static void spare_buffer(Tape *tape, Buffer *buffer) {
+static void spare_buffer(Tape *tape, GradientBuffer *buffer) {
     buffer->owner = NULL;
     buffer->next_spare = tape->spare;
     tape->spare = buffer;
 }
 
-static void adopt(Node *node, Buffer *buffer) {
+static void adopt(Node *node, GradientBuffer *buffer) {
     node->gradient = buffer;
     buffer->owner = node;
 }
@@ -93,7 +93,8 @@ static View whole_gradient(const Node *node) {
 }
 
 View tape_room(Run *run, View x) {
-    Buffer *buffer = takes_gradient(run, x) ? take_buffer(run->tape, x.n_rows * x.n_cols) : NULL;
+    GradientBuffer *buffer =
+        takes_gradient(run, x) ? take_buffer(run->tape, x.n_rows * x.n_cols) : NULL;
     return buffer ? view_of(buffer->values, x.n_rows, x.n_cols) : (View){0};
 }
 
@@ -102,7 +103,7 @@ View tape_gradient(Run *run, View x) {
         return (View){0};
     Node *node = x.node;
     if (!node->gradient) {
-        Buffer *buffer = take_buffer(run->tape, node->value.n_rows * node->value.n_cols);
+        GradientBuffer *buffer = take_buffer(run->tape, node->value.n_rows * node->value.n_cols);
         if (!buffer)
             return (View){0};
         adopt(node, buffer);
@@ -135,7 +136,7 @@ void tape_add(Run *run, View x, View part) {
 void tape_give(Run *run, View x, View part) {
     if (!takes_gradient(run, x))
         return;
-    Buffer *buffer = (Buffer *)part.data - 1;
+    GradientBuffer *buffer = (GradientBuffer *)part.data - 1;
     if (!x.node->gradient && x.n_rows == x.node->value.n_rows && x.n_cols == x.node->value.n_cols) {
         adopt(x.node, buffer);
         return;

@@ -16,14 +16,15 @@ typedef struct {
     float *gradient; /* row-major; derivatives add to it */
 } Learned;
 
-typedef struct Buffer Buffer;
+typedef struct GradientBuffer GradientBuffer;
 
 typedef struct Tape {
     const Learned *learned; /* sorted by address */
     size_t n_learned;
     Node *last;
-    Arena memory;  /* of gradients, which outlive releases of scratch */
-    Buffer *spare; /* gradients that have been passed on, to be used again while still warm */
+    Arena memory; /* of gradients, which outlive releases of scratch */
+    GradientBuffer
+        *spare; /* gradients that have been passed on, to be used again while still warm */
     ArenaMark start;
 } Tape;
 

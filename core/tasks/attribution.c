@@ -95,12 +95,12 @@ static void multiply_gradients(Job *job, const Layout *layout, Attributed *rows,
 static void integrate_gradients(Job *job, const Layout *layout, Attributed *rows, View shares) {
     const Attribution *wish = job->forward->attribution;
     for (size_t b = 0; b < layout->n_sequences; b++) {
-        Path path = {{b, rows[b].position, rows[b].id},
-                     layout->sequences[b].length,
-                     wish->max_steps,
-                     wish->tolerance,
-                     evaluate,
-                     job};
+        GradientPath path = {{b, rows[b].position, rows[b].id},
+                             layout->sequences[b].length,
+                             wish->max_steps,
+                             wish->tolerance,
+                             evaluate,
+                             job};
         rows[b].outcome = path_integrate(job->run, &path, view_row(shares, b));
     }
 }

@@ -248,9 +248,8 @@ static void score_tokens(Run *run, const Generate *in, size_t row, const Link *l
     memcpy(scores.data, outlook->logits, scores.n_cols * sizeof(float));
     for (size_t i = 0; in->n_beams > 1 && i < scores.n_cols; i++)
         scores.data[i] -= outlook->log_total;
-    History history = {
-        {ids, n_ids}, last->n_tokens, last->n_tokens + 1 == in->ending.max_new_tokens};
-    generate_rules_apply(run, &in->settings, history, scores.data, scores.n_cols);
+    Prefix prefix = {{ids, n_ids}, last->n_tokens, last->n_tokens + 1 == in->ending.max_new_tokens};
+    generate_rules_apply(run, &in->settings, prefix, scores.data, scores.n_cols);
 }
 
 static void advance_alone(Run *run, const Generate *in, Row *row, const Outlook *outlook,

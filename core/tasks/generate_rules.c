@@ -37,24 +37,24 @@ static void force(Ids ids, float *scores, size_t n_scores) {
     set_scores(ids, 0, scores);
 }
 
-void generate_rules_apply(Run *run, const GenerationSettings *settings, History history,
+void generate_rules_apply(Run *run, const GenerationSettings *settings, Prefix prefix,
                           float *scores, size_t n_scores) {
-    Ids seen = history.ids;
+    Ids seen = prefix.ids;
     if (settings->repetition_penalty != 0)
         penalize(run, seen, settings->repetition_penalty, scores);
     for (size_t n = settings->no_repeat_ngram_size, i = 0; n > 0 && i + n <= seen.count; i++)
         ban_word(seen, (Ids){seen.items + i, n}, scores);
     for (size_t i = 0; i < settings->n_bad_words; i++)
         ban_word(seen, settings->bad_words[i], scores);
-    if (seen.count < settings->min_length || history.n_new < settings->min_new_tokens)
+    if (seen.count < settings->min_length || prefix.n_new < settings->min_new_tokens)
         set_scores(settings->ends, -INFINITY, scores);
     if (seen.count == 1)
         force(settings->forced_first, scores, n_scores);
-    if (history.is_last)
+    if (prefix.is_last)
         force(settings->forced_last, scores, n_scores);
     set_scores(settings->suppressed, -INFINITY, scores);
-    bool was_forced = settings->forced_first.count && seen.count - history.n_new == 1;
-    if (history.n_new == (was_forced ? 1 : 0))
+    bool was_forced = settings->forced_first.count && seen.count - prefix.n_new == 1;
+    if (prefix.n_new == (was_forced ? 1 : 0))
         set_scores(settings->suppressed_first, -INFINITY, scores);
 
     float total = settings->renormalizes ? kernel_log_sum_exp(scores, n_scores) : 0;

@@ -9,8 +9,8 @@ typedef struct {
     Ids ids; /* NO_ID where the prompt was embeddings */
     size_t n_new;
     bool is_last; /* the next token is the last that there is room for */
-} History;
+} Prefix;
 
 /* Changes the next token's `scores`, one for each id. A banned one becomes -inf. */
-void generate_rules_apply(Run *run, const GenerationSettings *settings, History history,
+void generate_rules_apply(Run *run, const GenerationSettings *settings, Prefix prefix,
                           float *scores, size_t n_scores);

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     Run *run;
-    const Path *path;
+    const GradientPath *path;
     Probe *probes; /* the first is at the baseline, and the second at the real vectors */
     size_t n_probes, n_done;
     Panel *panels;
@@ -123,7 +123,7 @@ static int compare_doubts(const void *a, const void *b) {
  * too.
  */
 static PathOutcome assess(Walk *walk) {
-    const Path *path = walk->path;
+    const GradientPath *path = walk->path;
     PathOutcome outcome = {walk->probes[1].logit, walk->probes[0].logit, .n_steps = walk->n_probes};
     double change = (double)outcome.logit - outcome.baseline_logit, sum = 0, size = 0;
     for (size_t t = 0; t < path->n_tokens; t++) {
@@ -189,7 +189,7 @@ static void start(Walk *walk) {
         shorten_tail(walk, tail, FIRST_EDGES[i]);
 }
 
-PathOutcome path_integrate(Run *run, const Path *path, float *shares) {
+PathOutcome path_integrate(Run *run, const GradientPath *path, float *shares) {
     ArenaMark mark = arena_mark(&run->scratch);
     Walk walk = {run, path, ARENA_NEW(&run->scratch, Probe, path->max_steps)};
     walk.panels = ARENA_NEW(&run->scratch, Panel, path->max_steps / PATH_SPLIT_STEPS + 1);

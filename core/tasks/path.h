@@ -24,7 +24,7 @@ typedef struct {
     /* Fills probes, as probes_run does. */
     void (*evaluate)(void *context, Probe *probes, size_t n_probes);
     void *context;
-} Path;
+} GradientPath;
 
 typedef enum {
     PATH_SETTLED, /* the gap, and the estimated error of the shares, are within the tolerance */
@@ -40,4 +40,4 @@ typedef struct {
 } PathOutcome;
 
 /* Writes n_tokens shares. */
-PathOutcome path_integrate(Run *run, const Path *path, float *shares);
+PathOutcome path_integrate(Run *run, const GradientPath *path, float *shares);

@@ -3,15 +3,15 @@
 #include <utf8proc.h>
 
 Aligned aligned_start(Work *work, Text text) {
-    Span *spans = work_spend(work, text.size)
-                      ? arena_alloc(&work->run->scratch, text.size, sizeof *spans)
-                      : NULL;
+    CharSpan *spans = work_spend(work, text.size)
+                          ? arena_alloc(&work->run->scratch, text.size, sizeof *spans)
+                          : NULL;
     if (!spans)
         return (Aligned){{"", 0}};
     uint32_t n_chars = 0;
     for (size_t i = 0; i < text.size; i++) {
         n_chars += !utf8_is_continuation(text.data[i]);
-        spans[i] = (Span){n_chars - 1, n_chars};
+        spans[i] = (CharSpan){n_chars - 1, n_chars};
     }
     return (Aligned){text, spans};
 }
@@ -20,7 +20,7 @@ static bool grow(Draft *draft, size_t capacity) {
     Arena *arena = &draft->work->run->scratch;
     capacity = size_max(capacity, 2 * draft->capacity) + 64;
     char *data = arena_alloc(arena, capacity, 1);
-    Span *spans = arena_alloc(arena, capacity, sizeof *spans);
+    CharSpan *spans = arena_alloc(arena, capacity, sizeof *spans);
     if (!data || !spans)
         return false;
     if (draft->size > 0) {
@@ -43,7 +43,7 @@ void draft_restart(Draft *draft, Work *work, size_t expected_size) {
         grow(draft, expected_size);
 }
 
-void draft_put_text(Draft *draft, Text text, Span span) {
+void draft_put_text(Draft *draft, Text text, CharSpan span) {
     if (!make_room(draft, text.size))
         return;
     for (size_t i = 0; i < text.size; i++) {
@@ -52,7 +52,7 @@ void draft_put_text(Draft *draft, Text text, Span span) {
     }
 }
 
-void draft_put_char(Draft *draft, int32_t c, Span span) {
+void draft_put_char(Draft *draft, int32_t c, CharSpan span) {
     uint8_t bytes[UTF8_MAX] = {(uint8_t)c};
     size_t size = c < 0x80 ? 1 : (size_t)utf8proc_encode_char(c, bytes);
     draft_put_text(draft, (Text){(const char *)bytes, size}, span);
@@ -62,11 +62,11 @@ void draft_copy(Draft *draft, Aligned source) {
     if (!make_room(draft, source.text.size))
         return;
     memcpy(draft->data + draft->size, source.text.data, source.text.size);
-    memcpy(draft->spans + draft->size, source.spans, source.text.size * sizeof(Span));
+    memcpy(draft->spans + draft->size, source.spans, source.text.size * sizeof(CharSpan));
     draft->size += source.text.size;
 }
 
-void draft_put_edit(Draft *draft, Edit edit, Aligned source, size_t *at) {
+void draft_put_edit(Draft *draft, CharEdit edit, Aligned source, size_t *at) {
     bool is_insertion = edit.n_used == 0 || *at == source.text.size;
     draft_put_char(draft, edit.c,
                    is_insertion ? aligned_span_before(source, *at) : source.spans[*at]);

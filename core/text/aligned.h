@@ -7,11 +7,11 @@
 /* Counts code points. */
 typedef struct {
     uint32_t start, end;
-} Span;
+} CharSpan;
 
 typedef struct {
     Text text;
-    const Span *spans; /* one a byte */
+    const CharSpan *spans; /* one a byte */
 } Aligned;
 
 /* `text` aligned with itself. Empty on failure. */
@@ -22,23 +22,23 @@ static inline Aligned aligned_slice(Aligned whole, size_t start, size_t end) {
 }
 
 /* What an insertion at `at` is aligned with: the character before it. `source` is not empty. */
-static inline Span aligned_span_before(Aligned source, size_t at) {
-    return at > 0 ? source.spans[at - 1] : (Span){source.spans->start, source.spans->start};
+static inline CharSpan aligned_span_before(Aligned source, size_t at) {
+    return at > 0 ? source.spans[at - 1] : (CharSpan){source.spans->start, source.spans->start};
 }
 
 /* Where a step writes. Start from zero. A write that fails sets the run's error. */
 typedef struct {
     Work *work;
     char *data;
-    Span *spans;
+    CharSpan *spans;
     size_t size, capacity;
 } Draft;
 
 /* Empties the draft and keeps its memory, for about `expected_size` bytes. */
 void draft_restart(Draft *draft, Work *work, size_t expected_size);
 
-void draft_put_char(Draft *draft, int32_t c, Span span);
-void draft_put_text(Draft *draft, Text text, Span span);
+void draft_put_char(Draft *draft, int32_t c, CharSpan span);
+void draft_put_text(Draft *draft, Text text, CharSpan span);
 void draft_copy(Draft *draft, Aligned source);
 
 static inline Aligned draft_result(const Draft *draft) {
@@ -53,7 +53,7 @@ static inline Aligned draft_result(const Draft *draft) {
 typedef struct {
     int32_t c;
     uint32_t n_used;
-} Edit;
+} CharEdit;
 
 /* `*at` is the first byte of the source not yet used. */
-void draft_put_edit(Draft *draft, Edit edit, Aligned source, size_t *at);
+void draft_put_edit(Draft *draft, CharEdit edit, Aligned source, size_t *at);

@@ -84,7 +84,7 @@ static void join_with_next(Word *word, uint32_t at) {
     consider_pair(word, at);
 }
 
-static void merge_all(Work *work, const Cutter *cutter, List *cuts) {
+static void merge_all(Work *work, const Cutter *cutter, WorkList *cuts) {
     uint32_t n_cuts = (uint32_t)cuts->count;
     /* Each merge takes one entry from the heap and adds at most two. */
     Word word = {cutter, cuts->items, work_borrow(work, 0, n_cuts, sizeof(Link)),
@@ -106,7 +106,7 @@ static void merge_all(Work *work, const Cutter *cutter, List *cuts) {
 }
 
 /* Cuts lie end to end, as in the reference, even after a character that was dropped. */
-static void append(Work *work, const Cutter *cutter, List *cuts, int32_t id, size_t size) {
+static void append(Work *work, const Cutter *cutter, WorkList *cuts, int32_t id, size_t size) {
     size_t start = cuts->count ? ((Cut *)cuts->items)[cuts->count - 1].end : 0;
     if (size > 0)
         cutter_add(work, cutter, cuts, id, start, start + size);
@@ -124,7 +124,7 @@ static Text spell(const Cutter *cutter, Text word, size_t start, size_t end, cha
     return (Text){buffer, (size_t)(at - buffer)};
 }
 
-static void cut_into_chars(Work *work, const Cutter *cutter, Text word, List *cuts) {
+static void cut_into_chars(Work *work, const Cutter *cutter, Text word, WorkList *cuts) {
     size_t n_unknown = 0; /* bytes held back for an unknown token */
     for (size_t at = 0, size; at < word.size && work_continue(work); at += size) {
         char buffer[2 * MAX_AFFIX_SIZE + UTF8_MAX];
@@ -148,7 +148,7 @@ static void cut_into_chars(Work *work, const Cutter *cutter, Text word, List *cu
     append(work, cutter, cuts, -1, n_unknown);
 }
 
-static void cut(Work *work, const Cutter *cutter, Text word, List *cuts) {
+static void cut(Work *work, const Cutter *cutter, Text word, WorkList *cuts) {
     int32_t whole = cutter->bpe.prefers_whole_words ? vocab_find(&cutter->vocab, word) : -1;
     if (whole >= 0)
         cutter_add(work, cutter, cuts, whole, 0, word.size);

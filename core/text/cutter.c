@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-void cutter_add(Work *work, const Cutter *cutter, List *cuts, int32_t id, size_t start,
+void cutter_add(Work *work, const Cutter *cutter, WorkList *cuts, int32_t id, size_t start,
                 size_t end) {
     if (id < 0 && (id = cutter->unknown_id) < 0) {
         run_invalid(work->run, "unknown_character", NULL,
@@ -32,7 +32,7 @@ bool cutter_has_bytes(const Cutter *cutter, Text bytes) {
     return cutter->has_byte_fallback;
 }
 
-static void cut_whole(Work *work, const Cutter *cutter, Text word, List *cuts) {
+static void cut_whole(Work *work, const Cutter *cutter, Text word, WorkList *cuts) {
     cutter_add(work, cutter, cuts, vocab_find(&cutter->vocab, word), 0, word.size);
 }
 

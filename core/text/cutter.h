@@ -14,7 +14,7 @@ typedef struct Merge Merge;
 typedef struct Cutter Cutter;
 
 /* `word` is not empty. Fills an empty list of Cut. */
-typedef void CutWord(Work *work, const Cutter *cutter, Text word, List *cuts);
+typedef void CutWord(Work *work, const Cutter *cutter, Text word, WorkList *cuts);
 
 struct Cutter {
     CutWord *cut;
@@ -61,4 +61,5 @@ void cutter_read_byte_fallback(Cutter *cutter, Spec spec);
 bool cutter_has_bytes(const Cutter *cutter, Text bytes);
 
 /* An id of -1 stands for the unknown token, and fails if there is none. */
-void cutter_add(Work *work, const Cutter *cutter, List *cuts, int32_t id, size_t start, size_t end);
+void cutter_add(Work *work, const Cutter *cutter, WorkList *cuts, int32_t id, size_t start,
+                size_t end);

@@ -25,14 +25,14 @@ static size_t decode_join(Work *work, const DecodeStep *step, Text *tokens, size
     return 1;
 }
 
-static void add_part(Work *work, List *parts, Text text) {
+static void add_part(Work *work, WorkList *parts, Text text) {
     Text *part = list_add(work, parts, sizeof *part);
     if (part)
         *part = text;
 }
 
 size_t decode_replace(Work *work, const DecodeStep *step, Text *tokens, size_t n_tokens) {
-    List parts = {0};
+    WorkList parts = {0};
     for (size_t i = 0; i < n_tokens && work_continue(work); i++) {
         bool is_deleted = (i == 0 && step->replace.is_first_deleted) ||
                           (i == n_tokens - 1 && step->replace.is_last_deleted);

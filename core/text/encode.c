@@ -3,8 +3,8 @@
 
 /* The tokens of one text. Their offsets count code points until the very end. */
 typedef struct {
-    List tokens;  /* no more than could be kept */
-    size_t count; /* of all */
+    WorkList tokens; /* no more than could be kept */
+    size_t count;    /* of all */
 } Sequence;
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
     Work work;
     Splitter splitter;
     Draft drafts[2];
-    List cuts;
+    WorkList cuts;
     Sequence *sequence;
     int32_t word;
 } Encoder;
@@ -23,7 +23,7 @@ static bool is_blank(int32_t c) {
     return c == byte_to_char(' ') || char_is_space(c);
 }
 
-static Span trim(const Encoder *encoder, Span span, Text token) {
+static CharSpan trim(const Encoder *encoder, CharSpan span, Text token) {
     uint32_t n_leading = 0, n_trailing = 0;
     for (size_t at = 0; at < token.size && is_blank(utf8_next(token.data, &at));)
         n_leading++;
@@ -45,7 +45,7 @@ static void add_token(Encoder *encoder, int32_t id, Aligned source, Text spellin
                        ? list_add(&encoder->work, &sequence->tokens, sizeof *token)
                        : NULL;
     if (token) {
-        Span span = {source.spans[0].start, source.spans[source.text.size - 1].end};
+        CharSpan span = {source.spans[0].start, source.spans[source.text.size - 1].end};
         if (encoder->tokenizer->post.trims_offsets)
             span = trim(encoder, span, spelling);
         *token = (Token){.id = id, .word = encoder->word, .start = span.start, .end = span.end};
@@ -106,7 +106,7 @@ static void take_text(Encoder *encoder, Aligned source, bool is_normalized) {
     }
 }
 
-static void convert_offsets(Run *run, List *tokens, Text text, OffsetUnit unit) {
+static void convert_offsets(Run *run, WorkList *tokens, Text text, OffsetUnit unit) {
     uint32_t *offsets = arena_alloc(&run->scratch, text.size + 1, sizeof *offsets);
     if (!offsets)
         return;
@@ -153,7 +153,7 @@ static void fill_template(const Template *template, const Sequence sequences[2],
                 *out++ = (Token){slot->id, slot->type_id, .sequence = -1, .word = -1};
             continue;
         }
-        const List *tokens = &sequences[slot->sequence].tokens;
+        const WorkList *tokens = &sequences[slot->sequence].tokens;
         for (size_t i = 0; i < tokens->count; i++, out++) {
             *out = ((const Token *)tokens->items)[i];
             out->sequence = slot->sequence;

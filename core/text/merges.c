@@ -38,8 +38,8 @@ typedef struct {
     Pieces pieces;
     Symbol *symbols;
     Tally counts;    /* of pairs, keyed by their two pieces */
-    List pairs;      /* of Pair, indexed as `counts` is */
-    List heap;       /* of Candidate */
+    WorkList pairs;  /* of Pair, indexed as `counts` is */
+    WorkList heap;   /* of Candidate */
     size_t n_queued; /* pairs that have been in the heap */
     size_t min_count;
 } Learner;

@@ -7,12 +7,12 @@
 enum { MAX_DECOMPOSITION = 18, FIRST_COMBINING = 0x300 };
 
 typedef struct {
-    Edit edit;
+    CharEdit edit;
     uint32_t combining_class; /* 0 for a starter */
     uint32_t order;           /* makes the sort stable */
 } Part;
 
-static void decompose(Work *work, List *parts, int32_t c, bool is_compatible) {
+static void decompose(Work *work, WorkList *parts, int32_t c, bool is_compatible) {
     int32_t chars[MAX_DECOMPOSITION] = {c};
     int unused = 0;
     utf8proc_option_t options = UTF8PROC_DECOMPOSE | (is_compatible ? UTF8PROC_COMPAT : 0);
@@ -42,13 +42,13 @@ static void sort_marks(Part *parts, size_t n_parts) {
     }
 }
 
-static bool absorb(Edit *starter, Edit next) {
+static bool absorb(CharEdit *starter, CharEdit next) {
     int32_t pair[] = {starter->c, next.c};
     /* utf8proc 2.8 takes U+11A7, a vowel, for an empty final consonant, and swallows it. */
     if (next.c == 0x11A7 ||
         utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1)
         return false;
-    *starter = (Edit){pair[0], starter->n_used + next.n_used};
+    *starter = (CharEdit){pair[0], starter->n_used + next.n_used};
     return true;
 }
 
@@ -77,7 +77,8 @@ static size_t skip_plain(Text text, size_t at) {
 }
 
 /* Decomposes from `at` up to a character that nothing before it can combine with. */
-static size_t decompose_stretch(Work *work, List *parts, Text text, size_t at, bool is_compatible) {
+static size_t decompose_stretch(Work *work, WorkList *parts, Text text, size_t at,
+                                bool is_compatible) {
     parts->count = 0;
     for (size_t next = at; next < text.size && work_continue(work); at = next) {
         int32_t c = utf8_next(text.data, &next);
@@ -88,9 +89,9 @@ static size_t decompose_stretch(Work *work, List *parts, Text text, size_t at, b
     return at;
 }
 
-Aligned rewrite_normal_form(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_normal_form(const EncodeStep *step, Aligned source, Draft *draft) {
     Work *work = draft->work;
-    List list = {0};
+    WorkList list = {0};
     for (size_t at = 0; at < source.text.size && work_continue(work);) {
         size_t used = skip_plain(source.text, at);
         if (at == 0 && used == source.text.size)

@@ -61,7 +61,7 @@ static size_t map_as_nmt(int32_t c, int32_t mapped[MAX_MAPPED]) {
 }
 
 static void add_map(Spec spec, Steps *steps, CharMap *map) {
-    steps_add(spec, steps, (Step){rewrite_chars, .map = map});
+    steps_add(spec, steps, (EncodeStep){rewrite_chars, .map = map});
 }
 
 static void read_bert(Spec spec, void *steps) {
@@ -71,7 +71,7 @@ static void read_bert(Spec spec, void *steps) {
     if (spec_flag(spec, "handle_chinese_chars", true))
         add_map(spec, steps, map_chinese_apart);
     if (spec_flag(spec, "strip_accents", lowers)) {
-        steps_add(spec, steps, (Step){rewrite_normal_form});
+        steps_add(spec, steps, (EncodeStep){rewrite_normal_form});
         add_map(spec, steps, map_without_accents);
     }
     if (lowers)
@@ -92,28 +92,29 @@ static void read_nmt(Spec spec, void *steps) {
 
 static void read_normal_form(Spec spec, void *steps) {
     const char *name = json_text(spec_get(spec, "type")).data;
-    Step step = {rewrite_normal_form, .form = {strchr(name, 'K'), strchr(name, 'C')}};
+    EncodeStep step = {rewrite_normal_form, .form = {strchr(name, 'K'), strchr(name, 'C')}};
     steps_add(spec, steps, step);
 }
 
 static void read_strip(Spec spec, void *steps) {
-    Step step = {rewrite_strip, .strip = {spec_flag(spec, "strip_left", true),
-                                          spec_flag(spec, "strip_right", true)}};
+    EncodeStep step = {rewrite_strip, .strip = {spec_flag(spec, "strip_left", true),
+                                                spec_flag(spec, "strip_right", true)}};
     steps_add(spec, steps, step);
 }
 
 static void read_replace(Spec spec, void *steps) {
     Pattern pattern = pattern_read(spec);
-    steps_add(spec, steps, (Step){rewrite_replace, pattern, spec_text(spec, "content", NULL)});
+    steps_add(spec, steps,
+              (EncodeStep){rewrite_replace, pattern, spec_text(spec, "content", NULL)});
 }
 
 static void read_prepend(Spec spec, void *steps) {
-    steps_add(spec, steps, (Step){rewrite_prepend, .text = spec_text(spec, "prepend", NULL)});
+    steps_add(spec, steps, (EncodeStep){rewrite_prepend, .text = spec_text(spec, "prepend", NULL)});
 }
 
 static void read_byte_level(Spec spec, void *steps) {
     spec.loader->spelling->is_byte_level = true;
-    steps_add(spec, steps, (Step){rewrite_bytes});
+    steps_add(spec, steps, (EncodeStep){rewrite_bytes});
 }
 
 /* In the loader's scratch. Empty if the member is absent. */
@@ -129,7 +130,7 @@ static Text read_base64(Spec spec, const char *key) {
 
 static void read_precompiled(Spec spec, void *steps) {
     const Charsmap *map = charsmap_read(spec, read_base64(spec, "precompiled_charsmap"));
-    steps_add(spec, steps, (Step){rewrite_graphemes, .charsmap = map});
+    steps_add(spec, steps, (EncodeStep){rewrite_graphemes, .charsmap = map});
 }
 
 static const PartKind kinds[] = {

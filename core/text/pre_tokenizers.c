@@ -5,7 +5,7 @@ static const char gpt2_words[] =
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
 
 static void add_split(Spec spec, Steps *steps, Pattern pattern, SplitBehavior behavior) {
-    steps_add(spec, steps, (Step){.pattern = pattern, .split.behavior = behavior});
+    steps_add(spec, steps, (EncodeStep){.pattern = pattern, .split.behavior = behavior});
 }
 
 static SplitBehavior read_behavior(Spec spec) {
@@ -42,19 +42,20 @@ static void read_delimiter(Spec spec, void *steps) {
 }
 
 static void read_split(Spec spec, void *steps) {
-    Step step = {.pattern = pattern_read(spec),
-                 .split = {read_behavior(spec), spec_flag(spec, "invert", false)}};
+    EncodeStep step = {.pattern = pattern_read(spec),
+                       .split = {read_behavior(spec), spec_flag(spec, "invert", false)}};
     steps_add(spec, steps, step);
 }
 
 static void read_byte_level(Spec spec, void *steps) {
     spec.loader->spelling->is_byte_level = true;
     if (spec_flag(spec, "add_prefix_space", true))
-        steps_add(spec, steps,
-                  (Step){rewrite_prepend, .text = text_of(" "), .prepend.unless_present = true});
+        steps_add(
+            spec, steps,
+            (EncodeStep){rewrite_prepend, .text = text_of(" "), .prepend.unless_present = true});
     if (spec_flag(spec, "use_regex", true))
         add_split(spec, steps, (Pattern){regex_compile(spec, text_of(gpt2_words))}, SPLIT_ISOLATED);
-    steps_add(spec, steps, (Step){rewrite_bytes});
+    steps_add(spec, steps, (EncodeStep){rewrite_bytes});
 }
 
 PrependScheme metaspace_read_scheme(Spec spec) {
@@ -67,12 +68,12 @@ PrependScheme metaspace_read_scheme(Spec spec) {
 static void read_metaspace(Spec spec, void *steps) {
     Text marker = spec.loader->spelling->space_marker = spec_char(spec, "replacement");
     PrependScheme scheme = metaspace_read_scheme(spec);
-    steps_add(spec, steps, (Step){rewrite_replace, {.literal = text_of(" ")}, marker});
+    steps_add(spec, steps, (EncodeStep){rewrite_replace, {.literal = text_of(" ")}, marker});
     if (scheme != PREPEND_NEVER)
-        steps_add(
-            spec, steps,
-            (Step){rewrite_prepend, .text = marker,
-                   .prepend = {.unless_present = true, .only_at_start = scheme == PREPEND_FIRST}});
+        steps_add(spec, steps,
+                  (EncodeStep){rewrite_prepend, .text = marker,
+                               .prepend = {.unless_present = true,
+                                           .only_at_start = scheme == PREPEND_FIRST}});
     if (spec_flag(spec, "split", true))
         add_split(spec, steps, (Pattern){.literal = marker}, SPLIT_WITH_NEXT);
 }

@@ -12,10 +12,11 @@ typedef struct {
     Draft *draft;
     Aligned source;
     size_t at;
-    Edit last; /* held back, since it also uses up whatever is deleted after it; c < 0 at first */
+    CharEdit
+        last; /* held back, since it also uses up whatever is deleted after it; c < 0 at first */
 } Writer;
 
-static void put(Writer *writer, Edit edit) {
+static void put(Writer *writer, CharEdit edit) {
     if (writer->last.c >= 0)
         draft_put_edit(writer->draft, writer->last, writer->source, &writer->at);
     writer->last = edit;
@@ -24,7 +25,7 @@ static void put(Writer *writer, Edit edit) {
 static void replace(Writer *writer, Text old, Text new) {
     size_t in_old = 0;
     for (size_t in_new = 0; in_new < new.size;) {
-        put(writer, (Edit){utf8_next(new.data, &in_new), in_old < old.size});
+        put(writer, (CharEdit){utf8_next(new.data, &in_new), in_old < old.size});
         if (in_old < old.size)
             in_old += utf8_size(old.data[in_old]);
     }
@@ -44,7 +45,7 @@ static size_t grapheme_end(Work *work, Text text, size_t at) {
     return at;
 }
 
-Aligned rewrite_graphemes(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_graphemes(const EncodeStep *step, Aligned source, Draft *draft) {
     Writer writer = {draft, source, .last.c = -1};
     for (size_t at = 0, end; at < source.text.size && work_continue(draft->work); at = end) {
         end = grapheme_end(draft->work, source.text, at);
@@ -59,6 +60,6 @@ Aligned rewrite_graphemes(const Step *step, Aligned source, Draft *draft) {
             replace(&writer, old, new);
         }
     }
-    put(&writer, (Edit){0});
+    put(&writer, (CharEdit){0});
     return draft_result(draft);
 }

@@ -113,7 +113,7 @@ static bool ends_with_marker(const Draft *draft, Text marker) {
 }
 
 /* Applies the rules, starts each word with one marker, and drops all other spaces. */
-static Aligned rewrite_sentence(const Step *step, Aligned source, Draft *draft) {
+static Aligned rewrite_sentence(const EncodeStep *step, Aligned source, Draft *draft) {
     Text marker = text_of(SPACE_MARKER);
     bool is_after_space = true;
     for (size_t at = 0, size; at < source.text.size && work_continue(draft->work); at += size) {
@@ -177,7 +177,8 @@ static void read_model(Spec spec, Text file, Steps *steps, Cutter *cutter) {
         }
     cutter->unigram.is_single_precision = true;
     unigram_build(cutter, spec, pieces, n_pieces, scores);
-    steps_add(spec, steps, (Step){rewrite_sentence, .charsmap = charsmap_read(spec, charsmap)});
+    steps_add(spec, steps,
+              (EncodeStep){rewrite_sentence, .charsmap = charsmap_read(spec, charsmap)});
 }
 
 void sentencepiece_read(const Loader *loader, const char *path, Steps *steps, Cutter *cutter) {

@@ -1,13 +1,13 @@
 #include "core/text/steps.h"
 
-void steps_add(Spec spec, Steps *steps, Step step) {
+void steps_add(Spec spec, Steps *steps, EncodeStep step) {
     if (steps->count < MAX_STEPS)
         steps->items[steps->count++] = step;
     else
         spec_refuse(spec, "a Sequence of more than %d steps", MAX_STEPS);
 }
 
-Aligned rewrite_chars(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_chars(const EncodeStep *step, Aligned source, Draft *draft) {
     size_t n_done = 0; /* characters that stay as they are are copied in stretches */
     for (size_t at = 0; at < source.text.size && work_continue(draft->work);) {
         size_t start = at;
@@ -26,7 +26,7 @@ Aligned rewrite_chars(const Step *step, Aligned source, Draft *draft) {
     return draft_result(draft);
 }
 
-Aligned rewrite_replace(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_replace(const EncodeStep *step, Aligned source, Draft *draft) {
     for (Scan scan = {draft->work, &step->pattern, source.text}; scan_next(&scan);)
         if (scan.is_match)
             draft_put_text(draft, step->text, aligned_span_before(source, scan.range.end));
@@ -35,7 +35,7 @@ Aligned rewrite_replace(const Step *step, Aligned source, Draft *draft) {
     return draft_result(draft);
 }
 
-Aligned rewrite_prepend(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_prepend(const EncodeStep *step, Aligned source, Draft *draft) {
     if ((step->prepend.unless_present && text_has_prefix(source.text, step->text)) ||
         (step->prepend.only_at_start && source.spans->start > 0))
         return source;
@@ -44,21 +44,21 @@ Aligned rewrite_prepend(const Step *step, Aligned source, Draft *draft) {
     return draft_result(draft);
 }
 
-Aligned rewrite_strip(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_strip(const EncodeStep *step, Aligned source, Draft *draft) {
     (void)draft;
     size_t start = step->strip.left ? spaces_after(source.text, 0) : 0, end = source.text.size;
     return aligned_slice(source, start,
                          step->strip.right ? spaces_before(source.text, end, start) : end);
 }
 
-Aligned rewrite_bytes(const Step *step, Aligned source, Draft *draft) {
+Aligned rewrite_bytes(const EncodeStep *step, Aligned source, Draft *draft) {
     (void)step;
     for (size_t i = 0; i < source.text.size && work_continue(draft->work); i++)
         draft_put_char(draft, byte_to_char((uint8_t)source.text.data[i]), source.spans[i]);
     return draft_result(draft);
 }
 
-static Aligned rewrite(Work *work, const Step *step, Aligned source, Draft *draft) {
+static Aligned rewrite(Work *work, const EncodeStep *step, Aligned source, Draft *draft) {
     draft_restart(draft, work, source.text.size);
     if (run_ok(work->run))
         source = step->rewrite(step, source, draft);
@@ -86,7 +86,7 @@ static const bool joins[][2][2] = {
 static void run_from(Splitter *splitter, size_t index, Aligned source);
 
 static void split(Splitter *splitter, size_t index, Aligned source) {
-    const Step *step = &splitter->steps->items[index];
+    const EncodeStep *step = &splitter->steps->items[index];
     SplitBehavior behavior = step->split.behavior;
     Range piece = {0};
     bool was_match = false;
@@ -108,7 +108,7 @@ static void run_from(Splitter *splitter, size_t index, Aligned source) {
             splitter->take_word(splitter->context, source);
             return;
         }
-        const Step *step = &splitter->steps->items[index];
+        const EncodeStep *step = &splitter->steps->items[index];
         if (!step->rewrite) {
             split(splitter, index, source);
             return;

@@ -10,10 +10,10 @@
 
 enum { MAX_STEPS = 32, MAX_MAPPED = 3 };
 
-typedef struct Step Step;
+typedef struct EncodeStep EncodeStep;
 
 /* `source` is not empty. Returns part of it, or what was written to the empty `draft`. */
-typedef Aligned Rewrite(const Step *step, Aligned source, Draft *draft);
+typedef Aligned Rewrite(const EncodeStep *step, Aligned source, Draft *draft);
 
 /* Writes what a character becomes, and returns how many characters that is. */
 typedef size_t CharMap(int32_t c, int32_t mapped[MAX_MAPPED]);
@@ -27,7 +27,7 @@ typedef enum {
     SPLIT_CONTIGUOUS,
 } SplitBehavior;
 
-struct Step {
+struct EncodeStep {
     Rewrite *rewrite; /* NULL for a split */
     Pattern pattern;
     Text text;
@@ -51,11 +51,11 @@ struct Step {
 };
 
 typedef struct {
-    Step items[MAX_STEPS];
+    EncodeStep items[MAX_STEPS];
     size_t count;
 } Steps;
 
-void steps_add(Spec spec, Steps *steps, Step step);
+void steps_add(Spec spec, Steps *steps, EncodeStep step);
 
 Rewrite rewrite_chars;   /* by `map` */
 Rewrite rewrite_replace; /* `pattern` by `text` */

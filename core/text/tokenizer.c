@@ -31,7 +31,8 @@ static void read_sentence_config(Tokenizer *tokenizer, const Loader *loader, con
     Path path = path_join(folder, name);
     Spec spec = {loader, tokenizer_read_file(loader, folder, name), path.text};
     if (spec_flag(spec, "do_lower_case", false))
-        steps_add(spec, &tokenizer->normalizer, (Step){rewrite_chars, .map = map_to_lowercase});
+        steps_add(spec, &tokenizer->normalizer,
+                  (EncodeStep){rewrite_chars, .map = map_to_lowercase});
     json_decref(spec.json);
 }
 

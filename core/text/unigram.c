@@ -46,7 +46,7 @@ static void extend(const Cutter *cutter, Path *path, Text rest) {
 }
 
 /* Adds the piece's tokens, last first. */
-static void add_piece(Work *work, const Cutter *cutter, Text word, Range piece, List *cuts) {
+static void add_piece(Work *work, const Cutter *cutter, Text word, Range piece, WorkList *cuts) {
     Text text = text_slice(word, piece.start, piece.end);
     int32_t id = vocab_find(&cutter->vocab, text);
     if (id >= 0 || !cutter_has_bytes(cutter, text)) {
@@ -58,7 +58,7 @@ static void add_piece(Work *work, const Cutter *cutter, Text word, Range piece, 
                    piece.end);
 }
 
-static void cut(Work *work, const Cutter *cutter, Text word, List *cuts) {
+static void cut(Work *work, const Cutter *cutter, Text word, WorkList *cuts) {
     Path *paths = work_borrow(work, 0, word.size + 1, sizeof *paths);
     if (!paths)
         return;

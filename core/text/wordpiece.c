@@ -9,7 +9,7 @@ static bool is_too_long(Text word, size_t max_chars) {
     return n_chars > max_chars;
 }
 
-static bool cut_greedily(Work *work, const Cutter *cutter, Text word, List *cuts) {
+static bool cut_greedily(Work *work, const Cutter *cutter, Text word, WorkList *cuts) {
     for (size_t at = 0, size; at < word.size && work_continue(work); at += size) {
         int32_t id = -1;
         size = trie_longest(&cutter->wordpiece.trie, at ? cutter->wordpiece.inner_root : TRIE_ROOT,
@@ -21,7 +21,7 @@ static bool cut_greedily(Work *work, const Cutter *cutter, Text word, List *cuts
     return true;
 }
 
-static void cut(Work *work, const Cutter *cutter, Text word, List *cuts) {
+static void cut(Work *work, const Cutter *cutter, Text word, WorkList *cuts) {
     if (is_too_long(word, cutter->wordpiece.max_chars) || !cut_greedily(work, cutter, word, cuts)) {
         cuts->count = 0;
         cutter_add(work, cutter, cuts, -1, 0, word.size);

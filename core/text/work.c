@@ -21,7 +21,7 @@ bool work_spend(Work *work, size_t size) {
     return true;
 }
 
-void *list_reserve(Work *work, List *list, size_t capacity, size_t item_size) {
+void *list_reserve(Work *work, WorkList *list, size_t capacity, size_t item_size) {
     if (list->items && capacity <= list->capacity)
         return list->items;
     capacity = size_max(capacity, size_max(2 * list->capacity, 32));

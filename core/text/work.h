@@ -8,7 +8,7 @@
 typedef struct {
     void *items;
     size_t count, capacity;
-} List;
+} WorkList;
 
 typedef struct Matcher Matcher;
 
@@ -16,8 +16,8 @@ typedef struct {
     Run *run;
     size_t allowance; /* bytes that steps may still write */
     unsigned n_ticks;
-    Matcher *matcher; /* made at the first regular expression */
-    List spare[2];    /* counted in bytes: for whichever step or model is at work */
+    Matcher *matcher;  /* made at the first regular expression */
+    WorkList spare[2]; /* counted in bytes: for whichever step or model is at work */
 } Work;
 
 /* For `size` bytes of input. */
@@ -32,10 +32,10 @@ static inline bool work_continue(Work *work) {
 bool work_spend(Work *work, size_t size);
 
 /* Makes room for `capacity` items and returns the first, or NULL. */
-void *list_reserve(Work *work, List *list, size_t capacity, size_t item_size);
+void *list_reserve(Work *work, WorkList *list, size_t capacity, size_t item_size);
 
 /* Adds an item, not cleared, and returns it, or NULL. */
-static inline void *list_add(Work *work, List *list, size_t item_size) {
+static inline void *list_add(Work *work, WorkList *list, size_t item_size) {
     if (list->count == list->capacity && !list_reserve(work, list, list->count + 1, item_size))
         return NULL;
     return (char *)list->items + list->count++ * item_size;
