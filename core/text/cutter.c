@@ -43,7 +43,7 @@ static void read_word_level(Spec spec, void *target) {
     cutter->unknown_id = vocab_read_id(&cutter->vocab, spec, "unk_token", true);
 }
 
-static const PartKind kinds[] = {
+static const PartKind KINDS[] = {
     {"BPE",
      "vocab merges dropout unk_token continuing_subword_prefix end_of_word_suffix fuse_unk "
      "byte_fallback ignore_merges",
@@ -64,7 +64,7 @@ static const char *guess_type(Spec model) {
 }
 
 void cutter_read(Cutter *cutter, Spec document) {
-    static const Stage stage = {"model", NULL, kinds, COUNT_OF(kinds)};
+    static const Stage stage = {"model", NULL, KINDS, COUNT_OF(KINDS)};
     Spec model = {document.loader, spec_need(document, stage.name, JSON_OBJECT), stage.name};
     if (model.json && !spec_get(model, "type") &&
         json_object_set_new(model.json, "type", json_string(guess_type(model))) != 0)

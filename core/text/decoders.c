@@ -211,7 +211,7 @@ static void read_fuse(Spec spec, void *decoder) {
     add_step(spec, decoder, (DecodeStep){decode_join, .text = text_of("")});
 }
 
-static const PartKind kinds[] = {
+static const PartKind KINDS[] = {
     {"BPEDecoder", "suffix", read_bpe},
     {"ByteFallback", "", read_byte_fallback},
     {"ByteLevel", BYTE_LEVEL_SETTINGS, read_byte_level},
@@ -223,7 +223,7 @@ static const PartKind kinds[] = {
 };
 
 void decoder_read(Decoder *decoder, Spec document) {
-    static const Stage stage = {"decoder", "decoders", kinds, COUNT_OF(kinds)};
+    static const Stage stage = {"decoder", "decoders", KINDS, COUNT_OF(KINDS)};
     if (spec_get(document, stage.name))
         stage_read(&stage, document, decoder);
     else

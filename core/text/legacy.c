@@ -8,11 +8,11 @@
 #include "core/text/pipeline.h"
 
 enum { CONFIG, SETTINGS, SPECIAL_TOKENS, ADDED_TOKENS, N_FILES };
-static const char *const file_names[N_FILES] = {"config.json", "tokenizer_config.json",
+static const char *const FILE_NAMES[N_FILES] = {"config.json", "tokenizer_config.json",
                                                 "special_tokens_map.json", "added_tokens.json"};
 
 enum { BOS, EOS, UNK, SEP, PAD, CLS, MASK, N_ROLES };
-static const char *const role_keys[N_ROLES] = {"bos_token", "eos_token", "unk_token", "sep_token",
+static const char *const ROLE_KEYS[N_ROLES] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                                "pad_token", "cls_token", "mask_token"};
 
 typedef struct Family Family;
@@ -90,7 +90,7 @@ static json_int_t id_of(const Legacy *legacy, size_t role) {
     const json_t *id = json_object_get(legacy->vocab, content);
     if (!id && !(id = json_object_get(find_added(legacy, content), "id")))
         spec_reject(legacy->files[SETTINGS], "`%s` is \"%.60s\", which is not in %s",
-                    role_keys[role], content, legacy->family->format->vocab_file);
+                    ROLE_KEYS[role], content, legacy->family->format->vocab_file);
     return json_integer_value(id);
 }
 
@@ -165,36 +165,36 @@ static json_t *translate_marian(const Legacy *legacy) {
     /* clang-format on */
 }
 
-static const Format wordpiece = {"vocab.txt", translate_wordpiece};
-static const Format byte_level = {"vocab.json", translate_byte_level};
-static const Format marian = {"vocab.json", translate_marian};
+static const Format WORDPIECE = {"vocab.txt", translate_wordpiece};
+static const Format BYTE_LEVEL = {"vocab.json", translate_byte_level};
+static const Format MARIAN = {"vocab.json", translate_marian};
 
-static const char *const bert_roles[N_ROLES] = {NULL,    NULL,    "[UNK]", "[SEP]",
+static const char *const BERT_ROLES[N_ROLES] = {NULL,    NULL,    "[UNK]", "[SEP]",
                                                 "[PAD]", "[CLS]", "[MASK]"};
-static const char *const mpnet_roles[N_ROLES] = {"<s>",   "</s>", "[UNK]", "</s>",
+static const char *const MPNET_ROLES[N_ROLES] = {"<s>",   "</s>", "[UNK]", "</s>",
                                                  "<pad>", "<s>",  "<mask>"};
-static const char *const roberta_roles[N_ROLES] = {"<s>",   "</s>", "<unk>", "</s>",
+static const char *const ROBERTA_ROLES[N_ROLES] = {"<s>",   "</s>", "<unk>", "</s>",
                                                    "<pad>", "<s>",  "<mask>"};
-static const char *const gpt2_roles[N_ROLES] = {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>"};
-static const char *const marian_roles[N_ROLES] = {[EOS] = "</s>", [UNK] = "<unk>", [PAD] = "<pad>"};
+static const char *const GPT2_ROLES[N_ROLES] = {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>"};
+static const char *const MARIAN_ROLES[N_ROLES] = {[EOS] = "</s>", [UNK] = "<unk>", [PAD] = "<pad>"};
 
 /* A folder that names neither class nor model gets the first row of its format. */
-static const Family families[] = {
-    {"bert", "BertTokenizer", &wordpiece, "BertProcessing", bert_roles},
-    {"distilbert", "DistilBertTokenizer", &wordpiece, "BertProcessing", bert_roles},
-    {"mpnet", "MPNetTokenizer", &wordpiece, "RobertaProcessing", mpnet_roles, true},
-    {"gpt2", "GPT2Tokenizer", &byte_level, NULL, gpt2_roles},
-    {"roberta", "RobertaTokenizer", &byte_level, "RobertaProcessing", roberta_roles, true},
-    {"bart", "BartTokenizer", &byte_level, "RobertaProcessing", roberta_roles, true},
-    {"marian", "MarianTokenizer", &marian, NULL, marian_roles},
+static const Family FAMILIES[] = {
+    {"bert", "BertTokenizer", &WORDPIECE, "BertProcessing", BERT_ROLES},
+    {"distilbert", "DistilBertTokenizer", &WORDPIECE, "BertProcessing", BERT_ROLES},
+    {"mpnet", "MPNetTokenizer", &WORDPIECE, "RobertaProcessing", MPNET_ROLES, true},
+    {"gpt2", "GPT2Tokenizer", &BYTE_LEVEL, NULL, GPT2_ROLES},
+    {"roberta", "RobertaTokenizer", &BYTE_LEVEL, "RobertaProcessing", ROBERTA_ROLES, true},
+    {"bart", "BartTokenizer", &BYTE_LEVEL, "RobertaProcessing", ROBERTA_ROLES, true},
+    {"marian", "MarianTokenizer", &MARIAN, NULL, MARIAN_ROLES},
 };
 
 static const Format *format_of(const char *folder) {
     if (marian_exists(folder))
-        return &marian;
-    if (file_exists(path_join(folder, wordpiece.vocab_file).text))
-        return &wordpiece;
-    return file_exists(path_join(folder, byte_level.vocab_file).text) ? &byte_level : NULL;
+        return &MARIAN;
+    if (file_exists(path_join(folder, WORDPIECE.vocab_file).text))
+        return &WORDPIECE;
+    return file_exists(path_join(folder, BYTE_LEVEL.vocab_file).text) ? &BYTE_LEVEL : NULL;
 }
 
 bool legacy_exists(const char *folder) {
@@ -211,7 +211,7 @@ static const Family *find_family(const Legacy *legacy, const Format *format) {
         legacy->files[spec_get(legacy->files[SETTINGS], "tokenizer_class") ? SETTINGS : CONFIG];
     const char *key = spec_get(owner, "tokenizer_class") ? "tokenizer_class" : "model_type";
     const char *name = json_text(spec_get(owner, key)).data;
-    for (const Family *row = families; row < families + COUNT_OF(families); row++)
+    for (const Family *row = FAMILIES; row < FAMILIES + COUNT_OF(FAMILIES); row++)
         if (row->format == format &&
             (!*name || is_class(name, row->class_name) || strcmp(name, row->model_type) == 0))
             return row;
@@ -283,9 +283,9 @@ static Spec owner_of(const Legacy *legacy, const char *key) {
 
 static void read_special_tokens(Legacy *legacy) {
     for (size_t role = 0; role < N_ROLES; role++) {
-        Spec file = owner_of(legacy, role_keys[role]);
+        Spec file = owner_of(legacy, ROLE_KEYS[role]);
         legacy->roles[role] =
-            add_special(legacy, file, spec_get(file, role_keys[role]), legacy->family->roles[role],
+            add_special(legacy, file, spec_get(file, ROLE_KEYS[role]), legacy->family->roles[role],
                         role == MASK && legacy->family->is_mask_a_word);
     }
     static const char *const list_keys[] = {"additional_special_tokens", "extra_special_tokens"};
@@ -307,7 +307,7 @@ static json_t *translate(Legacy *legacy, const Format *format) {
     legacy->family = find_family(legacy, format);
     if (!legacy->family || !run_ok(run))
         return NULL;
-    if (format == &wordpiece)
+    if (format == &WORDPIECE)
         read_lines(legacy, format->vocab_file, legacy->vocab = json_object(), take_token);
     else
         legacy->vocab =
@@ -333,9 +333,9 @@ json_t *legacy_translate(const Loader *loader, const char *folder, const char **
     *main_file = format->vocab_file;
     Legacy legacy = {loader, folder};
     for (size_t i = 0; i < N_FILES; i++) {
-        const char *path = arena_printf(&loader->run->scratch, "%s/%s", folder, file_names[i]);
+        const char *path = arena_printf(&loader->run->scratch, "%s/%s", folder, FILE_NAMES[i]);
         legacy.files[i] =
-            (Spec){loader, tokenizer_read_file(loader, folder, file_names[i]), path ? path : ""};
+            (Spec){loader, tokenizer_read_file(loader, folder, FILE_NAMES[i]), path ? path : ""};
     }
     json_t *document = translate(&legacy, format);
     for (size_t i = 0; i < N_FILES; i++)

@@ -133,7 +133,7 @@ static void read_precompiled(Spec spec, void *steps) {
     steps_add(spec, steps, (EncodeStep){rewrite_graphemes, .charsmap = map});
 }
 
-static const PartKind kinds[] = {
+static const PartKind KINDS[] = {
     {"BertNormalizer", "clean_text handle_chinese_chars strip_accents lowercase", read_bert},
     {"ByteLevel", "", read_byte_level},
     {"Lowercase", "", read_lowercase},
@@ -149,4 +149,4 @@ static const PartKind kinds[] = {
     {"StripAccents", "", read_strip_accents},
 };
 
-const Stage normalizer_stage = {"normalizer", "normalizers", kinds, COUNT_OF(kinds)};
+const Stage NORMALIZER_STAGE = {"normalizer", "normalizers", KINDS, COUNT_OF(KINDS)};

@@ -1,7 +1,7 @@
 /* The reference's pre-tokenizers, as steps. */
 #include "core/text/steps.h"
 
-static const char gpt2_words[] =
+static const char GPT2_WORDS[] =
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
 
 static void add_split(Spec spec, Steps *steps, Pattern pattern, SplitBehavior behavior) {
@@ -54,7 +54,7 @@ static void read_byte_level(Spec spec, void *steps) {
             spec, steps,
             (EncodeStep){rewrite_prepend, .text = text_of(" "), .prepend.unless_present = true});
     if (spec_flag(spec, "use_regex", true))
-        add_split(spec, steps, (Pattern){regex_compile(spec, text_of(gpt2_words))}, SPLIT_ISOLATED);
+        add_split(spec, steps, (Pattern){regex_compile(spec, text_of(GPT2_WORDS))}, SPLIT_ISOLATED);
     steps_add(spec, steps, (EncodeStep){rewrite_bytes});
 }
 
@@ -78,7 +78,7 @@ static void read_metaspace(Spec spec, void *steps) {
         add_split(spec, steps, (Pattern){.literal = marker}, SPLIT_WITH_NEXT);
 }
 
-static const PartKind kinds[] = {
+static const PartKind KINDS[] = {
     {"BertPreTokenizer", "", read_bert},
     {"ByteLevel", BYTE_LEVEL_SETTINGS, read_byte_level},
     {"CharDelimiterSplit", "delimiter", read_delimiter},
@@ -90,4 +90,4 @@ static const PartKind kinds[] = {
     {"WhitespaceSplit", "", read_whitespace_split},
 };
 
-const Stage pre_tokenizer_stage = {"pre_tokenizer", "pretokenizers", kinds, COUNT_OF(kinds)};
+const Stage PRE_TOKENIZER_STAGE = {"pre_tokenizer", "pretokenizers", KINDS, COUNT_OF(KINDS)};

@@ -31,12 +31,12 @@ struct Matcher {
 static const struct {
     char letter;
     const char *alone, *in_class; /* NULL: refused */
-} escapes[] = {
+} ESCAPES[] = {
     {'s', "[" SPACE "]", SPACE},     {'S', "[^" SPACE "]", "\\S"}, {'w', "[" BARE_WORD "]", WORD},
     {'W', "[^" BARE_WORD "]", NULL}, {'v', "\\x0B", "\\x0B"},
 };
-static const char shared_escapes[] = "AZzDdPpaefnrtx";
-static const char *const shared_groups[] = {
+static const char SHARED_ESCAPES[] = "AZzDdPpaefnrtx";
+static const char *const SHARED_GROUPS[] = {
     "(?:", "(?=", "(?!", "(?<=", "(?>", "(?<!", "(?i:", "(?i)"};
 
 typedef struct {
@@ -53,9 +53,9 @@ static bool take(Translation *t, size_t n_read, const char *written) {
 
 static bool translate_escape(Translation *t) {
     char letter = t->in[1];
-    for (size_t i = 0; i < COUNT_OF(escapes); i++)
-        if (escapes[i].letter == letter) {
-            const char *written = t->class_depth ? escapes[i].in_class : escapes[i].alone;
+    for (size_t i = 0; i < COUNT_OF(ESCAPES); i++)
+        if (ESCAPES[i].letter == letter) {
+            const char *written = t->class_depth ? ESCAPES[i].in_class : ESCAPES[i].alone;
             return written && take(t, 2, written);
         }
     if (letter == 'u' && strspn(t->in + 2, "0123456789abcdefABCDEF") >= 4) {
@@ -63,7 +63,7 @@ static bool translate_escape(Translation *t) {
         snprintf(written, sizeof written, "\\x{%.4s}", t->in + 2);
         return take(t, 6, written);
     }
-    if (!letter || (isalnum((unsigned char)letter) && !strchr(shared_escapes, letter)))
+    if (!letter || (isalnum((unsigned char)letter) && !strchr(SHARED_ESCAPES, letter)))
         return false;
     /* Braces here hold a name or a number: they are not a count. */
     bool has_braces = isalpha((unsigned char)letter) && strchr("Ppx", letter) && t->in[2] == '{';
@@ -92,9 +92,9 @@ static bool translate_next(Translation *t) {
         size_t size = t->in[1] == '^' ? 2 : 1;
         return take(t, size + (t->in[size] == ']'), NULL);
     }
-    for (size_t i = 0; i < COUNT_OF(shared_groups); i++)
-        if (text_starts_with(t->in, shared_groups[i]))
-            return take(t, strlen(shared_groups[i]), NULL);
+    for (size_t i = 0; i < COUNT_OF(SHARED_GROUPS); i++)
+        if (text_starts_with(t->in, SHARED_GROUPS[i]))
+            return take(t, strlen(SHARED_GROUPS[i]), NULL);
     if (text_starts_with(t->in, "(?") || text_starts_with(t->in, "(*") ||
         text_starts_with(t->in, "}+"))
         return false;

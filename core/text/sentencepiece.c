@@ -23,7 +23,7 @@ enum { NORMALIZER_CHARSMAP = 2 };
 static const struct {
     uint64_t message, field, value;
     const char *otherwise;
-} defaults[] = {
+} DEFAULTS[] = {
     {MODEL_TRAINER, 3, 1, "a `model_type` other than unigram"},
     {MODEL_TRAINER, 24, false, "`treat_whitespace_as_suffix`"},
     {MODEL_NORMALIZER, 3, true, "`add_dummy_prefix` false"},
@@ -145,10 +145,10 @@ static void read_settings(Spec spec, Field message, Text *charsmap) {
     for (Field field; next_field(spec, &message.bytes, &field);) {
         if (message.number == MODEL_NORMALIZER && field.number == NORMALIZER_CHARSMAP)
             *charsmap = field.bytes;
-        for (size_t i = 0; i < COUNT_OF(defaults); i++)
-            if (defaults[i].message == message.number && defaults[i].field == field.number &&
-                defaults[i].value != field.value)
-                spec_refuse(spec, "%s", defaults[i].otherwise);
+        for (size_t i = 0; i < COUNT_OF(DEFAULTS); i++)
+            if (DEFAULTS[i].message == message.number && DEFAULTS[i].field == field.number &&
+                DEFAULTS[i].value != field.value)
+                spec_refuse(spec, "%s", DEFAULTS[i].otherwise);
     }
 }
 

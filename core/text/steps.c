@@ -77,7 +77,7 @@ Aligned steps_normalize(Work *work, const Steps *steps, Aligned source, Draft dr
 }
 
 /* Whether two neighbouring stretches are one piece, by whether each is a match. */
-static const bool joins[][2][2] = {
+static const bool JOINS[][2][2] = {
     [SPLIT_WITH_PREVIOUS] = {[false][true] = true},
     [SPLIT_WITH_NEXT] = {[true][false] = true},
     [SPLIT_CONTIGUOUS] = {[false][false] = true, [true][true] = true},
@@ -92,7 +92,7 @@ static void split(Splitter *splitter, size_t index, Aligned source) {
     bool was_match = false;
     for (Scan scan = {splitter->work, &step->pattern, source.text}; scan_next(&scan);) {
         bool is_match = scan.is_match != step->split.is_inverted;
-        if (!joins[behavior][was_match][is_match]) {
+        if (!JOINS[behavior][was_match][is_match]) {
             run_from(splitter, index + 1, aligned_slice(source, piece.start, piece.end));
             piece.start = is_match && behavior == SPLIT_REMOVED ? scan.range.end : scan.range.start;
         }

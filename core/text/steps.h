@@ -68,7 +68,7 @@ Rewrite rewrite_graphemes;   /* by `charsmap` */
 CharMap map_to_lowercase;
 
 /* Both read into a Steps. */
-extern const Stage normalizer_stage, pre_tokenizer_stage;
+extern const Stage NORMALIZER_STAGE, PRE_TOKENIZER_STAGE;
 
 /* Runs steps that only rewrite. The result lasts until the drafts' next use. */
 Aligned steps_normalize(Work *work, const Steps *steps, Aligned source, Draft drafts[2]);

@@ -84,7 +84,7 @@ static void read_roberta(Spec spec, void *post) {
     read_trimming(spec, post);
 }
 
-static const PartKind kinds[] = {
+static const PartKind KINDS[] = {
     {"BertProcessing", "cls sep", read_bert},
     {"ByteLevel", BYTE_LEVEL_SETTINGS, read_trimming},
     {"RobertaProcessing", "cls sep trim_offsets add_prefix_space", read_roberta},
@@ -92,7 +92,7 @@ static const PartKind kinds[] = {
 };
 
 void post_processor_read(PostProcessor *post, Spec document) {
-    static const Stage stage = {"post_processor", "processors", kinds, COUNT_OF(kinds)};
+    static const Stage stage = {"post_processor", "processors", KINDS, COUNT_OF(KINDS)};
     stage_read(&stage, document, post);
     if (post->templates[0].n_slots == 0) {
         post->templates[0] = (Template){{{0}}, 1};

@@ -49,8 +49,8 @@ static size_t count_ids(const Tokenizer *tokenizer) {
 /* "truncation" and "padding" are what the last user of the file chose; a request chooses anew. */
 static void read_document(Tokenizer *tokenizer, Spec document) {
     spec_choice(document, "version", (const char *[]){"1.0", NULL}, 0);
-    stage_read(&normalizer_stage, document, &tokenizer->normalizer);
-    stage_read(&pre_tokenizer_stage, document, &tokenizer->source.pre_tokenizer);
+    stage_read(&NORMALIZER_STAGE, document, &tokenizer->normalizer);
+    stage_read(&PRE_TOKENIZER_STAGE, document, &tokenizer->source.pre_tokenizer);
     cutter_read(&tokenizer->source.cutter, document);
     post_processor_read(&tokenizer->post, document);
     decoder_read(&tokenizer->decoder, document);
