@@ -5,26 +5,17 @@
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
+#include "core/ops/bands.h"
 #include "core/ops/tape.h"
 
-/* Enough queries to repay packing the keys; few enough to skip most of what a mask hides. */
-enum { TILE_QUERIES = 96 };
 enum { SOFTMAX_COST = 40 };
 
 /* A tile goes through all three at once, unless an edit must see the whole matrix in between. */
 typedef enum { STAGE_SCORE, STAGE_SOFTMAX, STAGE_WEIGH } Stage;
 
-/* Neighbouring queries of one sequence. With a head, it makes a Tile. */
-typedef struct {
-    size_t sequence;
-    Span queries, keys;
-} Band;
-
 typedef struct {
     const Attention *in;
-    Band *bands;
-    size_t n_bands;
-    size_t largest_tile; /* in values */
+    Bands bands;
     size_t n_heads_per_task;
     Stage first_stage, last_stage;
     float *tiles;       /* one for each worker; NULL when there are edits */
@@ -34,69 +25,9 @@ typedef struct {
     atomic_bool has_blind_query;
 } Job;
 
-static Query query_of(const Attention *in, size_t sequence, size_t head, size_t index) {
-    return (Query){&in->queries->sequences[sequence], &in->keys->sequences[sequence], head, index};
-}
-
-/* The smallest range that holds every query's reach. */
-static Span band_reach(const Attention *in, size_t sequence, Span queries) {
-    size_t first = SIZE_MAX, end = 0;
-    for (size_t i = 0; i < queries.count; i++) {
-        Span reach = mask_reach(in->mask, query_of(in, sequence, 0, queries.first + i));
-        if (reach.count > 0) {
-            first = size_min(first, reach.first);
-            end = size_max(end, reach.first + reach.count);
-        }
-    }
-    return end > 0 ? (Span){first, end - first} : (Span){0, 0};
-}
-
-/* In self-attention, the key that a query lines up with. */
-static size_t own_key(const Attention *in, size_t sequence, size_t index) {
-    return (size_t)mask_diagonal(query_of(in, sequence, 0, index));
-}
-
-/* The queries from `first` to the end of their segment, or else of their sequence. */
-static Span rest_of_segment(const Attention *in, size_t sequence, size_t first) {
-    if (!in->mask->segments.origins)
-        return (Span){first, in->queries->sequences[sequence].length - first};
-    size_t own = own_key(in, sequence, first);
-    Span segment = segments_around(&in->mask->segments, &in->keys->sequences[sequence], own);
-    return (Span){first, segment.first + segment.count - own};
-}
-
-static void add_bands(Job *job, size_t sequence, Span queries) {
-    size_t length = queries.count, n = size_div_up(length, TILE_QUERIES);
-    for (size_t i = 0; i < n; i++) {
-        Span span = {queries.first + length * i / n, length * (i + 1) / n - length * i / n};
-        Band band = {sequence, span, band_reach(job->in, sequence, span)};
-        job->bands[job->n_bands++] = band;
-        /* Each query meets one distance that the one before it does not. */
-        size_t n_cols = band.keys.count + (job->in->relative.queries.data ? span.count : 0);
-        job->largest_tile = size_max(job->largest_tile, span.count * n_cols);
-    }
-}
-
-/* No band crosses a border between segments. */
-static void plan_bands(Run *run, Job *job) {
-    const Layout *queries = job->in->queries;
-    size_t segment_length = job->in->mask->segments.rule.length;
-    size_t n_most = queries->n_tokens / TILE_QUERIES + 3 * queries->n_sequences +
-                    (segment_length ? queries->n_tokens / segment_length : 0);
-    job->bands = ARENA_NEW(&run->scratch, Band, n_most);
-    for (size_t b = 0; job->bands && b < queries->n_sequences; b++) {
-        for (size_t first = 0; first < queries->sequences[b].length;) {
-            Span segment = rest_of_segment(job->in, b, first);
-            add_bands(job, b, segment);
-            first += segment.count;
-        }
-    }
-}
-
 /* Room for a tile on each worker, with no cache line shared. */
-static float *allocate_tiles(Run *run, Job *job) {
-    job->largest_tile = size_round_up(job->largest_tile, 16);
-    return op_result(run, pool_width(run->options.pool), job->largest_tile).data;
+static float *allocate_tiles(Run *run, const Job *job) {
+    return op_result(run, pool_width(run->options.pool), job->bands.largest_tile).data;
 }
 
 /* One head's columns of some rows of a sequence. */
@@ -124,7 +55,7 @@ typedef struct {
 
 /* Sets what lies outside the line's reach to `hidden`. */
 static Line tile_line(const Attention *in, const Tile *tile, size_t i, float hidden) {
-    Line line = {.query = query_of(in, tile->sequence, tile->head, tile->queries.first + i)};
+    Line line = {.query = attention_query(in, tile->sequence, tile->head, tile->queries.first + i)};
     line.keys = mask_reach(in->mask, line.query);
     float *row = view_row(tile->values, i);
     size_t n_before = line.keys.count > 0 ? line.keys.first - tile->keys.first : 0;
@@ -139,7 +70,7 @@ static Line tile_line(const Attention *in, const Tile *tile, size_t i, float hid
 static Shift shift_of(const Attention *in, const Tile *tile) {
     const Origin *origin = &in->mask->segments.origins[in->keys->sequences[tile->sequence].row];
     return relative_shift(&in->relative, origin, tile,
-                          own_key(in, tile->sequence, tile->queries.first));
+                          attention_own_key(in, tile->sequence, tile->queries.first));
 }
 
 /* The tile's head and distances, of a table like that of the relative keys. */
@@ -148,7 +79,7 @@ static View distances_of(const Attention *in, View table, const Tile *tile, cons
 }
 
 static View room_by_distance(const Job *job, const Tile *tile, const Shift *shift) {
-    return view_of(job->by_distance + tile->worker * job->largest_tile, tile->queries.count,
+    return view_of(job->by_distance + tile->worker * job->bands.largest_tile, tile->queries.count,
                    shift->distances.count);
 }
 
@@ -217,8 +148,8 @@ static View place_in_whole(const Job *job, const Tile *tile) {
 static Tile tile_of(const Job *job, const Band *band, size_t head, size_t worker) {
     Tile tile = {band->sequence, head, band->queries, band->keys, .worker = worker};
     tile.n_keys = job->in->keys->sequences[band->sequence].length;
-    tile.values = job->tiles ? view_of(job->tiles + worker * job->largest_tile, tile.queries.count,
-                                       tile.keys.count)
+    tile.values = job->tiles ? view_of(job->tiles + worker * job->bands.largest_tile,
+                                       tile.queries.count, tile.keys.count)
                              : place_in_whole(job, &tile);
     return tile;
 }
@@ -235,9 +166,9 @@ static void attend_head(Job *job, const Band *band, size_t head, size_t worker) 
 
 static void attend(void *context, size_t task, size_t worker) {
     Job *job = context;
-    size_t first = task / job->n_bands * job->n_heads_per_task;
+    size_t first = task / job->bands.count * job->n_heads_per_task;
     for (size_t head = first; head < first + job->n_heads_per_task; head++)
-        attend_head(job, &job->bands[task % job->n_bands], head, worker);
+        attend_head(job, &job->bands.items[task % job->bands.count], head, worker);
 }
 
 static void run_stages(Run *run, Job *job, Stage first, Stage last) {
@@ -246,8 +177,8 @@ static void run_stages(Run *run, Job *job, Stage first, Stage last) {
     job->last_stage = last;
     size_t per_value = (in->q.n_cols + job->z.n_cols) / in->n_heads + SOFTMAX_COST;
     /* With few queries the time goes into reading the keys, as if there were some more. */
-    size_t n_values = size_max(job->largest_tile, 8 * job->bands[0].keys.count);
-    op_parallel(run, job->n_bands * (in->n_heads / job->n_heads_per_task),
+    size_t n_values = size_max(job->bands.largest_tile, 8 * job->bands.items[0].keys.count);
+    op_parallel(run, job->bands.count * (in->n_heads / job->n_heads_per_task),
                 size_mul(n_values, per_value * job->n_heads_per_task), attend, job);
 }
 
@@ -267,7 +198,7 @@ static bool needs_heads_in_order(const Hook *hooks) {
     return hooks != NULL;
 }
 
-/* The way back computes each tile's weights again, so its memory too grows with S alone. */
+/* The derivative. It computes each tile's weights again, so its memory too grows with S alone. */
 typedef struct {
     Job job;
     size_t *first_bands; /* of each sequence, and the number of bands after them */
@@ -285,7 +216,7 @@ static void add_to_keys(const Attention *in, const Tile *tile, View a, View b, V
     earlier.keys.count = 0;
     if (remembered.data) {
         Span segment = segments_around(&in->mask->segments, &in->keys->sequences[tile->sequence],
-                                       own_key(in, tile->sequence, tile->queries.first));
+                                       attention_own_key(in, tile->sequence, tile->queries.first));
         earlier.keys.count =
             size_min(size_max(segment.first, tile->keys.first) - tile->keys.first, a.n_cols);
     }
@@ -315,13 +246,14 @@ static void derive_relative(const Backward *back, const Tile *tile, View d_score
         distances_of(in, view_rows(back->d_distances, tile->sequence * n, n), tile, &shift));
 }
 
+/* With p the weights and g = dz V^T, a score's gradient is p (g - sum(p g)), times the scale. */
 static void derive_tile(Backward *back, const Tile *tile) {
     const Attention *in = back->job.in;
     score(&back->job, tile);
     softmax(&back->job, tile);
     View weights = tile->values, dz = query_head_of(in, back->dz, tile);
-    View d_scores = view_of(back->d_tiles + tile->worker * back->job.largest_tile, weights.n_rows,
-                            weights.n_cols);
+    View d_scores = view_of(back->d_tiles + tile->worker * back->job.bands.largest_tile,
+                            weights.n_rows, weights.n_cols);
     kernel_product_transposed(dz, key_head_of(in, in->v, tile), in->scale, d_scores);
     for (size_t i = 0, n = weights.n_cols; i < weights.n_rows; i++) {
         float *p = view_row(weights, i), *d = view_row(d_scores, i);
@@ -347,7 +279,7 @@ static void derive_key_head(void *context, size_t task, size_t worker) {
     size_t end = size_min(first + back->stretch.count, back->first_bands[sequence + 1]);
     for (size_t head = first_head; head < first_head + n_sharing; head++)
         for (size_t i = first; i < end; i++) {
-            Tile tile = tile_of(&back->job, &back->job.bands[i], head, worker);
+            Tile tile = tile_of(&back->job, &back->job.bands.items[i], head, worker);
             if (tile.keys.count > 0)
                 derive_tile(back, &tile);
         }
@@ -361,7 +293,8 @@ static void derive_bands(Run *run, Backward *back) {
     for (size_t b = 0; b < n_sequences; b++)
         most_bands = size_max(most_bands, back->first_bands[b + 1] - back->first_bands[b]);
     size_t per_value = 3 * in->q.n_cols + 2 * back->dz.n_cols + in->n_heads * SOFTMAX_COST;
-    size_t per_band = size_max(size_mul(back->job.largest_tile, per_value) / in->n_key_heads, 1);
+    size_t per_band =
+        size_max(size_mul(back->job.bands.largest_tile, per_value) / in->n_key_heads, 1);
     size_t n = size_min(size_max(STRETCH_COST / per_band, 1), most_bands);
     for (back->stretch = (Span){0, n}; back->stretch.first < most_bands; back->stretch.first += n)
         op_parallel(run, n_sequences * in->n_key_heads, n * per_band, derive_key_head, back);
@@ -376,7 +309,7 @@ typedef struct {
 
 static void start_backward(Run *run, Backward *back) {
     const Attention *in = back->job.in;
-    plan_bands(run, &back->job);
+    back->job.bands = bands_plan(run, in);
     back->job.tiles = allocate_tiles(run, &back->job);
     back->job.by_distance = in->relative.queries.data ? allocate_tiles(run, &back->job) : NULL;
     back->d_tiles = allocate_tiles(run, &back->job);
@@ -405,7 +338,7 @@ static void derive_attention(Run *run, void *context, View dz) {
     if (!run_ok(run))
         return;
     for (size_t b = 0, i = 0; b < n_sequences; back.first_bands[++b] = i)
-        while (i < back.job.n_bands && back.job.bands[i].sequence == b)
+        while (i < back.job.bands.count && back.job.bands.items[i].sequence == b)
             i++;
     derive_bands(run, &back);
     for (size_t n = in->relative.keys.n_rows, row = 0; row < back.d_distances.n_rows; row += n)
@@ -420,13 +353,13 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     job.n_heads_per_task = in_order ? in->n_heads : 1;
     ArenaMark mark = arena_mark(&run->scratch);
     if (run_ok(run))
-        plan_bands(run, &job);
-    if (!job.bands)
+        job.bands = bands_plan(run, in);
+    if (!job.bands.items)
         return (View){0};
 
     job.by_distance = in->relative.queries.data ? allocate_tiles(run, &job) : NULL;
-    hook_expect_tiles(run, in->scores, job.largest_tile);
-    hook_expect_tiles(run, in->pattern, job.largest_tile);
+    hook_expect_tiles(run, in->scores, job.bands.largest_tile);
+    hook_expect_tiles(run, in->pattern, job.bands.largest_tile);
     if (hook_edits(in->scores) || hook_edits(in->pattern)) {
         run_with_edits(run, &job);
     } else {
