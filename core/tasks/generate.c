@@ -4,7 +4,7 @@
 #include "core/kernels/kernels.h"
 #include "core/model/head.h"
 #include "core/model/memory.h"
-#include "core/ops/embed.h"
+#include "core/ops/join.h"
 #include "core/tasks/beam.h"
 #include "core/tasks/gaze.h"
 #include "core/tasks/generate_rules.h"
@@ -161,7 +161,7 @@ static void write_text(Run *run, const Generate *in, size_t row, const Link *las
         memcpy(batch->ids + at, prompt->ids + first, n * sizeof *batch->ids);
     } else {
         op_copy(run, view_rows(prompt->embeddings, first, n), view_rows(batch->embeddings, at, n));
-        op_copy(run, op_embed(run, &in->model->stacks[0].embedding, new_ids, last->n_tokens, 0),
+        op_copy(run, stack_look_up(run, in->model, 0, new_ids, last->n_tokens),
                 view_rows(batch->embeddings, at + n, last->n_tokens));
     }
     for (size_t i = 0; prompt->positions && i < n + last->n_tokens; i++)
@@ -210,13 +210,10 @@ static View run_model(Run *run, Generation *generation, const Batch *batch) {
         pass.source_output =
             stack_forward(run, &(Pass){in->model, 0, pass.source, .hooks = &generation->hooks});
     View output = stack_forward(run, &pass);
-    View last = op_result(run, batch->layout.n_sequences, output.n_cols);
-    for (size_t i = 0; last.data && i < last.n_rows; i++) {
-        const Sequence *sequence = &batch->layout.sequences[i];
-        op_copy(run, view_rows(output, sequence->first + sequence->length - 1, 1),
-                view_rows(last, i, 1));
-    }
-    return head_forward(run, in->model, last);
+    size_t n = batch->layout.n_sequences, *lasts = ARENA_NEW(&run->scratch, size_t, n);
+    for (size_t i = 0; lasts && i < n; i++)
+        lasts[i] = batch->layout.sequences[i].first + batch->layout.sequences[i].length - 1;
+    return head_forward(run, in->model, op_gather(run, output, lasts, n));
 }
 
 static Outlook outlook_of(Run *run, const Generation *generation, const Row *row, View logits,
