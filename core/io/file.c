@@ -125,7 +125,8 @@ Text file_read(const char *path, Arena *arena) {
         text = read_pipe(path, descriptor, arena);
         close(descriptor);
     } else if (file_map(path, &file, arena->error)) {
-        text = (Text){arena_copy(arena, file.data, file.size), file.size};
+        text.data = arena_copy(arena, file.data, file.size);
+        text.size = text.data ? file.size : 0;
         file_unmap(&file);
     }
     return text;
