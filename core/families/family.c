@@ -35,9 +35,6 @@ static const struct {
     {"tanh", ACTIVATION_TANH},
 };
 
-/* Far above any real model, and small enough that products of two cannot overflow. */
-#define LARGEST_SIZE ((json_int_t)1 << 24)
-
 typedef struct {
     char text[96];
 } Quote;
@@ -76,7 +73,7 @@ static bool read_activation(const char *key, const json_t *value, Activation *ou
 
 static bool is_integer_in(const json_t *value, json_int_t least) {
     return json_is_integer(value) && json_integer_value(value) >= least &&
-           json_integer_value(value) <= LARGEST_SIZE;
+           json_integer_value(value) <= ARCH_LARGEST_SIZE;
 }
 
 static bool read_id(const char *key, const json_t *value, int32_t *out, Error *error) {

@@ -91,7 +91,7 @@ static bool read_sizes(const json_t *value, size_t least, size_t most, json_int_
     for (size_t i = 0; ok && i < n; i++) {
         json_int_t size =
             json_integer_value(json_is_array(value) ? json_array_get(value, i) : value);
-        ok = size > 0 && size <= 1 << 24 && size % step == 0;
+        ok = size > 0 && size <= ARCH_LARGEST_SIZE && size % step == 0;
         sizes[i] = (size_t)size;
     }
     return ok;

@@ -1,5 +1,6 @@
 /* T5 and Flan-T5: RMSNorm before each sublayer, a relative bias, no other biases, unscaled scores.
  */
+#include "core/base/size.h"
 #include "core/families/family.h"
 
 static const KeyRow KEYS[] = {
@@ -79,7 +80,7 @@ static bool read_feed_forward(const json_t *config, Arch *arch, Error *error) {
     const json_t *value = json_object_get(config, "feed_forward_proj");
     const char *name = value ? json_string_value(value) : "relu";
     WordList known = {0};
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (name && strcmp(name, kinds[i].name) == 0) {
             arch->is_gated = kinds[i].is_gated;
             arch->activation = kinds[i].activation;

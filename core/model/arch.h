@@ -40,6 +40,10 @@ typedef enum { PICK_FIRST, PICK_LAST, PICK_LAST_EOS } Pick;
 
 enum { NO_ID = -1 };
 
+/* Of any one size. Far above any real model's, and so small that a product of two cannot overflow.
+ */
+enum { ARCH_LARGEST_SIZE = 1 << 24 };
+
 typedef struct {
     ArchKind kind;
     size_t vocab_size;

@@ -258,7 +258,7 @@ static float *draw(Loader *loader, const Param *param) {
 }
 
 static const char *first_file(const WeightSource *source) {
-    return source->n_tensors ? source->tensors[0].file : "model.safetensors";
+    return source->n_tensors ? source->tensors[0].file : CHECKPOINT_WEIGHTS;
 }
 
 static bool report_missing(const Loader *loader, const Param *param, const TensorRow *row) {
