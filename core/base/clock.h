@@ -1,3 +1,4 @@
+/* Time, for deadlines and durations. */
 #pragma once
 
 #include <time.h>

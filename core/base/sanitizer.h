@@ -1,10 +1,9 @@
 /* For allocators of our own, which would otherwise hide faults from AddressSanitizer. */
 #pragma once
 
+/* clang has this, and gcc lacks it. */
 #ifndef __has_feature
-#define __has_feature(feature)                                         \
-    0 /* NOLINT(bugprone-reserved-identifier): clang's, missing in gcc \
-       */
+#define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier) */
 #endif
 
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)

@@ -58,6 +58,7 @@ Activation torch_activation(int choice) {
 
 #define DEFAULT_TO(field, value) ((field) = (field) < 0 ? (value) : (field))
 
+/* These come first, since a reversible model has defaults that the presets would contradict. */
 static void default_reformer_parts(TorchConfig *c) {
     if (c->reversible == true) {
         DEFAULT_TO(c->norm, NORM_BEFORE);

@@ -1,3 +1,4 @@
+/* Base64 (RFC 4648), in which JSON carries bytes. */
 #pragma once
 
 #include <stdint.h>

@@ -90,7 +90,10 @@ bool field_read(Run *run, const Place *place, const json_t *value, const Field *
 /* What an empty object would give. */
 void fields_set_defaults(const Field *fields, void *out);
 
-/* The reverse of fields_read, for scalars. What is FIELD_UNSET is left out. NULL on failure. */
+/*
+ * The reverse of fields_read, for a table of INTEGER, NUMBER, CHOICE and TRISTATE fields alone.
+ * What is FIELD_UNSET is left out. The caller releases the object, which is NULL on failure.
+ */
 json_t *fields_write(const Field *fields, const void *in);
 
 /* The object form of a tensor, and its dtypes, which are in DType's order. */

@@ -25,6 +25,7 @@ typedef struct {
 } Grid;
 
 typedef enum { ATTENTION_FULL, ATTENTION_LOCAL, ATTENTION_LSH } AttentionKind;
+/* Only so many of the first layers can differ in their kind of attention: see `local_layers`. */
 enum { ARCH_MIXED_LAYERS = 64 };
 
 typedef enum {

@@ -31,7 +31,7 @@ Origin memory_origin(const Batch *batch, const Sequence *sequence);
 /* The keys that a pass computes: each row's tokens, after its memory unless a cache holds that. */
 Layout memory_keys(Arena *arena, const Batch *batch);
 
-/* All in run->scratch. */
+/* The keys of a pass's self-attention, and where each comes from. All in run->scratch. */
 typedef struct {
     Layout keys; /* as memory_keys */
     /* For each key, its row among the states and then the tokens; NULL if all are tokens. */

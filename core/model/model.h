@@ -68,8 +68,8 @@ typedef struct {
     const char **labels;         /* a classifier's head.n_outputs names */
     DType dtype;                 /* of the embeddings */
     GenerationSettings generation;
-    char weights_hash[33];
-    Arena memory;
+    char weights_hash[33]; /* in hex, of the stored tensors and any seed */
+    Arena memory;          /* holds all of the above but the tokenizers */
 } Model;
 
 /* The tokenizer whose ids a stack reads, and for the last stack writes; or NULL. */

@@ -1,4 +1,4 @@
-/* The one enumeration of a model's parameters, which drives counting, seeding and loading. */
+/* The one enumeration of a model's parameters, for counting, seeding, loading, saving and Adam. */
 #pragma once
 
 #include "core/model/model.h"

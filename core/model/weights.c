@@ -12,6 +12,7 @@ typedef struct {
     char text[160];
 } Name;
 
+/* A row's name for a parameter. `is_old` is for "gamma" and "beta". The tables' names all fit. */
 static Name spell(const char *prefix, const TensorRow *row, const Arch *arch, const Param *param,
                   bool is_old) {
     static const char *const kinds[2][2] = {{"weight", "bias"}, {"gamma", "beta"}};
@@ -59,6 +60,7 @@ static Match find(const WeightSource *source, const Arch *arch, const Param *par
             if (!row_applies(row, arch, param))
                 continue;
             match.row = match.row ? match.row : row;
+            /* Bare and after each prefix; then the same three with "gamma" and "beta". */
             for (unsigned spelling = 0; spelling < 6 && source->n_tensors > 0; spelling++) {
                 const char *prefix = spelling % 3 ? source->prefixes[spelling % 3 - 1] : "";
                 Name name = spell(prefix ? prefix : "", row, arch, param, spelling >= 3);

@@ -4,6 +4,7 @@
 #include "core/io/checkpoint.h"
 #include "core/model/params.h"
 
+/* The flags of a TensorRow: how a tensor is stored, and for which models the row holds. */
 enum {
     STORED_TRANSPOSED = 1 << 0, /* as (in, out) */
     STORED_THIRD = 1 << 1,      /* Q, K and V are thirds of one tensor */
@@ -30,6 +31,7 @@ typedef struct {
     unsigned flags;
 } TensorRow;
 
+/* Stored tensors, with the rows that say which parameter each one is. */
 typedef struct {
     const StoredTensor *tensors; /* sorted by name */
     size_t n_tensors;

@@ -1,3 +1,4 @@
+/* Looking vectors up in a table, by token, position or type. */
 #pragma once
 
 #include <stdint.h>

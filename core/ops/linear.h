@@ -1,3 +1,4 @@
+/* The product with a matrix of weights, where most of a pass's time goes. */
 #pragma once
 
 #include "core/kernels/matrix.h"

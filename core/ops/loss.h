@@ -1,3 +1,4 @@
+/* The loss that training differentiates. */
 #pragma once
 
 #include "core/ops/op.h"

@@ -1,3 +1,4 @@
+/* LayerNorm and RMSNorm. */
 #pragma once
 
 #include "core/ops/op.h"

@@ -10,7 +10,7 @@
  */
 #define SHEET_OWN_SCORE (-1e5F)
 
-/* One worker's. */
+/* Some queries of one head and the keys that they see, with one worker's room to copy them to. */
 typedef struct {
     size_t sequence, head;
     bool shuns_self;

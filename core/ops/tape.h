@@ -1,6 +1,7 @@
 /*
  * Gradients. While a run has a tape, each operation records its result and its derivative, and
- * nothing is released; tape_backward then runs the derivatives in reverse.
+ * nothing is released; tape_backward then runs the derivatives in reverse, which comments call the
+ * way back.
  *
  * A recorded View, and any rows or columns of it, points to its Node. A View with no Node is a
  * constant. What a derivative reads must last until then: inputs, layouts, masks and weights.

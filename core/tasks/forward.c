@@ -185,7 +185,7 @@ static void plan_analyses(Plan *plan) {
     }
 }
 
-/* Runs the stacks, and leaves each one's output. */
+/* Runs the stacks, and leaves each one's output. Returns whether some query saw no key. */
 static bool run_stacks(Plan *plan, View outputs[2]) {
     const Forward *forward = plan->forward;
     bool has_blind_query = false;

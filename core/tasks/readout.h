@@ -6,7 +6,8 @@
 
 #define READOUT_NONE SIZE_MAX
 
-/* A list of wishes on rows of a stack's output. Any of its parts may be absent. */
+/* What to compute from the rows of a stack's output, and where to put it. Any part may be absent.
+ */
 typedef struct {
     /* Line i of `logits` and `predictions` is of row `shown[i]`, or stays empty for READOUT_NONE.
      */

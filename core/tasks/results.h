@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct Result {
     struct Result *next;
-    const char *group; /* "activations", "head_stats", or NULL */
+    const char *group; /* the object of a reply that it stands in, such as "head_stats"; or NULL */
     const char *name;
     Shape shape;
     Element element;

@@ -9,6 +9,7 @@
 
 typedef enum { FINISH_NONE, FINISH_EOS, FINISH_LENGTH, FINISH_STOP } Finish;
 
+/* Where a new token looked: at the tokens before it, or at the source. */
 typedef enum { GAZE_SELF, GAZE_CROSS, N_GAZES } Gaze;
 
 /* What one pass says about a sequence's next token. */

@@ -1,4 +1,4 @@
-/* Loading. */
+/* Loading a tokenizer, and what it knows of its ids. encode.c and decode.c put it to work. */
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>

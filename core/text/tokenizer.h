@@ -1,4 +1,7 @@
-/* Text to ids and back, as Hugging Face's `tokenizers` does it. Immutable, so shared by threads. */
+/*
+ * Text to ids and back, as Hugging Face's `tokenizers` does it: comments in this folder call that
+ * library the reference. A Tokenizer is immutable, so threads share it.
+ */
 #pragma once
 
 #include <stdint.h>
