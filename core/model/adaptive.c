@@ -1,8 +1,8 @@
 #include "core/model/adaptive.h"
 
+#include "core/ops/arrange.h"
 #include "core/ops/clusters.h"
 #include "core/ops/embed.h"
-#include "core/ops/join.h"
 #include "core/ops/pointwise.h"
 
 /* Vectors of the model's own width may go without a projection. */

@@ -5,7 +5,6 @@
 #include "core/base/size.h"
 #include "core/ops/arrange.h"
 #include "core/ops/chunked_attention.h"
-#include "core/ops/join.h"
 #include "core/ops/tape.h"
 
 static const Layer *layer_of(const Step *step) {

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "core/model/adaptive.h"
+#include "core/ops/arrange.h"
 #include "core/ops/embed.h"
-#include "core/ops/join.h"
 #include "core/ops/pointwise.h"
 
 static View transform(Run *run, const Model *model, View x) {

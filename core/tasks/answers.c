@@ -4,7 +4,6 @@
 
 #include "core/model/head.h"
 #include "core/ops/arrange.h"
-#include "core/ops/join.h"
 #include "core/tasks/readout.h"
 
 static const Side *last_side(const Forward *forward) {

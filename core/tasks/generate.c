@@ -4,7 +4,7 @@
 #include "core/kernels/kernels.h"
 #include "core/model/head.h"
 #include "core/model/memory.h"
-#include "core/ops/join.h"
+#include "core/ops/arrange.h"
 #include "core/tasks/beam.h"
 #include "core/tasks/gaze.h"
 #include "core/tasks/generate_rules.h"

@@ -4,7 +4,7 @@
 
 #include "core/base/size.h"
 #include "core/model/head.h"
-#include "core/ops/join.h"
+#include "core/ops/arrange.h"
 #include "core/ops/tape.h"
 
 /* Enough that turning the weights for the way back, once a pass, is not what takes the time. */

@@ -4,7 +4,7 @@
 
 #include "core/base/size.h"
 #include "core/model/head.h"
-#include "core/ops/join.h"
+#include "core/ops/arrange.h"
 #include "core/ops/rank.h"
 
 /* Enough rows that the head's weights, read once for each chunk, are not what takes the time. */

@@ -3,7 +3,6 @@
 #include "core/ops/chunked_attention.h"
 #include "core/ops/clusters.h"
 #include "core/ops/embed.h"
-#include "core/ops/join.h"
 #include "core/ops/linear.h"
 #include "core/ops/loss.h"
 #include "core/ops/norm.h"
