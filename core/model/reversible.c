@@ -13,23 +13,6 @@ static Stream stream_rows(Stream stream, size_t first, size_t count) {
                     view_rows(stream.gradient, first, count)};
 }
 
-typedef struct {
-    View sum, part;
-    float sign;
-} Addition;
-
-static void add_row(void *context, size_t i) {
-    const Addition *job = context;
-    float *sum = view_row(job->sum, i);
-    kernel_blend((Blend){1, job->sign}, sum, view_row(job->part, i), sum, job->sum.n_cols);
-}
-
-static void add_in_place(Run *run, View sum, float sign, View part) {
-    enum { COST_PER_VALUE = 12 };
-    op_each_row(run, sum.n_rows, sum.n_cols * COST_PER_VALUE, add_row,
-                &(Addition){sum, part, sign});
-}
-
 /* Takes a sublayer's result out of `written`, and passes that stream's gradient back to `read`. */
 static void undo(const Step *step, Sublayer *sublayer, Stream read, Stream written) {
     Run *run = step->run;
@@ -37,10 +20,10 @@ static void undo(const Step *step, Sublayer *sublayer, Stream read, Stream writt
     TapeMark mark = tape_mark(run);
     View input = tape_watch(run, read.values);
     View result = sublayer(step, input, (View){0});
-    add_in_place(run, written.values, -1, result);
+    op_subtract_from(run, result, written.values);
     tape_add(run, result, written.gradient);
     tape_backward(run, mark);
-    add_in_place(run, read.gradient, 1, tape_gradient(run, input));
+    op_add_to(run, tape_gradient(run, input), read.gradient);
     tape_forget(run, input);
     arena_release(&run->scratch, scratch);
 }

@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "core/base/size.h"
+#include "core/kernels/kernels.h"
 
 /* In multiply-adds at full speed, of which a core does some 40,000 a microsecond. */
 enum { WORTH_SHARING = 400 * 1000, ROW_TASK = 200 * 1000, ROUND_PER_THREAD = 200 * 1000 * 1000 };
 
-/* Moving a float through the cache takes about as long as this many multiply-adds. */
-enum { COPY_COST = 8 };
+/* Moving or adding a float through the cache takes about as long as this many multiply-adds. */
+enum { COPY_COST = 8, ADD_COST = 12 };
 
 View op_result(Run *run, size_t n_rows, size_t n_cols) {
     float *data = arena_alloc(&run->scratch, size_mul(n_rows, n_cols), sizeof *data);
@@ -22,6 +23,26 @@ static void copy_row(void *context, size_t row) {
 
 void op_copy(Run *run, View from, View to) {
     op_each_row(run, from.n_rows, from.n_cols * COPY_COST, copy_row, (View[]){from, to});
+}
+
+static void add_row(void *context, size_t row) {
+    const View *views = context;
+    float *sum = view_row(views[1], row);
+    kernel_add(view_row(views[0], row), sum, sum, views[1].n_cols);
+}
+
+void op_add_to(Run *run, View part, View sum) {
+    op_each_row(run, sum.n_rows, sum.n_cols * ADD_COST, add_row, (View[]){part, sum});
+}
+
+static void subtract_row(void *context, size_t row) {
+    const View *views = context;
+    float *sum = view_row(views[1], row);
+    kernel_blend((Blend){1, -1}, sum, view_row(views[0], row), sum, views[1].n_cols);
+}
+
+void op_subtract_from(Run *run, View part, View sum) {
+    op_each_row(run, sum.n_rows, sum.n_cols * ADD_COST, subtract_row, (View[]){part, sum});
 }
 
 static void clear_row(void *context, size_t row) {

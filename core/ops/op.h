@@ -19,8 +19,10 @@ View op_result(Run *run, size_t n_rows, size_t n_cols);
  */
 View op_carry(Run *run, ArenaMark mark, View result, View home);
 
-/* These two write in place, unseen by a tape. The views of a copy have one shape. */
+/* These write in place, unseen by a tape. Two views have one shape. */
 void op_copy(Run *run, View from, View to);
+void op_add_to(Run *run, View part, View sum);
+void op_subtract_from(Run *run, View part, View sum);
 void op_clear(Run *run, View x);
 
 /*

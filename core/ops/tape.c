@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "core/base/size.h"
-#include "core/kernels/kernels.h"
 #include "core/ops/op.h"
 
 struct Node {
@@ -121,16 +120,8 @@ void tape_forget(Run *run, View x) {
     }
 }
 
-static void add_row(void *context, size_t row) {
-    const View *views = context;
-    float *sum = view_row(views[1], row);
-    kernel_add(view_row(views[0], row), sum, sum, views[1].n_cols);
-}
-
 void tape_add(Run *run, View x, View part) {
-    enum { COST_PER_VALUE = 12 };
-    View sum = tape_gradient(run, x);
-    op_each_row(run, sum.n_rows, sum.n_cols * COST_PER_VALUE, add_row, (View[]){part, sum});
+    op_add_to(run, part, tape_gradient(run, x));
 }
 
 void tape_give(Run *run, View x, View part) {
