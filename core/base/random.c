@@ -83,3 +83,9 @@ void random_fill_normal(Random *random, float *values, size_t count) {
         random_bits(random);
     draw_normal_block(random, values + count - BLOCK);
 }
+
+/* Whole blocks, and the last part takes the rest, so that it is never less than a block. */
+size_t random_next_part(size_t n_left) {
+    enum { PART = 16384 * BLOCK };
+    return n_left < 2 * PART ? n_left : PART;
+}

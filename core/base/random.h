@@ -26,3 +26,9 @@ void random_fill_uniform(Random *random, float *values, size_t count, float boun
 
 /* As `tensor.normal_()`. */
 void random_fill_normal(Random *random, float *values, size_t count);
+
+/*
+ * For a caller that fills a long tensor in parts, to heed a deadline between them: how many of the
+ * values that are left to fill next, so that they are those of a single call.
+ */
+size_t random_next_part(size_t n_left);

@@ -241,13 +241,11 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
     return true;
 }
 
-/* In parts, to heed the deadline. They are whole blocks of normals, and the last takes the rest. */
 static float *draw(Loader *loader, const Param *param) {
-    enum { PART = 256 * 1024 };
     View values = op_result(loader->run, param->n_rows, param->n_cols);
     size_t count = values.n_rows * values.n_cols;
     for (size_t at = 0, n; at < count && run_continue(loader->run); at += n) {
-        n = count - at < 2 * PART ? count - at : PART;
+        n = random_next_part(count - at);
         if (param->init == INIT_NORMAL)
             random_fill_normal(loader->random, values.data + at, n);
         else if (param->init == INIT_UNIFORM)

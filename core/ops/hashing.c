@@ -50,9 +50,7 @@ typedef struct {
     const bool *is_padding;
 } Job;
 
-/* In parts, to heed the deadline. They are whole blocks of normals, and the last takes the rest. */
 static void draw_directions(Run *run, Job *job) {
-    enum { PART = 256 * 1024 };
     size_t width = 0;
     for (size_t i = 0; i < HASHING_MOST_FACTORS; i++)
         width += job->hashing->n_rounds * job->count.factors[i] / 2;
@@ -62,7 +60,7 @@ static void draw_directions(Run *run, Job *job) {
     random_seed(&random, job->hashing->seed);
     size_t n_values = job->directions.n_rows * width;
     for (size_t at = 0, n; at < n_values && run_continue(run); at += n) {
-        n = n_values - at < 2 * PART ? n_values - at : PART;
+        n = random_next_part(n_values - at);
         random_fill_normal(&random, job->directions.data + at, n);
     }
 }
