@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/endpoint.h"
-#include "core/tasks/attribution.h"
+#include "core/tasks/attribution/attribution.h"
 
 typedef struct {
     int method;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/endpoint.h"
-#include "core/tasks/generate.h"
+#include "core/tasks/generate/generate.h"
 
 /* Puts `results` in the reply. */
 void generate_reply_whole(Call *call, const Generate *generate, Generation *generation);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/json/fields.h"
+#include "core/tasks/attention/reduce.h"
 #include "core/tasks/edit.h"
-#include "core/tasks/reduce.h"
 
 /* Fills a Selection. */
 extern const Field SELECT_FIELDS[];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/input.h"
-#include "core/tasks/generate.h"
+#include "core/tasks/generate/generate.h"
 
 /*
  * Fills generate->prompt and ->source, and checks that the model has room for the new tokens. The

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/endpoint.h"
-#include "core/tasks/reduce.h"
+#include "core/tasks/attention/reduce.h"
 
 typedef struct {
     Texts text, pair;

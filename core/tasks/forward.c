@@ -5,12 +5,12 @@
 #include "core/base/size.h"
 #include "core/model/head.h"
 #include "core/tasks/answers.h"
-#include "core/tasks/attribution.h"
-#include "core/tasks/head_stats.h"
-#include "core/tasks/patterns.h"
+#include "core/tasks/attention/head_stats.h"
+#include "core/tasks/attention/patterns.h"
+#include "core/tasks/attention/rollout.h"
+#include "core/tasks/attribution/attribution.h"
 #include "core/tasks/record.h"
 #include "core/tasks/remember.h"
-#include "core/tasks/rollout.h"
 
 const char *const WANT_NAMES[N_WANTS + 1] = {
     "output",

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/model/stack.h"
+#include "core/tasks/attention/reduce.h"
 #include "core/tasks/edit.h"
-#include "core/tasks/reduce.h"
 
 /* In the order of a reply. WANT_NAMES has each one's name there, and ends with NULL. */
 typedef enum {
@@ -43,7 +43,7 @@ typedef struct {
     Words words; /* needed if the reduction merges words */
 } Side;
 
-/* See attribution.h. */
+/* See attribution/attribution.h. */
 typedef struct Attribution Attribution;
 typedef struct Attributed Attributed;
 

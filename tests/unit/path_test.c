@@ -1,5 +1,5 @@
 /* The integral behind integrated gradients, on logits whose shares are known in closed form. */
-#include "core/tasks/path.h"
+#include "core/tasks/attribution/path.h"
 #include "tests/support/test.h"
 
 /*

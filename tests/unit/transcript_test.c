@@ -1,7 +1,7 @@
 /* Text made a token at a time is the text of all the tokens, with every kind of decoder. */
 #include "core/base/random.h"
 #include "core/io/file.h"
-#include "core/tasks/transcript.h"
+#include "core/tasks/generate/transcript.h"
 #include "core/text/unicode.h"
 #include "tests/support/test.h"
 

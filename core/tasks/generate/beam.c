@@ -1,4 +1,4 @@
-#include "core/tasks/beam.h"
+#include "core/tasks/generate/beam.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
-#include "core/tasks/generate_table.h"
+#include "core/tasks/generate/generate_table.h"
 
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/tasks/reduce.h"
+#include "core/tasks/attention/reduce.h"
 
 static const char *const WEIGHT_NAMES[N_GAZES] = {"attention", "cross_attention"};
 static const char *const KEY_NAMES[N_GAZES] = {"attention_keys", "cross_attention_keys"};

@@ -1,7 +1,7 @@
 /* Collects one layer's attention weights, for what needs more than a tile at a time. */
 #pragma once
 
-#include "core/tasks/merge.h"
+#include "core/tasks/attention/merge.h"
 
 /* One buffer, which the layers use in turn. */
 typedef struct {

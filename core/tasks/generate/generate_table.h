@@ -1,9 +1,9 @@
 /* One row's results in a generation: what its links hold, laid out as tensors. */
 #pragma once
 
+#include "core/tasks/generate/trail.h"
 #include "core/tasks/results.h"
 #include "core/tasks/select.h"
-#include "core/tasks/trail.h"
 
 typedef struct {
     size_t n_layers, n_heads; /* that each link holds */

@@ -1,4 +1,4 @@
-#include "core/tasks/gather.h"
+#include "core/tasks/attention/gather.h"
 
 #include "core/ops/op.h"
 

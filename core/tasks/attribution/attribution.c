@@ -1,4 +1,4 @@
-#include "core/tasks/attribution.h"
+#include "core/tasks/attribution/attribution.h"
 
 #include "core/base/size.h"
 #include "core/model/head.h"

@@ -1,4 +1,4 @@
-#include "core/tasks/patterns.h"
+#include "core/tasks/attention/patterns.h"
 
 #include "core/base/size.h"
 #include "core/ops/op.h"

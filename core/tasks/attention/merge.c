@@ -1,4 +1,4 @@
-#include "core/tasks/merge.h"
+#include "core/tasks/attention/merge.h"
 
 #include <math.h>
 #include <string.h>

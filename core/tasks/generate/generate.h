@@ -2,10 +2,10 @@
 #pragma once
 
 #include "core/model/stack.h"
+#include "core/tasks/attention/reduce.h"
 #include "core/tasks/edit.h"
-#include "core/tasks/generate_table.h"
-#include "core/tasks/reduce.h"
-#include "core/tasks/sample.h"
+#include "core/tasks/generate/generate_table.h"
+#include "core/tasks/generate/sample.h"
 
 /* Everything in it has been checked against the model. */
 typedef struct {

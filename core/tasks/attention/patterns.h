@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/model/site.h"
-#include "core/tasks/reduce.h"
+#include "core/tasks/attention/reduce.h"
 
 typedef struct {
     const char *name; /* with top_k, the keys' positions are this and "_keys" */

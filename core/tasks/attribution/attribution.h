@@ -1,7 +1,7 @@
 /* How much each token of the input adds to one logit of its row. */
 #pragma once
 
-#include "core/tasks/path.h"
+#include "core/tasks/attribution/path.h"
 
 typedef enum { METHOD_GRADIENT_X_INPUT, METHOD_INTEGRATED_GRADIENTS } AttributionMethod;
 

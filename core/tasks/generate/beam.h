@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/model/cache.h"
-#include "core/tasks/trail.h"
+#include "core/tasks/generate/trail.h"
 
 typedef struct {
     size_t width; /* 1: no search */

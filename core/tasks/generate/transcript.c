@@ -1,4 +1,4 @@
-#include "core/tasks/transcript.h"
+#include "core/tasks/generate/transcript.h"
 
 #include "core/base/size.h"
 #include "core/text/unicode.h"

@@ -1,4 +1,4 @@
-#include "core/tasks/probe.h"
+#include "core/tasks/attribution/probe.h"
 
 #include <math.h>
 

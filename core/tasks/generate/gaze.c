@@ -1,4 +1,4 @@
-#include "core/tasks/gaze.h"
+#include "core/tasks/generate/gaze.h"
 
 #include <math.h>
 

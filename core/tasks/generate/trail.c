@@ -1,4 +1,4 @@
-#include "core/tasks/trail.h"
+#include "core/tasks/generate/trail.h"
 
 const Link *trail_start(Run *run, const Ending *ending, Ids prompt) {
     Link link = {.transcript = transcript_start(run, &ending->transcriber, prompt)};

@@ -1,13 +1,13 @@
-#include "core/tasks/generate.h"
+#include "core/tasks/generate/generate.h"
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
 #include "core/model/head.h"
 #include "core/model/memory.h"
 #include "core/ops/arrange.h"
-#include "core/tasks/beam.h"
-#include "core/tasks/gaze.h"
-#include "core/tasks/generate_rules.h"
+#include "core/tasks/generate/beam.h"
+#include "core/tasks/generate/gaze.h"
+#include "core/tasks/generate/generate_rules.h"
 
 /* Without beams, a row is a search with one beam, whose winner is its newest token. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Attention weights made small: heads merged, then tokens merged into words, then the top k. */
 #pragma once
 
-#include "core/tasks/gather.h"
+#include "core/tasks/attention/gather.h"
 #include "core/tasks/results.h"
 
 typedef struct {

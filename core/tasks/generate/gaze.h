@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/model/site.h"
-#include "core/tasks/gather.h"
+#include "core/tasks/attention/gather.h"
 
 typedef struct {
     Indices layers, heads;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/base/view.h"
-#include "core/tasks/transcript.h"
+#include "core/tasks/generate/transcript.h"
 
 typedef enum { FINISH_NONE, FINISH_EOS, FINISH_LENGTH, FINISH_STOP } Finish;
 

@@ -1,4 +1,4 @@
-#include "core/tasks/reduce.h"
+#include "core/tasks/attention/reduce.h"
 
 #include <math.h>
 #include <string.h>

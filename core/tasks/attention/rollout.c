@@ -1,9 +1,9 @@
-#include "core/tasks/rollout.h"
+#include "core/tasks/attention/rollout.h"
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
 #include "core/ops/op.h"
-#include "core/tasks/gather.h"
+#include "core/tasks/attention/gather.h"
 #include "core/tasks/record.h"
 
 enum { TILE_ROWS = 96 };

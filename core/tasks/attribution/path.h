@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "core/tasks/probe.h"
+#include "core/tasks/attribution/probe.h"
 
 /* The points that every path takes, and those that each refinement adds. */
 enum { PATH_LEAST_STEPS = 18, PATH_SPLIT_STEPS = 4 };

@@ -1,4 +1,4 @@
-#include "core/tasks/generate_rules.h"
+#include "core/tasks/generate/generate_rules.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "core/tasks/sample.h"
+#include "core/tasks/generate/sample.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "core/tasks/head_stats.h"
+#include "core/tasks/attention/head_stats.h"
 
 #include <math.h>
 

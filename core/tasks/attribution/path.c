@@ -1,4 +1,4 @@
-#include "core/tasks/path.h"
+#include "core/tasks/attribution/path.h"
 
 #include <math.h>
 #include <stdlib.h>
