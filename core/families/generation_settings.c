@@ -2,6 +2,7 @@
 
 #include "core/base/size.h"
 #include "core/io/file.h"
+#include "core/io/json_value.h"
 
 /* What we do not implement, each with the number at which it has no effect. */
 static const struct {
@@ -42,8 +43,7 @@ typedef struct {
 
 /* NULL if it is absent or null. */
 static const json_t *setting(const Reader *reader, const char *key) {
-    const json_t *value = json_object_get(reader->object, key);
-    return json_is_null(value) ? NULL : value;
+    return json_value_member(reader->object, key);
 }
 
 static void note_invalid(const Reader *reader, const char *key, const char *expected) {

@@ -3,6 +3,7 @@
 
 #include "core/base/size.h"
 #include "core/families/family.h"
+#include "core/io/json_value.h"
 
 static const KeyRow KEYS[] = {
     {"hidden_size", KEY_SIZE, IN_ARCH(d_model)},
@@ -57,13 +58,8 @@ static const HeadRow HEADS[] = {
     {0},
 };
 
-static const json_t *given(const json_t *config, const char *key) {
-    const json_t *value = json_object_get(config, key);
-    return json_is_null(value) ? NULL : value;
-}
-
 static bool read_layers(const json_t *config, Arch *arch, Error *error) {
-    const json_t *kinds = given(config, "attn_layers");
+    const json_t *kinds = json_value_member(config, "attn_layers");
     if (!kinds)
         return true;
     size_t n = arch->n_layers[0] = json_array_size(kinds), n_local = 0;
@@ -98,13 +94,13 @@ static bool read_sizes(const json_t *value, size_t least, size_t most, json_int_
 }
 
 static bool read_flag(const json_t *config, const char *key, bool *flag, Error *error) {
-    const json_t *value = given(config, key);
+    const json_t *value = json_value_member(config, key);
     *flag = value ? json_is_true(value) : *flag;
     return !value || json_is_boolean(value) || family_refuse(key, value, "true and false", error);
 }
 
 static bool read_pair(const json_t *config, const char *key, size_t pair[2], Error *error) {
-    const json_t *value = given(config, key);
+    const json_t *value = json_value_member(config, key);
     return !value || read_sizes(value, 2, 2, 1, pair) ||
            family_refuse(key, value, "a list of two sizes", error);
 }
@@ -129,7 +125,8 @@ static bool read_positions(const json_t *config, Arch *arch, Error *error) {
  */
 static bool read_hashing(const json_t *config, Arch *arch, Error *error) {
     Hashing *hashing = &arch->attention.hashing;
-    const json_t *buckets = given(config, "num_buckets"), *seed = given(config, "hash_seed");
+    const json_t *buckets = json_value_member(config, "num_buckets"),
+                 *seed = json_value_member(config, "hash_seed");
     if (buckets && !read_sizes(buckets, 1, HASHING_MOST_FACTORS, 2, hashing->buckets.factors))
         return family_refuse("num_buckets", buckets, "an even number, or up to four of them",
                              error);

@@ -1,8 +1,8 @@
 #include "core/families/trained.h"
 
 #include "core/families/generation_settings.h"
-#include "core/io/document.h"
 #include "core/io/file.h"
+#include "core/io/json_value.h"
 
 #define TYPE_KEY "model_type"
 #define VERSION_KEY "format_version"
@@ -110,7 +110,7 @@ bool trained_read_folder(Run *run, const char *folder, const json_t *document, M
 
 bool trained_read_embedded(Run *run, const EmbeddedFolder *folder, Model *model) {
     Error *error = &run->error;
-    json_t *document = document_parse(folder->config, 0, error);
+    json_t *document = json_value_parse(folder->config, 0, error);
     bool ok = document && read_arch(run, TRAINED_CONFIG, document, model) &&
               (model->tokenizer = tokenizer_parse(folder->tokenizer, TRAINED_TOKENIZER, error)) &&
               read_weights(run, checkpoint_open_embedded(folder->weights, error), model);

@@ -1,14 +1,16 @@
 #include "core/io/file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/size.h"
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 
 Path path_join(const char *folder, const char *name) {
     Path path;
@@ -132,16 +134,29 @@ Text file_read(const char *path, Arena *arena) {
     return text;
 }
 
+bool file_is_web_page(Text text) {
+    static const char *const openings[] = {"<!doctype", "<html", "<?xml"};
+    size_t at = 0;
+    while (at < text.size && isspace((unsigned char)text.data[at]))
+        at++;
+    for (size_t i = 0; i < COUNT_OF(openings); i++) {
+        size_t size = strlen(openings[i]);
+        if (text.size - at >= size && strncasecmp(text.data + at, openings[i], size) == 0)
+            return true;
+    }
+    return false;
+}
+
 json_t *file_read_json(const char *path, Error *error) {
     MappedFile file;
     if (!file_map(path, &file, error))
         return NULL;
     Text text = text_skip_bom((Text){file.data, file.size});
     Error fault = {0};
-    json_t *value = document_parse(text, JSON_ALLOW_NUL, &fault);
+    json_t *value = json_value_parse(text, JSON_ALLOW_NUL, &fault);
     if (fault.kind == ERROR_UNAVAILABLE)
         error_no_memory(error);
-    else if (!value && document_is_web_page(text))
+    else if (!value && file_is_web_page(text))
         error_record(error, ERROR_INVALID, fault.code, NULL,
                      "%s is a web page, not JSON. Download the raw file.", path);
     else if (!value)

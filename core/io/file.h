@@ -32,6 +32,9 @@ void file_unmap(MappedFile *file); /* accepts a zeroed one */
 /* A copy of a file, or of all that comes through a pipe; `data` is NULL on failure. */
 Text file_read(const char *path, Arena *arena);
 
+/* Whether this is HTML, which a browser or a proxy may have saved in a file's place. */
+bool file_is_web_page(Text text);
+
 /*
  * A JSON file's object or array, which the caller releases, or NULL. A BOM is skipped, strings may
  * hold NUL, and an integer past 10^18 is read as a real.

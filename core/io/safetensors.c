@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "core/base/size.h"
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 
 enum { LENGTH_SIZE = 8, MAX_HEADER_SIZE = 100 * 1000 * 1000 };
 
@@ -163,7 +163,7 @@ static bool read_tensors(const Parser *parser, json_t *header, TensorList *tenso
 
 /* What a file that does not begin like ours is instead, and the cure. */
 static const char *recognise(Text bytes) {
-    if (document_is_web_page(bytes))
+    if (file_is_web_page(bytes))
         return "a web page. Download the raw file.";
     if (memcmp(bytes.data, "PK\3\4", 4) == 0 || memcmp(bytes.data, "\x80\2\x8a\n", 4) == 0)
         return "a PyTorch pickle under another name. Save the model with save_pretrained().";
@@ -195,7 +195,7 @@ bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *t
     parser.data = (Text){rest.data + length, rest.size - length};
 
     Error fault = {0};
-    json_t *header = document_parse((Text){rest.data, length}, JSON_REJECT_DUPLICATES, &fault);
+    json_t *header = json_value_parse((Text){rest.data, length}, JSON_REJECT_DUPLICATES, &fault);
     if (fault.kind == ERROR_UNAVAILABLE)
         return error_no_memory(arena->error);
     if (!header)
@@ -207,7 +207,7 @@ bool safetensors_parse(Text bytes, const char *file, Arena *arena, TensorList *t
 
 json_t *safetensors_metadata(Text bytes) {
     json_t *header =
-        document_parse((Text){bytes.data + LENGTH_SIZE, header_length(bytes)}, 0, &(Error){0});
+        json_value_parse((Text){bytes.data + LENGTH_SIZE, header_length(bytes)}, 0, &(Error){0});
     json_t *metadata = json_incref(json_object_get(header, SAFETENSORS_METADATA));
     json_decref(header);
     return metadata;

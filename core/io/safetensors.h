@@ -38,5 +38,5 @@ json_t *safetensors_metadata(Text bytes);
 /* For a writer that streams its own data. A tensor's entry in the header, or NULL. */
 json_t *safetensors_entry(const char *dtype_name, const Shape *shape, size_t start, size_t end);
 
-/* All that comes before the data, in `arena`. As for document_print, `header` may be NULL. */
+/* All that comes before the data, in `arena`. As for json_value_print, `header` may be NULL. */
 Text safetensors_head(Arena *arena, const json_t *header);

@@ -1,6 +1,6 @@
 /* Writing the format that safetensors.c reads. */
 #include "core/base/size.h"
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 #include "core/io/safetensors.h"
 
 static const char *const DTYPE_CODES[] = {
@@ -19,7 +19,7 @@ json_t *safetensors_entry(const char *dtype_name, const Shape *shape, size_t sta
 }
 
 Text safetensors_head(Arena *arena, const json_t *header) {
-    Text json = document_print(arena, header, JSON_COMPACT);
+    Text json = json_value_print(arena, header, JSON_COMPACT);
     /* Readers map the data, and want it aligned. */
     uint64_t length = size_round_up(json.size, sizeof length);
     char *head = arena_alloc(arena, sizeof length + length, 1);

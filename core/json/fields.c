@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/base/size.h"
+#include "core/io/json_value.h"
 
 typedef bool Reader(Run *run, const Place *place, const json_t *value, const Field *field,
                     void *out);
@@ -301,18 +302,13 @@ static bool refuse_unknown(Run *run, const Place *place, const Field *fields) {
                         nearest.best, known.text);
 }
 
-static bool has(const json_t *object, const char *name) {
-    const json_t *value = json_object_get(object, name);
-    return value && !json_is_null(value);
-}
-
 static bool check_required(Run *run, const Place *place, const json_t *object,
                            const Field *fields) {
     for (const Field *field = fields; field->type != FIELD_END; field++) {
         if (field->type == FIELD_GROUP && !check_required(run, place, object, field->fields))
             return false;
-        if (field->is_required && !has(object, field->name) &&
-            !(field->alias && has(object, field->alias)))
+        if (field->is_required && !json_value_member(object, field->name) &&
+            !(field->alias && json_value_member(object, field->alias)))
             return place_refuse(run, PLACE(place, field->name), "missing_field", "is required. %s",
                                 field->doc);
     }
@@ -333,7 +329,7 @@ bool fields_read(Run *run, const Place *place, const json_t *object, const Field
             return refuse_unknown(run, PLACE(place, key), fields);
         if (json_is_null(value))
             continue;
-        if (strcmp(key, field->name) != 0 && has(object, field->name))
+        if (strcmp(key, field->name) != 0 && json_value_member(object, field->name))
             return place_refuse(run, PLACE(place, key), "conflicting_fields",
                                 "is another name for `%s`. Give only one.", field->name);
         if (!field_read(run, PLACE(place, key), value, field, (char *)out + offset))

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 #include "core/text/merges.h"
 #include "core/text/pipeline.h"
 
@@ -113,7 +113,7 @@ static Text write_document(Arena *arena, const LearnOptions *options, const Piec
                   added_token(LEARNED_UNKNOWN), "normalizer", normalizer(), "pre_tokenizer",
                   pre_tokenizer(options), "post_processor", post_processor(options), "decoder",
                   decoder(), "model", model(pieces, has_bytes));
-    Text text = document_print(arena, document, JSON_INDENT(1));
+    Text text = json_value_print(arena, document, JSON_INDENT(1));
     json_decref(document);
     return text;
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "core/io/json_value.h"
 #include "core/text/unicode.h"
 
 static void fail(Spec spec, const char *code, const char *ending, const char *format,
@@ -30,8 +31,7 @@ void spec_refuse(Spec spec, const char *format, ...) {
 }
 
 json_t *spec_get(Spec spec, const char *key) {
-    json_t *value = json_object_get(spec.json, key);
-    return json_is_null(value) ? NULL : value;
+    return json_value_member(spec.json, key);
 }
 
 json_t *spec_need(Spec spec, const char *key, json_type type) {

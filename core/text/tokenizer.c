@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/io/document.h"
 #include "core/io/file.h"
+#include "core/io/json_value.h"
 #include "core/text/pipeline.h"
 
 #define MAIN_FILE "tokenizer.json"
@@ -78,7 +78,7 @@ static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *
 
 static void read_text(Tokenizer *tokenizer, const Loader *loader, Text json, const char *name) {
     Error *error = &loader->run->error;
-    Spec spec = {loader, document_parse(json, JSON_ALLOW_NUL, error), ""};
+    Spec spec = {loader, json_value_parse(json, JSON_ALLOW_NUL, error), ""};
     if (spec.json && !json_is_object(spec.json))
         spec_reject(spec, "it must hold a JSON object");
     if (spec_ok(spec))

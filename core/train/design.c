@@ -2,12 +2,11 @@
 
 #include "core/base/size.h"
 #include "core/families/trained.h"
-#include "core/io/document.h"
 #include "core/io/file.h"
+#include "core/io/json_value.h"
 
 static bool is_given(const Design *design, const char *field) {
-    const json_t *value = json_object_get(design->given, field);
-    return value && !json_is_null(value);
+    return json_value_member(design->given, field) != NULL;
 }
 
 /* Takes over `document`, which is NULL after an error. */
@@ -23,9 +22,9 @@ static bool take(Run *run, json_t *document, Design *design) {
 bool design_read(Run *run, const char *argument, Design *design) {
     argument = argument ? argument : "{}";
     bool is_inline = argument[strspn(argument, " \t\r\n")] == '{';
-    json_t *document = is_inline
-                           ? document_parse(text_of(argument), JSON_REJECT_DUPLICATES, &run->error)
-                           : file_read_json(argument, &run->error);
+    json_t *document =
+        is_inline ? json_value_parse(text_of(argument), JSON_REJECT_DUPLICATES, &run->error)
+                  : file_read_json(argument, &run->error);
     if (take(run, document, design))
         return true;
     error_add_context(&run->error, "--config");
@@ -47,7 +46,7 @@ static const char *find_change(const Design *asked, const json_t *stored, Error 
 }
 
 bool design_restore(Run *run, Design *design, Text stored) {
-    json_t *document = document_parse(stored, 0, &run->error);
+    json_t *document = json_value_parse(stored, 0, &run->error);
     const char *change = document ? find_change(design, document, &run->error) : NULL;
     if (change)
         run_invalid(run, "changed_setting", NULL,

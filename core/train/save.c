@@ -4,7 +4,7 @@
 
 #include "core/base/size.h"
 #include "core/families/trained.h"
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 #include "core/io/safetensors.h"
 
 typedef struct {
@@ -63,7 +63,7 @@ bool save_model(Run *run, const char *folder, const TrainedModel *model) {
     json_t *document = trained_write_config(model->config);
     /* Fifteen digits write 0.1 as 0.1, and give back whatever a user typed. */
     Text config[] = {
-        document_print(&run->scratch, document, JSON_INDENT(2) | JSON_REAL_PRECISION(15)),
+        json_value_print(&run->scratch, document, JSON_INDENT(2) | JSON_REAL_PRECISION(15)),
         text_of("\n")};
     json_decref(document);
     Path target_path = path_join(folder, TRAINED_TARGET_TOKENIZER);

@@ -1,6 +1,6 @@
 /* `attnd train`, from its flags to the loop. */
 #include "core/base/clock.h"
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 #include "core/kernels/kernels.h"
 #include "core/train/destination.h"
 #include "server/commands.h"
@@ -110,7 +110,7 @@ static bool set_up(Run *run, Job *job) {
     json_t *config = fields_write(TORCH_FIELDS, &job->design.config);
     Provenance *provenance = &job->loop.provenance;
     *provenance = (Provenance){.settings = settings_write(run, &job->options),
-                               .config = document_print(&run->kept, config, JSON_COMPACT),
+                               .config = json_value_print(&run->kept, config, JSON_COMPACT),
                                .tokenizer = job->vocabularies.source.json,
                                .target_tokenizer = job->vocabularies.target.json,
                                .seconds = job->state.provenance.seconds};

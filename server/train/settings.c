@@ -1,6 +1,6 @@
 #include "server/train/settings.h"
 
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 #include "core/io/json_watch.h"
 #include "server/flags.h"
 
@@ -89,7 +89,7 @@ Text settings_write(Run *run, const Options *options) {
     }
     if (json_watch_failures() > n_failures)
         error_no_memory(&run->error);
-    Text text = document_print(&run->kept, object, JSON_INDENT(2));
+    Text text = json_value_print(&run->kept, object, JSON_INDENT(2));
     json_decref(object);
     return text;
 }
@@ -114,7 +114,7 @@ static bool restore_flag(Run *run, Options *options, const Flag *flag, const cha
 bool settings_restore(Run *run, Options *options, Text stored) {
     const Recipe *recipe = &options->train.recipe;
     bool has_limit = recipe->steps != OPTION_AUTO || recipe->minutes != OPTION_AUTO_REAL;
-    json_t *object = document_parse(stored, 0, &run->error);
+    json_t *object = json_value_parse(stored, 0, &run->error);
     for (const Flag *flag = FLAGS; flag->name && run_ok(run); flag++) {
         const char *text = json_string_value(json_object_get(object, flag->name));
         if (text && (flag_is_corpus(flag) || flag_is_in_recipe(flag)) &&

@@ -1,7 +1,7 @@
 /* Fails each of jansson's own allocations in turn, which allocation_test.c cannot reach. */
 #include <stdlib.h>
 
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 #include "tests/support/api_client.h"
 #include "tests/support/test.h"
 
@@ -18,7 +18,7 @@ TEST(a_document_is_not_blamed_or_misread) {
     for (failing = 1;; failing++) {
         Error error = {0};
         count = 0;
-        json_t *value = document_parse(text, 0, &error);
+        json_t *value = json_value_parse(text, 0, &error);
         json_decref(value);
         if (count < failing) {
             ck_assert(value && failing > 1);

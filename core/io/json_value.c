@@ -1,8 +1,7 @@
-#include "core/io/document.h"
+#include "core/io/json_value.h"
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "core/base/size.h"
 #include "core/io/json_watch.h"
@@ -66,7 +65,7 @@ static void explain(const json_error_t *fault, Error *error) {
                  is_python ? "JSON has no NaN or Infinity" : fault->text);
 }
 
-json_t *document_parse(Text text, size_t flags, Error *error) {
+json_t *json_value_parse(Text text, size_t flags, Error *error) {
     Survey survey = survey_text(text, NULL);
     if (survey.tree_size > MAX_TREE_SIZE) {
         error_record(error, ERROR_INVALID, "invalid_json", NULL,
@@ -97,24 +96,11 @@ json_t *document_parse(Text text, size_t flags, Error *error) {
     return value;
 }
 
-Text document_print(Arena *arena, const json_t *value, size_t flags) {
+Text json_value_print(Arena *arena, const json_t *value, size_t flags) {
     size_t size = value ? json_dumpb(value, NULL, 0, flags) : 0;
     char *text = size ? arena_zeroed(arena, size + 1, 1) : NULL;
     if (text && json_dumpb(value, text, size, flags) == size)
         return (Text){text, size};
     error_no_memory(arena->error);
     return (Text){0};
-}
-
-bool document_is_web_page(Text text) {
-    static const char *const openings[] = {"<!doctype", "<html", "<?xml"};
-    size_t at = 0;
-    while (at < text.size && isspace((unsigned char)text.data[at]))
-        at++;
-    for (size_t i = 0; i < COUNT_OF(openings); i++) {
-        size_t size = strlen(openings[i]);
-        if (text.size - at >= size && strncasecmp(text.data + at, openings[i], size) == 0)
-            return true;
-    }
-    return false;
 }

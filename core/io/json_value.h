@@ -1,0 +1,23 @@
+/* JSON of files, which may be broken or hostile: parsing it, reading it and printing it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/base/arena.h"
+#include "core/base/text.h"
+
+/*
+ * The value in `text`, which the caller releases, or NULL. `flags` are jansson's. A text whose tree
+ * would take more than 1 GiB is refused unparsed. An integer past 10^18 is read as a real. The
+ * error's message is one sentence with no full stop: the caller adds the file's name and the cure.
+ */
+json_t *json_value_parse(Text text, size_t flags, Error *error);
+
+/* An object's member; NULL if it is absent or null. */
+static inline json_t *json_value_member(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* A value's text, in `arena`; `data` is NULL on failure. A NULL value counts as out of memory. */
+Text json_value_print(Arena *arena, const json_t *value, size_t flags);
