@@ -1,6 +1,6 @@
 /* POST /v1/feed-forward */
 #include "api/single.h"
-#include "core/families/torch.h"
+#include "core/model/arch.h"
 
 typedef struct {
     Tensor input, w1, b1, w2, b2;
@@ -19,7 +19,7 @@ static const Field FIELDS[] = {
     {"w2", FIELD_TENSOR, IN(w2), "(D,F).", .is_required = true},
     {"b2", FIELD_TENSOR, IN(b2), "(D); zero unless given."},
     {"activation", FIELD_CHOICE, IN(activation), "Between the two layers.",
-     .choices = TORCH_ACTIVATION_NAMES},
+     .choices = ARCH_ACTIVATION_CHOICES},
     FIELD_FORMAT(IN(format)),
     {0},
 };
@@ -54,7 +54,7 @@ static void handle(Call *call, void *fields) {
     Linear up = linear_from(run, tensor_view(&request->w1), request->b1.data);
     Linear down = linear_from(run, tensor_view(&request->w2), request->b2.data);
     View units = op_linear_fused(run, &up, tensor_view(&request->input),
-                                 torch_activation(request->activation), (View){0});
+                                 arch_chosen_activation(request->activation), (View){0});
     single_fill(call, hidden, units);
     single_fill(call, output, op_linear(run, &down, units));
     document_put_results(call->document, &results);

@@ -48,19 +48,16 @@ static json_t *describe_attention(Document *document, const Arch *arch) {
 }
 
 static json_t *describe_mechanisms(Document *document, const Model *model) {
-    static const char *const positions[] = {"sinusoidal", "learned", "none",
-                                            "axial",      "xl",      "rotary"};
-    static const char *const activations[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "tanh"};
     const Arch *arch = &model->arch;
-    return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o}", "norm",
-                     arch->norm.place == NORM_AFTER ? "post" : "pre", "norm_kind",
-                     arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm",
-                     arch->norm.on_embeddings, "final_norm", arch->norm.is_final, "positions",
-                     positions[arch->positions.kind], "relative_bias",
-                     arch->positions.buckets.n_buckets > 0, "activation",
-                     activations[arch->activation], "gated", arch->is_gated, "scale_scores",
-                     arch->scales_scores, "scale_embeddings", arch->scales_embeddings, "reversible",
-                     arch->is_reversible, "attention", describe_attention(document, arch));
+    return json_pack(
+        "{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o}", "norm",
+        ARCH_NORM_PLACE_NAMES[arch->norm.place], "norm_kind",
+        arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm", arch->norm.on_embeddings,
+        "final_norm", arch->norm.is_final, "positions", ARCH_POSITION_NAMES[arch->positions.kind],
+        "relative_bias", arch->positions.buckets.n_buckets > 0, "activation",
+        ARCH_ACTIVATION_NAMES[arch->activation], "gated", arch->is_gated, "scale_scores",
+        arch->scales_scores, "scale_embeddings", arch->scales_embeddings, "reversible",
+        arch->is_reversible, "attention", describe_attention(document, arch));
 }
 
 static json_t *describe_limits(const Limits *limits, const Model *model) {

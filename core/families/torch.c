@@ -5,9 +5,6 @@
 #include "core/base/size.h"
 
 const char *const TORCH_PRESET_NAMES[] = {"tiny", "base", "big", NULL};
-const char *const TORCH_NORM_NAMES[] = {"post", "pre", NULL};
-const char *const TORCH_ACTIVATION_NAMES[] = {"relu", "gelu", "gelu_tanh", NULL};
-const char *const TORCH_POSITION_NAMES[] = {"sinusoidal", "learned", "none", "axial", "xl", NULL};
 
 /* `base` and `big` are those of "Attention Is All You Need". */
 static const struct {
@@ -49,12 +46,6 @@ const TensorRow TORCH_TENSORS[] = {
     {ROLE_HEAD, "head.*"},
     {0},
 };
-
-Activation torch_activation(int choice) {
-    static const Activation activations[] = {ACTIVATION_RELU, ACTIVATION_GELU,
-                                             ACTIVATION_GELU_TANH};
-    return activations[choice];
-}
 
 #define DEFAULT_TO(field, value) ((field) = (field) < 0 ? (value) : (field))
 
@@ -215,7 +206,7 @@ bool torch_resolve(TorchConfig *config, Arch *arch, Error *error) {
         .d_ff = (size_t)config->d_ff,
         .n_heads = (size_t)config->heads,
         .n_layers = {(size_t)config->layers, or_zero(config->decoder_layers)},
-        .activation = torch_activation(config->activation),
+        .activation = arch_chosen_activation(config->activation),
         .has_attention_bias = true,
         .has_ffn_bias = true,
         .scales_scores = true,

@@ -6,7 +6,7 @@
 
 /* What a request may choose. -1 stands for "as the preset has it". */
 typedef struct {
-    int preset; /* indexes TORCH_PRESET_NAMES; the other choices index their own names too */
+    int preset; /* indexes TORCH_PRESET_NAMES; the other choices index the lists in arch.h */
     int architecture, norm, activation, positions, attention;
     int64_t vocab_size, target_vocab_size, d_model, d_ff, heads, layers, decoder_layers;
     int64_t max_positions, segment_length, memory_length, bos_id, eos_id, pad_id, seed;
@@ -21,11 +21,8 @@ extern const Field TORCH_FIELDS[];
 /* The names of the parameters, which are nn.Transformer's. */
 extern const TensorRow TORCH_TENSORS[];
 
-/* Each ends with NULL. */
-extern const char *const TORCH_PRESET_NAMES[],
-    *const TORCH_NORM_NAMES[], *const TORCH_ACTIVATION_NAMES[], *const TORCH_POSITION_NAMES[];
-
-Activation torch_activation(int choice);
+/* Ends with NULL. */
+extern const char *const TORCH_PRESET_NAMES[];
 
 /* Fills in what was left to the preset, and describes the result. What has no value stays -1. */
 bool torch_resolve(TorchConfig *config, Arch *arch, Error *error);

@@ -5,6 +5,15 @@
 
 const char *const ARCH_KIND_NAMES[] = {"encoder", "decoder", "encoder-decoder", NULL};
 const char *const ARCH_ATTENTION_NAMES[] = {"full", "local", "lsh", NULL};
+const char *const ARCH_NORM_PLACE_NAMES[] = {"post", "pre", NULL};
+
+#define POSITION_CHOICES "sinusoidal", "learned", "none", "axial", "xl"
+const char *const ARCH_POSITION_CHOICES[] = {POSITION_CHOICES, NULL};
+const char *const ARCH_POSITION_NAMES[] = {POSITION_CHOICES, "rotary", NULL};
+
+#define ACTIVATION_CHOICES "relu", "gelu", "gelu_tanh"
+const char *const ARCH_ACTIVATION_CHOICES[] = {ACTIVATION_CHOICES, NULL};
+const char *const ARCH_ACTIVATION_NAMES[] = {"none", ACTIVATION_CHOICES, "silu", "tanh", NULL};
 
 static bool check_heads(Arch *arch, Error *error) {
     if (arch->d_head == 0 && arch->d_model % arch->n_heads != 0)

@@ -168,8 +168,19 @@ size_t arch_cluster_width(const Arch *arch, size_t cluster);
 /* The most tokens in a row; SIZE_MAX if the model sets no limit. */
 size_t arch_max_tokens(const Arch *arch);
 
-/* "encoder", "decoder", "encoder-decoder", then NULL. */
+/* What requests and replies call the values of each enumeration. Every list ends with NULL. */
 extern const char *const ARCH_KIND_NAMES[];
-
-/* "full", "local", "lsh", then NULL. */
 extern const char *const ARCH_ATTENTION_NAMES[];
+extern const char *const ARCH_NORM_PLACE_NAMES[];
+extern const char *const ARCH_POSITION_NAMES[];
+extern const char *const ARCH_ACTIVATION_NAMES[];
+
+/* Those that a request may choose; only checkpoints have the others. A position's index is its
+ * kind. */
+extern const char *const ARCH_POSITION_CHOICES[];
+extern const char *const ARCH_ACTIVATION_CHOICES[];
+
+/* The activation at an index of ARCH_ACTIVATION_CHOICES. */
+static inline Activation arch_chosen_activation(int choice) {
+    return (Activation)(ACTIVATION_RELU + choice);
+}

@@ -71,7 +71,7 @@ void report_plan(Run *run, const Trainer *trainer, const Vocabularies *vocabular
              arch->n_layers[1]);
     progress_note("model      %zu parameters: layers %s, d_model %zu, d_ff %zu, heads %zu, norm %s",
                   trainer->trainable.n_values, layers, arch->d_model, arch->d_ff, arch->n_heads,
-                  TORCH_NORM_NAMES[arch->norm.place]);
+                  ARCH_NORM_PLACE_NAMES[arch->norm.place]);
 }
 
 Report report_start(const History *history) {
