@@ -113,9 +113,9 @@ typedef struct {
     Arena *arena;
     Model *model;
     const WeightSource *source;
-    Random *random; /* NULL for a checkpoint */
-    bool *is_used;  /* for each stored tensor */
-    const StoredTensor *embeddings[2];
+    Random *random;                    /* NULL for a checkpoint */
+    bool *is_used;                     /* for each stored tensor */
+    const StoredTensor *embeddings[2]; /* that holds each stack's table; NULL if it was drawn */
     XXH128_hash_t hash;
 } Loader;
 
@@ -181,7 +181,8 @@ static bool store_tensor(Loader *loader, const Param *param, Match match) {
 /* Files often hold a tied matrix more than once. Finding that out saves a copy. */
 static bool repeats_twin(const Loader *loader, const Param *param, const StoredTensor *tensor) {
     const StoredTensor *twin = loader->embeddings[param->role == ROLE_HEAD ? param->stack : 0];
-    if (!twin || param->role == ROLE_POSITIONS || twin->dtype != tensor->dtype)
+    bool is_of_tokens = param->role == ROLE_EMBEDDING || param->role == ROLE_HEAD;
+    if (!twin || !is_of_tokens || twin->dtype != tensor->dtype)
         return false;
     bool same = twin == tensor || memcmp(twin->data, tensor->data, stored_size(tensor)) == 0;
     if (!loader->random)
@@ -270,6 +271,13 @@ static bool report_missing(const Loader *loader, const Param *param, const Tenso
                        row ? spell("", row, &loader->model->arch, param, false).text : "?");
 }
 
+/* For a parameter that is tied to an earlier one, and is not stored again. */
+static void take_twin(Loader *loader, const Param *param) {
+    *param->matrix = *param->twin;
+    if (param->role == ROLE_EMBEDDING)
+        loader->embeddings[param->stack] = loader->embeddings[0];
+}
+
 static bool fill_param(void *context, const Param *param) {
     Loader *loader = context;
     Run *run = loader->run;
@@ -282,7 +290,7 @@ static bool fill_param(void *context, const Param *param) {
     if (match.tensor)
         take_stored(loader, param, match);
     else if (param->twin)
-        *param->matrix = *param->twin;
+        take_twin(loader, param);
     else if (drawn)
         store(loader, param, DTYPE_F32, drawn, param->n_cols, 1);
     else
