@@ -1,5 +1,6 @@
 /* Llama: RMSNorm before each sublayer, rotary positions, a gated feed-forward, grouped keys. */
 #include "core/families/family.h"
+#include "core/io/json_value.h"
 
 static const KeyRow KEYS[] = {
     {"hidden_size", KEY_SIZE, IN_ARCH(d_model)},
@@ -60,11 +61,19 @@ static const HeadRow HEADS[] = {
     {0},
 };
 
+/* As in transformers, the older key wins unless it is empty. */
+static const char *rotary_key(const json_t *config) {
+    const json_t *older = json_value_member(config, "rope_scaling");
+    bool is_empty = !older || (json_is_object(older) && json_object_size(older) == 0);
+    return is_empty ? "rope_parameters" : "rope_scaling";
+}
+
 static bool read_rotary(const json_t *config, Arch *arch, Error *error) {
     static const char *const scalings[] = {"default", "linear", "llama3"};
-    const json_t *settings = json_object_get(config, "rope_scaling");
-    if (!json_is_object(settings))
-        settings = json_object_get(config, "rope_parameters");
+    const char *key = rotary_key(config);
+    const json_t *settings = json_value_member(config, key);
+    if (settings && !json_is_object(settings))
+        return family_refuse(key, settings, "an object of settings", error);
     const json_t *type = json_object_get(settings, "rope_type");
     type = type ? type : json_object_get(settings, "type");
 

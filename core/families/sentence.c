@@ -50,7 +50,12 @@ static bool read_modules(const char *folder, const char *path, const json_t *mod
         type = type ? type : "";
         if (text_ends_with(type, ".Normalize")) {
             pooling->normalizes = true;
-        } else if (text_ends_with(type, ".Pooling") && place && !strstr(place, "..")) {
+        } else if (text_ends_with(type, ".Pooling")) {
+            if (!place || !path_is_inside(place))
+                return error_invalid(error, "invalid_config", NULL,
+                                     "%s: the Pooling module's `path` must name a folder inside "
+                                     "the model's folder, such as \"1_Pooling\". Correct it.",
+                                     path);
             if (!read_pooling(folder, place, pooling, error))
                 return false;
         } else if (!text_ends_with(type, ".Transformer")) {
