@@ -58,6 +58,7 @@ static void set_keys(Call *call, const Generate *generate, size_t row, const Lin
                    generate->source.layout.sequences[row].length);
 }
 
+/* `shapes` has each by its path: from the top of a whole reply, or of an event. */
 static void set_tensors(Call *call, const Generation *generation, size_t row, json_t *object) {
     const Table *table = generate_results(call->run, generation, row);
     const Result *results[] = {table->logprobs, table->weights[GAZE_SELF], table->keys[GAZE_SELF],
@@ -66,7 +67,9 @@ static void set_tensors(Call *call, const Generation *generation, size_t row, js
         if (!results[i])
             continue;
         const char *name =
-            arena_printf(&call->run->scratch, "results.%zu.%s", row, results[i]->name);
+            object == call->document->root
+                ? results[i]->name
+                : arena_printf(&call->run->scratch, "results.%zu.%s", row, results[i]->name);
         document_set(call->document, object, results[i]->name,
                      document_tensor(call->document, name, results[i]));
     }
@@ -149,6 +152,8 @@ static bool next_event(Call *call, void *context) {
     if (link->n_tokens == 1)
         set_keys(call, &stream->generate, row, link, document->root);
     set_tensors(call, stream->generation, row, document->root);
+    if (json_object_size(document->shapes) > 0)
+        document_put(document, "shapes", json_incref(document->shapes));
     return true;
 }
 
@@ -227,6 +232,7 @@ const ReplyField GENERATE_EVENT[] = {
     {"cross_attention", SCHEMA_TENSOR, "(L,H,S), over the source."},
     {.fields = COLUMNS},
     {.fields = PREAMBLE},
+    {"shapes", SCHEMA_MAP(SCHEMA_INTEGERS), "The shape of each tensor, if there are any."},
     {"warnings", SCHEMA_STRINGS, "What the caller may not have meant."},
     {0},
 };

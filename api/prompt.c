@@ -107,6 +107,14 @@ static bool check_room(Call *call, const Generate *generate) {
                      n_total, most);
 }
 
+/* input_resolve warns of these beside `tokens` and `embeddings`. The other cases are ours. */
+static void warn_of_text_options(Call *call, bool has_input) {
+    call_warn_if_idle(call, "add_special_tokens", has_input, "`text`");
+    call_warn_if_idle(call, "truncate", has_input, "`text`");
+    call_warn_if_idle(call, "offset_unit", has_input && !call_has(call, "text"),
+                      "`offsets`, which /v1/forward and /v1/tokenize give");
+}
+
 bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate) {
     static const char *const companions[] = {"text_pair", "attention_mask", "token_type_ids",
                                              "position_ids"};
@@ -115,6 +123,7 @@ bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate)
     bool needs_input = has_source || input_is_given(request);
     for (size_t i = 0; i < COUNT_OF(companions); i++)
         needs_input |= call_has(call, companions[i]);
+    warn_of_text_options(call, needs_input);
     if (!needs_input)
         return start_rows(run, generate, 1) && check_room(call, generate);
 

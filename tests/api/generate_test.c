@@ -285,6 +285,8 @@ static void expect_row(const json_t *event, const json_t *result, const char *na
     size_t n_new = count_at(result, "tokens"), n_keys = count_at(json_at(event, name), "0.0");
     size_t width = count_at(json_at(result, name), "0.0.0");
     Floats part = json_floats(json_at(event, name)), all = json_floats(json_at(result, name));
+    const json_t *shape = json_object_get(json_at(event, "shapes"), name);
+    ck_assert_int_eq(json_integer_value(json_at(shape, "2")), (json_int_t)n_keys);
     ck_assert_uint_eq(part.count / n_keys, all.count / width / n_new);
     for (size_t i = 0; i < part.count / n_keys * width; i++)
         EXPECT_NEAR(all.values[(i / width * n_new + step) * width + i % width],
@@ -420,10 +422,17 @@ TEST_EACH(mistakes_are_explained, COUNT_OF(MISTAKES)) {
                         MISTAKES[row].words);
 }
 
-TEST(a_field_without_effect_is_warned_of) {
-    EXPECT_CONTAINS(text_at(client_post(GENERATE, "{" DECODER ",'top_p':0.5}"), "warnings.0"),
-                    "`top_p` has no effect");
-    json_t *reply =
-        client_post(GENERATE, "{" DECODER ",'return':['logprobs'],'select':{'heads':[0]}}");
-    EXPECT_CONTAINS(text_at(reply, "warnings.0"), "`select` has no effect");
+static const char *const IDLE[][2] = {
+    {"'top_p':0.5", "`top_p` has no effect"},
+    {"'return':['logprobs'],'select':{'heads':[0]}", "`select` has no effect"},
+    {"'truncate':true", "`truncate` has no effect"},
+    {"'tokens':[1],'offset_unit':'byte'", "`offset_unit` has no effect"},
+    {"'text':'a','offset_unit':'byte'", "`offset_unit` has no effect"},
+};
+
+TEST_EACH(a_field_without_effect_is_warned_of_once, COUNT_OF(IDLE)) {
+    client_serve("gpt2", NULL);
+    json_t *reply = client_post(GENERATE, "{%s}", IDLE[row][0]);
+    ck_assert_uint_eq(count_at(reply, "warnings"), 1);
+    EXPECT_CONTAINS(text_at(reply, "warnings.0"), IDLE[row][1]);
 }
