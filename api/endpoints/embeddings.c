@@ -43,7 +43,8 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
     const Place *place = PLACE(NULL, "input");
     const json_t *value = request->input;
     if (!json_is_string(value) && json_array_size(value) == 0)
-        return place_refuse_value(call->run, place, "invalid_type", value,
+        return place_refuse_value(call->run, place,
+                                  json_is_array(value) ? "empty_input" : "invalid_type", value,
                                   "a string, a list of token ids, or a list of either");
     bool is_text = json_is_string(value) || json_is_string(json_array_get(value, 0));
     call_warn_if_idle(call, "truncate", is_text, "text as `input`");

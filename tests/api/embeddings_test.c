@@ -63,6 +63,11 @@ TEST(text_past_the_limit_is_cut_only_if_asked) {
                      72);
 }
 
+TEST(an_empty_list_has_the_code_that_it_has_elsewhere) {
+    json_t *reply = client_send(EMBEDDINGS, "{\"input\":[]}").json;
+    ck_assert_str_eq(json_string_value(json_at(reply, "error.code")), "empty_input");
+}
+
 static const struct {
     const char *body;
     int status;
