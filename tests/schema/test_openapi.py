@@ -42,6 +42,21 @@ def faults(document, content, value):
     return [f"{error.json_path}: {error.message[-200:]}" for error in errors]
 
 
+def undocumented(schema, value):
+    """The keys, at any depth, that the schema of their object does not list."""
+    if isinstance(value, list) and "properties" in schema.get("items", {}):
+        return {key for item in value for key in undocumented(schema["items"], item)}
+    if not isinstance(value, dict) or "properties" not in schema:
+        return set()
+    known = schema["properties"]
+    inner = {f"{k}.{x}" for k in value.keys() & known for x in undocumented(known[k], value[k])}
+    return inner if "additionalProperties" in schema else inner | (value.keys() - known)
+
+
+def named(document, reference):
+    return document["components"]["schemas"][reference["$ref"].rsplit("/", 1)[1]]
+
+
 def test_the_document_is_openapi_3_1(document):
     OpenAPIV31SpecValidator(document).validate()
     for schema in document["components"]["schemas"].values():
@@ -74,8 +89,7 @@ def test_real_requests_and_their_replies_fit_the_document(loaded, document):
             continue
         answered.add(route)
         if media_type == "application/json":
-            name = content[media_type]["schema"]["$ref"].rsplit("/", 1)[1]
-            unlisted = reply.json().keys() - document["components"]["schemas"][name]["properties"]
+            unlisted = undocumented(named(document, content[media_type]["schema"]), reply.json())
             found += [f"{path} reply has an undocumented `{key}`" for key in unlisted]
         if body:
             given = {k: v for k, v in json.loads(body.lstrip("\ufeff")).items() if v is not None}
@@ -83,6 +97,20 @@ def test_real_requests_and_their_replies_fit_the_document(loaded, document):
             found += [f"{path} request {x}" for x in faults(document, content, given)]
     assert not found, "\n".join(sorted(set(found)))
     assert answered == paths.keys() - {"/", "/metrics", "/openapi.json"}
+
+
+@pytest.mark.parametrize("model", ["t5", "transfo-xl-pre"])
+def test_a_streams_events_fit_the_document(loaded, document, model):
+    content = document["paths"]["/v1/generate"]["post"]["responses"]["200"]["content"]
+    schema = content["text/event-stream"]["x-itemSchema"]
+    results = ["attention", "logprobs", *(["cross_attention"] if model == "t5" else [])]
+    request = {"model": model, "tokens": [3, 4], "return": results, "reduce": {"top_k": 1}}
+    reply = loaded.post("/v1/generate", request | {"stream": True, "temperature": 1, "seed": 1})
+    *events, done = (line.removeprefix(b"data: ") for line in reply.body.splitlines() if line)
+    assert events and done == b"[DONE]"
+    for event in map(json.loads, events):
+        assert not faults(document, {"application/json": {"schema": schema}}, event)
+        assert not undocumented(named(document, schema), event)
 
 
 def test_schemathesis_finds_nothing(loaded, tmp_path):
