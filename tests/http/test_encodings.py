@@ -35,8 +35,7 @@ def read_safetensors(body):
 
 @pytest.mark.parametrize("length", LENGTHS)
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
-def test_binary_encodings_hold_the_numbers_of_json(serve, length, dtype):
-    server = serve()
+def test_binary_encodings_hold_the_numbers_of_json(server, length, dtype):
     plain = server.post("/v1/forward", request(length)).json()
     packed = server.post("/v1/forward", request(length, encoding="base64", dtype=dtype)).json()
     reply = server.post("/v1/forward", request(length, encoding="safetensors", dtype=dtype))
@@ -49,8 +48,7 @@ def test_binary_encodings_hold_the_numbers_of_json(serve, length, dtype):
     assert fields == packed == plain
 
 
-def test_what_is_not_floats_keeps_its_type(serve):
-    server = serve()
+def test_what_is_not_floats_keeps_its_type(server):
     asked = request(5, reduce={"top_k": 2}, labels=[[1] * 5, [2, 3]])
     asked["return"] = ["attention", "predictions", "loss"]
     plain = server.post("/v1/forward", asked).json()
@@ -65,8 +63,7 @@ def test_what_is_not_floats_keeps_its_type(serve):
 
 
 @pytest.mark.parametrize("length", LENGTHS)
-def test_decimals_round(serve, length):
-    server = serve()
+def test_decimals_round(server, length):
     exact = np.array(server.post("/v1/forward", request(length)).json()["output"], np.float32)
     rounded = server.post("/v1/forward", request(length, decimals=3)).json()["output"]
     assert np.abs(np.array(rounded) - exact).max() <= 0.5e-3 + 1e-9
@@ -74,8 +71,7 @@ def test_decimals_round(serve, length):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
-def test_a_posted_tensor_may_be_base64(serve, dtype):
-    server = serve()
+def test_a_posted_tensor_may_be_base64(server, dtype):
     values = np.random.default_rng(0).normal(size=(2, 5, 8)).astype(DTYPES[dtype])
     data = base64.encodebytes(values.tobytes()).decode()  # with line breaks, as `base64` writes
     packed = {"dtype": dtype, "shape": [2, 5, 8], "data": data}
@@ -85,8 +81,7 @@ def test_a_posted_tensor_may_be_base64(serve, dtype):
     )
 
 
-def test_a_hidden_score_is_null_or_minus_infinity(serve):
-    server = serve()
+def test_a_hidden_score_is_null_or_minus_infinity(server):
     asked = {"q": [[1], [1]], "k": [[2], [3]], "v": [[0], [0]], "masks": {"causal": True}}
     asked["return"] = ["scores"]
     assert server.post("/v1/attention", asked).json()["scores"] == [[[[2, None], [2, 3]]]]
