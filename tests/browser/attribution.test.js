@@ -124,7 +124,6 @@ function pictures() {
   });
 
   const text = "<img src=x onerror=alert(1)> 🙂 " + "the cat ".repeat(8);
-  const phone = { viewport: ui.PHONE, colorScheme: "dark" };
   inTab(
     "fits a phone, and keeps text as text",
     { ...VIEW, model: "gpt2", text },
@@ -133,7 +132,7 @@ function pictures() {
       assert.equal(await page.locator("#view img").count(), 0);
       await ui.assertFitsWidth(page);
     },
-    phone,
+    ui.DARK_PHONE,
   );
 }
 

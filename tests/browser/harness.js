@@ -12,7 +12,17 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const DESKTOP = { width: 1440, height: 900 };
 export const PHONE = { width: 390, height: 844 };
 
-const BROWSERS = ["google-chrome-stable", "chromium", "chromium-browser"];
+export const DARK_PHONE = { viewport: PHONE, colorScheme: "dark" };
+export const STEPS =
+  "embedding positions qkv scores mask softmax sum merge residual ffn predictions".split(" ");
+
+/** The headless shell is first: it builds no window around each tab, and so is far quicker. */
+const BROWSERS = [
+  "chromium-headless-shell",
+  "google-chrome-stable",
+  "chromium",
+  "chromium-browser",
+];
 const OFFLINE = [
   "--disable-gpu",
   "--disable-quic",
@@ -60,12 +70,13 @@ export async function startServer(models, ...flags) {
 }
 
 /**
- * A fresh tab. Closing it fails the test if a script threw, the page broke its
+ * A fresh tab. `check` and `close` fail the test if a script threw, the page broke its
  * Content-Security-Policy, or it asked another host for anything.
  */
 export async function newTab(browser, server, options = {}) {
   const context = await browser.newContext({
     viewport: DESKTOP,
+    reducedMotion: "reduce", // or the page repaints all the while that it waits
     permissions: ["clipboard-read", "clipboard-write"],
     ...options,
   });
@@ -80,28 +91,34 @@ export async function newTab(browser, server, options = {}) {
     const url = request.url();
     if (url.startsWith("http") && !url.startsWith(server.url)) faults.push(`Fetched ${url}`);
   });
-  async function close() {
-    await context.close();
-    assert.deepEqual(faults, []);
+  const check = () => assert.deepEqual(faults.splice(0), []);
+  return { page, check, close: () => context.close().then(check) };
+}
+
+/**
+ * Runs in the page: goes to a fragment if given one, and returns once the view is drawn.
+ * Playwright's own waits poll, up to half a second apart.
+ */
+async function untilDrawn(fragment = location.hash.slice(1)) {
+  if (location.hash.slice(1) !== fragment) {
+    location.hash = fragment;
+    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
   }
-  return { page, close };
+  const view = document.getElementById("view");
+  await new Promise((resolve, reject) => {
+    const check = () => view.ariaBusy === "false" && resolve();
+    new MutationObserver(check).observe(view, { attributeFilter: ["aria-busy"] });
+    setTimeout(() => reject(new Error(`${location.href} is still not drawn.`)), 60_000);
+    check();
+  });
 }
 
-export const settled = (page) =>
-  page.waitForSelector('#view[aria-busy="false"]', { state: "attached" });
-
-/** Runs in the page, and returns once the viewer has heard of the change. */
-function goToFragment(fragment) {
-  if (location.hash.slice(1) === fragment) return;
-  location.hash = fragment;
-  return new Promise((resolve) => addEventListener("hashchange", () => resolve(), { once: true }));
-}
+export const settled = (page) => page.evaluate(untilDrawn);
 
 export async function visit(page, server, state = {}) {
   const fragment = new URLSearchParams(state).toString();
   if (!page.url().startsWith(server.url)) await page.goto(`${server.url}/#${fragment}`);
-  else await page.evaluate(goToFragment, fragment);
-  await settled(page);
+  await page.evaluate(untilDrawn, fragment);
 }
 
 /** Types into a box, and waits for the picture to follow. */
@@ -125,9 +142,13 @@ export const toNumber = (text) => Number(text.replaceAll("−", "-").replace("%"
 
 /** Moves the pointer to a heat map's cell, and returns the value that the tooltip gives. */
 export async function pointAt(page, chart, [rows, columns], row, column) {
-  const plot = page.locator(`${chart} .plot`);
-  await plot.evaluate((element) => element.scrollIntoView({ block: "center" }));
-  const { x, y, width, height } = await plot.boundingBox();
+  const { x, y, width, height } = await page.evaluate((selector) => {
+    const plot = document.querySelector(selector);
+    plot.scrollIntoView({ block: "center" });
+    const { width: across, height: down } = plot.getBBox();
+    const { e: left, f: top } = plot.getScreenCTM();
+    return { x: left, y: top, width: across, height: down };
+  }, `${chart} .plot`);
   await page.mouse.move(x + ((column + 0.5) * width) / columns, y + ((row + 0.5) * height) / rows);
   const text = await page.textContent("#tooltip strong");
   return text === "blocked" ? text : toNumber(text);

@@ -5,7 +5,6 @@ import { forward, inTab, server, suite } from "./suite.js";
 
 const tokens = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 const text = tokens.join(" ");
-const STEPS = "embedding positions qkv scores mask softmax sum merge residual ffn predictions";
 
 /** One head's weights, and which of its cells the model hides. */
 async function askHead(request, layer, head) {
@@ -33,10 +32,9 @@ const boxes = (page, columns) =>
   );
 
 function everyView(state) {
-  const options = { viewport: ui.PHONE, colorScheme: "dark" };
   const scenes = [
     ...["explore", "experiment", "attribution", "generate"].map((view) => ({ view })),
-    ...STEPS.split(" ").map((step) => ({ view: "computation", step })),
+    ...ui.STEPS.map((step) => ({ view: "computation", step })),
   ];
   inTab(
     `every view works on a phone, at layer ${state.layer}`,
@@ -49,7 +47,7 @@ function everyView(state) {
         await ui.assertFitsWidth(page);
       }
     },
-    options,
+    ui.DARK_PHONE,
   );
 }
 

@@ -10,12 +10,11 @@ const MODELS = {
   "t5-small": "google-t5/t5-small",
 };
 const FOLDER = process.env.SCREENSHOTS ?? path.join(ui.ROOT, "build/screenshots");
-const STEPS = "embedding positions qkv scores mask softmax sum merge residual ffn predictions";
 
 const SCENES = {
   explore: { layer: 4, head: 3, kind: "cross" },
   sorted: { sort: "entropy", words: true, hideSpecial: true, kind: "decoder" },
-  ...Object.fromEntries(STEPS.split(" ").map((step) => [step, { view: "computation", step }])),
+  ...Object.fromEntries(ui.STEPS.map((step) => [step, { view: "computation", step }])),
   experiment: { view: "experiment", padding: "1", blocked: "4-2,5-3", off: "0-1,3-4" },
   attribution: { view: "attribution" },
   generate: { view: "generate" },

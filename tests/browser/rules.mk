@@ -25,7 +25,8 @@ browser-ready: $(BROWSER_TOOLS)/.package-lock.json
 	@$(SUBMAKE) all
 
 test-browser: browser-ready ## Test the viewer in Chromium: make test-browser [CHROMIUM=path]
-	$(NODE_TEST) $(filter-out %/real.test.js,$(wildcard tests/browser/*.test.js))
+	$(NODE_TEST) --test-concurrency $(JOBS) \
+	    $(filter-out %/real.test.js,$(wildcard tests/browser/*.test.js))
 
 test-browser-real: browser-ready ## Try the viewer on BERT, GPT-2 and T5, and take screenshots
 	SCREENSHOTS=$(abspath $(BUILD)/screenshots) $(NODE_TEST) tests/browser/real.test.js

@@ -26,14 +26,32 @@ export const TINY = { model: "tiny", tokens: [1, 2, 3, 4, 5, 2, 3] };
 export let browser, server;
 export const forward = (body) => server.post("/v1/forward", body);
 
-/** A test with a tab of its own, opened on a state. */
+/** Opening a tab costs more than most tests, so one that ends well leaves its own for the next. */
+let spareTab;
+
+/** A test on a newly loaded page, opened on a state. With `options` it has a tab of its own. */
 export function inTab(name, state, body, options) {
   test(name, async () => {
-    const { page, close } = await ui.newTab(browser, server, options);
+    const tab = (!options && spareTab) || (await ui.newTab(browser, server, options));
+    if (!options) spareTab = null;
+    const { page } = tab;
     await ui.visit(page, server, state);
     await body(page);
-    await close();
+    if (options) return tab.close();
+
+    await page.evaluate(() => [localStorage, sessionStorage].forEach((store) => store.clear()));
+    await page.goto("about:blank");
+    await page.unrouteAll();
+    await page.mouse.move(0, 0);
+    tab.check();
+    spareTab = tab;
   });
+}
+
+export async function copied(page, button) {
+  await page.click(button);
+  await page.waitForSelector("#toast span");
+  return page.evaluate(() => navigator.clipboard.readText());
 }
 
 export async function download(page, button) {
