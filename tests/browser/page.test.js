@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import * as ui from "./harness.js";
-import { browser, copied, download, forward, inTab, server, suite, TEXT, TINY } from "./suite.js";
+import { browser, copied, download, forward, inTab, server, suite, TINY } from "./suite.js";
 
 function takeAway() {
   inTab("keeps the state in the link", {}, async (page) => {
