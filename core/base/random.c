@@ -77,8 +77,7 @@ void random_fill_normal(Random *random, float *values, size_t count) {
         draw_normal_block(random, values + i);
     if (count < BLOCK || count % BLOCK == 0)
         return;
-    /* PyTorch has drawn uniforms for the odd tail by now. It drops them and redoes a whole block.
-     */
+    /* PyTorch has drawn uniforms for the odd tail. It drops them and redoes a whole block. */
     for (size_t i = 0; i < count % BLOCK; i++)
         random_bits(random);
     draw_normal_block(random, values + count - BLOCK);

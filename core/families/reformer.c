@@ -121,8 +121,7 @@ static bool read_positions(const json_t *config, Arch *arch, Error *error) {
     return true;
 }
 
-/* Without a seed transformers draws new directions for each pass. Here it is 0, to be repeatable.
- */
+/* Without a seed transformers draws new directions each pass. Here it is 0, to be repeatable. */
 static bool read_hashing(const json_t *config, Arch *arch, Error *error) {
     Hashing *hashing = &arch->attention.hashing;
     const json_t *buckets = json_value_member(config, "num_buckets"),

@@ -1,5 +1,4 @@
-/* T5 and Flan-T5: RMSNorm before each sublayer, a relative bias, no other biases, unscaled scores.
- */
+/* T5 and Flan-T5: RMSNorm before each sublayer, a relative bias and no other, unscaled scores. */
 #include "core/base/size.h"
 #include "core/families/family.h"
 

@@ -31,8 +31,7 @@ bool safetensors_write(Run *run, const char *path, const StoredTensor *tensors, 
 OutputFile safetensors_lay_out(Run *run, const char *path, const StoredTensor *tensors,
                                size_t n_tensors, const json_t *metadata);
 
-/* The "__metadata__" of a file that safetensors_parse accepts, which the caller releases, or NULL.
- */
+/* The metadata of a file that safetensors_parse accepts, which the caller releases, or NULL. */
 json_t *safetensors_metadata(Text bytes);
 
 /* For a writer that streams its own data. A tensor's entry in the header, or NULL. */

@@ -41,8 +41,7 @@ typedef enum { PICK_FIRST, PICK_LAST, PICK_LAST_EOS } Pick;
 
 enum { NO_ID = -1 };
 
-/* Of any one size. Far above any real model's, and so small that a product of two cannot overflow.
- */
+/* Far above any size of a real model, and so small that a product of two cannot overflow. */
 enum { ARCH_LARGEST_SIZE = 1 << 24 };
 
 typedef struct {
@@ -175,8 +174,7 @@ extern const char *const ARCH_NORM_PLACE_NAMES[];
 extern const char *const ARCH_POSITION_NAMES[];
 extern const char *const ARCH_ACTIVATION_NAMES[];
 
-/* Those that a request may choose; only checkpoints have the others. A position's index is its
- * kind. */
+/* Those that a request may choose. A position's index is its PositionKind. */
 extern const char *const ARCH_POSITION_CHOICES[];
 extern const char *const ARCH_ACTIVATION_CHOICES[];
 

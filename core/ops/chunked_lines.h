@@ -7,8 +7,7 @@
 #include "core/ops/attention.h"
 #include "core/ops/chunks.h"
 
-/* Shows each line to the readers, as a sparse tile. It computes the weights anew, beside the sums.
- */
+/* Shows each line to the readers, as a sparse tile, for which it computes the weights anew. */
 void chunked_lines_show(Run *run, const Attention *in, const Chunks *chunks, bool shuns_self);
 
 /* An edit needs the whole matrix, so this is op_attention with the chunks as a mask. */

@@ -33,8 +33,7 @@ static inline bool chunks_are_mask(const Chunking *chunking, bool is_causal) {
            (is_causal && chunking->n_before <= 1 && chunking->n_after == 0);
 }
 
-/* What token `index` sees when tokens keep their order and there is no ring. It may pass the end.
- */
+/* What token `index` sees in the tokens' own order, with no ring. It may pass the end. */
 Span chunks_reach(const Chunking *chunking, const Sequence *sequence, size_t index);
 
 /* How many tokens are cut into chunks, a ring's padding included. */

@@ -6,11 +6,9 @@
 
 #define READOUT_NONE SIZE_MAX
 
-/* What to compute from the rows of a stack's output, and where to put it. Any part may be absent.
- */
+/* What to compute from the rows of a stack's output, and where. Any part may be absent. */
 typedef struct {
-    /* Line i of `logits` and `predictions` is of row `shown[i]`, or stays empty for READOUT_NONE.
-     */
+    /* Line i of `logits` and `predictions` is of row `shown[i]`, or empty for READOUT_NONE. */
     const size_t *shown;
     size_t n_shown;
     float *logits;            /* (n_shown, n_logit_ids or all outputs), or NULL */
@@ -27,6 +25,5 @@ typedef struct {
     size_t n_scored;
 } Readout;
 
-/* Runs the head on just the rows that are needed, some at a time: all logits never exist at once.
- */
+/* Runs the head on just the rows needed, some at a time: all logits never exist at once. */
 void readout_run(Run *run, const Model *model, View x, Readout *readout);

@@ -1,4 +1,4 @@
-/* Asking for some layers, heads or positions only. The indices have been checked by the caller. */
+/* Asking for some layers, heads or positions only. Each index is in range, and listed once. */
 #pragma once
 
 #include "core/base/indices.h"

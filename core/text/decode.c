@@ -29,8 +29,7 @@ static Text decode(Run *run, const Tokenizer *tokenizer, const int32_t *ids, siz
 
 Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
                       bool skip_special_tokens) {
-    /* With a run of its own, only the result stays in the arena: streaming decodes again and again.
-     */
+    /* With a run of its own, only the result stays in the arena, however long a stream is. */
     Run run;
     run_start(&run, &(RunOptions){.budget = arena->budget, .timeout = MAX_DECODE_SECONDS});
     Text text = decode(&run, tokenizer, ids, n_ids, skip_special_tokens);

@@ -60,8 +60,7 @@ static void take_word(void *context, Aligned word) {
     cutter->cut(&encoder->work, cutter, word.text, &encoder->cuts);
     const Cut *cuts = encoder->cuts.items;
     for (size_t i = 0; i < encoder->cuts.count && work_continue(&encoder->work); i++) {
-        /* BPE counts the bytes of a prefix or suffix that falls back to bytes, so it can overrun.
-         */
+        /* BPE counts the bytes of an affix that falls back to bytes, so a cut can overrun. */
         Aligned source = aligned_slice(word, size_min(cuts[i].start, word.text.size - 1),
                                        size_min(cuts[i].end, word.text.size));
         /* SentencePiece cuts a whole sentence at once, so its words show only afterwards. */

@@ -1,5 +1,4 @@
-/* Marian cuts each language with a SentencePiece model of its own, and numbers both in vocab.json.
- */
+/* Marian cuts each language with its own SentencePiece model, and numbers both in vocab.json. */
 #include "core/io/file.h"
 #include "core/text/pipeline.h"
 #include "core/text/sentencepiece.h"

@@ -46,8 +46,7 @@ Epoch batches_plan(Arena *arena, const Dataset *dataset, size_t n_tokens, uint32
     Span *batches = arena_alloc(arena, n_batches, sizeof *batches);
     if (!batches)
         return (Epoch){0};
-    /* A last batch of leftovers would be a noisy step. The lowest limit that needs no more batches
-     * evens them out. */
+    /* Leftovers would make a noisy last step, so take the lowest limit that adds no batch. */
     size_t limit = n_tokens;
     for (size_t low = 0; low < limit;) {
         size_t middle = low + (limit - low) / 2;

@@ -14,8 +14,7 @@ typedef struct {
 /* `argument` is JSON, or the name of a file of it, or NULL. A trained config.json will do. */
 bool design_read(Run *run, const char *argument, Design *design);
 
-/* Takes an earlier run's complete config in place of what was given, which must not contradict it.
- */
+/* Takes an earlier run's complete config in place of the given one, which must agree with it. */
 bool design_restore(Run *run, Design *design, Text stored);
 
 /* Some settings are both flags and fields. Makes the two agree, or says where they cannot. */

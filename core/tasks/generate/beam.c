@@ -33,8 +33,7 @@ static bool is_over(const BeamSettings *settings, const Ending *ending, const Be
            penalized(settings, best.score, length) <= search->finished[settings->width - 1];
 }
 
-/* Each child comes with its parent's slot. The first keeps it; the others get a copy in a free one.
- */
+/* Children come with their parent's slot. The first keeps it; each other gets a copy. */
 static void settle_slots(Run *run, const Cache *cache, BeamSearch *search, size_t width) {
     size_t *owners = ARENA_NEW(&run->scratch, size_t, width); /* a beam's index plus 1, or 0 */
     if (!owners)
