@@ -1,6 +1,6 @@
 /** Ties the page together: each change of state draws the current view afresh. */
 import { get } from "./api/client.js";
-import { clampIndex, formatState, parseState } from "./state.js";
+import { clampIndex, formatState, parseState, withoutSettings } from "./state.js";
 import { isTrainedTranslator, openingModel } from "./model/examples.js";
 import { attentionKinds } from "./model/kinds.js";
 import { copyText } from "./ui/clipboard.js";
@@ -105,7 +105,7 @@ async function render() {
   try {
     await withKey(() => drawView(signal));
   } catch (error) {
-    if (!signal.aborted) showError(error, render);
+    if (!signal.aborted) showError(error, { retry: render, reset: () => update(withoutSettings) });
   }
   if (!signal.aborted) showWaiting(false);
 }
@@ -115,6 +115,7 @@ addEventListener("hashchange", () => {
   void render();
 });
 byId("copy-link").addEventListener("click", () => copyText(location.href, "Link copied"));
-bindTheme(render);
+// The reference has no charts, and drawing it again would close what the reader has opened.
+bindTheme(() => state.view === "api" || render());
 bindPrompt(update);
 void render();

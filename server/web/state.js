@@ -56,6 +56,18 @@ const DEFAULTS = {
 /** Undoes every change made in the Experiment view. */
 export const NO_EXPERIMENT = { causal: "", padding: [], blocked: [], off: [] };
 
+/** Goes back to the model's example, and drops what was chosen among the old input's tokens. */
+export const NO_INPUT = { ...NO_EXPERIMENT, text: null, target: null, position: -1, output: -1 };
+
+/**
+ * Keeps the view, the model and what was typed, and undoes every other choice.
+ * @param {State} state
+ * @returns {State}
+ */
+export function withoutSettings({ view, model, ids, text, target }) {
+  return { ...DEFAULTS, view, model, ids, text, target };
+}
+
 /**
  * @param {string} text
  * @param {unknown} fallback  Its type says how to read the text.

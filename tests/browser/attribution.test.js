@@ -119,6 +119,11 @@ function pictures() {
       isWarm,
       attribution[0].map((share) => share > 0),
     );
+    const [lowers, raises] = await page.locator("#shares .axis-title").all();
+    const [left, zero, right] = await Promise.all(
+      [lowers, page.locator("#shares .divider"), raises].map((part) => part.boundingBox()),
+    );
+    assert(left.x + left.width < zero.x && zero.x < right.x, "Each side's title is on its side.");
     const saved = String(await download(page, "#answer >> text=SVG"));
     assert.match(saved, /bert, gradient × input.*the logit of .* at position 2/);
   });
@@ -145,6 +150,10 @@ function firstRun() {
     assert.equal(await page.inputValue("#model"), "dates");
     assert.deepEqual(await ui.texts(page, ".passage"), ["Thursday, 27 March 1986", "1986-03-27"]);
 
+    assert.match(await page.textContent("#model-about"), /Rewrites a date/);
+    const turned = await ui.texts(page, "#head-map .column-label[transform]");
+    assert(!turned.includes("6") && !turned.includes("9"), "On their sides they look alike.");
+
     const [text, target] = ["9 July 2014", "2014-07-09"];
     await ui.type(page, "#source", text);
     assert.deepEqual(await ui.texts(page, "#head-map .row-label"), [...target, "(end)"]);
@@ -157,6 +166,7 @@ function firstRun() {
       await ui.visit(page, bare, { view });
       assert.deepEqual(await ui.texts(page, ".error:visible, .warning"), [], view);
     }
+    assert.equal(await page.textContent("#stream .query"), "7", "The last token, not the end.");
     await close();
   });
 

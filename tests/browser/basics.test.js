@@ -254,7 +254,10 @@ function generate() {
 
   inTab("offers a decoder in place of an encoder", state, async (page) => {
     await ui.click(page, "text=Use gpt2");
-    assert.equal(await page.locator("#stream .new").count(), 6);
+    const body = { model: "gpt2", text: TEXT, max_new_tokens: 6 };
+    const [{ tokens }] = (await server.post("/v1/generate", body)).results;
+    assert.equal(await page.locator("#stream .new").count(), tokens.length);
+    assert.equal(await page.inputValue("#source"), TEXT);
   });
 }
 

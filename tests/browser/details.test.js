@@ -114,12 +114,24 @@ function longInputs() {
     assert.match(await page.textContent("#head-lines .tick"), /strongest \d+ of 90000 links/);
   });
 
-  inTab("keeps the largest of the dimensions that share a pixel", {}, async (page) => {
+  const prompt = { view: "generate", model: "tiny", text: manyIds(900).join(" "), length: 4 };
+  inTab("keeps new tokens in sight after a long prompt", prompt, async (page) => {
+    const [list, last, plot] = await Promise.all(
+      ["#stream", "#new-3", "#generated-map .plot"].map((part) => page.locator(part).boundingBox()),
+    );
+    assert(last.y >= list.y && last.y + last.height <= list.y + list.height);
+    assert(plot.height >= 4 * 12, `Four rows are ${plot.height} pixels high.`);
+    assert.equal(await page.locator("#generated-map .row-label").count(), 4);
+  });
+
+  inTab("keeps the largest of the columns that share a pixel", {}, async (page) => {
     const pooled = await page.evaluate(async () => {
       const { Matrix, poolColumns } = await import("/viewer/model/matrix.js");
-      return [...poolColumns(new Matrix(1, 7, Float32Array.of(1, -9, 2, 3, 4, 0, 8)), 3).values];
+      const no = -Infinity;
+      const values = Float32Array.of(1, -9, 2, 3, 4, 0, 8, no, 0.5, 0, no, no, no, no);
+      return [...poolColumns(new Matrix(2, 7, values), 3).values];
     });
-    assert.deepEqual(pooled, [-9, 3, 8]);
+    assert.deepEqual(pooled, [-9, 3, 8, 0.5, 0, -Infinity]);
   });
 }
 
@@ -157,6 +169,19 @@ function unusualModels() {
       const reply = await forward({ model, tokens, target_tokens: tokens, activations: [site] });
       await ui.assertShows(page, "#panel-own", reply.activations[site][0]);
     }
+  });
+
+  const predicting = { view: "computation", step: "predictions", model: "gpt2" };
+  inTab("tells predictions apart that are alike or unlikely", {}, async (page) => {
+    const predictions = [
+      [" the", 0.9],
+      ["the", 3.4e-4],
+      [" a", 1e-9],
+    ].map(([label, prob], id) => ({ id, label, prob }));
+    await page.route("**/v1/forward", (route) => route.fulfill({ json: { predictions } }));
+    await ui.visit(page, server, predicting);
+    assert.deepEqual(await ui.texts(page, "#predictions .bar-label"), ["␣the", "the", "a"]);
+    assert.deepEqual(await ui.texts(page, "#predictions data"), ["90.0%", "0.03%", "<0.0001%"]);
   });
 
   const scaled = { view: "computation", model: "marian", ids: true };

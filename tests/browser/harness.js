@@ -40,11 +40,12 @@ export function launchBrowser() {
   return chromium.launch({ executablePath, args: OFFLINE });
 }
 
+export const PROGRAM = process.env.ATTND ?? path.join(ROOT, "build/attnd");
+
 /** `models` maps names to sources. */
 export async function startServer(models, ...flags) {
-  const program = process.env.ATTND ?? path.join(ROOT, "build/attnd");
   const named = Object.entries(models).flatMap((entry) => ["--model", entry.join("=")]);
-  const child = spawn(program, ["--port", "0", ...named, ...flags], {
+  const child = spawn(PROGRAM, ["--port", "0", ...named, ...flags], {
     stdio: ["ignore", "ignore", "pipe"],
   });
   const exited = once(child, "exit");
@@ -138,7 +139,8 @@ export async function click(page, selector) {
 
 export const texts = (page, selector) => page.locator(selector).allTextContents();
 
-export const toNumber = (text) => Number(text.replaceAll("−", "-").replace("%", "e-2"));
+export const toNumber = (text) =>
+  Number(text.replaceAll("−", "-").replace("%", "e-2").replace("<", ""));
 
 /** Moves the pointer to a heat map's cell, and returns the value that the tooltip gives. */
 export async function pointAt(page, chart, [rows, columns], row, column) {

@@ -1,7 +1,13 @@
 /** Transformer-XL's memory and Reformer's buckets, in every view, against the API's own JSON. */
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { test } from "node:test";
+import { promisify } from "node:util";
 import * as ui from "./harness.js";
-import { forward, inTab, server, suite } from "./suite.js";
+import { browser, forward, inTab, server, suite } from "./suite.js";
 
 const tokens = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 const text = tokens.join(" ");
@@ -41,7 +47,7 @@ function everyView(state) {
     state,
     async (page) => {
       for (const scene of scenes) {
-        await ui.visit(page, server, { ...state, ...scene, method: "gradient_x_input" });
+        await ui.visit(page, server, { ...state, ...scene });
         assert.deepEqual(await ui.texts(page, ".error:visible, .warning, .failed"), [], page.url());
         assert.doesNotMatch(await page.textContent("#view"), /NaN|undefined|null/, page.url());
         await ui.assertFitsWidth(page);
@@ -61,6 +67,7 @@ function transformerXL() {
       at < 0 ? `−${-at}: memory` : `${at}: ${tokens[at]}`,
     );
     assert.deepEqual(await ui.texts(page, "#head-map .column-label"), labels);
+    assert.deepEqual((await ui.texts(page, "#head-lines .token-label")).slice(10), labels);
     await ui.assertShows(page, "#head-map", weights, isHidden);
     assert.deepEqual(await boxes(page, 16), [
       [0, 4, 0, 6],
@@ -133,6 +140,30 @@ function transformerXL() {
     ]);
   });
 
+  const longMemory = { ...generating, memory: 400 };
+  inTab("sums a long memory as it generates", longMemory, async (page) => {
+    const request = { model, tokens, memory_length: 400, max_new_tokens: 3, return: ["attention"] };
+    const weights = (await server.post("/v1/generate", request)).results[0].attention[0][1];
+    const gathered = weights.map((row) => [
+      row.slice(0, 400).reduce((a, b) => a + b),
+      ...row.slice(400),
+    ]);
+    assert.deepEqual((await ui.texts(page, "#stream .chip")).slice(0, 2), ["memory ×400", "1"]);
+    await ui.assertShows(page, "#generated-map", gathered, (i, key) => key > 10 + i);
+    await ui.pointAt(page, "#generated-map", [gathered.length, gathered[0].length], 0, 1);
+    assert.match(await page.textContent("#tooltip"), /^10: .* → 0: 1 /);
+  });
+
+  inTab("recovers from a link with a bad length", { ...state, segment: 0 }, async (page) => {
+    assert.match(await page.textContent("#notices .error"), /segment_length is 0/);
+    await ui.click(page, "text=Reset the settings");
+    assert.equal(await page.inputValue("#segment_length"), "4");
+    assert.equal(await page.inputValue("#source"), text);
+
+    await ui.visit(page, server, { ...state, segment: 50, memory: 0 });
+    assert.match(await page.textContent("#head-map"), /One segment, so no memory/);
+  });
+
   everyView(state);
 }
 
@@ -191,6 +222,42 @@ function reformer() {
       assert.match(await page.textContent("#selftest header"), /can shift the chunks/);
     },
   );
+
+  inTab("says when one chunk holds the input", { ...state, text: "the" }, async (page) => {
+    assert.match(await page.textContent("#head-card"), /fits in one chunk/);
+    await ui.visit(page, server, state);
+    assert.doesNotMatch(await page.textContent("#head-card"), /fits in one chunk/);
+    await ui.visit(page, server, { ...state, view: "attribution" });
+    assert(await page.isChecked("#method-gradient_x_input"));
+  });
+
+  test("a translator hashes in both stacks, but not across them", async (t) => {
+    const folder = await mkdtemp(path.join(tmpdir(), "attnd-"));
+    t.after(() => rm(folder, { recursive: true }));
+    const [corpus, out] = ["corpus.txt", "model"].map((name) => path.join(folder, name));
+    await writeFile(corpus, "a b c d e f\nf e d c b a\n");
+    const config = { attention: "lsh", chunk_length: 2, d_model: 8, layers: 1, decoder_layers: 2 };
+    const flags = { source: corpus, target: corpus, out, steps: 1, config: JSON.stringify(config) };
+    const words = Object.entries(flags).flatMap(([name, value]) => [`--${name}`, value]);
+    await promisify(execFile)(ui.PROGRAM, ["train", ...words]);
+    const own = await ui.startServer({ translator: out });
+    t.after(own.stop);
+
+    const { page, close } = await ui.newTab(browser, own);
+    const pair = { text: "a b c d", target: "d c b a", layer: 1 };
+    for (const [kind, layers] of [
+      ["cross", ["0", "1"]],
+      ["decoder", ["0 (LSH)", "1 (LSH)"]],
+      ["self", ["0 (LSH)"]],
+    ]) {
+      await ui.visit(page, own, { ...pair, kind });
+      assert.deepEqual(await ui.texts(page, "#layer option"), layers);
+      assert.equal(await page.locator("#buckets").count(), kind === "cross" ? 0 : 1);
+    }
+    await ui.visit(page, own, { ...pair, view: "computation", step: "mask" });
+    assert.equal(await page.textContent(".formula"), "S is unchanged");
+    await close();
+  });
 
   everyView(state);
   everyView({ ...state, layer: 0 });

@@ -51,6 +51,8 @@ function takeAway() {
     await page.click("#route-mask >> text=Send");
     const shown = await page.textContent("#route-mask .reply:visible");
     assert.deepEqual(JSON.parse(shown), await server.post("/v1/mask", example));
+    await ui.click(page, "#theme");
+    assert(await page.isVisible("#route-mask .reply"), "A new theme must not close the route.");
   });
 }
 
@@ -83,6 +85,14 @@ function everywhere() {
     assert.equal(await page.locator(".error:visible, [aria-invalid], .stale").count(), 0);
     await ui.visit(page, server, { model: "t5", ids: true, target: "1 x" });
     assert.match(await page.textContent("#target-field .error"), /target_tokens/);
+  });
+
+  inTab("offers to try again when the server does not answer", { model: "tiny" }, async (page) => {
+    await page.route("**/v1/forward", (route) => route.abort(), { times: 1 });
+    await ui.type(page, "#source", "8 9");
+    assert.match(await page.textContent("#notices .error"), /did not answer/);
+    await ui.click(page, "text=Try again");
+    assert.deepEqual(await ui.texts(page, "#head-map .row-label"), ["8", "9"]);
   });
 
   inTab("shows that it waits, and drops a stale reply", { model: "tiny" }, async (page) => {

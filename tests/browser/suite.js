@@ -26,7 +26,7 @@ export const TINY = { model: "tiny", tokens: [1, 2, 3, 4, 5, 2, 3] };
 export let browser, server;
 export const forward = (body) => server.post("/v1/forward", body);
 
-/** Opening a tab costs more than most tests, so one that ends well leaves its own for the next. */
+/** Opening a tab is costly, so a test that ends well leaves its own for the next. */
 let spareTab;
 
 /** A test on a newly loaded page, opened on a state. With `options` it has a tab of its own. */

@@ -1,5 +1,5 @@
 /** A list of labelled bars with their values. */
-import { tokenLabel } from "../model/input.js";
+import { rivalLabels } from "../model/input.js";
 import { html } from "../ui/dom.js";
 import { formatPercent } from "../ui/format.js";
 
@@ -31,9 +31,6 @@ export function bars(id, items, limit, format) {
  * @param {Prediction[]} predictions
  */
 export function predictionBars(id, predictions) {
-  const items = predictions.map((each) => ({
-    label: tokenLabel(each.label, each.id),
-    value: each.prob,
-  }));
+  const items = rivalLabels(predictions).map((label, i) => ({ label, value: predictions[i].prob }));
   return bars(id, items, 1, formatPercent);
 }

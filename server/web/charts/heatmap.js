@@ -43,6 +43,7 @@ import { colourOf, css, inkOn } from "./scales.js";
 
 const LARGEST_CELL = 46;
 const SMALLEST_NUMBERED_CELL = 32;
+const LABELLED_ROW = 16;
 const MOST_HEIGHT = { square: 640, wide: 340 };
 /** More cells than this are drawn as one image. */
 const MOST_RECTANGLES = 2500;
@@ -61,9 +62,12 @@ function layOut({ matrix, rowLabels, columnLabels, rowTitle, columnTitle }, widt
   const snap = (/** @type {number} */ size) => (size > 8 ? Math.floor(size) : size);
   if (columnLabels) {
     const side = snap(Math.min(fitted, Math.max(MOST_HEIGHT.square / matrix.rows, 0.25)));
-    return { left, top, cellWidth: side, cellHeight: side };
+    // A few queries with many keys would be a sliver if their cells were square.
+    const tallest = Math.min(side * matrix.columns, MOST_HEIGHT.wide) / matrix.rows;
+    const cellHeight = Math.max(side, snap(Math.min(tallest, LABELLED_ROW)));
+    return { left, top, cellWidth: side, cellHeight };
   }
-  const tallest = fitted >= SMALLEST_NUMBERED_CELL ? 26 : 16;
+  const tallest = fitted >= SMALLEST_NUMBERED_CELL ? 26 : LABELLED_ROW;
   const cellHeight = snap(Math.min(tallest, MOST_HEIGHT.wide / matrix.rows));
   return { left, top, cellWidth: snap(fitted), cellHeight };
 }
@@ -91,11 +95,12 @@ function drawCells({ matrix, scale, columnLabels }, { cellWidth, cellHeight }) {
   const { rows, columns, values } = matrix;
   if (values.length > MOST_RECTANGLES || cellWidth < 1) {
     const size = { width: columns * cellWidth, height: rows * cellHeight };
-    // Several dimensions may share a pixel, and an outlier among them must not be lost.
-    const shown = columnLabels ? matrix : poolColumns(matrix, Math.max(Math.floor(size.width), 1));
-    const href = rasterize(shown, scale).toDataURL();
     // Shrinking without smoothing would drop whole rows and columns.
     const smoothing = cellHeight < 2 ? "smooth" : "sharp";
+    // Several columns may share a pixel, and an outlier among them must not be lost.
+    const isPooled = !columnLabels || smoothing === "sharp";
+    const shown = isPooled ? poolColumns(matrix, Math.max(Math.floor(size.width), 1)) : matrix;
+    const href = rasterize(shown, scale).toDataURL();
     return [svg("image", { class: smoothing, href, preserveAspectRatio: "none", ...size })];
   }
   const hasNumbers = cellWidth >= SMALLEST_NUMBERED_CELL && cellHeight >= 14;
@@ -123,9 +128,12 @@ function drawAxes(options, { left, top, cellWidth, cellHeight }) {
   const isUpright = columnLabels && widest(columnLabels) < cellWidth - 4;
   const columns = thinned(columnLabels ?? [], cellWidth).map(({ label, index }) => {
     const x = (index + 0.5) * cellWidth;
-    const at = isUpright
-      ? { x, y: -GAP - 3, "text-anchor": "middle" }
-      : { transform: `translate(${x} ${-GAP}) rotate(-90)` };
+    // On its side, a lone 6 reads as a 9, and a hyphen as a 1.
+    const isLone = label.length === 1 && widest([label]) < cellWidth;
+    const at =
+      isUpright || isLone
+        ? { x, y: -GAP - 3, "text-anchor": "middle" }
+        : { transform: `translate(${x} ${-GAP}) rotate(-90)` };
     return svg("text", { class: "column-label", ...at }, label);
   });
   const [width, height] = [matrix.columns * cellWidth, matrix.rows * cellHeight];

@@ -19,6 +19,7 @@ import { axisLabels, chart, frame, LINE_HEIGHT, placed, thinned, widest } from "
  * @property {string[]} columnLabels
  * @property {Positions} [rowPositions]
  * @property {Positions} [columnPositions]
+ * @property {boolean} [isNumbered]  The labels give their positions even where all have room.
  * @property {string} rowTitle
  * @property {string} columnTitle
  * @property {(row: number | null) => void} [onQuery]
@@ -62,7 +63,7 @@ function draw(options, width) {
     { labels: columnLabels, positions: options.columnPositions, anchor: "start", gap: GAP },
   ].map((side, s) => {
     const pitch = height / side.labels.length;
-    const spelled = axisLabels(side.labels, pitch, side.positions);
+    const spelled = axisLabels(side.labels, options.isNumbered ? 0 : pitch, side.positions);
     const margin = widest(spelled) + GAP;
     return { ...side, pitch, spelled, x: s === 0 ? margin : width - margin };
   });

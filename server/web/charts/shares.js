@@ -24,6 +24,8 @@ const GAP = 7;
 const TALLEST_ROW = 24;
 const MOST_HEIGHT = 640;
 const MOST_WIDTH = 760;
+/** On either side of the zero line, wherever that falls. */
+const SIDES = ["← lowers", "raises →"];
 
 /**
  * @param {Shares} options
@@ -34,8 +36,8 @@ function draw({ id, description, values, labels, positions, scale, onMove }, wid
   const height = pitch * values.length;
   const spelled = axisLabels(labels, pitch, positions);
   const numbers = pitch >= LINE_HEIGHT ? [...values].map(formatValue) : [];
-  const left = widest(spelled) + 2 * GAP;
-  const right = width - widest(numbers) - 2 * GAP;
+  const left = widest([...spelled, ...SIDES]) + 2 * GAP;
+  const right = width - widest([...numbers, ...SIDES]) - 2 * GAP;
   const low = values.reduce((a, b) => Math.min(a, b), 0);
   const high = values.reduce((a, b) => Math.max(a, b), 0);
   const xOf = (/** @type {number} */ value) =>
@@ -58,8 +60,8 @@ function draw({ id, description, values, labels, positions, scale, onMove }, wid
     width,
     TOP + height,
     description,
-    svg("text", { class: "axis-title", x: left, y: 7 }, "← lowers the logit"),
-    svg("text", { class: "axis-title", x: width, y: 7, ...end }, "raises it →"),
+    svg("text", { class: "axis-title", x: xOf(0) - GAP, y: 7, ...end }, SIDES[0]),
+    svg("text", { class: "axis-title", x: xOf(0) + GAP, y: 7 }, SIDES[1]),
     svg("g", { class: "cells" }, bars),
     svg("path", { class: "divider", d: `M${xOf(0)} ${TOP}v${height}` }),
     thinned(spelled, pitch).map(({ label, index }) =>

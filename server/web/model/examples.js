@@ -1,4 +1,5 @@
 /** What the page shows until the user chooses a model and types. */
+import { NO_EXPERIMENT, NO_INPUT } from "../state.js";
 
 /** @import { Model } from "../api/types.js" */
 /** @import { State } from "../state.js" */
@@ -18,6 +19,15 @@ const T5 = {
 };
 
 const DATE = { text: "Thursday, 27 March 1986", target: "" };
+
+/** Choices that mean nothing to another model. */
+const OF_MODEL = { position: -1, output: -1, baseline: "", segment: null, memory: null };
+
+/** What a first visitor must know of the built-in models. */
+export const INTRODUCTIONS = new Map([
+  ["dates", "Rewrites a date as year-month-day. Type your own."],
+  ["tiny", "Untrained: its numbers are real, but mean nothing."],
+]);
 
 /**
  * With no model of the user's own, `dates` is the one whose attention means something.
@@ -49,4 +59,16 @@ export function typedInput(state, model) {
   const isIds = state.ids || !model.tokenizer;
   const example = isIds ? IDS : textExample(model);
   return { isIds, text: state.text ?? example.text, target: state.target ?? example.target };
+}
+
+/**
+ * The change of state that goes from one model to the next. Text means the same to both; ids do not.
+ * @param {State} state
+ * @param {Model} model
+ * @param {Model} next
+ * @returns {Partial<State>}
+ */
+export function modelChange(state, model, next) {
+  const keepsText = next.tokenizer && !typedInput(state, model).isIds;
+  return { ...(keepsText ? NO_EXPERIMENT : NO_INPUT), ...OF_MODEL, model: next.id, ids: false };
 }

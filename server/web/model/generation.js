@@ -1,4 +1,5 @@
 /** Gathers the events of /v1/generate into tokens and attention matrices. */
+import { MOST_REMEMBERED } from "./groups.js";
 import { MEMORY, tokenLabel } from "./input.js";
 import { BLOCKED, Matrix } from "./matrix.js";
 
@@ -33,15 +34,23 @@ export class Generation {
     return this.events.map(({ piece, token }) => tokenLabel(piece, token));
   }
 
+  /** How many keys are in memory, and how many of them are summed into the first one. */
+  get #memory() {
+    const length = this.events[0]?.key_tokens?.filter((id) => id === null).length ?? 0;
+    return { length, merged: length > MOST_REMEMBERED ? length - 1 : 0 };
+  }
+
   /** What the decoder had read before its first new token. */
   get promptLabels() {
-    return labelAll(this.events[0]?.key_tokens, this.events[0]?.key_pieces);
+    const { length, merged } = this.#memory;
+    const labels = labelAll(this.events[0]?.key_tokens, this.events[0]?.key_pieces);
+    return merged ? labels.toSpliced(0, length, `${MEMORY.label} ×${length}`) : labels;
   }
 
   /** The position of each of those, and then of each new token. */
   get places() {
-    const remembered = this.events[0]?.key_tokens?.filter((id) => id === null).length ?? 0;
-    return [...this.promptLabels, ...this.events].map((_, i) => i - remembered);
+    const { length, merged } = this.#memory;
+    return [...this.promptLabels, ...this.events].map((_, i) => (i && i + merged) - length);
   }
 
   get sourceLabels() {
@@ -54,9 +63,17 @@ export class Generation {
    * @param {number} layer  Negative for the mean over layers.
    */
   weights(result, layer) {
+    const { merged } = this.#memory;
+    /** @param {number[]} weights */
+    const gather = (weights) =>
+      weights.toSpliced(
+        0,
+        merged + 1,
+        weights.slice(0, merged + 1).reduce((a, b) => a + b),
+      );
     const rows = this.events.map((event) => {
       const layers = event[result] ?? [];
-      return (layers[layer] ? [layers[layer]] : layers).map(([onlyHead]) => onlyHead);
+      return (layers[layer] ? [layers[layer]] : layers).map(([onlyHead]) => gather(onlyHead));
     });
     return Matrix.from(rows.length, rows.at(-1)?.[0].length ?? 0, (i, key) =>
       key < rows[i][0].length

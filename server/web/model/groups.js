@@ -13,7 +13,7 @@ import { BLOCKED, Matrix } from "./matrix.js";
  */
 
 /** A longer memory becomes one column, or it would crowd out the text. */
-const MOST_REMEMBERED = 16;
+export const MOST_REMEMBERED = 16;
 
 /**
  * One group for each row or column to be drawn.

@@ -51,6 +51,19 @@ export function tokenLabel(piece, id) {
 }
 
 /**
+ * Labels for tokens that compete. Where " the" and "the" would read alike, the space shows.
+ * @param {{id: number, label: string | null}[]} rivals
+ */
+export function rivalLabels(rivals) {
+  const labels = rivals.map(({ id, label }) => tokenLabel(label, id));
+  return labels.map((label, i) =>
+    labels.indexOf(label) === labels.lastIndexOf(label)
+      ? label
+      : tokenLabel(rivals[i].label?.replaceAll(" ", "␣"), rivals[i].id),
+  );
+}
+
+/**
  * What is not an integer is passed on as it is, for the server to explain.
  * @param {string} text
  */

@@ -76,6 +76,19 @@ export function attentionKinds({ architecture, sizes }) {
 }
 
 /**
+ * An attention of the stack that predicts and generates.
+ * @param {Model} model
+ */
+export const lastKind = (model) => /** @type {Kind} */ (attentionKinds(model).at(-1));
+
+/**
+ * Whether a position's logits are for the token after it.
+ * @param {Model} model
+ */
+export const predictsNext = (model) =>
+  model.head === "vocabulary" && model.architecture !== "encoder";
+
+/**
  * Such as "decoder.layers.3.cross.scores".
  * @param {Kind} kind
  * @param {number} layer

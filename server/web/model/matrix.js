@@ -72,6 +72,7 @@ export function rowDistances(a, b) {
 
 /**
  * Joins neighbouring columns into `count`, keeping the value of largest magnitude from each group.
+ * A group is blocked only if all of it is.
  * @param {Matrix} matrix
  * @param {number} count
  */
@@ -79,10 +80,11 @@ export function poolColumns(matrix, count) {
   if (matrix.columns <= count) return matrix;
   const edge = (/** @type {number} */ j) => Math.floor((j * matrix.columns) / count);
   return Matrix.from(matrix.rows, count, (i, j) => {
-    let largest = 0;
+    let largest = BLOCKED;
     for (let column = edge(j); column < edge(j + 1); column++) {
       const value = matrix.at(i, column);
-      if (Math.abs(value) > Math.abs(largest)) largest = value;
+      if (value === BLOCKED) continue;
+      if (largest === BLOCKED || Math.abs(value) > Math.abs(largest)) largest = value;
     }
     return largest;
   });

@@ -5,6 +5,7 @@ import { range } from "./matrix.js";
 /** @import { State } from "../state.js" */
 /** @import { Marks } from "../charts/heatmap.js" */
 /** @import { Group } from "./groups.js" */
+/** @import { Kind } from "./kinds.js" */
 
 /** @typedef {{segment_length: number | null, memory_length: number}} Segmenting */
 
@@ -12,10 +13,20 @@ import { range } from "./matrix.js";
 export const hasMemory = (model) => model.mechanisms.positions === "xl";
 
 /**
- * @param {Model} model
- * @param {number} layer
+ * Cross-attention is always full. The API lists the first stack's layers; a model with two stacks
+ * has the same attention throughout.
+ * @param {{model: Model, kind: Kind, layer: number}} place
  */
-export const isHashed = (model, layer) => model.mechanisms.attention[layer] === "lsh";
+export function attentionAt({ model, kind, layer }) {
+  if (kind.id === "cross") return "full";
+  return model.mechanisms.attention[kind.id === "self" ? layer : 0];
+}
+
+/** @param {{model: Model, kind: Kind, layer: number}} place */
+export const isHashed = (place) => attentionAt(place) === "lsh";
+
+/** @param {Model} model */
+export const hasHashing = (model) => model.mechanisms.attention.includes("lsh");
 
 /**
  * Whether the model itself hides keys, beyond any causal mask.
@@ -69,14 +80,21 @@ export function segmentMarks(queries, keys, { segment_length: length, memory_len
   /** @type {(key: Group, start: number) => boolean} */
   const isRemembered = ({ place, positions }, start) =>
     place < start && place + positions.length > start - memory;
+  const rows = bordersOf(queries, startOf);
+  const hasMemoryKeys = keys[0].place < 0;
   return {
-    rows: bordersOf(queries, startOf),
+    rows,
     columns: bordersOf(keys, startOf),
     boxes: [...new Set(queries.map(startOf))].map((start) => ({
       rows: spanOf(queries, (query) => startOf(query) === start),
       columns: spanOf(keys, (key) => isRemembered(key, start)),
     })),
-    key: "Lines part the segments; a box is a segment's memory",
+    key:
+      rows.length > 0
+        ? "Lines part the segments; a box is a segment's memory"
+        : hasMemoryKeys
+          ? "One segment; the box is the memory that it starts with"
+          : "One segment, so no memory yet: try a shorter Segment",
     describe: ({ row, column }) =>
       isRemembered(keys[column], startOf(queries[row])) ? "in memory" : "",
   };

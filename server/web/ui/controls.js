@@ -66,7 +66,7 @@ export function toggle(id, label, checked, onChange) {
  * "change" comes with the click or Tab that leaves the field, which a redraw would swallow.
  * @param {string} param  The request field that it fills.
  * @param {string} label
- * @param {{value: number | "", min: number, step: number}} attributes
+ * @param {{value: number | "", min: number, step: number, placeholder?: string}} attributes
  * @param {(value: number) => void} onChange
  */
 export function numberField(param, label, attributes, onChange) {
@@ -133,6 +133,17 @@ export function chips(id, label, labels, isPressed, onPress) {
 
 /** @param {...(Child | Child[])} controls */
 export const toolbar = (...controls) => html("div", { class: "toolbar" }, ...controls);
+
+/**
+ * A row of named numbers.
+ * @param {{name: string, title: string, about: string, value: string}[]} items
+ */
+export function statRow(items) {
+  const entries = items.map(({ name, title, about, value }) =>
+    html("div", { "data-stat": name, title: about }, html("dt", {}, title), html("dd", {}, value)),
+  );
+  return html("dl", { class: "stats" }, entries);
+}
 
 /** @param {...Child} text */
 export const note = (...text) => html("p", { class: "note" }, ...text);

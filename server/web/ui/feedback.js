@@ -28,9 +28,9 @@ export function showWarnings(warnings = []) {
 /**
  * Puts the message under the field that the server blames, or else above the view.
  * @param {unknown} error
- * @param {() => void} retry
+ * @param {{retry: () => void, reset: () => void}} cures
  */
-export function showError(error, retry) {
+export function showError(error, { retry, reset }) {
   if (!(error instanceof ApiError)) console.error(error);
   const text = error instanceof Error ? error.message : String(error);
   const message = html("p", { id: ERROR_ID, class: "error", role: "alert" }, prose(text));
@@ -43,7 +43,13 @@ export function showError(error, retry) {
     control?.setAttribute("aria-describedby", ERROR_ID);
     field.append(message);
   } else {
-    message.append(" ", html("button", { class: "link", onclick: retry }, "Try again"));
+    // A link can hold a bad setting whose field is never drawn. Trying again would not cure that.
+    const isRefused = error instanceof ApiError && error.status === 422;
+    const cure = isRefused ? "Reset the settings" : "Try again";
+    message.append(
+      " ",
+      html("button", { class: "link", onclick: isRefused ? reset : retry }, cure),
+    );
     byId("notices").append(message);
   }
 }

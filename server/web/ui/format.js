@@ -22,8 +22,21 @@ export function formatShort(value) {
   return text.replace(/^-(?=[0.]*$)/, "").replace("-", "−");
 }
 
-/** @param {number} probability */
-export const formatPercent = (probability) => `${(100 * probability).toFixed(1)}%`;
+/**
+ * One decimal, or one digit where that would make unlikely tokens all read as zero.
+ * @param {number} probability
+ */
+export function formatPercent(probability) {
+  const percent = 100 * probability;
+  if (percent < 1e-4) return "<0.0001%";
+  return `${percent < 0.095 ? percent.toPrecision(1) : percent.toFixed(1)}%`;
+}
+
+/**
+ * A chart's description. A saved picture has each part as a line of its caption.
+ * @param {...(string | false | undefined)} parts
+ */
+export const captionOf = (...parts) => parts.filter(Boolean).join("; ");
 
 /** @param {number[]} shape */
 export const formatShape = (shape) => shape.join(" × ");

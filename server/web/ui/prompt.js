@@ -1,6 +1,6 @@
 /** The model menu and the input boxes, which stay in place while views change below them. */
-import { isTrainedTranslator, typedInput } from "../model/examples.js";
-import { NO_EXPERIMENT } from "../state.js";
+import { INTRODUCTIONS, isTrainedTranslator, modelChange, typedInput } from "../model/examples.js";
+import { NO_INPUT } from "../state.js";
 import { byId, html } from "./dom.js";
 import { counted } from "./format.js";
 
@@ -8,9 +8,6 @@ import { counted } from "./format.js";
 /** @import { State } from "../state.js" */
 
 const TYPING_PAUSE_MS = 150;
-const EXAMPLE = { ...NO_EXPERIMENT, text: null, target: null, position: -1, output: -1 };
-/** Choices that mean nothing to another model. */
-const OF_MODEL = { position: -1, output: -1, baseline: "", segment: null, memory: null };
 
 const modelMenu = byId("model", HTMLSelectElement);
 const boxes = {
@@ -48,6 +45,7 @@ export function showPrompt(state, model, models) {
   if (modelMenu.length === 0) modelMenu.append(...models.map(({ id }) => html("option", {}, id)));
   modelMenu.value = model.id;
   byId("model-facts").textContent = describe(model);
+  byId("model-about").textContent = INTRODUCTIONS.get(model.id) ?? "";
   byId("source-label").textContent = `${hasTarget ? "Source" : "Input"} ${form}`;
   byId("target-label").textContent = `Target ${form}`;
   byId("target-field").hidden = !hasTarget || state.view === "generate";
@@ -89,10 +87,9 @@ export function bindPrompt(update) {
     });
   }
   modelMenu.addEventListener("change", () => {
-    const next = shown.models[modelMenu.selectedIndex];
-    // Text means the same to the next model; ids do not.
-    const keepsText = next.tokenizer && !typedInput(shown.state, shown.model).isIds;
-    commit({ ...(keepsText ? NO_EXPERIMENT : EXAMPLE), ...OF_MODEL, model: next.id, ids: false });
+    commit(modelChange(shown.state, shown.model, shown.models[modelMenu.selectedIndex]));
   });
-  byId("input-mode").addEventListener("click", () => commit({ ...EXAMPLE, ids: !shown.state.ids }));
+  byId("input-mode").addEventListener("click", () =>
+    commit({ ...NO_INPUT, ids: !shown.state.ids }),
+  );
 }

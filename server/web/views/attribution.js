@@ -6,14 +6,22 @@ import { passage } from "../charts/passage.js";
 import { shareScale } from "../charts/scales.js";
 import { shares } from "../charts/shares.js";
 import { groupTokens } from "../model/groups.js";
-import { followedPosition, forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
+import {
+  followedPosition,
+  forwardRequest,
+  labelsOf,
+  rivalLabels,
+  tokenLabel,
+} from "../model/input.js";
+import { lastKind, predictsNext } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
-import { card, chips, numberField, segmented, toggle, toolbar } from "../ui/controls.js";
+import { hasHashing } from "../model/sparsity.js";
+import { card, chips, numberField, segmented, statRow, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { showWarnings } from "../ui/feedback.js";
-import { formatPercent, formatValue } from "../ui/format.js";
+import { captionOf, formatPercent, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { loadInput, segmentControls, textControls } from "./context.js";
+import { hiddenRemark, loadInput, segmentControls, textControls } from "./context.js";
 
 /** @import { Attributed, Prediction } from "../api/types.js" */
 /** @import { Input } from "../model/input.js" */
@@ -26,7 +34,8 @@ const INTEGRATED = "integrated_gradients";
 const METHODS = {
   gradient_x_input: {
     title: "Gradient × input",
-    about: "How fast the logit would change if each token's vector grew a little.",
+    about:
+      "How fast the logit would change if each token's vector grew a little. These shares need not sum to the logit.",
   },
   [INTEGRATED]: {
     title: "Integrated gradients",
@@ -44,7 +53,9 @@ const CANDIDATES = 8;
  * @returns {Wish}
  */
 function readWish({ state, model }, { target }) {
-  const usual = model.sizes.parameters <= FEW_PARAMETERS ? INTEGRATED : "gradient_x_input";
+  // Under LSH a logit jumps as tokens change buckets, and the integral cannot settle.
+  const canIntegrate = model.sizes.parameters <= FEW_PARAMETERS && !hasHashing(model);
+  const usual = canIntegrate ? INTEGRATED : "gradient_x_input";
   const method = Object.hasOwn(METHODS, state.method) ? state.method : usual;
   // With no position vectors, a logit jumps near zero vectors, and the integral cannot settle.
   const start = state.baseline || ("pos_embed" in model.activations ? "zero" : "0");
@@ -92,14 +103,14 @@ function controls(context, input, { method, baseline_id: start }) {
  */
 function candidates({ model }, said, predictions) {
   const names = model.head === "span" ? ["start", "end"] : model.labels;
-  const offered = predictions
-    ? predictions.map(({ id, label, prob }) => ({
-        id,
-        text: `${tokenLabel(label, id)} · ${formatPercent(prob)}`,
-      }))
-    : range(model.sizes.outputs).map((id) => ({ id, text: tokenLabel(names?.[id], id) }));
-  const isOffered = offered.some(({ id }) => id === said.id);
-  return isOffered ? offered : [...offered, { id: said.id, text: tokenLabel(said.label, said.id) }];
+  /** @type {{id: number, label: string | null, prob?: number}[]} */
+  const likely =
+    predictions ?? range(model.sizes.outputs).map((id) => ({ id, label: names?.[id] ?? null }));
+  const offered = likely.some(({ id }) => id === said.id) ? likely : [...likely, said];
+  return rivalLabels(offered).map((label, i) => {
+    const { id, prob } = /** @type {typeof likely} */ (offered)[i];
+    return { id, text: prob === undefined ? label : `${label} · ${formatPercent(prob)}` };
+  });
 }
 
 /**
@@ -112,13 +123,12 @@ function question(context, input, reply) {
   /** @type {Attributed} */
   const said = reply.attributed[0];
   const offered = candidates(context, said, reply.predictions?.flat(2));
-  const isNext = model.head === "vocabulary" && model.architecture !== "encoder";
   return card(
     { id: "question", title: "Choose a logit" },
     said.position !== undefined &&
       chips(
         "explained",
-        isNext ? "The prediction after" : "The prediction at",
+        predictsNext(model) ? "The prediction after" : "The prediction at",
         labelsOf(input.target),
         (i) => i === said.position,
         (i) => update({ position: i, ...(model.head !== "span" && { output: -1 }) }),
@@ -139,20 +149,21 @@ function question(context, input, reply) {
  */
 function totals({ logit, baseline_logit: baseline, gap, steps }, values) {
   const sum = values.reduce((a, b) => a + b);
-  /** @type {[string, string, number | undefined][]} */
+  /** @type {[string, string, number | undefined, string][]} */
   const facts = [
-    ["logit", "Logit", logit],
-    ["baseline", "Baseline's logit", baseline],
-    ["sum", "Sum of shares", sum],
-    ["gap", "Error of the sum", gap],
-    ["steps", "Steps", steps],
+    ["logit", "Logit", logit, "The model's score for this output, before the softmax"],
+    ["baseline", "Baseline's logit", baseline, "The same, with the baseline for every token"],
+    ["sum", "Sum of shares", sum, "Of all tokens, hidden or not"],
+    ["gap", "Error of the sum", gap, "How far the sum exceeds the change in the logit"],
+    ["steps", "Steps", steps, "The points computed between the baseline and the input"],
   ];
-  const items = facts.map(([name, title, value]) => {
-    if (value === undefined) return null;
-    const text = name === "steps" ? String(value) : formatValue(value);
-    return html("div", { "data-stat": name }, html("dt", {}, title), html("dd", {}, text));
-  });
-  return html("dl", { class: "stats" }, items);
+  return statRow(
+    facts.flatMap(([name, title, value, about]) =>
+      value === undefined
+        ? []
+        : { name, title, about, value: name === "steps" ? String(value) : formatValue(value) },
+    ),
+  );
 }
 
 /**
@@ -187,13 +198,16 @@ function pictures({ state }, { source }, description, sent) {
   return [
     text && html("div", { class: "passages" }, text.element),
     text && keyChart(scale, false),
-    figure(state.words && text ? "Each word's share" : "Each token's share", bars),
+    figure(
+      state.words && text ? "Each word's share of the logit" : "Each token's share of the logit",
+      bars,
+    ),
   ];
 }
 
 /** @param {Context} context */
 export async function attribution(context) {
-  const { state, model, signal } = context;
+  const { model, signal } = context;
   if (!model.results.includes("attribution")) {
     const about = "Attribution explains a logit, and this checkpoint has no head to give one.";
     return context.show(card({ id: "no-head", title: `${model.id} predicts nothing`, about }));
@@ -201,7 +215,7 @@ export async function attribution(context) {
   const input = await loadInput(context);
   const wish = readWish(context, input);
   const predicts = model.results.includes("predictions");
-  const select = input.target === input.source ? "select" : "target_select";
+  const { select } = lastKind(model);
   const request = forwardRequest({
     ...input.fields,
     return: predicts ? ["attribution", "predictions"] : ["attribution"],
@@ -215,21 +229,21 @@ export async function attribution(context) {
   const said = reply.attributed[0];
   const { title, about } = METHODS[wish.method];
   const subject = `“${tokenLabel(said.label, said.id)}”`;
-  const description = [
+  const description = captionOf(
     `${model.id}, ${title.toLowerCase()}`,
     `the logit of ${subject}${said.position === undefined ? "" : ` at position ${said.position}`}`,
     wish.baseline_id !== undefined && `from token ${wish.baseline_id}`,
     said.settled === false && "the integral did not settle",
-  ];
+  );
   const values = tensorMatrix(reply.attribution).row(0);
   const answer = card(
     {
       id: "answer",
       title: `What led to ${subject}`,
-      about: about + (state.hideSpecial ? " Hidden tokens keep their share." : ""),
+      about: about + hiddenRemark(context, input),
       actions: actions(curlButton(request)),
     },
-    pictures(context, input, description.filter(Boolean).join("; "), values),
+    pictures(context, input, description, values),
     totals(said, values),
   );
   context.show(

@@ -32,15 +32,19 @@ export function buckets({ state, model, update }, tokens, ids) {
         ),
     ),
   );
-  const chunk = counted(model.sizes.lsh_chunk_length ?? 0, "token");
+  const length = model.sizes.lsh_chunk_length ?? 0;
+  const about = [
+    `Tokens with similar vectors tend to hash alike. They are sorted by bucket and cut into chunks of ${counted(length, "token")}.`,
+    ids.length <= length
+      ? "This input fits in one chunk, so its buckets hide nothing: try a longer one."
+      : "A query sees only its own chunk and the nearest: as a rule, the one before.",
+    rounds > 1 ? `The weights merge all ${rounds} rounds.` : "",
+  ];
   const element = html(
     "div",
     { class: "stack" },
     html("h3", {}, "Buckets"),
-    note(
-      `Tokens with similar vectors tend to hash alike. They are sorted by bucket and cut into chunks of ${chunk}, and a query sees only its own chunk and those beside it.` +
-        (rounds > 1 ? ` The weights merge the ${rounds} rounds.` : ""),
-    ),
+    note(about.join(" ")),
     toolbar(
       rounds > 1 && menu("round", "Round", numbered(rounds), round, (i) => update({ round: i })),
       toggle("by-bucket", "Sort the pictures by bucket", state.byBucket, (byBucket) =>

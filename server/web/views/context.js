@@ -2,7 +2,7 @@
 import { readInput } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
-import { hasMemory, segmentFields } from "../model/sparsity.js";
+import { attentionAt, hasMemory, segmentFields } from "../model/sparsity.js";
 import { NO_EXPERIMENT } from "../state.js";
 import { menu, numberField, segmented, toggle, toolbar } from "../ui/controls.js";
 import { showTokenCount } from "../ui/prompt.js";
@@ -54,11 +54,10 @@ export function kindControl({ model, kind, update }) {
 /** @param {Context} context */
 export function headControls(context) {
   const { model, kind, layer, head, update } = context;
-  const { attention } = model.mechanisms;
   /** @type {[number, string][]} */
   const layers = numbered(kind.layers).map(([i, text]) => [
     i,
-    text + (LAYER_KINDS[attention[i]] ?? ""),
+    text + (LAYER_KINDS[attentionAt({ model, kind, layer: i })] ?? ""),
   ]);
   return toolbar(
     menu("layer", "Layer", layers, layer, (value) => update({ layer: value })),
@@ -83,8 +82,11 @@ export function segmentControls(context) {
   if (!hasMemory(model)) return false;
   const { segment_length: segment, memory_length: memory } = segmenting(context);
   return toolbar(
-    numberField("segment_length", "Segment", { value: segment ?? "", min: 1, step: 1 }, (n) =>
-      update({ segment: String(n) }),
+    numberField(
+      "segment_length",
+      "Segment",
+      { value: segment ?? "", min: 1, step: 1, placeholder: "whole" },
+      (n) => update({ segment: String(n) }),
     ),
     numberField("memory_length", "Memory", { value: memory, min: 0, step: 1 }, (n) =>
       update({ memory: String(n), blocked: [] }),
@@ -104,6 +106,14 @@ export const textControls = ({ state, update }, { source }, canMerge = true) =>
       update({ hideSpecial }),
     ),
   ];
+
+/**
+ * What must be said of a picture when tokens are left out of it.
+ * @param {Context} context
+ * @param {Input} input
+ */
+export const hiddenRemark = ({ state }, { source }) =>
+  state.hideSpecial && source.text !== null ? " Hidden tokens keep their share." : "";
 
 /**
  * Whether the chosen attention is causal, once the user's switch is counted.

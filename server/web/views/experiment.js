@@ -2,16 +2,17 @@
 import { call } from "../api/client.js";
 import { tensorMatrix } from "../api/tensor.js";
 import { bars, predictionBars } from "../charts/bars.js";
+import { headGrid } from "../charts/headgrid.js";
 import { heatmap } from "../charts/heatmap.js";
 import { weightScale } from "../charts/scales.js";
 import { columnsOf, followedPosition, forwardRequest, labelsOf, placesOf } from "../model/input.js";
-import { attentionSite } from "../model/kinds.js";
+import { attentionSite, predictsNext } from "../model/kinds.js";
 import { markBlocked, range, rowDistances } from "../model/matrix.js";
 import { NO_EXPERIMENT, toggling } from "../state.js";
 import { card, chips, guardedButton, menu, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { showWarnings } from "../ui/feedback.js";
-import { counted, formatValue } from "../ui/format.js";
+import { captionOf, counted, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
 import {
   causalControl,
@@ -22,7 +23,6 @@ import {
   kindControl,
   loadInput,
 } from "./context.js";
-import { headGrid } from "./overview.js";
 import { selfTest } from "./selftest.js";
 
 /** @import { Body } from "../api/types.js" */
@@ -113,7 +113,7 @@ function describeExperiment(context, { padding, blocked, off }) {
     items.length > 0 &&
     `${title} ${items.slice(0, MOST_LISTED).join(", ")}` +
       (items.length > MOST_LISTED ? ` and ${items.length - MOST_LISTED} more` : "");
-  const parts = [
+  return captionOf(
     describePlace(context),
     describeCausal(context),
     list("padding at", padding.map(String)),
@@ -125,8 +125,7 @@ function describeExperiment(context, { padding, blocked, off }) {
       "switched off",
       off.map(([layer, head]) => `L${layer} H${head}`),
     ),
-  ];
-  return parts.filter(Boolean).join("; ");
+  );
 }
 
 /** @param {Context} context */
@@ -208,8 +207,7 @@ function effects({ state, model, update }, input, before, after) {
     );
   /** @type {[number, string][]} */
   const places = range(labels.length).map((i) => [i, `${i}: ${labels[i]}`]);
-  const isNext = model.head === "vocabulary" && model.architecture !== "encoder";
-  const title = isNext ? "Predictions after" : "Predictions at";
+  const title = predictsNext(model) ? "Predictions after" : "Predictions at";
   return [
     isPerToken && menu("position", title, places, position, (i) => update({ position: i })),
     html("div", { class: "pair" }, column("Before", before), column("After", after)),
@@ -241,7 +239,10 @@ export async function experiment(context) {
     id: "workbench",
     title: "Change something",
     about:
-      "Masks apply in every layer and head. A head that is off still attends, but adds nothing.",
+      "Masks apply in every layer and head. A head that is off still attends, but adds nothing." +
+      (kind.id === "cross"
+        ? " A row is named after the token that it reads, and writes the next."
+        : ""),
     actions: actions(curlButton(request), reset),
   };
   const effect = {

@@ -14,11 +14,13 @@ import { hasMemory, isHashed, isSparse, segmentMarks } from "../model/sparsity.j
 import { measure, summarize } from "../model/summary.js";
 import { card, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
+import { captionOf } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
 import { buckets } from "./buckets.js";
 import {
   describePlace,
   headControls,
+  hiddenRemark,
   kindControl,
   loadInput,
   segmenting,
@@ -87,7 +89,7 @@ function headPictures(context, input, { axes, marks, caption }, masked) {
   const scale = weightScale(context.state.linear);
   const { element, follow } = highlightedText(context, input, axes, matrix, scale);
   const shared = {
-    description: [describePlace(context), caption].filter(Boolean).join("; "),
+    description: captionOf(describePlace(context), caption),
     matrix,
     rowLabels: axes.queries.map(({ label }) => label),
     columnLabels: axes.keys.map(({ label }) => label),
@@ -103,7 +105,7 @@ function headPictures(context, input, { axes, marks, caption }, masked) {
     marks,
     onMove: (cell) => follow(cell && cell.row),
   });
-  const links = lines({ ...shared, id: "head-lines", onQuery: follow });
+  const links = lines({ ...shared, id: "head-lines", isNumbered: Boolean(marks), onQuery: follow });
   const pair = [figure("Heat map", cells), figure("Lines", links)];
   return [element, html("div", { class: "head-pictures" }, pair)];
 }
@@ -138,7 +140,7 @@ function markHidden({ kind }, weights, scores) {
 export async function explore(context) {
   const { state, model, kind, layer, head, signal } = context;
   const input = await loadInput(context);
-  const hasBuckets = isHashed(model, layer);
+  const hasBuckets = isHashed(context);
   const grouping = { ...state, words: state.words && !hasBuckets };
   const axes = {
     queries: groupTokens(
@@ -167,7 +169,7 @@ export async function explore(context) {
       (showsAlignment(context)
         ? "Where the model looks in the source as it writes each token. Point at one to follow it."
         : "Each query shares its attention among the keys. Point at one to follow it.") +
-      (state.hideSpecial ? " Hidden tokens keep their share." : ""),
+      hiddenRemark(context, input),
     actions: actions(curlButton(request)),
   };
   const weights = tensorMatrix(reply[kind.result]);

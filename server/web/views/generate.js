@@ -4,13 +4,12 @@ import { heatmap } from "../charts/heatmap.js";
 import { lines } from "../charts/lines.js";
 import { shade } from "../charts/passage.js";
 import { weightScale } from "../charts/scales.js";
-import { typedInput } from "../model/examples.js";
+import { modelChange, typedInput } from "../model/examples.js";
 import { Generation } from "../model/generation.js";
 import { inputFields } from "../model/input.js";
-import { attentionKinds } from "../model/kinds.js";
+import { lastKind, predictsNext } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
 import { segmentFields } from "../model/sparsity.js";
-import { NO_EXPERIMENT } from "../state.js";
 import { card, menu, note, numberField, roving, toolbar } from "../ui/controls.js";
 import { html, replaceKeepingFocus } from "../ui/dom.js";
 import { counted, formatPercent } from "../ui/format.js";
@@ -32,17 +31,11 @@ const REDRAW_SHARE = 5;
 /** The last run to end, so that choosing another layer or theme does not repeat it. */
 let finished = { key: "", generation: new Generation() };
 
-/** @param {Model} model */
-const canGenerate = (model) => model.architecture !== "encoder" && model.head === "vocabulary";
-
 /**
  * The built-in model is an encoder, but a `config` builds a decoder of the same size.
  * @param {Model} model
  */
 const needsTwin = (model) => model.id === "tiny";
-
-/** @param {Model} model */
-const generatingLayers = (model) => attentionKinds(model).at(-1)?.layers ?? 0;
 
 /**
  * A layer or head that this model lacks becomes the mean, for menus, request and pictures alike.
@@ -51,16 +44,16 @@ const generatingLayers = (model) => attentionKinds(model).at(-1)?.layers ?? 0;
  */
 function withValidChoices(context) {
   const { state, model } = context;
-  const fromLayer = range(generatingLayers(model)).indexOf(state.fromLayer);
+  const fromLayer = range(lastKind(model).layers).indexOf(state.fromLayer);
   const fromHead = range(model.sizes.heads).indexOf(state.fromHead);
   return { ...context, state: { ...state, fromLayer, fromHead } };
 }
 
 /** @param {Context} context */
-function cannotGenerate({ model, models, update }) {
-  const offers = models.filter(canGenerate).map(({ id }) => {
-    const onclick = () => update({ ...NO_EXPERIMENT, model: id, ids: false, text: null });
-    return html("button", { class: "primary", onclick }, `Use ${id}`);
+function cannotGenerate({ state, model, models, update }) {
+  const offers = models.filter(predictsNext).map((next) => {
+    const onclick = () => update(modelChange(state, model, next));
+    return html("button", { class: "primary", onclick }, `Use ${next.id}`);
   });
   const about = "Generating needs a decoder with a head over its vocabulary.";
   return card(
@@ -100,7 +93,7 @@ function controls(context) {
   const { state, model, update } = context;
   /** @type {(count: number) => [number, string][]} */
   const orMean = (count) => [[-1, "Mean"], ...numbered(count)];
-  const layers = generatingLayers(model);
+  const { layers } = lastKind(model);
   return toolbar(
     numberField(
       "max_new_tokens",
@@ -153,7 +146,8 @@ function tokenStream({ state }, generation) {
     const probability = formatPercent(Math.exp(events[index].logprob ?? 0));
     caption.textContent = `Shaded: what the model attended to as it chose “${labels[index]}”, with probability ${probability}. Point at any new token.`;
   }
-  follow(labels.length - 1);
+  // The end of the text says less about attention than its last token does.
+  follow(Math.max(labels.length - (generation.ending === "eos" ? 2 : 1), 0));
   return [
     cross && html("div", { id: "source-tokens", class: "chips stream" }, source),
     roving(html("div", { id: "stream", class: "chips stream" }, keys)),
@@ -257,7 +251,7 @@ async function receive(request, generation, signal, redraw) {
 export async function generate(given) {
   const context = withValidChoices(given);
   const { model, signal, update } = context;
-  if (!canGenerate(model) && !needsTwin(model)) return context.show(cannotGenerate(context));
+  if (!predictsNext(model) && !needsTwin(model)) return context.show(cannotGenerate(context));
 
   const request = makeRequest(context);
   const key = JSON.stringify(request);
@@ -270,7 +264,12 @@ export async function generate(given) {
   let onRunClick = () => stopper.abort();
   const run = html("button", { id: "run", class: "primary", onclick: () => onRunClick() }, "Stop");
   const output = html("div", { class: "stack" });
-  const redraw = () => replaceKeepingFocus(output, results(context, generation));
+  const redraw = () => {
+    replaceKeepingFocus(output, results(context, generation));
+    // A long prompt would keep the new tokens out of sight.
+    for (const box of output.querySelectorAll(".generated, #stream"))
+      box.scrollTop = box.scrollHeight;
+  };
   const title = model.architecture === "encoder-decoder" ? "Output" : "Continuation";
   const about = needsTwin(model)
     ? "By an untrained decoder of tiny's size, so the ids mean nothing."

@@ -1,12 +1,12 @@
 /** A thumbnail of every head, in the model's order or ranked by a statistic. */
 import { saveChart } from "../charts/export.js";
 import { chart } from "../charts/frame.js";
+import { headGrid } from "../charts/headgrid.js";
 import { hatching, keyChart, LEGEND, legend } from "../charts/legend.js";
 import { rasterize } from "../charts/raster.js";
 import { weightScale } from "../charts/scales.js";
-import { range } from "../model/matrix.js";
 import { SKETCH } from "../model/summary.js";
-import { card, menu, note, roving } from "../ui/controls.js";
+import { card, menu, note, roving, statRow } from "../ui/controls.js";
 import { byId, html, svg } from "../ui/dom.js";
 import { formatShort } from "../ui/format.js";
 import { actions, curlButton, saveButtons } from "../ui/takeaway.js";
@@ -24,19 +24,28 @@ const STATS = [
   { name: "duplicate_token", title: "Duplicate", order: "Weight on earlier copies", sign: -1 },
   { name: "induction", title: "Induction", order: "Induction: just after a copy", sign: -1 },
 ];
+/** @type {Record<string, string>} Each is a mean over the queries. */
+const MEANINGS = {
+  entropy: "How widely a query spreads its weight, in nats: 0 is all on one key",
+  distance: "How many positions away a query looks",
+  first_token: "A query's weight on the first token",
+  previous_token: "A query's weight on the token just before it",
+  duplicate_token: "A query's weight on earlier copies of its own token",
+  induction: "A query's weight on the tokens just after its earlier copies",
+};
 const RANKED_COLUMNS = 6;
 
 /** @param {Head["stats"]} stats */
 export function statList(stats) {
-  const items = STATS.filter(({ name }) => name in stats).map(({ name, title }) =>
-    html(
-      "div",
-      { "data-stat": name },
-      html("dt", {}, title),
-      html("dd", {}, formatShort(stats[name])),
-    ),
+  const known = STATS.filter(({ name }) => name in stats);
+  return statRow(
+    known.map(({ name, title }) => ({
+      name,
+      title,
+      about: MEANINGS[name],
+      value: formatShort(stats[name]),
+    })),
   );
-  return html("dl", { class: "stats" }, items);
 }
 
 /**
@@ -58,27 +67,6 @@ function tile(context, { layer, head, thumbnail, stats }, scale, stat) {
   const caption =
     stat && html("span", {}, `${layer}·${head}`, html("b", {}, formatShort(stats[stat])));
   return html("button", attributes, rasterize(thumbnail, scale), caption);
-}
-
-/**
- * A table of anything by layer and head, with numbered edges.
- * @param {number} layers
- * @param {number} heads
- * @param {(layer: number, head: number) => HTMLElement} cellAt
- */
-export function headGrid(layers, heads, cellAt) {
-  const edge = (/** @type {string} */ text) => html("span", { class: "edge" }, text);
-  const grid = html(
-    "div",
-    { class: "head-grid" },
-    [edge(""), ...range(heads).map((head) => edge(String(head)))],
-    range(layers).flatMap((layer) => [
-      edge(String(layer)),
-      ...range(heads).map((head) => cellAt(layer, head)),
-    ]),
-  );
-  grid.style.setProperty("--columns", String(heads));
-  return roving(grid, heads);
 }
 
 /**

@@ -4,7 +4,7 @@ import { tensorMatrix } from "../api/tensor.js";
 import { bars } from "../charts/bars.js";
 import { forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
 import { rowDistances } from "../model/matrix.js";
-import { isSparse, segmentFields } from "../model/sparsity.js";
+import { hasHashing, isSparse, segmentFields } from "../model/sparsity.js";
 import { card } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatValue } from "../ui/format.js";
@@ -73,7 +73,7 @@ export async function selfTest({ state, model, signal }, { source, target }) {
   const labels = labelsOf(target).slice(0, ids.length);
   const pieces = replies[0].target_pieces ?? replies[0].pieces;
   const replacement = tokenLabel(pieces?.[1][last], other);
-  const isHashing = model.mechanisms.attention.includes("lsh");
+  const isHashing = hasHashing(model);
   const claim = isHashing
     ? "Under a causal mask no weight falls on it, but its bucket can shift the chunks, and so move earlier outputs."
     : "Under a causal mask, no earlier token can tell.";

@@ -1,7 +1,7 @@
 /** The steps of one head, from its queries, keys and values to its result. */
 import { tensorMatrix } from "../../api/tensor.js";
 import { BLOCKED, dot, markBlocked, Matrix, range } from "../../model/matrix.js";
-import { hasMemory, isHashed } from "../../model/sparsity.js";
+import { attentionAt, hasMemory, isHashed } from "../../model/sparsity.js";
 import { formatValue } from "../../ui/format.js";
 import { isCausal } from "../context.js";
 import { inAttention, normalized, sublayerInput } from "./names.js";
@@ -17,9 +17,9 @@ import { panel } from "./panels.js";
  * @param {Tensors} tensors
  * @returns {Panel}
  */
-function scoresPanel({ model, layer }, tensors) {
+function scoresPanel(context, tensors) {
   const shown = panel(tensors, "scores", "Masked scores S", { columns: "keys" });
-  const usual = isHashed(model, layer) && shown.matrix.map((score, i, j) => (i === j ? 0 : score));
+  const usual = isHashed(context) && shown.matrix.map((score, i, j) => (i === j ? 0 : score));
   return { ...shown, ...(usual && { usual }) };
 }
 
@@ -51,7 +51,7 @@ function terms(left, right) {
 export function projections(context) {
   const { sizes, mechanisms } = context.model;
   const x = normalized(context, "X₂");
-  const sharesKeys = isHashed(context.model, context.layer);
+  const sharesKeys = isHashed(context);
   const memory = context.kind.id === "cross" ? "encoder output" : x;
   const shape = [sizes.d_model, sizes.d_head];
   return {
@@ -71,7 +71,7 @@ export function projections(context) {
     sites: { x: sublayerInput(context), ...inAttention(context, "q", "k", "v") },
     parameters: (sharesKeys ? ["Wq", "Wv"] : ["Wq", "Wk", "Wv"]).map((name) => [name, shape]),
     panels: (tensors) => [
-      panel(tensors, "x", "Input X"),
+      panel(tensors, "x", mechanisms.reversible ? "Input X₂" : "Input X"),
       panel(tensors, "q", "Queries Q"),
       panel(tensors, "k", "Keys K", { rows: "keys" }),
       panel(tensors, "v", "Values V", { rows: "keys" }),
@@ -93,7 +93,9 @@ export function scaledScores(context) {
         : `S = Q · Kᵀ${division}${hasBias ? " + bias[key − query]" : ""}`,
     ],
     about:
-      "Every query meets every key in a dot product. " +
+      (isRelative || attentionAt(context) !== "full"
+        ? "A query meets a key in a dot product. All are shown, though the model skips those out of reach. "
+        : "Every query meets every key in a dot product. ") +
       (mechanisms.scale_scores
         ? "Dividing by the root of their width keeps the softmax from saturating."
         : "This model does not scale them.") +
@@ -130,7 +132,7 @@ const REACHES = {
   ],
   local: [
     "is outside the nearby chunks",
-    "The text is cut into chunks, and a query sees only its own and those beside it.",
+    "The text is cut into chunks, and a query sees only its own and the nearest: as a rule, the one before.",
   ],
   lsh: [
     "is never in a nearby chunk",
@@ -141,9 +143,7 @@ const REACHES = {
 
 /** @type {(context: Context) => Step} */
 export function mask(context) {
-  const { model, layer } = context;
-  const [outside, why] =
-    REACHES[hasMemory(model) ? "xl" : (model.mechanisms.attention[layer] ?? "full")];
+  const [outside, why] = REACHES[hasMemory(context.model) ? "xl" : attentionAt(context)];
   const causal = isCausal(context);
   const cases = [causal && "key > query", outside && `the key ${outside}`].filter(Boolean);
   const reasons = [

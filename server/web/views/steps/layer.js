@@ -105,7 +105,7 @@ export function feedForward(context) {
           : `After ${mechanisms.activation}`,
       ),
       panel(tensors, "out", "Narrowed F"),
-      panel(tensors, "result", "The layer's output"),
+      panel(tensors, "result", mechanisms.reversible ? "X₂ + F" : "The layer's output"),
     ],
   };
 }

@@ -5,7 +5,7 @@ import { heatmap } from "../../charts/heatmap.js";
 import { signedScale, weightScale } from "../../charts/scales.js";
 import { columnsOf, forwardRequest, labelsOf, placesOf } from "../../model/input.js";
 import { html } from "../../ui/dom.js";
-import { formatShape, formatValue } from "../../ui/format.js";
+import { captionOf, formatShape, formatValue } from "../../ui/format.js";
 import { figure } from "../../ui/takeaway.js";
 import { describeCausal, describePlace } from "../context.js";
 
@@ -80,9 +80,10 @@ function drawPanel(context, input, step, shown, position) {
   const keys = shown.columns === "tokens" ? input[kind.keys] : columnsOf(input, kind);
   const picture = heatmap({
     id: `panel-${name}`,
-    description: [`${describePlace(context, step.scope)}, ${title}`, describeCausal(context)]
-      .filter(Boolean)
-      .join("; "),
+    description: captionOf(
+      `${describePlace(context, step.scope)}, ${title}`,
+      describeCausal(context),
+    ),
     matrix,
     scale:
       quantity === "weight"

@@ -1,7 +1,8 @@
 /** The step after the last layer: what the model predicts, and what earlier layers would have. */
 import { call } from "../../api/client.js";
 import { predictionBars } from "../../charts/bars.js";
-import { forwardRequest, tokenLabel } from "../../model/input.js";
+import { forwardRequest, rivalLabels } from "../../model/input.js";
+import { lastKind } from "../../model/kinds.js";
 import { note } from "../../ui/controls.js";
 import { html } from "../../ui/dom.js";
 import { formatPercent } from "../../ui/format.js";
@@ -13,11 +14,13 @@ import { formatPercent } from "../../ui/format.js";
 
 /** @param {Prediction[][][][]} lens  By layer, row, position and rank. */
 function lensTable(lens) {
-  /** @param {Prediction} prediction */
-  const cell = ({ id, label, prob }) =>
-    html("td", {}, tokenLabel(label, id), " ", html("small", {}, formatPercent(prob)));
+  /** @param {Prediction[]} best */
+  const cells = (best) =>
+    rivalLabels(best).map((label, i) =>
+      html("td", {}, label, " ", html("small", {}, formatPercent(best[i].prob))),
+    );
   const rows = lens.map(([[best]], layer) =>
-    html("tr", {}, html("th", { scope: "row" }, `Layer ${layer}`), best.slice(0, 3).map(cell)),
+    html("tr", {}, html("th", { scope: "row" }, `Layer ${layer}`), cells(best.slice(0, 3))),
   );
   return html("table", { class: "lens" }, html("tbody", {}, rows));
 }
@@ -32,7 +35,7 @@ async function showPredictions({ model, signal }, input, position) {
   if (!model.results.includes("predictions")) {
     return { content: [note("This checkpoint has no head that predicts tokens or classes.")] };
   }
-  const select = input.target === input.source ? "select" : "target_select";
+  const { select } = lastKind(model);
   const request = forwardRequest({
     ...input.fields,
     return: ["predictions", "logit_lens"].filter((name) => model.results.includes(name)),
