@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -49,24 +50,47 @@ static bool refuse_folder(const char *path, Error *error) {
                          strerror(errno));
 }
 
+/* Past a ".." that leads out of a missing folder, one that is there would look missing too. */
+static size_t count_missing(const char *path) {
+    Path file = path_join(path, DESTINATION_CHECKPOINT);
+    size_t n_missing = 0;
+    for (char *folder = dirname(file.text); strcmp(folder, ".") != 0 && !file_exists(folder);
+         folder = dirname(folder)) {
+        if (text_ends_with(folder, "/.."))
+            return 0;
+        n_missing++;
+    }
+    return n_missing;
+}
+
+/* rmdir leaves a folder that is not empty. */
+static void remove_empty(const char *path, size_t n_folders) {
+    Path file = path_join(path, DESTINATION_CHECKPOINT);
+    for (char *folder = file.text; n_folders > 0; n_folders--)
+        rmdir(folder = dirname(folder));
+}
+
 bool destination_open(Destination *destination, const char *path, Start start, Error *error) {
     if (start == START_FROM_CHECKPOINT && !has_file(path, DESTINATION_CHECKPOINT))
         return error_set(error, ERROR_NOT_FOUND, "no_checkpoint", NULL,
                          "%s has no " DESTINATION_CHECKPOINT
                          " to resume from. Check --out, or leave --resume out to start a run.",
                          path);
-    bool is_new = !file_exists(path);
-    if (is_new && !output_make_parents(path_join(path, DESTINATION_CHECKPOINT)))
-        return refuse_folder(path, error);
-    int lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0)
-        return refuse_folder(path, error);
+    size_t n_missing = count_missing(path);
+    int lock = output_make_parents(path_join(path, DESTINATION_CHECKPOINT))
+                   ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                   : -1;
+    if (lock < 0) {
+        refuse_folder(path, error);
+        remove_empty(path, n_missing);
+        return false;
+    }
     *destination = (Destination){path, lock};
     /* The lock dies with its process. A file system that has no locks is no reason to stop. */
     if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return error_set(error, ERROR_BUSY, "folder_busy", NULL,
                          "Another run is training in %s. Stop it, or choose another --out.", path);
-    destination->is_new = is_new;
+    destination->n_made = n_missing;
     if (access(path, W_OK | X_OK) != 0)
         return refuse_folder(path, error);
     return start == START_FROM_CHECKPOINT ||
@@ -76,7 +100,6 @@ bool destination_open(Destination *destination, const char *path, Start start, E
 void destination_close(Destination *destination) {
     if (!destination->path)
         return;
-    if (destination->is_new)
-        rmdir(destination->path); /* which fails unless it is empty */
+    remove_empty(destination->path, destination->n_made);
     close(destination->lock);
 }

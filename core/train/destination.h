@@ -1,6 +1,8 @@
 /* The folder that a run writes to. */
 #pragma once
 
+#include <stddef.h>
+
 #include "core/base/error.h"
 
 /* Beside the model's own files, which core/families/trained.h lists. */
@@ -15,7 +17,7 @@ typedef enum { START_AFRESH, START_OVER, START_FROM_CHECKPOINT } Start;
 typedef struct {
     const char *path; /* NULL unless it is open */
     int lock;
-    bool is_new;
+    size_t n_made; /* folders at the end of the path that were made for this run */
 } Destination;
 
 /*
@@ -24,5 +26,5 @@ typedef struct {
  */
 bool destination_open(Destination *destination, const char *path, Start start, Error *error);
 
-/* Removes the folder if it was made for nothing. Accepts one that is not open. */
+/* Removes the folders that were made for nothing. Accepts one that is not open. */
 void destination_close(Destination *destination);
