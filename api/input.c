@@ -16,6 +16,9 @@ const Field INPUT_FIELDS[] = {
      .max = FIELD_LARGE},
     {"position_ids", FIELD_ROWS, IN(position_ids), "For each token, its position.",
      .max = FIELD_LARGE},
+    {"inputs_embeds", FIELD_MISTAKE, 0, "is called `embeddings` here."},
+    {"input", FIELD_MISTAKE, 0, "is called `text` here, or `tokens` for ids."},
+    {"inputs", FIELD_MISTAKE, 0, "is called `text` here, or `tokens` for ids."},
     {0},
 };
 

@@ -174,10 +174,12 @@ static Catalogue list_sites(Run *run, const Arch *arch) {
     return all;
 }
 
-/* A TransformerLens name in our words: as spelt, `hook_z` is as near to `k` as to `z`. */
+/* Others' names in our words: as spelt, `hook_z` is as near to `k` as to `z`. */
 static SiteName translate(const char *pattern) {
     static const char *const words[][2] = {
-        {"blocks.", "layers."}, {"hook_attn_scores", "scores"}, {"hook_", ""}, {"mlp", "ffn"}};
+        {"blocks.", "layers."}, {"hook_attn_scores", "scores"}, {"hook_", ""}, {"mlp", "ffn"},
+        {"encoder.", ""},
+    };
     SiteName ours = {""};
     for (size_t used = 0; *pattern && used + 1 < sizeof ours.text; used = strlen(ours.text)) {
         size_t i = 0;
@@ -198,12 +200,16 @@ static bool refuse_name(Run *run, const Place *place, const Catalogue *all, cons
         nearest_offer(&nearest, strchr(pattern, '*') ? site_name(all->sites[i], true).text
                                                      : all->names[i].text);
     size_t stack = text_starts_with(nearest.best, "decoder.");
+    const char *advice = "";
+    if (strchr(pattern, '*'))
+        advice = " A `*` stands for exactly one part between dots.";
+    else if (strstr(pattern, ".-"))
+        advice = " To count layers from the end, write `*` and give `select.layers`.";
     return place_refuse(
         run, place, "unknown_activation",
         "is \"%.80s\", which this model does not have. The nearest name is `%s`, and "
         "the layers there are 0 to %zu.%s GET /v1/models lists the names.",
-        pattern, nearest.best, all->arch->n_layers[stack] - 1,
-        strchr(pattern, '*') ? " A `*` stands for exactly one part between dots." : "");
+        pattern, nearest.best, all->arch->n_layers[stack] - 1, advice);
 }
 
 /* Marks the sites that a pattern names. `layers` may be NULL. */

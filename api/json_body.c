@@ -1,5 +1,7 @@
 #include "api/json_body.h"
 
+#include <ctype.h>
+
 #include "core/io/json_watch.h"
 
 /* What jansson's tree takes at most, with malloc's rounding and a container's first value. */
@@ -36,6 +38,32 @@ static bool has_at(Text body, size_t at, const char *word) {
     return at + strlen(word) <= body.size && memcmp(body.data + at, word, strlen(word)) == 0;
 }
 
+/* The last character before `end` that is not white space, or NUL. */
+static char mark_before(Text body, size_t end) {
+    while (end > 0 && isspace((unsigned char)body.data[end - 1]))
+        end--;
+    return end > 0 ? body.data[end - 1] : '\0';
+}
+
+/* For a fault that is not in one word. The lexer stopped just after what it could not place. */
+static const char *advise_on_form(Text body, size_t stop) {
+    if (stop == 0 || stop > body.size)
+        return "";
+    char last = body.data[stop - 1];
+    if ((last == '}' || last == ']') && mark_before(body, stop - 1) == ',')
+        return " Remove the comma before it.";
+    size_t start = stop;
+    while (start > 0 && isalpha((unsigned char)body.data[start - 1]))
+        start--;
+    char before = mark_before(body, start < stop ? start : stop - 1);
+    if (!before)
+        return " Send one JSON object and nothing else; curl sends a file with -d @FILE.";
+    if (start < stop && strchr("{[,:", before))
+        return " Names and strings take double quotes. A shell may have removed them: if so, send "
+               "the body from a file.";
+    return "";
+}
+
 /* Advice for the usual ways in which a body fails to be JSON. */
 static const char *advise(Text body, const json_error_t *failure) {
     static const struct {
@@ -49,6 +77,9 @@ static const char *advise(Text body, const json_error_t *failure) {
         {"False", " Write true and false in lower case."},
         {"None", " Write null for None."},
         {"'", " JSON's strings take double quotes."},
+        {"\u201C", " JSON's strings take straight quotes, not curly ones."},
+        {"/", " JSON has no comments."},
+        {"#", " JSON has no comments."},
     };
     if (has_at(body, 0, "\xFF\xFE") || has_at(body, 0, "\xFE\xFF") ||
         memchr(body.data, 0, size_min(body.size, 2)))
@@ -65,7 +96,7 @@ static const char *advise(Text body, const json_error_t *failure) {
             (stop >= size && has_at(body, stop - size, slips[i].word)))
             return slips[i].advice;
     }
-    return "";
+    return advise_on_form(body, stop);
 }
 
 static void explain(Run *run, Text body, const json_error_t *failure) {

@@ -28,6 +28,20 @@ const Field MASK_FIELDS[] = {
     {0},
 };
 
+static const char AMBIGUOUS[] =
+    "could mean two things, as libraries disagree on true. Use `masks.blocked`, where true means "
+    "\"may not attend\", or `masks.allowed`, where it means \"may attend\".";
+
+const Field MASK_MISTAKES[] = {
+    {"mask", FIELD_MISTAKE, 0, AMBIGUOUS},
+    {"attn_mask", FIELD_MISTAKE, 0, AMBIGUOUS},
+    {"src_mask", FIELD_MISTAKE, 0, AMBIGUOUS},
+    {"is_causal", FIELD_MISTAKE, 0, "is called `masks.causal` here."},
+    {"key_padding_mask", FIELD_MISTAKE, 0, "is called `masks.padding` here."},
+    {"src_key_padding_mask", FIELD_MISTAKE, 0, "is called `masks.padding` here."},
+    {0},
+};
+
 /* As (B, H, T, S). The third of three axes from the end is the batch, never the heads. */
 static Shape as_four_axes(const Shape *shape) {
     const size_t *dims = shape->dims;

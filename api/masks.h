@@ -14,13 +14,8 @@ typedef struct {
 
 extern const Field MASK_FIELDS[];
 
-/* Libraries disagree on what true means in a bare mask, so requests have this row to refuse one. */
-#define FIELD_BARE_MASK(name)                                                                   \
-    {                                                                                           \
-        name, FIELD_MISTAKE, 0,                                                                 \
-            "could mean two things, as libraries disagree on true. Use `masks.blocked`, where " \
-            "true means \"may not attend\", or `masks.allowed`, where it means \"may attend\"." \
-    }
+/* A group for every request with `masks`: other libraries' names for them, which it refuses. */
+extern const Field MASK_MISTAKES[];
 
 /* The attention that the masks are for. */
 typedef struct {

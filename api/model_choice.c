@@ -61,6 +61,8 @@ const Model *model_choose(Call *call, ModelChoice *choice) {
     if (!model || !torch_resolve(&choice->config, &model->arch, &run->error) ||
         !check_size(call, &model->arch))
         return NULL;
+    if (choice->config.dropout > 0)
+        document_warn(call->document, "`config.dropout` has no effect outside training.");
     call->info->model = "config";
     document_put(call->document, "config", fields_write(TORCH_FIELDS, &choice->config));
     return model;

@@ -112,6 +112,9 @@ static void refuse_path(Run *run, const char *path) {
     Nearest nearest = {.word = path};
     for (const Endpoint *const *known = ENDPOINTS; *known; known++)
         nearest_offer(&nearest, (*known)->path);
+    /* OpenAI's clients work for embeddings, so their users try the rest. */
+    if (text_ends_with(path, "/completions"))
+        nearest = (Nearest){.best = "/v1/generate", .is_close = true};
     error_record(&run->error, ERROR_NOT_FOUND, "route_not_found", NULL,
                  "There is no route %.100s.%s GET /openapi.json lists them all.", path,
                  nearest_hint(&nearest).text);

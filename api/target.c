@@ -13,6 +13,7 @@ const Field TARGET_FIELDS[] = {
      "As in transformers: one for each token, or for a classifier of rows one for each row. -100 "
      "is left out. A decoder-only model shifts them, and without them takes its own tokens.",
      .min = LEFT_OUT, .max = FIELD_LARGE},
+    {"text_target", FIELD_MISTAKE, 0, "is called `target_text` here."},
     {0},
 };
 

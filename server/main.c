@@ -48,15 +48,20 @@ static const Command *find_command(const char *name, Error *error) {
         nearest_offer(&nearest, COMMANDS[i].name);
         word_list_add(&names, COMMANDS[i].name);
     }
-    if (nearest_is_close(&nearest))
+    if (nearest.is_close)
         usage_error(error, "Unknown command \"%s\". Did you mean %s?", name, nearest.best);
     else
-        usage_error(error, "Unknown command \"%s\"; there are %s. A model is named with --model.",
+        usage_error(error,
+                    "Unknown command \"%s\"; there are %s. A model is named with --model, and "
+                    "--help lists the flags.",
                     name, names.text);
     return NULL;
 }
 
 static bool check_operand(const Command *command, const char *operand, Error *error) {
+    for (size_t i = 0; operand && command == COMMANDS && i < COUNT_OF(COMMANDS); i++)
+        if (strcmp(COMMANDS[i].name, operand) == 0)
+            return usage_error(error, "A command comes before its flags: attnd %s ...", operand);
     if (operand && !command->operand[0])
         return usage_error(error, "%s takes only flags, not \"%s\". %s", command->name, operand,
                            command == COMMANDS ? "A model is named with --model."
@@ -80,6 +85,7 @@ static bool run(char *const *words, Arena *arena, Error *error) {
     Options options;
     if (!options_parse(&options, command->id, words, environ, arena, error))
         return false;
+    options_warn_of_misspellings(environ, stderr);
     if (options.wants_help)
         print_help(command);
     else if (options.wants_version)

@@ -40,14 +40,20 @@ static bool read_variable(Options *options, const Flag *flag, char *const *varia
     return false;
 }
 
-/* Flags of other trainers, for which the nearest in spelling is the wrong one. */
+/* Flags of other trainers, whose spelling does not lead to ours. */
 static const char *advise_trainer(const char *name) {
+    static const char SIZES[] = "The model's sizes go in --config, as in '{\"layers\": 2}'.";
     static const struct {
         const char *name, *advice;
     } habits[] = {
         {"--batch-size", "Batches are measured in tokens: use --batch-tokens."},
         {"--epochs", "A run's length is given in --steps or --minutes."},
         {"--lr", "Did you mean --learning-rate?"},
+        {"--src", "Did you mean --source?"},
+        {"--tgt", "Did you mean --target?"},
+        {"--layers", SIZES},
+        {"--heads", SIZES},
+        {"--d-model", SIZES},
         {"--model", "Describe a new model with --config, or continue a run with --resume."},
     };
     for (size_t i = 0; i < COUNT_OF(habits); i++)
@@ -73,7 +79,7 @@ static const Flag *find_flag(CommandId command, const char *word, Error *error) 
     const char *advice = command == COMMAND_TRAIN ? advise_trainer(name) : NULL;
     if (advice)
         usage_error(error, "Unknown flag %s. %s", name, advice);
-    else if (nearest_is_close(&nearest))
+    else if (nearest.is_close)
         usage_error(error, "Unknown flag %s. Did you mean %s?", name, nearest.best);
     else
         usage_error(error, "Unknown flag %s. --help lists them.", name);
@@ -125,4 +131,20 @@ bool options_parse(Options *options, CommandId command, char *const *words, char
             return false;
     }
     return true;
+}
+
+void options_warn_of_misspellings(char *const *variables, FILE *out) {
+    for (; *variables; variables++) {
+        char name[64];
+        snprintf(name, sizeof name, "%.*s",
+                 (int)size_min(strcspn(*variables, "="), sizeof name - 1), *variables);
+        /* Kubernetes describes each Service in variables with these two words. */
+        if (!text_starts_with(name, "ATTND_") || strstr(name, "_SERVICE_") || strstr(name, "_PORT"))
+            continue;
+        Nearest nearest = {.word = name};
+        for (const Flag *flag = FLAGS; flag->name; flag++)
+            nearest_offer(&nearest, flag_variable(flag).text);
+        if (nearest.is_close && strcmp(name, nearest.best) != 0)
+            fprintf(out, "attnd: warning: %s is not read. Did you mean %s?\n", name, nearest.best);
+    }
 }

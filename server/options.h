@@ -1,6 +1,8 @@
 /* What the command line and the ATTND_* variables say. server/flags.c describes each field. */
 #pragma once
 
+#include <stdio.h>
+
 #include "api/api.h"
 #include "core/base/arena.h"
 #include "core/train/recipe.h"
@@ -74,3 +76,7 @@ typedef struct {
  */
 bool options_parse(Options *options, CommandId command, char *const *words, char *const *variables,
                    Arena *arena, Error *error);
+
+/* Writes a line for each variable that is nearly a flag's: ATTND_APIKEY would leave a server open.
+ */
+void options_warn_of_misspellings(char *const *variables, FILE *out);

@@ -33,8 +33,7 @@ static const Field FIELDS[] = {
     {"return", FIELD_CHOICES, IN(wanted), "The results; `output` and `attention` unless given.",
      .choices = RESULT_NAMES},
     FIELD_FORMAT(IN(format)),
-    FIELD_BARE_MASK("mask"),
-    FIELD_BARE_MASK("attn_mask"),
+    {NULL, FIELD_GROUP, .fields = MASK_MISTAKES},
     {0},
 };
 

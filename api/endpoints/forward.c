@@ -27,6 +27,19 @@ typedef struct {
 
 #define IN(member) offsetof(ForwardRequest, member)
 
+static const Field RESULT_MISTAKES[] = {
+    {"last_hidden_state", FIELD_MISTAKE, 0, "That is called `output` here."},
+    {"encoder_last_hidden_state", FIELD_MISTAKE, 0, "That is called `encoder_output` here."},
+    {"encoder_hidden_states", FIELD_MISTAKE, 0, "The encoder's are `hidden_states`."},
+    {"encoder_attention", FIELD_MISTAKE, 0, "The encoder's is `attention`."},
+    {"encoder_attentions", FIELD_MISTAKE, 0, "The encoder's is `attention`."},
+    {"pooler_output", FIELD_MISTAKE, 0,
+     "BERT's pooler is not offered. `pooled` is a row's vector."},
+    {"activations", FIELD_MISTAKE, 0, "Name them in the field `activations`, beside `return`."},
+    {"scores", FIELD_MISTAKE, 0, "Ask for them with \"activations\": [\"layers.*.attn.scores\"]."},
+    {0},
+};
+
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
@@ -37,7 +50,7 @@ static const Field FIELDS[] = {
     {"return", FIELD_CHOICES, IN(wanted),
      "The results. The default is `output` and `attention`, and for an encoder-decoder "
      "`decoder_attention` and `cross_attention` too.",
-     .choices = WANT_NAMES},
+     .choices = WANT_NAMES, .fields = RESULT_MISTAKES},
     {"select", FIELD_OBJECT, IN(select[0]),
      "Keeps some layers, heads or positions of the first stack's results, and every axis.",
      .fields = SELECT_FIELDS},
@@ -62,7 +75,7 @@ static const Field FIELDS[] = {
     {"target_select", FIELD_OBJECT, IN(select[1]),
      "As `select`, for an encoder-decoder's decoder and cross-attention.", .fields = SELECT_FIELDS},
     FIELD_FORMAT(IN(format)),
-    FIELD_BARE_MASK("mask"),
+    {NULL, FIELD_GROUP, .fields = MASK_MISTAKES},
     {"decoder_attention_mask", FIELD_MISTAKE, 0,
      "is transformers' name. Send it as `target_masks.padding`, with 1 for padding, or give "
      "`target_masks.lengths`."},
@@ -70,6 +83,10 @@ static const Field FIELDS[] = {
      "is transformers' name. List `attention` in `return`; it is there by default."},
     {"output_hidden_states", FIELD_MISTAKE, 0,
      "is transformers' name. List `hidden_states` in `return`."},
+    {"head_mask", FIELD_MISTAKE, 0,
+     "is transformers' name. Switch heads off with `edits`, as in [{\"at\": \"layers.0.attn.z\", "
+     "\"op\": \"zero\", \"heads\": [1]}]."},
+    {"max_length", FIELD_MISTAKE, 0, "is not offered. `truncate` cuts text to the model's limit."},
     {0},
 };
 

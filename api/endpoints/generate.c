@@ -31,6 +31,9 @@ enum { MOST_STOPS = 64, LONGEST_STOP = 256 };
 enum { RETURN_ATTENTION = 1, RETURN_CROSS_ATTENTION = 2, RETURN_LOGPROBS = 4 };
 static const char *const RETURN_NAMES[] = {"attention", "cross_attention", "logprobs", NULL};
 
+static const char NO_TARGET[] =
+    "is not offered: the decoder begins with its start token. To score a target, use /v1/forward.";
+
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
@@ -66,12 +69,11 @@ static const Field FIELDS[] = {
     {"max_length", FIELD_MISTAKE, 0,
      "is not offered. Use `max_new_tokens`, which leaves out the prompt."},
     {"stop_strings", FIELD_MISTAKE, 0, "is called `stop` here."},
-    {"logprobs", FIELD_MISTAKE, 0, "is asked for with \"return\": [\"logprobs\"]."},
+    {"activations", FIELD_MISTAKE, 0, "is not offered. Send the finished tokens to /v1/forward."},
     {"messages", FIELD_MISTAKE, 0,
      "is not offered. Apply the model's chat template, and send that as `text`."},
-    {"target_tokens", FIELD_MISTAKE, 0,
-     "is not offered: the decoder begins with its start token. To score a target, use "
-     "/v1/forward."},
+    {"target_tokens", FIELD_MISTAKE, 0, NO_TARGET},
+    {"target_text", FIELD_MISTAKE, 0, NO_TARGET},
     {"repetition_penalty", FIELD_MISTAKE, 0,
      "is not a request's to set. Put it in the model's generation_config.json."},
     {"num_beams", FIELD_MISTAKE, 0, "is called `beams` here."},

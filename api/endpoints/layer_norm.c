@@ -17,6 +17,8 @@ static const Field FIELDS[] = {
     {"bias", FIELD_TENSOR, IN(bias), "(D): is added after that."},
     {"eps", FIELD_NUMBER, IN(eps), "Added to the variance.", 1e-5, 0, 1e30},
     FIELD_FORMAT(IN(format)),
+    {"gamma", FIELD_MISTAKE, 0, "is called `weight` here."},
+    {"beta", FIELD_MISTAKE, 0, "is called `bias` here."},
     {0},
 };
 

@@ -18,7 +18,7 @@ static const Field FIELDS[] = {
      FIELD_UNSET, 1, FIELD_LARGE},
     {"masks", FIELD_OBJECT, IN(masks), "The masks to combine.", .fields = MASK_FIELDS},
     FIELD_FORMAT(IN(format)),
-    FIELD_BARE_MASK("mask"),
+    {NULL, FIELD_GROUP, .fields = MASK_MISTAKES},
     {0},
 };
 

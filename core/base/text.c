@@ -47,22 +47,39 @@ static size_t edit_distance(const char *a, const char *b) {
     return rows[n_a % 3][n_b];
 }
 
-void nearest_offer(Nearest *nearest, const char *known) {
-    size_t distance = edit_distance(nearest->word, known);
-    if (!nearest->best[0] || distance < nearest->distance) {
-        snprintf(nearest->best, sizeof nearest->best, "%s", known);
-        nearest->distance = distance;
-    }
+/*
+ * Whether one word is a slip for the other, or a part of it, as `layers` is of `num_layers`. Parts
+ * that both start with, such as "--max-" or "/v1/", would make any two words seem alike.
+ */
+static bool is_close(const char *a, const char *b, size_t distance) {
+    enum { SHORTEST_PART = 3, LETTERS_PER_SLIP = 3 };
+    size_t start = 0;
+    for (size_t i = 0; a[i] && a[i] == b[i]; i++)
+        if (!isalnum((unsigned char)a[i]))
+            start = i + 1;
+    a += start;
+    b += start;
+    size_t n_a = strnlen(a, LONGEST_WORD), n_b = strnlen(b, LONGEST_WORD);
+    if (LETTERS_PER_SLIP * distance <= size_max(n_a, n_b))
+        return true;
+    return size_min(n_a, n_b) >= SHORTEST_PART && n_a < LONGEST_WORD &&
+           (strcasestr(a, b) || strcasestr(b, a));
 }
 
-bool nearest_is_close(const Nearest *nearest) {
-    size_t longer = size_max(strnlen(nearest->word, LONGEST_WORD), strlen(nearest->best));
-    return nearest->best[0] && 2 * nearest->distance <= longer;
+void nearest_offer(Nearest *nearest, const char *known) {
+    size_t distance = edit_distance(nearest->word, known);
+    bool is_near = is_close(nearest->word, known, distance);
+    bool is_better = is_near == nearest->is_close ? distance < nearest->distance : is_near;
+    if (!nearest->best[0] || is_better) {
+        snprintf(nearest->best, sizeof nearest->best, "%s", known);
+        nearest->distance = distance;
+        nearest->is_close = is_near;
+    }
 }
 
 Hint nearest_hint(const Nearest *nearest) {
     Hint hint = {""};
-    if (nearest_is_close(nearest))
+    if (nearest->is_close)
         snprintf(hint.text, sizeof hint.text, " Did you mean `%s`?", nearest->best);
     return hint;
 }

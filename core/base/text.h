@@ -40,12 +40,10 @@ typedef struct {
     const char *word;
     char best[128]; /* empty until something is offered */
     size_t distance;
+    bool is_close; /* whether the best is near enough to be what was meant */
 } Nearest;
 
 void nearest_offer(Nearest *nearest, const char *known);
-
-/* Whether the best is near enough to be what was meant. */
-bool nearest_is_close(const Nearest *nearest);
 
 /* " Did you mean `best`?" if it is close, else nothing. */
 typedef struct {

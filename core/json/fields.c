@@ -59,6 +59,10 @@ static bool read_choice(Run *run, const Place *place, const json_t *value, const
             return true;
         }
     }
+    for (const Field *mistake = field->fields; mistake && mistake->name; mistake++)
+        if (strcmp(nearest.word, mistake->name) == 0)
+            return place_refuse(run, place, "invalid_value", "is \"%s\". %s", mistake->name,
+                                mistake->doc);
     WordList known = {0};
     for (size_t i = 0; field->choices[i]; i++) {
         word_list_add(&known, field->choices[i]);
@@ -270,36 +274,76 @@ static const Field *find(const Field *fields, const char *name, size_t *offset) 
     return NULL;
 }
 
-/* Offers the names of the objects' own fields too, for a field that stands one level too high. */
-static void offer_names(const Field *fields, Nearest *nearest, WordList *known,
-                        const Field **home) {
+/* What a table has that an unknown name may have been meant for. */
+typedef struct {
+    Nearest nearest;
+    WordList names;
+    const Field *list; /* that takes the name as an item, as `return` takes `logits` */
+    const Field *home; /* the first object that has a field of that name */
+    WordList other_homes;
+} Search;
+
+static bool is_choice(const Field *field, const char *name) {
+    for (const char *const *choice = field->choices; *choice; choice++)
+        if (strcmp(*choice, name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_member(const Field *field, const char *name) {
+    size_t offset = 0;
+    const Field *member = find(field->fields, name, &offset);
+    return member && member->type != FIELD_MISTAKE;
+}
+
+static void search_fields(const Field *fields, Search *search) {
+    const char *name = search->nearest.word;
     for (const Field *field = fields; field->type != FIELD_END; field++) {
-        size_t offset = 0;
-        if (field->type == FIELD_OBJECT && !*home && find(field->fields, nearest->word, &offset))
-            *home = field;
-        if (field->type == FIELD_GROUP) {
-            offer_names(field->fields, nearest, known, home);
-        } else if (field->type != FIELD_MISTAKE) {
-            nearest_offer(nearest, field->name);
-            word_list_add(known, field->name);
-        }
+        if (field->type == FIELD_GROUP)
+            search_fields(field->fields, search);
+        if (field->type == FIELD_GROUP || field->type == FIELD_MISTAKE)
+            continue;
+        nearest_offer(&search->nearest, field->name);
+        word_list_add(&search->names, field->name);
+        if (field->type == FIELD_CHOICES && is_choice(field, name))
+            search->list = field;
+        if (field->type != FIELD_OBJECT || !is_member(field, name))
+            continue;
+        if (search->home)
+            word_list_add(&search->other_homes, field->name);
+        else
+            search->home = field;
     }
 }
 
 static bool refuse_unknown(Run *run, const Place *place, const Field *fields) {
-    Nearest nearest = {.word = place->key};
-    WordList known = {0};
-    const Field *home = NULL;
-    offer_names(fields, &nearest, &known, &home);
-    if (home)
+    Search search = {.nearest.word = place->key};
+    search_fields(fields, &search);
+    if (search.list)
+        return place_refuse(run, place, "unknown_field", "is asked for with \"%s\": [\"%s\"].",
+                            search.list->name, place->key);
+    if (search.home && *search.other_homes.text)
         return place_refuse(run, place, "unknown_field",
-                            "is not a field here. Did you mean `%s.%s`?", home->name, place->key);
-    if (nearest_is_close(&nearest))
+                            "is not a field here. Did you mean `%s.%s`? It is also a field of: %s.",
+                            search.home->name, place->key, search.other_homes.text);
+    if (search.home)
+        return place_refuse(run, place, "unknown_field",
+                            "is not a field here. Did you mean `%s.%s`?", search.home->name,
+                            place->key);
+    if (search.nearest.is_close)
         return place_refuse(run, place, "unknown_field", "is not a known field.%s",
-                            nearest_hint(&nearest).text);
-    return place_refuse(run, place, "unknown_field",
-                        "is not a known field. The nearest is `%s`, and the fields are: %s.",
-                        nearest.best, known.text);
+                            nearest_hint(&search.nearest).text);
+    return place_refuse(run, place, "unknown_field", "is not a known field. The fields are: %s.",
+                        search.names.text);
+}
+
+static bool refuse_as_object(Run *run, const Place *place, const json_t *value,
+                             const Field *fields) {
+    Search search = {.nearest.word = ""};
+    search_fields(fields, &search);
+    char expected[sizeof search.names.text + 32];
+    snprintf(expected, sizeof expected, "an object, whose fields are: %s", search.names.text);
+    return place_refuse_value(run, place, "invalid_type", value, expected);
 }
 
 static bool check_required(Run *run, const Place *place, const json_t *object,
@@ -319,7 +363,7 @@ bool fields_read(Run *run, const Place *place, const json_t *object, const Field
                  void *out) {
     fields_set_defaults(fields, out);
     if (!json_is_object(object))
-        return place_refuse_value(run, place, "invalid_type", object, "an object");
+        return refuse_as_object(run, place, object, fields);
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)object, key, value) {

@@ -50,7 +50,7 @@ struct Field {
     const char *alias;
     const char *const *choices; /* ends with NULL */
     TensorKind tensor_kind;
-    const Field *fields; /* ends with FIELD_END */
+    const Field *fields; /* ends with FIELD_END; beside `choices`, FIELD_MISTAKEs for values */
     size_t item_size;
     const char *schema; /* JSON text */
 };

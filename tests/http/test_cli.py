@@ -49,6 +49,12 @@ def test_each_command_has_its_own_help(attnd):
         (["--max-body", "lots"], "32MiB"),
         (["--port"], "needs a value"),
         (["serv"], "Did you mean serve?"),
+        (["help"], "--help"),
+        (["--threads", "1", "train"], "comes before its flags"),
+        (["--key", "x"], "Did you mean --api-key?"),
+        (["--cors", "x"], "Did you mean --cors-origin?"),
+        (["--verbose"], "--help lists them"),
+        (["--workers", "2"], "--help lists them"),
         (["org/some-model"], "--model"),
         (["serve", "org/some-model"], "--model"),
         (["pull"], "attnd pull ID"),
@@ -98,6 +104,15 @@ def test_models_are_named_and_the_first_is_the_default(serve, models, tmp_path):
     names = {entry["id"] for entry in server.get("/v1/models").json()["data"]}
     assert names == {"first", str(odd), "tiny", "dates"}
     assert server.post("/v1/forward", {"tokens": [1, 2]}).json()["model"] == "first"
+
+
+def test_a_misspelt_variable_is_pointed_out_without_its_value(attnd):
+    others = ["ATTND_API_KEY_FILE", "ATTND_SERVICE_HOST", "ATTND_PORT_80_TCP", "ATTND_COLOUR"]
+    result = attnd("--version", env=dict.fromkeys(["ATTND_APIKEY", *others], "secret"))
+    assert result.returncode == 0
+    assert (
+        result.stderr == "attnd: warning: ATTND_APIKEY is not read. Did you mean ATTND_API_KEY?\n"
+    )
 
 
 def test_flags_beat_variables(serve):

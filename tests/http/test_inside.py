@@ -383,6 +383,7 @@ def test_one_requests_edits_never_reach_another(forward):
         ("blocks.1.attn.hook_z", "`layers.1.attn.z`"),
         ("blocks.1.attn.hook_attn_scores", "`layers.1.attn.scores`"),
         ("blocks.*.hook_mlp_out", "`layers.*.ffn.out`"),
+        ("resid_post", "`layers.0.resid_post`"),
         ("layers.*", "`*` stands for exactly one part"),
     ],
 )

@@ -32,6 +32,9 @@ def pairs(tmp_path):
         ("--lr 1", "Did you mean --learning-rate?"),
         ("--batch-size=32", "use --batch-tokens"),
         ("--epochs 3", "--steps or --minutes"),
+        ("--layers 3", "--config"),
+        ("--src a", "Did you mean --source?"),
+        ("--output o", "Did you mean --out?"),
         ("--text a --text b --out o", "--text takes one file"),
     ],
 )
@@ -64,6 +67,19 @@ def test_a_wrong_model_is_explained(pairs, tmp_path, config, flags, advice):
     out = tmp_path / "out"
     assert advice in refusal(*pairs, "--config", config, *flags, "--steps", 1, "--out", out)
     assert not out.exists()
+
+
+@pytest.mark.parametrize("out", ["a", "a/b/c", "a//b/./c/", "a/b/" + "c" * 300])
+def test_a_failed_run_removes_the_folders_that_it_made_and_no_other(tmp_path, out):
+    (tmp_path / "kept").mkdir()
+    refusal("--text", tmp_path / "absent.txt", "--out", f"{tmp_path}/kept/{out}")
+    assert list(tmp_path.rglob("*")) == [tmp_path / "kept"]
+
+
+def test_a_failed_run_keeps_a_folder_that_it_reached_through_a_new_one(tmp_path):
+    (tmp_path / "kept").mkdir()
+    refusal("--text", tmp_path / "absent.txt", "--out", f"{tmp_path}/new/../kept")
+    assert (tmp_path / "kept").is_dir()
 
 
 def test_a_wrong_corpus_is_explained_with_file_and_line(pairs, tmp_path):
