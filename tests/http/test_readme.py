@@ -70,10 +70,12 @@ def test_the_readme_gets_a_newcomer_to_a_reply(make_run):
     assert "[MASK]" in bert["pieces"][0]
 
 
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/forward.md"])
+@pytest.mark.parametrize("page", ["docs/api.md", "docs/forward.md", "docs/models.md"])
 def test_an_example_prints_the_comment_under_it(serve, page):
-    command, comment = shell_lines(page)
-    assert curl(command, serve().port).startswith(comment.removeprefix("# ").removesuffix("..."))
+    lines, port = shell_lines(page), serve().port
+    assert lines
+    for command, comment in zip(lines[::2], lines[1::2], strict=True):
+        assert curl(command, port).startswith(comment.removeprefix("# ").removesuffix("..."))
 
 
 def test_the_installed_program_works_from_any_folder(tmp_path):
