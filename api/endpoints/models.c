@@ -158,7 +158,7 @@ static const ReplyField MODEL[] = {
 
 static const ReplyField LIST[] = {
     {"object", "{\"const\":\"list\"}", "As in OpenAI's API."},
-    {"data", SCHEMA_LIST(SCHEMA_REF("modelReply")), "The default model first."},
+    {"data", SCHEMA_LIST(SCHEMA_REF("ModelReply")), "The default model first."},
     {0},
 };
 

@@ -1,4 +1,5 @@
 /* GET /openapi.json, written from the tables that also check requests. */
+#include <ctype.h>
 #include <stdio.h>
 
 #include "api/schema.h"
@@ -16,10 +17,11 @@ typedef struct {
     char text[64];
 } SchemaName;
 
-/* "layerNormRequest", from the operation "layerNorm". */
+/* "LayerNormRequest", from the operation "layerNorm". */
 static SchemaName name_of(const Endpoint *endpoint, const char *part) {
     SchemaName name;
-    snprintf(name.text, sizeof name.text, "%s%s", endpoint->operation, part);
+    snprintf(name.text, sizeof name.text, "%c%s%s", toupper((unsigned char)endpoint->operation[0]),
+             endpoint->operation + 1, part);
     return name;
 }
 
