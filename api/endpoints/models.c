@@ -130,7 +130,56 @@ static void handle_one(Call *call, void *fields) {
         describe(call, served, call->document->root);
 }
 
-#define STRINGS SCHEMA_LIST(SCHEMA_TYPE("string"))
+#define SIZE SCHEMA_NULLABLE("integer")
+
+static const ReplyField SIZES[] = {
+    {"vocab_size", SIZE, "Tokens that the first stack reads."},
+    {"d_model", SIZE, "The model's width, D."},
+    {"d_output", SIZE, "The width of `output`: twice D in a reversible model."},
+    {"d_ff", SIZE, "The feed-forward's width."},
+    {"heads", SIZE, "Heads of queries, H."},
+    {"key_heads", SIZE, "Heads of keys and values: fewer if they are grouped."},
+    {"d_head", SIZE, "A head's width."},
+    {"layers", SIZE, "Of the first stack."},
+    {"decoder_layers", SIZE, "Of an encoder-decoder's second stack."},
+    {"local_chunk_length", SIZE, "Tokens in a chunk of local attention."},
+    {"lsh_chunk_length", SIZE, "Tokens in a chunk of LSH attention."},
+    {"hashes", SIZE, "Rounds of LSH."},
+    {"buckets", SIZE, "Of LSH; null too if each row's length decides."},
+    {"segment_length", SIZE, "With `xl` positions, the tokens in a segment."},
+    {"memory_length", SIZE, "With those, the positions that are remembered."},
+    {"outputs", SIZE, "The last axis of `logits`."},
+    {"parameters", SIZE, "The number of weights."},
+    {0},
+};
+
+static const ReplyField MECHANISMS[] = {
+    {"norm", SCHEMA_TYPE("string"), "`pre` or `post`: before each sublayer, or after it."},
+    {"norm_kind", SCHEMA_TYPE("string"), "`layer` or `rms`."},
+    {"embedding_norm", SCHEMA_TYPE("boolean"), "Whether a norm follows the embeddings."},
+    {"final_norm", SCHEMA_TYPE("boolean"), "Whether one follows each stack."},
+    {"positions", SCHEMA_TYPE("string"),
+     "How the model knows a token's place, such as `learned` or `rotary`."},
+    {"relative_bias", SCHEMA_TYPE("boolean"),
+     "Whether scores get a learned bias by distance, as in T5."},
+    {"activation", SCHEMA_TYPE("string"), "Of the feed-forward."},
+    {"gated", SCHEMA_TYPE("boolean"),
+     "Whether the feed-forward multiplies that by a second product."},
+    {"scale_scores", SCHEMA_TYPE("boolean"), "Whether scores are divided by the root of `d_head`."},
+    {"scale_embeddings", SCHEMA_TYPE("boolean"),
+     "Whether embeddings are multiplied by the root of `d_model`."},
+    {"reversible", SCHEMA_TYPE("boolean"), "Whether there are Reformer's two residual streams."},
+    {"attention", SCHEMA_STRINGS, "For each layer of the first stack: `full`, `local` or `lsh`."},
+    {0},
+};
+
+static const ReplyField LIMITS[] = {
+    {"max_tokens", SIZE, "Tokens in a row."},
+    {"max_text_tokens", SIZE, "The same for `text`; null without a tokenizer."},
+    {"max_batch", SIZE, "Rows."},
+    {"max_values", SIZE, "Numbers in a reply."},
+    {0},
+};
 
 static const ReplyField MODEL[] = {
     {"id", SCHEMA_TYPE("string"), "The name to send as `model`."},
@@ -146,13 +195,12 @@ static const ReplyField MODEL[] = {
     {"dtype", SCHEMA_TYPE("string"), "How the weights are stored. Computing is always in float32."},
     {"weights_hash", SCHEMA_TYPE("string"),
      "XXH3-128 over the tensors in use: equal on replicas that serve the same weights."},
-    {"sizes", SCHEMA_MAP("{\"type\":[\"integer\",\"null\"]}"), "Widths and counts."},
-    {"mechanisms", SCHEMA_TYPE("object"), "How a layer is put together."},
-    {"limits", SCHEMA_MAP("{\"type\":[\"integer\",\"null\"]}"),
-     "The model's and the server's, whichever is lower."},
-    {"results", STRINGS, "What `return` may list."},
-    {"activations", SCHEMA_MAP(STRINGS), "Each name, with `*` for the layer, and its axes."},
-    {"labels", STRINGS, "A classifier's classes."},
+    {"sizes", SCHEMA_TYPE("object"), "Widths and counts; null for what the model lacks.", SIZES},
+    {"mechanisms", SCHEMA_TYPE("object"), "How a layer is put together.", MECHANISMS},
+    {"limits", SCHEMA_TYPE("object"), "The model's or the server's, whichever is lower.", LIMITS},
+    {"results", SCHEMA_STRINGS, "What `return` may list."},
+    {"activations", SCHEMA_MAP(SCHEMA_STRINGS), "Each name, with `*` for the layer, and its axes."},
+    {"labels", SCHEMA_STRINGS, "A classifier's classes."},
     {0},
 };
 
