@@ -63,6 +63,14 @@ static Text read_all(Reply *reply) {
     return body;
 }
 
+/* Programs depend on the codes, so none may reach them without a line in the manual. */
+static void expect_documented(const char *code) {
+    static const char *manual;
+    manual = manual ? manual : file_read("docs/api.md", &memory).data;
+    EXPECT(manual && strstr(manual, arena_printf(&memory, "`%s`", code)),
+           "docs/api.md does not list the code %s", code);
+}
+
 Answer client_send(const char *path, const char *body) {
     Request request = {body ? "POST" : "GET", path, text_of(body ? body : "")};
     Reply *reply = api_handle(service ? service : client_serve(NULL, NULL), &request);
@@ -74,6 +82,8 @@ Answer client_send(const char *path, const char *body) {
                                       JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &failure));
         EXPECT(answer.json, "the reply is not JSON: %s: %.300s", failure.text, answer.body.data);
     }
+    if (reply_info(reply)->error_code)
+        expect_documented(reply_info(reply)->error_code);
     reply_free(reply);
     return answer;
 }
