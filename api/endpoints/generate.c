@@ -136,10 +136,14 @@ static void warn_of_idle_fields(Call *call, const GenerateRequest *request) {
     call_warn_if_idle(call, "length_penalty", request->beams > 1, "`beams` above 1");
     const char *attention = "`attention` or `cross_attention` in `return`";
     bool has_attention = request->wanted & (RETURN_ATTENTION | RETURN_CROSS_ATTENTION);
-    if (request->select.positions.count == 0)
+    const Selection *select = &request->select;
+    if (select->positions.count == 0)
         call_warn_if_idle(call, "select", has_attention, attention);
-    else
-        call_warn_if_idle(call, "select", request->wanted, "`return`");
+    else if (!request->wanted)
+        call_warn_if_idle(call, "select", false, "`return`");
+    else if (!has_attention && (select->layers.count || select->heads.count))
+        document_warn(call->document, "`select.%s` has no effect without %s.",
+                      select->layers.count ? "layers" : "heads", attention);
     call_warn_if_idle(call, "reduce", has_attention, attention);
 }
 

@@ -425,6 +425,7 @@ TEST_EACH(mistakes_are_explained, COUNT_OF(MISTAKES)) {
 static const char *const IDLE[][2] = {
     {"'top_p':0.5", "`top_p` has no effect"},
     {"'return':['logprobs'],'select':{'heads':[0]}", "`select` has no effect"},
+    {"'return':['logprobs'],'select':{'heads':[0],'positions':[0]}", "`select.heads` has no"},
     {"'truncate':true", "`truncate` has no effect"},
     {"'tokens':[1],'offset_unit':'byte'", "`offset_unit` has no effect"},
     {"'text':'a','offset_unit':'byte'", "`offset_unit` has no effect"},
