@@ -1,5 +1,7 @@
 #include "api/attribute.h"
 
+#include "core/io/json_value.h"
+
 #define IN(member) offsetof(AttributeRequest, member)
 
 enum { USUAL_STEPS = 512, MOST_STEPS = 16384 };
@@ -35,8 +37,7 @@ const Field ATTRIBUTE_FIELDS[] = {
 };
 
 static bool is_given(const Call *call, const char *key) {
-    const json_t *value = json_object_get(json_object_get(call->body, "attribute"), key);
-    return value && !json_is_null(value);
+    return json_value_member(json_object_get(call->body, "attribute"), key) != NULL;
 }
 
 static bool check_position(Run *run, const Layout *layout, int64_t position, bool is_target) {

@@ -1,5 +1,7 @@
 #include "api/endpoint.h"
 
+#include "core/io/json_value.h"
+
 const Endpoint *const ENDPOINTS[] = {
     &ENDPOINT_FORWARD,
     &ENDPOINT_GENERATE,
@@ -42,8 +44,7 @@ Route api_route(const char *path) {
 }
 
 bool call_has(const Call *call, const char *key) {
-    const json_t *value = json_object_get(call->body, key);
-    return value && !json_is_null(value);
+    return json_value_member(call->body, key) != NULL;
 }
 
 void call_warn_if_idle(Call *call, const char *key, bool has_effect, const char *needs) {

@@ -136,8 +136,7 @@ static bool check_limits(Run *run, const Limits *limits, Text body, size_t *n_ch
 json_t *json_body_parse(Run *run, const Limits *limits, Text body, size_t *n_charged) {
     if (!check_limits(run, limits, body, n_charged))
         return NULL;
-    if (has_at(body, 0, "\xEF\xBB\xBF"))
-        body = (Text){body.data + 3, body.size - 3};
+    body = text_skip_bom(body);
     /* As reals, because JavaScript spells 1e20 as an integer that would not fit one. */
     size_t flags =
         JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
