@@ -107,9 +107,12 @@ static bool check_stacks(Call *call, const Arch *arch) {
     return true;
 }
 
-/* The likely slip is `select` for an encoder-decoder's `output`, which is the decoder's. */
-static void warn_of_idle_selection(Call *call, const Arch *arch, unsigned wanted, size_t stack,
-                                   const Selection *select) {
+/* Which parts of one stack's `select` something that was asked for follows. */
+typedef struct {
+    bool layers, heads, positions;
+} SelectionUse;
+
+static SelectionUse use_by_results(const Arch *arch, unsigned wanted, size_t stack) {
     unsigned by_head = stack ? PATTERNS & ~WANTED(WANT_ATTENTION)
                              : WANTED(WANT_ATTENTION) | WANTED(WANT_HEAD_STATS);
     unsigned by_layer = by_head | WANTED(stack ? WANT_DECODER_HIDDEN_STATES : WANT_HIDDEN_STATES);
@@ -121,15 +124,39 @@ static void warn_of_idle_selection(Call *call, const Arch *arch, unsigned wanted
         by_layer |= WANTED(WANT_LOGIT_LENS);
         by_position |= WANTED(WANT_OUTPUT) | (arch->head.kind == HEAD_SEQUENCE ? 0 : of_head);
     }
-    const char *idle = select->layers.count && !(wanted & by_layer)         ? "layers"
-                       : select->heads.count && !(wanted & by_head)         ? "heads"
-                       : select->positions.count && !(wanted & by_position) ? "positions"
-                                                                            : NULL;
-    if (idle && !call_has(call, "activations"))
-        document_warn(
-            call->document, "`%sselect.%s` has no effect on the results asked for.%s",
-            stack ? "target_" : "", idle,
-            stack < arch_last_stack(arch) ? " The decoder's results follow `target_select`." : "");
+    return (SelectionUse){wanted & by_layer, wanted & by_head, wanted & by_position};
+}
+
+static SelectionUse use_of_selection(const Forward *forward, Texts activations, size_t stack) {
+    const Arch *arch = &forward->model->arch;
+    SelectionUse use = use_by_results(arch, forward->wanted, stack);
+    bool has_star = false;
+    for (size_t i = 0; i < activations.count; i++)
+        has_star |= strchr(activations.items[i].data, '*') != NULL;
+    for (size_t i = 0; i < forward->n_activations; i++) {
+        Site site = forward->activations[i];
+        SiteForm form = site_form(arch, site);
+        use.layers |= site.stack == stack && site_is_in_layer(site) && has_star;
+        use.heads |= site.stack == stack && form.n_heads > 0;
+        use.positions |= form.row_stack == stack;
+    }
+    return use;
+}
+
+/* The likely slip is `select` for an encoder-decoder's `output`, which is the decoder's. */
+static void warn_of_idle_selection(Call *call, const ForwardRequest *request,
+                                   const Forward *forward, size_t stack) {
+    const Selection *select = &request->select[stack];
+    SelectionUse use = use_of_selection(forward, request->activations, stack);
+    const char *idle = select->layers.count && !use.layers         ? "layers"
+                       : select->heads.count && !use.heads         ? "heads"
+                       : select->positions.count && !use.positions ? "positions"
+                                                                   : NULL;
+    bool has_decoder = stack < arch_last_stack(&forward->model->arch);
+    if (idle)
+        document_warn(call->document, "`%sselect.%s` has no effect on the results asked for.%s",
+                      stack ? "target_" : "", idle,
+                      has_decoder ? " The decoder's results follow `target_select`." : "");
 }
 
 static bool choose_results(Call *call, const ForwardRequest *request, Forward *forward) {
@@ -154,8 +181,6 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
                       wanted & SCORES || (arch_n_stacks(arch) > 1 && !request->target.tokens.items),
                       "`loss` or `logprobs` in `return`");
     call_warn_if_idle(call, "reduce", wanted & PATTERNS, "`attention` in `return`");
-    for (size_t stack = 0; stack < arch_n_stacks(arch); stack++)
-        warn_of_idle_selection(call, arch, wanted, stack, &request->select[stack]);
     return true;
 }
 
@@ -315,6 +340,8 @@ static void handle(Call *call, void *fields) {
     if (!resolve_head(call, request, &forward) || !resolve_inside(call, request, &forward) ||
         !attribute_resolve(call, &request->attribute, &forward))
         return;
+    for (size_t stack = 0; stack < arch_n_stacks(&model->arch); stack++)
+        warn_of_idle_selection(call, request, &forward, stack);
     describe_side(call, &forward, 0, &source);
     if (has_target)
         describe_side(call, &forward, 1, &target.input);

@@ -122,6 +122,8 @@ static const Mistake MISTAKES[] = {
      "{'tokens':[0],'config':{'tie_embeddings':true,'vocab_size':1,'d_model':2},'weights':{'head."
      "weight':[[0,0]]}}",
      422, "weights.head.weight", "ties it"},
+    {"/v1/generate", "{'target_text':'a'}", 422, "target_text", "use /v1/forward"},
+    {"/v1/layer-norm", "{'input':[1],'gamma':[1]}", 422, "gamma", "`weight`"},
     {"/v1/attention", "{'q':[[1]],'k':[[1]]}", 422, "v", "required"},
     {"/v1/attention", "{'q':[[1,2]],'k':[[1]],'v':[[1]]}", 422, "k", "like `q`"},
     {"/v1/attention", "{" QKV ",'heads':2}", 422, "heads", "divide"},
@@ -199,6 +201,27 @@ TEST(a_field_with_no_effect_is_pointed_out) {
     reply = client_post(F, "{'tokens':[1],'config':{'dropout':0.1}}");
     EXPECT_CONTAINS(json_string_value(json_at(reply, "warnings.0")),
                     "`config.dropout` has no effect");
+}
+
+static const struct {
+    const char *activation, *selection, *warning;
+} SELECTIONS[] = {
+    {"layers.*.attn.z", "'select':{'layers':[0],'heads':[0],'positions':[0]}", NULL},
+    {"layers.0.attn.z", "'select':{'layers':[0]}", "`select.layers` has no effect"},
+    {"layers.*.resid_post", "'select':{'heads':[0]}", "`select.heads` has no effect"},
+    {"decoder.layers.*.attn.z", "'select':{'positions':[0]}", "follow `target_select`"},
+    {"decoder.layers.*.attn.z", "'target_select':{'layers':[0],'positions':[0]}", NULL},
+    {"decoder.layers.*.cross.k", "'select':{'positions':[0]},'target_select':{'heads':[0]}", NULL},
+    {"decoder.layers.*.cross.k", "'target_select':{'positions':[0]}", "`target_select.positions`"},
+};
+
+TEST_EACH(a_selection_that_no_activation_follows_is_pointed_out, COUNT_OF(SELECTIONS)) {
+    json_t *reply = client_post(F, "{" SEQ2SEQ ",'tokens':[1,2],'return':[],'activations':'%s',%s}",
+                                SELECTIONS[row].activation, SELECTIONS[row].selection);
+    json_t *warnings = json_object_get(reply, "warnings");
+    ck_assert_uint_eq(json_array_size(warnings), SELECTIONS[row].warning != NULL);
+    if (warnings)
+        EXPECT_CONTAINS(json_string_value(json_array_get(warnings, 0)), SELECTIONS[row].warning);
 }
 
 TEST(a_loss_over_no_label_is_null_with_a_warning) {
