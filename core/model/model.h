@@ -68,7 +68,7 @@ typedef struct {
     const char **labels;         /* a classifier's head.n_outputs names */
     DType dtype;                 /* of the embeddings */
     GenerationSettings generation;
-    char weights_hash[33]; /* in hex, of the stored tensors and any seed */
+    char weights_hash[33]; /* in hex, of the values that were loaded or drawn */
     Arena memory;          /* holds all of the above but the tokenizers */
 } Model;
 

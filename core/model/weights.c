@@ -193,7 +193,8 @@ static bool repeats_twin(const Loader *loader, const Param *param, const StoredT
 enum { HASH_PART = 256 * 1024 };
 
 typedef struct {
-    const StoredTensor *tensor;
+    const char *bytes;
+    size_t size;
     XXH128_hash_t *parts;
 } TensorHash;
 
@@ -201,14 +202,13 @@ static void hash_part(void *context, size_t part, size_t worker) {
     (void)worker;
     const TensorHash *job = context;
     size_t first = part * HASH_PART;
-    job->parts[part] = XXH3_128bits((const char *)job->tensor->data + first,
-                                    size_min(HASH_PART, stored_size(job->tensor) - first));
+    job->parts[part] = XXH3_128bits(job->bytes + first, size_min(HASH_PART, job->size - first));
 }
 
 /* A hash of the parts' hashes and the hash so far, so that every core can take part. */
-static void add_to_hash(Loader *loader, const StoredTensor *tensor) {
-    size_t n_parts = size_div_up(stored_size(tensor), HASH_PART);
-    TensorHash job = {tensor, ARENA_NEW(&loader->run->scratch, XXH128_hash_t, n_parts + 1)};
+static void add_to_hash(Loader *loader, const void *bytes, size_t size) {
+    size_t n_parts = size_div_up(size, HASH_PART);
+    TensorHash job = {bytes, size, ARENA_NEW(&loader->run->scratch, XXH128_hash_t, n_parts + 1)};
     if (!job.parts)
         return;
     op_parallel(loader->run, n_parts, 4 * HASH_PART, hash_part, &job);
@@ -232,7 +232,7 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
         if (!store_tensor(loader, param, match))
             return false;
         if (!*is_used)
-            add_to_hash(loader, tensor);
+            add_to_hash(loader, tensor->data, stored_size(tensor));
     }
     *is_used = true;
     if (param->role == ROLE_EMBEDDING)
@@ -278,6 +278,11 @@ static void take_twin(Loader *loader, const Param *param) {
         loader->embeddings[param->stack] = loader->embeddings[0];
 }
 
+static void take_drawn(Loader *loader, const Param *param, const float *values) {
+    store(loader, param, DTYPE_F32, values, param->n_cols, 1);
+    add_to_hash(loader, values, param->n_rows * param->n_cols * sizeof *values);
+}
+
 static bool fill_param(void *context, const Param *param) {
     Loader *loader = context;
     Run *run = loader->run;
@@ -292,7 +297,7 @@ static bool fill_param(void *context, const Param *param) {
     else if (param->twin)
         take_twin(loader, param);
     else if (drawn)
-        store(loader, param, DTYPE_F32, drawn, param->n_cols, 1);
+        take_drawn(loader, param, drawn);
     else
         report_missing(loader, param, match.row);
     arena_release(&run->scratch, mark);
@@ -386,6 +391,6 @@ static bool check_posted(const Loader *loader) {
 bool weights_seed(Run *run, Arena *arena, Model *model, uint32_t seed, const WeightSource *source) {
     Random random;
     random_seed(&random, seed);
-    Loader loader = {run, arena, model, source, &random, .hash = {.low64 = seed}};
+    Loader loader = {run, arena, model, source, &random};
     return check_posted(&loader) && fill(&loader);
 }

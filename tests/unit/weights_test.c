@@ -39,3 +39,23 @@ TEST_EACH(a_tied_head_may_not_differ_from_its_table, COUNT_OF(KINDS)) {
     Error error = build_tied(KINDS[row], OTHER);
     EXPECT_CONTAINS(error.message, "differs from the embedding table");
 }
+
+static Model seeded(uint32_t seed, int64_t width) {
+    TorchConfig config;
+    fields_set_defaults(TORCH_FIELDS, &config);
+    config.d_model = width;
+    Run run;
+    run_start(&run, NULL);
+    Model model = {0};
+    ck_assert(torch_resolve(&config, &model.arch, &run.error));
+    ck_assert(torch_build(&run, &run.kept, &model, seed, NULL, 0));
+    run_finish(&run);
+    return model;
+}
+
+TEST(the_hash_of_a_seeded_model_is_of_its_values) {
+    Model first = seeded(1, 4), again = seeded(1, 4), wider = seeded(1, 6), other = seeded(2, 4);
+    ck_assert_str_eq(first.weights_hash, again.weights_hash);
+    ck_assert_str_ne(first.weights_hash, wider.weights_hash);
+    ck_assert_str_ne(first.weights_hash, other.weights_hash);
+}
