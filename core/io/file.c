@@ -48,7 +48,7 @@ static bool cannot_open(const char *path, int cause, Error *error) {
                          path);
     if (cause == ENOENT || cause == ENOTDIR)
         return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
-                         "%s does not exist. Check the path, or download the file again.", path);
+                         "%s does not exist. Check the path.", path);
     if (cause == EACCES)
         return error_invalid(error, "unreadable_file", NULL,
                              "%s may not be read by user %u. Allow it with `chmod -R a+rX` on its "
