@@ -21,6 +21,7 @@ SIZES: dict[str, dict[str, Any]] = {
     "2 heads (as reformer-crime-and-punishment)": {"num_attention_heads": 2},
 }
 
+PROSE = Path("/usr/share/common-licenses/GPL-3")  # Debian and Ubuntu have it, and it never changes
 KEYS = "layers.6.attn.k"
 CHUNK_LENGTH = 32
 
@@ -57,9 +58,9 @@ def speed(effort: Effort) -> None:
 
 
 def real_vectors() -> torch.Tensor:
-    """(heads, tokens, d): the keys of GPT-2's middle layer on this project's manual. Those of a
+    """(heads, tokens, d): the keys of GPT-2's middle layer on a page of English. Those of a
     random model would not do, since its attention is nearly even and has nothing to find."""
-    text = "".join(file.read_text() for file in sorted(Path("docs").glob("*.md")))
+    text = " ".join(PROSE.read_text().split())
     request = {"text": text[:10_000], "truncate": True, "return": ["pooled"]}
     request |= {"activations": [KEYS], "encoding": "safetensors"}
     with folder_of("GPT-2") as folder, serve(folder) as server:
