@@ -43,6 +43,9 @@ function takeAway() {
   inTab("draws the reference from /openapi.json", { view: "api" }, async (page) => {
     const { paths, components } = await (await fetch(`${server.url}/openapi.json`)).json();
     assert.deepEqual(await ui.texts(page, ".route > summary code"), Object.keys(paths));
+    const streamed = await ui.texts(page, "#route-generate h3:has-text('stream') + dl dt code");
+    for (const name of Object.keys(components.schemas.GenerateEvent.properties))
+      assert(streamed.includes(name), name);
     await page.click("#route-mask > summary");
     const fields = await ui.texts(page, "#route-mask dt code");
     const { schema, example } = paths["/v1/mask"].post.requestBody.content["application/json"];

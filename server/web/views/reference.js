@@ -20,7 +20,8 @@ import { actions, curlButton } from "../ui/takeaway.js";
  * @property {unknown[]} [enum]
  * @property {unknown} [default]
  *
- * @typedef {{content?: Record<string, {schema?: Schema, example?: any}>, description?: string}} Part
+ * @typedef {{schema?: Schema, "x-itemSchema"?: Schema, example?: any}} Media
+ * @typedef {{content?: Record<string, Media>, description?: string}} Part
  *
  * @typedef {object} Operation
  * @property {string} operationId
@@ -133,6 +134,10 @@ function route(method, path, operation, schemas) {
       canSend && example({ path: path.slice(1), body: request?.example }),
       section("Request", request?.schema),
       section("Reply", reply?.schema),
+      section(
+        "Each event of a stream",
+        responses[200]?.content?.["text/event-stream"]?.["x-itemSchema"],
+      ),
       html("h3", {}, "Statuses"),
       html("dl", { class: "fields" }, statuses),
     ),
