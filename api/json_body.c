@@ -38,6 +38,21 @@ static bool has_at(Text body, size_t at, const char *word) {
     return at + strlen(word) <= body.size && memcmp(body.data + at, word, strlen(word)) == 0;
 }
 
+/* Whether `word` starts or ends at `stop`, or lies across it. */
+static bool touches(Text body, size_t stop, const char *word) {
+    for (size_t at = stop - size_min(stop, strlen(word)); at <= stop; at++)
+        if (has_at(body, at, word))
+            return true;
+    return false;
+}
+
+static bool is_in_string(Text body, size_t stop) {
+    bool is_inside = false;
+    for (size_t i = 0; i < size_min(stop, body.size); i += body.data[i] == '\\' ? 2 : 1)
+        is_inside ^= body.data[i] == '"';
+    return is_inside;
+}
+
 /* The last character before `end` that is not white space, or NUL. */
 static char mark_before(Text body, size_t end) {
     while (end > 0 && isspace((unsigned char)body.data[end - 1]))
@@ -73,12 +88,15 @@ static const char *advise(Text body, const json_error_t *failure) {
         {"Infinity",
          " JSON has no Infinity, though Python's json.dumps writes it. In `masks.bias`, "
          "write null or \"-inf\"."},
+        {"nan", " JSON has no NaN."},
+        {"inf", " JSON has no infinity. In `masks.bias`, write null or \"-inf\"."},
         {"True", " Write true and false in lower case."},
         {"False", " Write true and false in lower case."},
         {"None", " Write null for None."},
         {"'", " JSON's strings take double quotes."},
         {"\u201C", " JSON's strings take straight quotes, not curly ones."},
-        {"/", " JSON has no comments."},
+        {"//", " JSON has no comments."},
+        {"/*", " JSON has no comments."},
         {"#", " JSON has no comments."},
     };
     if (has_at(body, 0, "\xFF\xFE") || has_at(body, 0, "\xFE\xFF") ||
@@ -90,12 +108,11 @@ static const char *advise(Text body, const json_error_t *failure) {
         return " It ends too soon: is a bracket or a quote missing?";
     /* The position is where the lexer stopped: after the word, or after its minus sign. */
     size_t stop = (size_t)failure->position;
-    for (size_t i = 0; i < COUNT_OF(slips); i++) {
-        size_t size = strlen(slips[i].word);
-        if (has_at(body, stop, slips[i].word) ||
-            (stop >= size && has_at(body, stop - size, slips[i].word)))
+    if (is_in_string(body, stop))
+        return " In a string, write a line break as \\n, a tab as \\t and a backslash as \\\\.";
+    for (size_t i = 0; i < COUNT_OF(slips); i++)
+        if (touches(body, stop, slips[i].word))
             return slips[i].advice;
-    }
     return advise_on_form(body, stop);
 }
 
