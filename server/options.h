@@ -77,6 +77,5 @@ typedef struct {
 bool options_parse(Options *options, CommandId command, char *const *words, char *const *variables,
                    Arena *arena, Error *error);
 
-/* Writes a line for each variable that is nearly a flag's: ATTND_APIKEY would leave a server open.
- */
+/* Warns of each variable that is nearly a flag's: ATTND_APIKEY would leave a server open. */
 void options_warn_of_misspellings(char *const *variables, FILE *out);

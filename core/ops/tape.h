@@ -23,9 +23,8 @@ typedef struct Tape {
     const Learned *learned; /* sorted by address */
     size_t n_learned;
     Node *last;
-    Arena memory; /* of gradients, which outlive releases of scratch */
-    GradientBuffer
-        *spare; /* gradients that have been passed on, to be used again while still warm */
+    Arena memory;          /* of gradients, which outlive releases of scratch */
+    GradientBuffer *spare; /* those that have been passed on, to use again while still warm */
     ArenaMark start;
 } Tape;
 

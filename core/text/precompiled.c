@@ -12,8 +12,7 @@ typedef struct {
     Draft *draft;
     Aligned source;
     size_t at;
-    CharEdit
-        last; /* held back, since it also uses up whatever is deleted after it; c < 0 at first */
+    CharEdit last; /* held back, since it also uses up what is deleted after it; c < 0 at first */
 } Writer;
 
 static void put(Writer *writer, CharEdit edit) {
