@@ -18,6 +18,7 @@ const Field INPUT_FIELDS[] = {
      .max = FIELD_LARGE},
     {"inputs_embeds", FIELD_MISTAKE, 0, "is called `embeddings` here."},
     {"input", FIELD_MISTAKE, 0, "is called `text` here, or `tokens` for ids."},
+    {"context", FIELD_MISTAKE, 0, "is `text_pair` here, with the question as `text`."},
     {"inputs", FIELD_MISTAKE, 0, "is called `text` here, or `tokens` for ids."},
     {0},
 };
@@ -58,6 +59,9 @@ bool input_check_parallel(Run *run, const char *param, const Rows *rows, const L
 /* The model's own limit comes first: no flag can raise it. `text` is NULL for other input. */
 static bool check_lengths(Call *call, const char *param, const Layout *layout, size_t limit,
                           const Tokenized *text) {
+    const char *bound = text && text->is_partial ? "at least " : "";
+    const char *or_cut = text ? ", or set \"truncate\": true" : "";
+    size_t max_tokens = call->service->limits.max_tokens;
     for (size_t b = 0; b < layout->n_sequences; b++) {
         size_t length = layout->sequences[b].length;
         if (length == 0 && !(text && text->request->may_be_empty))
@@ -67,10 +71,14 @@ static bool check_lengths(Call *call, const char *param, const Layout *layout, s
             return place_refuse(
                 call->run, PLACE(NULL, param), "too_many_tokens",
                 "has %s%zu tokens in row %zu, and this model takes at most %zu. Shorten it%s.",
-                text && text->is_partial ? "at least " : "", length, b, limit,
-                text ? ", or set \"truncate\": true" : "");
+                bound, length, b, limit, or_cut);
     }
-    return run_ok(call->run) && call_check_tokens(call, param, layout->longest);
+    if (layout->longest > max_tokens)
+        return error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", param,
+                         "`%s` has a row of %s%zu tokens, and the limit is %zu (--max-tokens). "
+                         "Shorten it%s.",
+                         param, bound, layout->longest, max_tokens, or_cut);
+    return run_ok(call->run);
 }
 
 bool input_from_rows(Call *call, const Model *model, size_t stack, const char *param,

@@ -33,6 +33,8 @@ static const char *const RETURN_NAMES[] = {"attention", "cross_attention", "logp
 
 static const char NO_TARGET[] =
     "is not offered: the decoder begins with its start token. To score a target, use /v1/forward.";
+static const char OF_THE_MODEL[] =
+    "is not a request's to set. Put it in the model's generation_config.json.";
 
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
@@ -74,8 +76,10 @@ static const Field FIELDS[] = {
      "is not offered. Apply the model's chat template, and send that as `text`."},
     {"target_tokens", FIELD_MISTAKE, 0, NO_TARGET},
     {"target_text", FIELD_MISTAKE, 0, NO_TARGET},
-    {"repetition_penalty", FIELD_MISTAKE, 0,
-     "is not a request's to set. Put it in the model's generation_config.json."},
+    {"repetition_penalty", FIELD_MISTAKE, 0, OF_THE_MODEL},
+    {"min_new_tokens", FIELD_MISTAKE, 0, OF_THE_MODEL},
+    {"num_return_sequences", FIELD_MISTAKE, 0,
+     "is not offered. To draw several, send the prompt as several rows."},
     {"num_beams", FIELD_MISTAKE, 0, "is called `beams` here."},
     {"do_sample", FIELD_MISTAKE, 0, "is not needed: a `temperature` above 0 samples."},
     {0},

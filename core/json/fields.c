@@ -304,6 +304,8 @@ static void search_fields(const Field *fields, Search *search) {
         if (field->type == FIELD_GROUP || field->type == FIELD_MISTAKE)
             continue;
         nearest_offer(&search->nearest, field->name);
+        if (field->alias)
+            nearest_offer(&search->nearest, field->alias);
         word_list_add(&search->names, field->name);
         if (field->type == FIELD_CHOICES && is_choice(field, name))
             search->list = field;
@@ -317,8 +319,13 @@ static void search_fields(const Field *fields, Search *search) {
 }
 
 static bool refuse_unknown(Run *run, const Place *place, const Field *fields) {
+    enum { LONGEST_SLIP = 2 }; /* past so many edits a hint is a guess, and the list follows it */
     Search search = {.nearest.word = place->key};
     search_fields(fields, &search);
+    if (search.list && search.home)
+        return place_refuse(run, place, "unknown_field",
+                            "is not a field here. Did you mean `%s.%s`, or \"%s\": [\"%s\"]?",
+                            search.home->name, place->key, search.list->name, place->key);
     if (search.list)
         return place_refuse(run, place, "unknown_field", "is asked for with \"%s\": [\"%s\"].",
                             search.list->name, place->key);
@@ -330,11 +337,11 @@ static bool refuse_unknown(Run *run, const Place *place, const Field *fields) {
         return place_refuse(run, place, "unknown_field",
                             "is not a field here. Did you mean `%s.%s`?", search.home->name,
                             place->key);
-    if (search.nearest.is_close)
+    if (search.nearest.is_close && search.nearest.distance <= LONGEST_SLIP)
         return place_refuse(run, place, "unknown_field", "is not a known field.%s",
                             nearest_hint(&search.nearest).text);
-    return place_refuse(run, place, "unknown_field", "is not a known field. The fields are: %s.",
-                        search.names.text);
+    return place_refuse(run, place, "unknown_field", "is not a known field.%s The fields are: %s.",
+                        nearest_hint(&search.nearest).text, search.names.text);
 }
 
 static bool refuse_as_object(Run *run, const Place *place, const json_t *value,

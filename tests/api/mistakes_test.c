@@ -57,6 +57,14 @@ static const Mistake MISTAKES[] = {
     {F, "{'head_mask':[1]}", 422, "head_mask", "`edits`"},
     {F, "{'heads':[1]}", 422, "heads", "`config.heads`? It is also a field of: select, reduce"},
     {F, "{'logits':true}", 422, "logits", "\"return\": [\"logits\"]"},
+    {F, "{'attention':'lsh'}", 422, "attention", "`config.attention`, or \"return\""},
+    {F, "{'input_id':[1]}", 422, "input_id", "Did you mean `input_ids`?"},
+    {F, "{'context':'a'}", 422, "context", "`text_pair`"},
+    {F, "{'config':{'attention_dropout':0}}", 422, "config.attention_dropout", "dropout, seed."},
+    {F, "{'config':{'encoder_layers':1}}", 422, "config.encoder_layers", "called `layers`"},
+    {F, "{'config':{'n_positions':9}}", 422, "config.n_positions", "`max_positions`"},
+    {"/v1/generate", "{'min_new_tokens':1}", 422, "min_new_tokens", "generation_config.json"},
+    {"/v1/generate", "{'num_return_sequences':2}", 422, "num_return_sequences", "several rows"},
     {F, "{'stream':true}", 422, "stream", "field. The fields are: model,"},
     {F, "{'mem_len':1}", 422, "mem_len", "`memory_length`"},
     {F, "{'nhead':1}", 422, "nhead", "The fields are"},
@@ -184,7 +192,9 @@ TEST(a_book_is_refused_on_its_opening) {
     client_expect_error(F, with_long_text("é a ", 600000), 422, "text", "has at least");
     client_expect_error(F, with_long_text("é a ", 600000), 422, "text", "in row 1");
     client_serve("t5", &limits);
-    client_expect_error(F, with_long_text("é a ", 600000), 413, "text", "--max-tokens");
+    client_expect_error(F, with_long_text("é a ", 600000), 413, "text", "row of at least");
+    client_expect_error(F, with_long_text("é a ", 600000), 413, "text",
+                        "(--max-tokens). Shorten it, or set \"truncate\"");
 }
 
 TEST(a_long_text_of_few_tokens_is_read_to_its_end) {
