@@ -6,13 +6,15 @@
 #include <stdio.h>
 #include <strings.h>
 
-static bool set_key(Key *key, Text text, const char *flag, Error *error) {
+static bool set_key(Key *key, Text text, bool is_from_file, Error *error) {
+    const char *flag = is_from_file ? "--api-key-file" : "--api-key";
+    const char *code = is_from_file ? "bad_key" : CODE_USAGE;
     if (text.size == 0 || text.size >= sizeof key->padded)
-        return error_invalid(error, "bad_key", NULL, "%s: a key has 1 to %zu characters.", flag,
+        return error_invalid(error, code, NULL, "%s: a key has 1 to %zu characters.", flag,
                              sizeof key->padded - 1);
     for (size_t i = 0; i < text.size; i++)
         if (text.data[i] <= ' ' || text.data[i] > '~')
-            return error_invalid(error, "bad_key", NULL,
+            return error_invalid(error, code, NULL,
                                  "%s: character %zu can't travel in a header. A key is printable "
                                  "ASCII with no spaces.",
                                  flag, i + 1);
@@ -32,7 +34,7 @@ static bool read_key(Key *key, const char *path, Error *error) {
                              strerror(cause));
     while (size > 0 && isspace((unsigned char)text[size - 1]))
         size--;
-    return set_key(key, (Text){text, size}, "--api-key-file", error);
+    return set_key(key, (Text){text, size}, true, error);
 }
 
 bool key_load(Key *key, const Options *options, Error *error) {
@@ -42,7 +44,7 @@ bool key_load(Key *key, const Options *options, Error *error) {
                            "Both --api-key and --api-key-file are set, as flags or as variables. "
                            "Keep one.");
     if (options->api_key)
-        return set_key(key, text_of(options->api_key), "--api-key", error);
+        return set_key(key, text_of(options->api_key), false, error);
     return !options->api_key_file || read_key(key, options->api_key_file, error);
 }
 

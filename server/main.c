@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/kernels/kernels.h"
 #include "server/commands.h"
 #include "server/flags.h"
 #include "server/signals.h"
@@ -75,7 +76,9 @@ static bool check_operand(const Command *command, const char *operand, Error *er
 static int status_of(const Error *error) {
     if (error->kind == ERROR_CANCELLED && signals_noted())
         return signals_status(signals_noted());
-    return error->code && strcmp(error->code, CODE_USAGE) == 0 ? EXIT_USAGE : EXIT_FAILURE;
+    const char *code = error->code ? error->code : "";
+    bool is_usage = strcmp(code, CODE_USAGE) == 0 || strcmp(code, CODE_UNKNOWN_KERNELS) == 0;
+    return is_usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 static bool run(char *const *words, Arena *arena, Error *error) {

@@ -40,7 +40,7 @@ bool kernels_select(const char *name, Error *error) {
     bool is_plain = strcmp(name, "plain") == 0, is_openblas = strcmp(name, "openblas") == 0;
     bool is_simd = simd && strcmp(name, simd) == 0;
     if (!is_plain && !is_openblas && !is_simd && strcmp(name, "auto") != 0)
-        return error_invalid(error, "unknown_kernels", NULL,
+        return error_invalid(error, CODE_UNKNOWN_KERNELS, NULL,
                              "There are no kernels \"%s\" for this processor. "
                              "Choose auto, %s%sopenblas or plain.",
                              name, simd ? simd : "", simd ? ", " : "");

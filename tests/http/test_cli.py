@@ -61,6 +61,8 @@ def test_each_command_has_its_own_help(attnd):
         (["pull", "a", "b"], "too many"),
         (["--port", 0, "--cors-origin", "https://example.org/"], "no path"),
         (["--port", 0, "--api-key", "a", "--api-key-file", "b"], "Keep one"),
+        (["--port", 0, "--api-key", "two words"], "no spaces"),
+        (["--port", 0, "--kernels", "quantum"], "plain"),
         (["--port", 0, "--model", "name="], "NAME=SOURCE"),
     ],
 )
@@ -71,8 +73,6 @@ def test_a_wrong_command_line_is_explained(attnd, arguments, advice):
 @pytest.mark.parametrize(
     "flags, advice",
     [
-        (["--kernels", "quantum"], "plain"),
-        (["--api-key", "two words"], "no spaces"),
         (["--api-key-file", "/no/such/file"], "/no/such/file"),
         (["--model", "/no/such/folder"], "/no/such/folder"),
     ],
