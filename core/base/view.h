@@ -21,12 +21,14 @@ static inline float *view_row(View view, size_t row) {
     return view.data + row * view.stride;
 }
 
+/* After an error operations return views with no data. A part of one has none either. */
 static inline View view_rows(View view, size_t first, size_t count) {
-    return (View){view_row(view, first), count, view.n_cols, view.stride, view.node};
+    return (View){view.data ? view_row(view, first) : NULL, count, view.n_cols, view.stride,
+                  view.node};
 }
 
 static inline View view_cols(View view, size_t first, size_t count) {
-    return (View){view.data + first, view.n_rows, count, view.stride, view.node};
+    return (View){view.data ? view.data + first : NULL, view.n_rows, count, view.stride, view.node};
 }
 
 static inline void view_fill(View view, float value) {

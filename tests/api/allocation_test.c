@@ -1,6 +1,7 @@
 /*
  * Fails each of our own allocations in turn: alone, and then with all that follow it. The linker
- * sends the calls here. The budget shows a leak in any build, and LeakSanitizer the rest.
+ * sends the calls here. The budget shows a leak in any build, and LeakSanitizer the rest. In the
+ * same way, a request's time runs out at each of its looks at the clock.
  */
 #include <glob.h>
 #include <stdarg.h>
@@ -21,13 +22,21 @@
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
+typedef enum { MEMORY, TIME } Resource;
+
 static struct {
-    size_t first, last; /* the allocations that fail, from 1; none if both are 0 */
+    Resource resource;
+    size_t first, last; /* the calls that fail, from 1; none if both are 0 */
     size_t count;
 } sweep;
 
+static bool runs_out_of(Resource resource) {
+    return sweep.first && sweep.resource == resource && ++sweep.count >= sweep.first &&
+           sweep.count <= sweep.last;
+}
+
 static bool fails_now(void) {
-    return sweep.first && ++sweep.count >= sweep.first && sweep.count <= sweep.last;
+    return runs_out_of(MEMORY);
 }
 
 /* An arena whose error is set gives nothing. */
@@ -47,6 +56,15 @@ __typeof__(arena_zeroed) __real_arena_zeroed, __wrap_arena_zeroed;
 __typeof__(arena_copy) __real_arena_copy, __wrap_arena_copy;
 __typeof__(arena_printf) __real_arena_printf, __wrap_arena_printf;
 __typeof__(fsync) __real_fsync, __wrap_fsync;
+__typeof__(run_continue) __real_run_continue, __wrap_run_continue;
+
+bool __wrap_run_continue(Run *run) {
+    if (run_ok(run) && runs_out_of(TIME)) {
+        run->options.started -= 2 * run->options.timeout;
+        run->turn_ends = 0;
+    }
+    return __real_run_continue(run);
+}
 
 int __wrap_fsync(int descriptor) {
     return sweep.first ? 0 : __real_fsync(descriptor);
@@ -101,7 +119,7 @@ typedef Outcome Attempt(const void *context, char note[static NOTE_SIZE]);
 
 static void sweep_through(const char *name, Attempt *attempt, const void *context) {
     for (size_t first = 1;; first++) {
-        for (int lasts = 0; lasts < 2; lasts++) {
+        for (int lasts = 0; lasts < (sweep.resource == MEMORY ? 2 : 1); lasts++) {
             char note[NOTE_SIZE] = "";
             sweep.count = 0;
             sweep.first = first;
@@ -112,7 +130,7 @@ static void sweep_through(const char *name, Attempt *attempt, const void *contex
                 EXPECT(outcome == SUCCEEDED && first > 1, "%.300s: %s", name, note);
                 return;
             }
-            EXPECT(outcome == RAN_OUT, "%.300s, failing allocation %zu%s: %s", name, first,
+            EXPECT(outcome == RAN_OUT, "%.300s, failing call %zu%s: %s", name, first,
                    lasts ? " and all after it" : "", note);
         }
     }
@@ -146,7 +164,9 @@ static Outcome ask(const void *context, char note[static NOTE_SIZE]) {
              (size_t)budget.used, body);
     if (budget.used)
         return WENT_WRONG;
-    bool says_so = strstr(body, "\"out_of_memory\"") && (info.status == 503 || info.is_events);
+    bool is_of_time = sweep.resource == TIME;
+    bool says_so = strstr(body, is_of_time ? "\"deadline_exceeded\"" : "\"out_of_memory\"") &&
+                   (info.status == (is_of_time ? 504 : 503) || info.is_events);
     if (says_so || n_read < 0)
         return RAN_OUT;
     return info.status == 200 && !info.error_code ? SUCCEEDED : WENT_WRONG;
@@ -213,6 +233,9 @@ static const Question RICH[] = {
     {NULL, "/v1/forward", JSON({"config": {"attention": "lsh", "chunk_length": 2, "hashes": 2,
         "reversible": true, "positions": "axial", "max_positions": 9}, "tokens": [1, 2, 3, 4, 5],
         "return": ["attribution"], "attribute": {"position": 4, "id": 1}})},
+    {NULL, "/v1/forward", JSON({"config": {"attention": "lsh", "chunk_length": 2, "d_model": 2,
+        "reversible": true}, "tokens": [1, 2, 3], "return": ["attribution"], "attribute": {"id": 1,
+        "position": 2, "method": "integrated_gradients", "baseline_id": 0, "steps": 18}})},
     {"sentence-mean", "/v1/embeddings", JSON({"input": ["The cat", "sat"],
         "encoding_format": "base64"})},
     {"xlm-roberta", "/v1/tokenize", JSON({"text": ["é 🙂 cat", ""], "offset_unit": "utf16"})},
@@ -222,6 +245,12 @@ static const Question RICH[] = {
 
 TEST_EACH(rich_requests_survive, COUNT_OF(RICH)) {
     sweep_question(&RICH[row]);
+}
+
+TEST_EACH(rich_requests_survive_their_deadline, COUNT_OF(RICH)) {
+    sweep.resource = TIME;
+    sweep_question(&RICH[row]);
+    sweep.resource = MEMORY;
 }
 
 static Outcome judge_load(bool ok, const Error *error, char note[static NOTE_SIZE]) {
