@@ -8,8 +8,8 @@ FUZZ_OPTIONS ?= -max_len=8192 -timeout=60
 
 fuzz: ## Fuzz each parser for ten minutes: make fuzz [FUZZ_SECONDS=600] [FUZZ_TARGETS=request]
 	@.ci/setup build fuzz
-	+@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' \
-	    $(addprefix fuzz-run-,$(FUZZ_TARGETS))
+	+@$(SUBMAKE) --keep-going BUILD=$(BUILD)/fuzz CC=clang \
+	    CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(addprefix fuzz-run-,$(FUZZ_TARGETS))
 
 fuzz-quick: ## Fuzz each parser for ten seconds
 	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=10
@@ -29,7 +29,8 @@ fuzz-seeds:
 
 fuzz-run-%: $(BUILD)/fuzzers/% fuzz-seeds
 	@mkdir -p $(BUILD)/corpus/$* $(BUILD)/findings
-	@$< $(FUZZ_OPTIONS) -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(BUILD)/findings/$*- \
-	    $(BUILD)/corpus/$* $(wildcard tests/fuzz/seeds/$*) 2>$(BUILD)/$*.log || \
-	    { tail -n 80 $(BUILD)/$*.log; exit 1; }
+	@UBSAN_OPTIONS=print_stacktrace=1 $< $(FUZZ_OPTIONS) -max_total_time=$(FUZZ_SECONDS) \
+	    -artifact_prefix=$(BUILD)/findings/$*- $(BUILD)/corpus/$* \
+	    $(wildcard tests/fuzz/seeds/$*) 2>$(BUILD)/$*.log || \
+	    { grep -v '^#[0-9]' $(BUILD)/$*.log | tail -n 80; exit 1; }
 	@echo "$*: $$(tail -n 1 $(BUILD)/$*.log)"
