@@ -345,18 +345,27 @@ static void derive_attention(Run *run, void *context, View dz) {
         tape_add(run, in->relative.keys, view_rows(back.d_distances, row, n));
 }
 
+/*
+ * Head by head, one head's keys stay in cache for all bands. But many narrow bands share few keys,
+ * and memory is read faster in whole rows.
+ */
+static bool takes_heads_together(const Job *job) {
+    enum { MANY_BANDS = 64, NARROW_TILE = 32 * 1024 };
+    return needs_heads_in_order(job->in->scores) || needs_heads_in_order(job->in->pattern) ||
+           (job->bands.count >= MANY_BANDS && job->bands.largest_tile <= NARROW_TILE);
+}
+
 View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     const Attention *in = attention;
     Job job = {.in = in};
     job.z = op_result(run, in->q.n_rows, in->v.n_cols / in->n_key_heads * in->n_heads);
-    bool in_order = needs_heads_in_order(in->scores) || needs_heads_in_order(in->pattern);
-    job.n_heads_per_task = in_order ? in->n_heads : 1;
     ArenaMark mark = arena_mark(&run->scratch);
     if (run_ok(run))
         job.bands = bands_plan(run, in);
     if (!job.bands.items)
         return (View){0};
 
+    job.n_heads_per_task = takes_heads_together(&job) ? in->n_heads : 1;
     job.by_distance = in->relative.queries.data ? allocate_tiles(run, &job) : NULL;
     hook_expect_tiles(run, in->scores, job.bands.largest_tile);
     hook_expect_tiles(run, in->pattern, job.bands.largest_tile);

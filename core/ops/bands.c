@@ -19,13 +19,35 @@ static Span reach_of(const Attention *in, size_t sequence, Span queries) {
     return end > 0 ? (Span){first, end - first} : (Span){0, 0};
 }
 
-/* The queries from `first` to the end of their segment, or else of their sequence. */
-static Span rest_of_segment(const Attention *in, size_t sequence, size_t first) {
-    if (!in->mask->segments.origins)
-        return (Span){first, in->queries->sequences[sequence].length - first};
+/* Short chunks share a band. */
+static size_t chunks_per_stretch(const Chunking *chunks) {
+    return size_max(1, BAND_QUERIES / chunks->length);
+}
+
+/* Of a whole stretch; 0 if only a sequence's end ends one. */
+static size_t stretch_length(const Mask *mask) {
+    if (mask->segments.origins || !mask->chunks.length)
+        return mask->segments.rule.length;
+    return chunks_per_stretch(&mask->chunks) * mask->chunks.length;
+}
+
+/*
+ * The queries from `first` to the end of their stretch: their segment, their chunks, or else their
+ * sequence. A band that went on would multiply keys that most of its queries cannot see.
+ */
+static Span rest_of_stretch(const Attention *in, size_t sequence, size_t first) {
+    const Mask *mask = in->mask;
+    const Sequence *keys = &in->keys->sequences[sequence];
     size_t own = attention_own_key(in, sequence, first);
-    Span segment = segments_around(&in->mask->segments, &in->keys->sequences[sequence], own);
-    return (Span){first, segment.first + segment.count - own};
+    size_t count = in->queries->sequences[sequence].length - first;
+    if (mask->segments.origins) {
+        Span segment = segments_around(&mask->segments, keys, own);
+        count = segment.first + segment.count - own;
+    } else if (mask->chunks.length) {
+        size_t end = chunks_end(&mask->chunks, keys, own, chunks_per_stretch(&mask->chunks));
+        count = size_min(count, end - own);
+    }
+    return (Span){first, count};
 }
 
 /* Cuts the queries into bands of about one size. */
@@ -43,16 +65,16 @@ static void add_bands(Bands *bands, const Attention *in, size_t sequence, Span q
 
 Bands bands_plan(Run *run, const Attention *in) {
     const Layout *queries = in->queries;
-    size_t segment_length = in->mask->segments.rule.length;
-    /* Each segment may add a short band, and a sequence has padding and two part segments. */
+    size_t length = stretch_length(in->mask);
+    /* Each stretch may add a short band, and a sequence has padding and two part stretches. */
     size_t n_most = queries->n_tokens / BAND_QUERIES + 3 * queries->n_sequences +
-                    (segment_length ? queries->n_tokens / segment_length : 0);
+                    (length ? queries->n_tokens / length : 0);
     Bands bands = {ARENA_NEW(&run->scratch, Band, n_most)};
     for (size_t b = 0; bands.items && b < queries->n_sequences; b++) {
         for (size_t first = 0; first < queries->sequences[b].length;) {
-            Span segment = rest_of_segment(in, b, first);
-            add_bands(&bands, in, b, segment);
-            first += segment.count;
+            Span stretch = rest_of_stretch(in, b, first);
+            add_bands(&bands, in, b, stretch);
+            first += stretch.count;
         }
     }
     bands.largest_tile = size_round_up(bands.largest_tile, FLOATS_PER_CACHE_LINE);

@@ -18,6 +18,12 @@ Span chunks_reach(const Chunking *chunking, const Sequence *sequence, size_t ind
                   (n_before + 1 + chunking->n_after) * chunking->length};
 }
 
+size_t chunks_end(const Chunking *chunking, const Sequence *sequence, size_t index, size_t n) {
+    size_t origin = origin_of(chunking, sequence);
+    return index < origin ? origin
+                          : origin + ((index - origin) / chunking->length + n) * chunking->length;
+}
+
 size_t chunks_padded_length(const Chunking *chunking, const Sequence *sequence) {
     size_t n = sequence->length - origin_of(chunking, sequence);
     bool is_padded = chunking->ring.multiple && n > chunking->ring.least;

@@ -36,6 +36,10 @@ static inline bool chunks_are_mask(const Chunking *chunking, bool is_causal) {
 /* What token `index` sees in the tokens' own order, with no ring. It may pass the end. */
 Span chunks_reach(const Chunking *chunking, const Sequence *sequence, size_t index);
 
+/* The end of `n` chunks, of which token `index` is in the first; or of the padding that it is in.
+ */
+size_t chunks_end(const Chunking *chunking, const Sequence *sequence, size_t index, size_t n);
+
 /* How many tokens are cut into chunks, a ring's padding included. */
 size_t chunks_padded_length(const Chunking *chunking, const Sequence *sequence);
 

@@ -54,6 +54,33 @@ TEST_EACH(company_and_padding_change_nothing, COUNT_OF(CONFIGS)) {
     expect_same_floats(json_at(longer, "output"), json_at(alone, "output"), 1e-6);
 }
 
+static const int CHUNK_LENGTHS[] = {1, 7, 48, 64, 100};
+
+/* The row is several bands long, and its chunks start after its padding. */
+TEST_EACH(local_attention_is_full_attention_under_a_mask, COUNT_OF(CHUNK_LENGTHS)) {
+    enum { LENGTH = 260, PADDING = 5 };
+    static char tokens[2 * LENGTH], is_real[2 * LENGTH], blocked[LENGTH * (2 * LENGTH + 2)];
+    int chunk = CHUNK_LENGTHS[row];
+    char *at = blocked;
+    for (int i = 0; i < LENGTH; i++) {
+        sprintf(tokens + (i ? 2 * i - 1 : 0), i ? ",%d" : "%d", i * i % 7);
+        sprintf(is_real + (i ? 2 * i - 1 : 0), i ? ",%d" : "%d", i >= PADDING);
+        for (int j = 0; j < LENGTH; j++) {
+            bool is_far = (i - PADDING) / chunk - (j - PADDING) / chunk > 1;
+            at += sprintf(at, "%s%d", j ? "," : i ? "],[" : "[", is_far);
+        }
+    }
+#define ROW_OF "'tokens':[%s],'attention_mask':[%s],'return':['output']"
+    json_t *local = client_post("/v1/forward",
+                                "{'config':{'architecture':'decoder','attention':'local',"
+                                "'chunk_length':%d}," ROW_OF "}",
+                                chunk, tokens, is_real);
+    json_t *full = client_post(
+        "/v1/forward", "{'config':{'architecture':'decoder'},'masks':{'blocked':[%s]]}," ROW_OF "}",
+        blocked, tokens, is_real);
+    expect_same_floats(json_at(local, "output"), json_at(full, "output"), 1e-6);
+}
+
 TEST(the_trace_has_the_width_of_both_streams) {
     json_t *trace =
         json_at(decode("'reversible':true", "'tokens':[1,2],'return':['trace']"), "trace");
