@@ -3,6 +3,7 @@
 import random
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from tests.bench import plot
@@ -39,12 +40,16 @@ def measure(lengths: tuple[int, ...], effort: Effort) -> tuple[Curves, Curves]:
     cases = [(name, n) for name, n in cases if name != "full" or n <= LONGEST_FULL]
     with serve(None, *FLAGS) as server:
         calls = [Call(server, "/v1/forward", request(*case)) for case in cases]
-        durations = race({str(n): call for n, call in enumerate(calls)}, effort.for_long_work())
+        durations = race({str(n): call for n, call in enumerate(calls)}, effort)
     times: Curves = {name: {} for name in MECHANISMS}
     sizes: Curves = {name: {} for name in MECHANISMS}
     for (name, length), duration in zip(cases, durations.values(), strict=True):
         times[name][length] = duration
-        sizes[name][length] = cost(None, request(name, length), *FLAGS)[0]
+        # Huge pages move a size by 2 MB from one server to the next, which the shortest feel.
+        n_servers = effort.rounds if length <= LENGTHS[1] else 1
+        sizes[name][length] = median(
+            cost(None, request(name, length), *FLAGS)[0] for _ in range(n_servers)
+        )
     return times, sizes
 
 

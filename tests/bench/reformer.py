@@ -43,7 +43,7 @@ def race_one(name: str, length: int, effort: Effort) -> None:
             ours = server.post("/v1/forward", request)["loss"]
             torch.testing.assert_close(ours, peer(), atol=1e-4, rtol=0)
             contenders = {"attnd": Call(server, "/v1/forward", request), "transformers": peer}
-            fast, slow = race(contenders, effort.for_long_work()).values()
+            fast, slow = race(contenders, effort).values()
     row(name, milliseconds(fast), milliseconds(slow), *at_least(slow / fast, 2))
 
 
