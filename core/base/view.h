@@ -32,7 +32,7 @@ static inline View view_cols(View view, size_t first, size_t count) {
 }
 
 static inline void view_fill(View view, float value) {
-    for (size_t i = 0; i < view.n_rows; i++)
+    for (size_t i = 0; view.data && i < view.n_rows; i++)
         for (size_t j = 0; j < view.n_cols; j++)
             view.data[i * view.stride + j] = value;
 }

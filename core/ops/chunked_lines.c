@@ -107,7 +107,7 @@ static void bias_line(const Job *job, const Sheet *sheet, const float *log_count
     int32_t query = sheet->queries.items[0];
     View line = view_rows(sheet_head(sheet, job->in, job->bias), (size_t)query, 1);
     view_fill(line, -INFINITY);
-    for (size_t j = 0; j < sheet->keys.count; j++) {
+    for (size_t j = 0; line.data && j < sheet->keys.count; j++) {
         int32_t key = sheet->keys.items[j];
         line.data[key] = log_counts[j] + (key == query && job->shuns_self ? SHEET_OWN_SCORE : 0);
     }

@@ -237,7 +237,7 @@ static void score_tokens(Run *run, const Generate *in, size_t row, const Link *l
     const Sequence *prompt = &in->prompt.layout.sequences[row];
     size_t n_ids = prompt->length + last->n_tokens;
     int32_t *ids = arena_alloc(&run->scratch, n_ids, sizeof *ids);
-    if (!ids)
+    if (!ids || !scores.data)
         return;
     for (size_t i = 0; i < prompt->length; i++)
         ids[i] = in->prompt.ids ? in->prompt.ids[prompt->first + i] : NO_ID;
