@@ -35,6 +35,7 @@ def pairs(tmp_path):
         ("--layers 3", "--config"),
         ("--src a", "Did you mean --source?"),
         ("--output o", "Did you mean --out?"),
+        ("--text a --out o --kernels quantum", "openblas or plain"),
         ("--text a --text b --out o", "--text takes one file"),
     ],
 )
@@ -60,7 +61,6 @@ def test_a_wrong_command_line_is_explained(words, advice, tmp_path, monkeypatch)
         ('{"positions": "learned", "max_positions": 8}', ["--row-tokens", 9], "8 positions"),
         ('{"d_model": 65536, "layers": 1000}', [], "Choose a smaller model"),
         ("{}", ["--row-tokens", 2], "Raise --row-tokens"),
-        ("{}", ["--kernels", "quantum"], "plain"),
     ],
 )
 def test_a_wrong_model_is_explained(pairs, tmp_path, config, flags, advice):
