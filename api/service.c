@@ -4,8 +4,8 @@
 #include <time.h>
 #include <utf8proc.h>
 
-#include "api/json_pad.h"
-#include "api/model_choice.h"
+#include "api/request/json_pad.h"
+#include "api/request/model_choice.h"
 #include "core/families/folder.h"
 
 /* `tiny` is what an empty `config` describes. */

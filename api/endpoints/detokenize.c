@@ -1,6 +1,7 @@
 /* POST /v1/detokenize */
-#include "api/input.h"
-#include "api/model_choice.h"
+#include "api/endpoints/endpoint.h"
+#include "api/request/input.h"
+#include "api/request/model_choice.h"
 
 typedef struct {
     const char *model;
@@ -29,9 +30,9 @@ static void handle(Call *call, void *fields) {
     const Rows *rows = &request->tokens;
     const Model *model = model_choose_loaded(call, request->model);
     if (model && model->target_tokenizer && request->side == FIELD_UNSET)
-        place_record(run, PLACE(NULL, "side"), "missing_field",
-                     "is required, since this model has two vocabularies: \"target\" for ids that "
-                     "it generated, \"source\" for those of `text`.");
+        field_error(run, PATH_KEY(NULL, "side"), "missing_field",
+                    "is required, since this model has two vocabularies: \"target\" for ids that "
+                    "it generated, \"source\" for those of `text`.");
     const char *param = call_has(call, "input_ids") ? "input_ids" : "tokens";
     size_t stack = request->side == 1;
     const Tokenizer *tokenizer = model ? model_tokenizer(call, model, stack, param) : NULL;

@@ -1,6 +1,7 @@
 /* POST /v1/embeddings, as OpenAI defines it. */
-#include "api/input.h"
-#include "api/model_choice.h"
+#include "api/endpoints/endpoint.h"
+#include "api/request/input.h"
+#include "api/request/model_choice.h"
 #include "core/model/head.h"
 #include "core/model/memory.h"
 #include "core/model/stack.h"
@@ -40,22 +41,22 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
                        Batch *batch) {
     static const Field as_texts = {.type = FIELD_TEXTS};
     static const Field as_rows = {.type = FIELD_ROWS, .max = FIELD_LARGE};
-    const Place *place = PLACE(NULL, "input");
+    const FieldPath *path = PATH_KEY(NULL, "input");
     const json_t *value = request->input;
     if (!json_is_string(value) && json_array_size(value) == 0)
-        return place_refuse_value(call->run, place,
+        return field_refuse_value(call->run, path,
                                   json_is_array(value) ? "empty_input" : "invalid_type", value,
                                   "a string, a list of token ids, or a list of either");
     bool is_text = json_is_string(value) || json_is_string(json_array_get(value, 0));
     call_warn_if_idle(call, "truncate", is_text, "text as `input`");
     if (!is_text) {
         Rows rows = {0};
-        return field_read(call->run, place, value, &as_rows, &rows) &&
+        return field_read(call->run, path, value, &as_rows, &rows) &&
                input_from_rows(call, model, 0, "input", &rows, batch);
     }
     TextRequest text = {.add_special_tokens = true, .truncate = request->truncate};
     Input input = {0};
-    bool ok = field_read(call->run, place, value, &as_texts, &text.text) &&
+    bool ok = field_read(call->run, path, value, &as_texts, &text.text) &&
               input_from_text(call, model, 0, "input", &text, &input);
     *batch = input.batch;
     return ok;
@@ -98,9 +99,9 @@ static void handle(Call *call, void *fields) {
     size_t d_model = arch_d_output(&model->arch), n_rows = batch.layout.n_sequences;
     size_t width = request->dimensions == FIELD_UNSET ? d_model : (size_t)request->dimensions;
     if (width > d_model) {
-        place_record(run, PLACE(NULL, "dimensions"), "out_of_range",
-                     "is %zu, but this model's embeddings have %zu. Use 1 to %zu.", width, d_model,
-                     d_model);
+        field_error(run, PATH_KEY(NULL, "dimensions"), "out_of_range",
+                    "is %zu, but this model's embeddings have %zu. Use 1 to %zu.", width, d_model,
+                    d_model);
         return;
     }
     call->info->n_input_tokens = batch.layout.n_tokens;

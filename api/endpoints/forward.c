@@ -1,16 +1,19 @@
 /* POST /v1/forward */
 #include "core/tasks/forward.h"
-#include "api/attribute.h"
-#include "api/inside.h"
-#include "api/masks.h"
-#include "api/memory.h"
-#include "api/model_choice.h"
-#include "api/target.h"
+#include "api/endpoints/endpoint.h"
+#include "api/request/activations.h"
+#include "api/request/attribute.h"
+#include "api/request/edits.h"
+#include "api/request/masks.h"
+#include "api/request/model_choice.h"
+#include "api/request/selection.h"
+#include "api/request/target.h"
+#include "api/request/xl_memory.h"
 
 typedef struct {
     ModelChoice model;
     InputRequest input;
-    MemoryRequest memory;
+    XlMemoryRequest memory;
     TargetRequest target;
     MaskRequest masks[2], cross_masks;
     unsigned wanted;
@@ -43,7 +46,7 @@ static const Field RESULT_MISTAKES[] = {
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
-    {NULL, FIELD_GROUP, IN(memory), .fields = MEMORY_FIELDS},
+    {NULL, FIELD_GROUP, IN(memory), .fields = XL_MEMORY_FIELDS},
     {"masks", FIELD_OBJECT, IN(masks[0]),
      "What the input's self-attention may see. All that are given apply together.",
      .fields = MASK_FIELDS},
@@ -100,8 +103,8 @@ static bool check_stacks(Call *call, const Arch *arch) {
                                                   "cross_masks",   "target_select"};
     for (size_t i = 0; arch_n_stacks(arch) == 1 && i < COUNT_OF(of_second_stack); i++)
         if (call_has(call, of_second_stack[i]))
-            return place_refuse(
-                call->run, PLACE(NULL, of_second_stack[i]), "unsupported_field",
+            return field_refuse(
+                call->run, PATH_KEY(NULL, of_second_stack[i]), "unsupported_field",
                 "is for an encoder-decoder, and this model's architecture is \"%s\". Remove it.",
                 ARCH_KIND_NAMES[arch->kind]);
     return true;
@@ -167,7 +170,7 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
     for (Want want = 0; want < N_WANTS; want++) {
         const char *obstacle = forward->wanted & WANTED(want) ? forward_why_not(arch, want) : NULL;
         if (obstacle)
-            return place_refuse(call->run, PLACE(NULL, "return"), "unsupported_result",
+            return field_refuse(call->run, PATH_KEY(NULL, "return"), "unsupported_result",
                                 "asks for `%s`, which this model cannot give: %s. GET /v1/models "
                                 "lists what it can.",
                                 WANT_NAMES[want], obstacle);
@@ -198,8 +201,8 @@ static bool finish_side(Call *call, const ForwardRequest *request, size_t stack,
     batch_set_padding(batch, batch->is_padding);
     side->batch = *batch;
     side->select = request->select[stack];
-    return inside_check_selection(call->run, stack ? "target_select" : "select", &side->select,
-                                  arch, stack, &batch->layout);
+    return selection_check(call->run, stack ? "target_select" : "select", &side->select, arch,
+                           stack, &batch->layout);
 }
 
 static bool finish_cross(Call *call, const ForwardRequest *request, Forward *forward) {
@@ -221,7 +224,7 @@ static bool resolve_head(Call *call, const ForwardRequest *request, Forward *for
     forward->top_k = size_min((size_t)request->top_k, n_outputs);
     forward->label_smoothing = request->label_smoothing;
     if (forward->wanted & SCORES && !forward->labels)
-        return place_refuse(run, PLACE(NULL, "labels"), "missing_field",
+        return field_refuse(run, PATH_KEY(NULL, "labels"), "missing_field",
                             "is required for `loss` and `logprobs` with this model and input.");
     if (!request->logit_ids.count || !(forward->wanted & WANTED(WANT_LOGITS)))
         return true;
@@ -235,24 +238,26 @@ static bool resolve_head(Call *call, const ForwardRequest *request, Forward *for
            input_check_below(run, "logit_ids", &row, n_outputs, "this model's head has outputs");
 }
 
-static bool resolve_inside(Call *call, const ForwardRequest *request, Forward *forward) {
+static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *forward) {
     const Arch *arch = &forward->model->arch;
     const Layout *layouts[] = {&forward->sides[0].batch.layout, &forward->sides[1].batch.layout};
     const Indices layers[] = {request->select[0].layers, request->select[1].layers};
-    forward->reduce = inside_reduction(&request->reduce);
+    forward->reduce = selection_reduction(&request->reduce);
     if (forward->reduce.words && !request->input.text.text.items)
-        return place_refuse(call->run, PLACE(PLACE(NULL, "reduce"), "words"), "conflicting_fields",
+        return field_refuse(call->run, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
+                            "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
     const Batch *first = &forward->sides[0].batch;
     if (forward->reduce.words && first->memory)
-        return place_refuse(call->run, PLACE(PLACE(NULL, "reduce"), "words"), "conflicting_fields",
+        return field_refuse(call->run, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
+                            "conflicting_fields",
                             "cannot merge the keys in memory, which has no text. Remove it.");
-    if (forward->wanted & WANTED(WANT_MEMORY) && !memory_check_padding(call->run, first))
+    if (forward->wanted & WANTED(WANT_MEMORY) && !xl_memory_check_padding(call->run, first))
         return false;
-    return inside_find_sites(call->run, arch, request->activations, layers, &forward->activations,
-                             &forward->n_activations) &&
-           inside_resolve_edits(call->run, arch, request->edits, layouts, memory_n_slots(first),
-                                &forward->edits);
+    return activations_find(call->run, arch, request->activations, layers, &forward->activations,
+                            &forward->n_activations) &&
+           edits_resolve(call->run, arch, request->edits, layouts, memory_n_slots(first),
+                         &forward->edits);
 }
 
 static void describe_side(Call *call, Forward *forward, size_t stack, const Input *input) {
@@ -261,16 +266,16 @@ static void describe_side(Call *call, Forward *forward, size_t stack, const Inpu
     document_put(call->document, stack ? "target_causal" : "causal",
                  json_boolean(side->mask.causal));
     if (forward->wanted & PATTERNS || forward->n_activations)
-        memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
+        xl_memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
     if (!forward->reduce.words)
         return;
     document_put(call->document, stack ? "target_words" : "words",
                  texts_words(call, model_tokenizer_of(forward->model, stack), &input->tokenized,
                              stack, &side->batch.layout, side->batch.ids, &side->words));
     if (run_ok(call->run))
-        inside_check_positions(call->run,
-                               PLACE(PLACE(NULL, stack ? "target_select" : "select"), "positions"),
-                               side->select.positions, &side->words.layout, (Indices){0}, "words");
+        selection_check_positions(
+            call->run, PATH_KEY(PATH_KEY(NULL, stack ? "target_select" : "select"), "positions"),
+            side->select.positions, &side->words.layout, (Indices){0}, "words");
 }
 
 static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {
@@ -307,7 +312,7 @@ static void report(Call *call, const Forward *forward, const ForwardOutput *outp
         document_warn(call->document, "Every label is left out, so `loss` is null.");
     document_put_results(call->document, &output->results);
     if (output->memory)
-        memory_put(call->document, output->memory);
+        xl_memory_put(call->document, output->memory);
     if (output->attributed)
         attribute_report(call, forward, output->attributed);
     if (forward->wanted & WANTED(WANT_TRACE))
@@ -319,7 +324,7 @@ static void handle(Call *call, void *fields) {
     call->document->format = request->format;
     const Model *model =
         format_check(call->run, &request->format) ? model_choose(call, &request->model) : NULL;
-    model = memory_adjust(call, model, &request->memory);
+    model = xl_memory_adjust(call, model, &request->memory);
     if (!model)
         return;
     bool has_target = arch_n_stacks(&model->arch) > 1;
@@ -328,7 +333,7 @@ static void handle(Call *call, void *fields) {
     Target target;
     if (!check_stacks(call, &model->arch) || !choose_results(call, request, &forward) ||
         !input_resolve(call, model, &request->input, &source) ||
-        !memory_resolve(call, &model->arch, &request->memory, &source.batch) ||
+        !xl_memory_resolve(call, &model->arch, &request->memory, &source.batch) ||
         !finish_side(call, request, 0, &source.batch, &forward) ||
         !target_resolve(call, model, &request->target, &request->input.text, &source.batch,
                         &target))
@@ -337,7 +342,7 @@ static void handle(Call *call, void *fields) {
     if (has_target && (!finish_side(call, request, 1, &target.input.batch, &forward) ||
                        !finish_cross(call, request, &forward)))
         return;
-    if (!resolve_head(call, request, &forward) || !resolve_inside(call, request, &forward) ||
+    if (!resolve_head(call, request, &forward) || !resolve_hooks(call, request, &forward) ||
         !attribute_resolve(call, &request->attribute, &forward))
         return;
     for (size_t stack = 0; stack < arch_n_stacks(&model->arch); stack++)
@@ -387,7 +392,7 @@ static const ReplyField REPLY[] = {
     {"target_truncated", SCHEMA_INTEGERS, "As `truncated`."},
     {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
     {"target_words", SCHEMA_LIST(SCHEMA_STRINGS), "As `words`."},
-    {.fields = MEMORY_LENGTHS_REPLY},
+    {.fields = XL_MEMORY_LENGTHS_REPLY},
     {"key_positions", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
      "With `xl` positions, the position of each key of `attention`: M in memory, then the T "
      "tokens. Null for padding."},
@@ -422,7 +427,7 @@ static const ReplyField REPLY[] = {
     {"attributed", SCHEMA_OBJECTS, "For each row, the logit that `attribution` explains.",
      ATTRIBUTED_REPLY},
     {"memory", SCHEMA_TYPE("object"),
-     "What the next request sends as its `memory`, to go on from here.", MEMORY_REPLY},
+     "What the next request sends as its `memory`, to go on from here.", XL_MEMORY_REPLY},
     {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "Those that were asked for, each by its full name."},
     {0},
 };

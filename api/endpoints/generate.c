@@ -1,17 +1,19 @@
 /* POST /v1/generate */
 #include <sys/random.h>
 
-#include "api/generate_reply.h"
-#include "api/inside.h"
-#include "api/memory.h"
-#include "api/model_choice.h"
-#include "api/prompt.h"
+#include "api/endpoints/endpoint.h"
+#include "api/endpoints/generate_reply.h"
+#include "api/request/edits.h"
+#include "api/request/model_choice.h"
+#include "api/request/prompt.h"
+#include "api/request/selection.h"
+#include "api/request/xl_memory.h"
 #include "core/families/generation_settings.h"
 
 typedef struct {
     ModelChoice model;
     InputRequest input;
-    MemoryRequest memory;
+    XlMemoryRequest memory;
     int64_t max_new_tokens, top_k, seed, beams;
     double temperature, top_p, length_penalty;
     Texts stop;
@@ -39,7 +41,7 @@ static const char OF_THE_MODEL[] =
 static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
-    {NULL, FIELD_GROUP, IN(memory), .fields = MEMORY_FIELDS},
+    {NULL, FIELD_GROUP, IN(memory), .fields = XL_MEMORY_FIELDS},
     {"max_new_tokens", FIELD_INTEGER, IN(max_new_tokens), "The most tokens to add to a row.", 32, 1,
      FIELD_LARGE},
     {"temperature", FIELD_NUMBER, IN(temperature),
@@ -100,7 +102,7 @@ static bool check_model(Run *run, const GenerateRequest *request, const Generate
         return run_invalid(run, "unsupported_setting", "temperature",
                            "This model cannot sample: %s.", settings->sampling_obstacle);
     if (request->wanted & RETURN_CROSS_ATTENTION && generate->model->arch.kind == ARCH_DECODER)
-        return place_refuse(run, PLACE(NULL, "return"), "unsupported_result",
+        return field_refuse(run, PATH_KEY(NULL, "return"), "unsupported_result",
                             "asks for `cross_attention`, which this model cannot give: it is not "
                             "an encoder-decoder.");
     return true;
@@ -109,25 +111,25 @@ static bool check_model(Run *run, const GenerateRequest *request, const Generate
 static bool check_conflicts(Run *run, const GenerateRequest *request) {
     const struct {
         bool holds;
-        const Place *place;
+        const FieldPath *path;
         const char *message;
     } conflicts[] = {
-        {request->beams > 1 && request->temperature > 0, PLACE(NULL, "temperature"),
+        {request->beams > 1 && request->temperature > 0, PATH_KEY(NULL, "temperature"),
          "samples, and `beams` searches. Give only one."},
-        {request->beams > 1 && request->stream, PLACE(NULL, "stream"),
+        {request->beams > 1 && request->stream, PATH_KEY(NULL, "stream"),
          "cannot be used with `beams`: the winner is known only at the end. Remove one."},
         {request->stream && request->format.encoding == ENCODING_SAFETENSORS,
-         PLACE(NULL, "encoding"), "is a file, and `stream` sends text. Use \"base64\"."},
+         PATH_KEY(NULL, "encoding"), "is a file, and `stream` sends text. Use \"base64\"."},
         {request->stream && request->select.positions.count,
-         PLACE(PLACE(NULL, "select"), "positions"),
+         PATH_KEY(PATH_KEY(NULL, "select"), "positions"),
          "cannot be used with `stream`, whose events hold one position each. Remove it."},
-        {request->reduce.words, PLACE(PLACE(NULL, "reduce"), "words"),
+        {request->reduce.words, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
          "is not offered here: generated tokens do not say where words begin. Send the finished "
          "text to /v1/forward instead."},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (conflicts[i].holds)
-            return place_refuse(run, conflicts[i].place, "conflicting_fields", "%s",
+            return field_refuse(run, conflicts[i].path, "conflicting_fields", "%s",
                                 conflicts[i].message);
     return true;
 }
@@ -153,16 +155,16 @@ static void warn_of_idle_fields(Call *call, const GenerateRequest *request) {
 
 /* The strings stay the request's, which a stream keeps to its end. */
 static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
-    const Place *place = PLACE(NULL, "stop");
+    const FieldPath *path = PATH_KEY(NULL, "stop");
     size_t stack = arch_last_stack(&generate->model->arch);
     if (stops.count > 0 && !model_tokenizer(call, generate->model, stack, "stop"))
         return false;
     if (stops.count > MOST_STOPS)
-        return place_refuse(call->run, place, "out_of_range",
+        return field_refuse(call->run, path, "out_of_range",
                             "has %zu items, but may have at most %d.", stops.count, MOST_STOPS);
     for (size_t i = 0; i < stops.count; i++)
         if (stops.items[i].size == 0 || stops.items[i].size > LONGEST_STOP)
-            return place_refuse(call->run, PLACE_AT(place, i), "out_of_range",
+            return field_refuse(call->run, PATH_ITEM(path, i), "out_of_range",
                                 "has %zu bytes, but must have 1 to %d.", stops.items[i].size,
                                 LONGEST_STOP);
     generate->ending.transcriber =
@@ -181,7 +183,7 @@ static bool check_beams(Call *call, const Generate *generate) {
                          counted(n_rows, "row").text, generate->n_beams, n_rows * generate->n_beams,
                          limit);
     return generate->n_beams <= most ||
-           place_refuse(call->run, PLACE(NULL, "beams"), "out_of_range",
+           field_refuse(call->run, PATH_KEY(NULL, "beams"), "out_of_range",
                         "is %zu, but this model's vocabulary allows at most %zu.",
                         generate->n_beams, most);
 }
@@ -189,20 +191,20 @@ static bool check_beams(Call *call, const Generate *generate) {
 static bool check_selection(Run *run, const Generate *generate) {
     const Arch *arch = &generate->model->arch;
     Sequence row = {.length = generate->ending.max_new_tokens};
-    return inside_check_selection(run, "select", &generate->select, arch, arch_last_stack(arch),
-                                  &(Layout){&row, 1, row.length, row.length});
+    return selection_check(run, "select", &generate->select, arch, arch_last_stack(arch),
+                           &(Layout){&row, 1, row.length, row.length});
 }
 
 static bool check_edit(Run *run, const Generate *generate, const Edit *edit) {
     const Arch *arch = &generate->model->arch;
     SiteForm form = site_form(arch, edit->site);
     if (edit->op == EDIT_COPY && generate->n_beams > 1 && form.row_stack == arch_last_stack(arch))
-        return place_refuse(run, PLACE(NULL, "edits"), "conflicting_fields",
+        return field_refuse(run, PATH_KEY(NULL, "edits"), "conflicting_fields",
                             "copies `%s` from a row, but with `beams` a row is many sequences. "
                             "Remove one of the two.",
                             site_name(edit->site, false).text);
     if (edit->n_values > 1 && form.width == WIDTH_KEYS && form.key_stack == arch_last_stack(arch))
-        return place_refuse(run, PLACE(NULL, "edits"), "conflicting_fields",
+        return field_refuse(run, PATH_KEY(NULL, "edits"), "conflicting_fields",
                             "has a vector along the keys of `%s`, which grow with every token. "
                             "Use a number.",
                             site_name(edit->site, false).text);
@@ -220,8 +222,8 @@ static bool resolve_edits(Run *run, List requests, Generate *generate) {
     Layout longest = layout_pack(run, prompt->n_sequences, lengths, 0);
     const Layout *layouts[] = {arch->kind == ARCH_DECODER ? &longest : &generate->source.layout,
                                &longest};
-    if (!run_ok(run) || !inside_resolve_edits(run, arch, requests, layouts,
-                                              memory_n_slots(&generate->prompt), &generate->edits))
+    if (!run_ok(run) || !edits_resolve(run, arch, requests, layouts,
+                                       memory_n_slots(&generate->prompt), &generate->edits))
         return false;
     for (size_t i = 0; i < generate->edits.count; i++)
         if (!check_edit(run, generate, &generate->edits.items[i]))
@@ -252,7 +254,7 @@ static Generate describe(const Call *call, const GenerateRequest *request, const
                             request->wanted & RETURN_CROSS_ATTENTION},
         .wants_logprobs = request->wanted & RETURN_LOGPROBS,
         .select = request->select,
-        .reduce = inside_reduction(&request->reduce),
+        .reduce = selection_reduction(&request->reduce),
         .is_stream = request->stream,
         .max_values = call->service->limits.max_values,
     };
@@ -264,14 +266,15 @@ static void handle(Call *call, void *fields) {
     call->document->format = request->format;
     if (!format_check(run, &request->format) || !check_conflicts(run, request))
         return;
-    const Model *model = memory_adjust(call, model_choose(call, &request->model), &request->memory);
+    const Model *model =
+        xl_memory_adjust(call, model_choose(call, &request->model), &request->memory);
     if (!model)
         return;
     Generate generate = describe(call, request, model);
     warn_of_idle_fields(call, request);
     if (!check_model(run, request, &generate) || !resolve_stops(call, request->stop, &generate) ||
         !prompt_resolve(call, &request->input, &generate) ||
-        !memory_resolve(call, &model->arch, &request->memory, &generate.prompt) ||
+        !xl_memory_resolve(call, &model->arch, &request->memory, &generate.prompt) ||
         !check_beams(call, &generate) || !check_selection(run, &generate) ||
         !resolve_edits(run, request->edits, &generate) || !choose_seed(call, request, &generate))
         return;

@@ -1,5 +1,6 @@
 /* GET /v1/models and /v1/models/{name}: OpenAI's form, with what a client needs to draw a model. */
-#include "api/texts.h"
+#include "api/endpoints/endpoint.h"
+#include "api/request/texts.h"
 #include "core/tasks/forward.h"
 
 static json_t *size_or_null(size_t size) {

@@ -2,7 +2,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "api/schema.h"
+#include "api/endpoints/endpoint.h"
+#include "api/response/schema.h"
 
 /* Whether a table has a field of that name, in itself or in a group. */
 static bool has_field(const Field *fields, const char *name) {

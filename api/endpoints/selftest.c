@@ -1,6 +1,7 @@
 /* GET /health and POST /v1/selftest */
 #include "core/tasks/selftest.h"
-#include "api/model_choice.h"
+#include "api/endpoints/endpoint.h"
+#include "api/request/model_choice.h"
 
 static json_t *list_floats(Document *document, const float *values, size_t n) {
     json_t *list = json_array();

@@ -1,6 +1,7 @@
 /* POST /v1/tokenize */
-#include "api/model_choice.h"
-#include "api/texts.h"
+#include "api/endpoints/endpoint.h"
+#include "api/request/model_choice.h"
+#include "api/request/texts.h"
 
 typedef struct {
     const char *model;
@@ -21,8 +22,8 @@ static void handle(Call *call, void *fields) {
     request->text.may_be_long = true;
     Document *document = call->document;
     if (!request->text.text.items)
-        place_record(call->run, PLACE(NULL, "text"), "missing_field",
-                     "is required: a string, or a list of them.");
+        field_error(call->run, PATH_KEY(NULL, "text"), "missing_field",
+                    "is required: a string, or a list of them.");
     const Model *model = run_ok(call->run) ? model_choose_loaded(call, request->model) : NULL;
     Tokenized tokenized;
     if (!model ||

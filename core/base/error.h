@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-/* Whose fault it is. api/reply.c maps each kind to an HTTP status. */
+/* Whose fault it is. api/api.c maps each kind to an HTTP status. */
 typedef enum {
     ERROR_NONE,
     ERROR_SYNTAX,       /* could not be parsed at all */

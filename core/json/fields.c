@@ -5,20 +5,20 @@
 #include "core/base/size.h"
 #include "core/io/json_value.h"
 
-typedef bool Reader(Run *run, const Place *place, const json_t *value, const Field *field,
+typedef bool Reader(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                     void *out);
 
-static bool read_bool(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_bool(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                       void *out) {
     if (field->type == FIELD_TRISTATE)
         *(int *)out = json_is_true(value);
     else
         *(bool *)out = json_is_true(value);
     return json_is_boolean(value) ||
-           place_refuse_value(run, place, "invalid_type", value, "true or false");
+           field_refuse_value(run, path, "invalid_type", value, "true or false");
 }
 
-static bool read_number(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_number(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                         void *out) {
     double number = json_number_value(value);
     bool is_integer = field->type != FIELD_NUMBER;
@@ -28,7 +28,7 @@ static bool read_number(Run *run, const Place *place, const json_t *value, const
         snprintf(expected, sizeof expected,
                  is_integer ? "an integer from %.0f to %.0f" : "a number from %g to %g", field->min,
                  field->max);
-        return place_refuse_value(run, place, has_type ? "out_of_range" : "invalid_type", value,
+        return field_refuse_value(run, path, has_type ? "out_of_range" : "invalid_type", value,
                                   expected);
     }
     if (is_integer)
@@ -38,20 +38,20 @@ static bool read_number(Run *run, const Place *place, const json_t *value, const
     return true;
 }
 
-static bool read_string(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_string(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                         void *out) {
     (void)field;
     const char *string = *(const char **)out = json_string_value(value);
     if (!string)
-        return place_refuse_value(run, place, "invalid_type", value, "a string");
+        return field_refuse_value(run, path, "invalid_type", value, "a string");
     return strlen(string) == json_string_length(value) ||
-           place_refuse(run, place, "invalid_value", "contains \\u0000. Remove it.");
+           field_refuse(run, path, "invalid_value", "contains \\u0000. Remove it.");
 }
 
-static bool read_choice(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_choice(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                         void *out) {
     Nearest nearest = {0};
-    if (!read_string(run, place, value, field, &nearest.word))
+    if (!read_string(run, path, value, field, &nearest.word))
         return false;
     for (int i = 0; field->choices[i]; i++) {
         if (strcmp(nearest.word, field->choices[i]) == 0) {
@@ -61,83 +61,83 @@ static bool read_choice(Run *run, const Place *place, const json_t *value, const
     }
     for (const Field *mistake = field->fields; mistake && mistake->name; mistake++)
         if (strcmp(nearest.word, mistake->name) == 0)
-            return place_refuse(run, place, "invalid_value", "is \"%s\". %s", mistake->name,
+            return field_refuse(run, path, "invalid_value", "is \"%s\". %s", mistake->name,
                                 mistake->doc);
     WordList known = {0};
     for (size_t i = 0; field->choices[i]; i++) {
         word_list_add(&known, field->choices[i]);
         nearest_offer(&nearest, field->choices[i]);
     }
-    return place_refuse(run, place, "invalid_value", "is \"%.60s\", but must be one of: %s.%s",
+    return field_refuse(run, path, "invalid_value", "is \"%.60s\", but must be one of: %s.%s",
                         nearest.word, known.text, nearest_hint(&nearest).text);
 }
 
-static bool check_list(Run *run, const Place *place, const json_t *value, const char *expected) {
+static bool check_list(Run *run, const FieldPath *path, const json_t *value, const char *expected) {
     return json_array_size(value) > 0 ||
-           place_refuse_value(run, place, json_is_array(value) ? "empty_input" : "invalid_type",
+           field_refuse_value(run, path, json_is_array(value) ? "empty_input" : "invalid_type",
                               value, expected);
 }
 
-static bool read_choices(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_choices(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                          void *out) {
     if (!json_is_array(value))
-        return place_refuse_value(run, place, "invalid_type", value, "a list of names");
+        return field_refuse_value(run, path, "invalid_type", value, "a list of names");
     for (size_t i = 0; i < json_array_size(value); i++) {
         int choice = 0;
-        if (!read_choice(run, PLACE_AT(place, i), json_array_get(value, i), field, &choice))
+        if (!read_choice(run, PATH_ITEM(path, i), json_array_get(value, i), field, &choice))
             return false;
         *(unsigned *)out |= 1U << choice;
     }
     return true;
 }
 
-static bool read_integers(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_integers(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                           void *out) {
-    if (!check_list(run, place, value, "a list of at least one integer"))
+    if (!check_list(run, path, value, "a list of at least one integer"))
         return false;
     size_t count = json_array_size(value);
     int64_t *items = arena_alloc(&run->kept, count, sizeof *items);
     for (size_t i = 0; items && i < count; i++)
-        if (!read_number(run, PLACE_AT(place, i), json_array_get(value, i), field, &items[i]))
+        if (!read_number(run, PATH_ITEM(path, i), json_array_get(value, i), field, &items[i]))
             return false;
     *(Indices *)out = (Indices){items, count};
     return items != NULL;
 }
 
-static bool read_texts(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_texts(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                        void *out) {
     (void)field;
     bool is_one = json_is_string(value);
-    if (!is_one && !check_list(run, place, value, "a string, or a list of at least one"))
+    if (!is_one && !check_list(run, path, value, "a string, or a list of at least one"))
         return false;
     size_t count = is_one ? 1 : json_array_size(value);
     Text *items = arena_alloc(&run->kept, count, sizeof *items);
     for (size_t i = 0; items && i < count; i++) {
         const json_t *item = is_one ? value : json_array_get(value, i);
         if (!json_is_string(item))
-            return place_refuse_value(run, PLACE_AT(place, i), "invalid_type", item, "a string");
+            return field_refuse_value(run, PATH_ITEM(path, i), "invalid_type", item, "a string");
         items[i] = (Text){json_string_value(item), json_string_length(item)};
     }
     *(Texts *)out = (Texts){items, count};
     return items != NULL;
 }
 
-static bool read_row(Run *run, const Place *place, const json_t *row, const Field *field,
+static bool read_row(Run *run, const FieldPath *path, const json_t *row, const Field *field,
                      int32_t *items) {
     for (size_t i = 0; i < json_array_size(row); i++) {
         const json_t *item = json_array_get(row, i);
         int64_t number = json_is_true(item);
         bool is_flag = json_is_boolean(item) && field->max == 1;
-        if (!is_flag && !read_number(run, PLACE_AT(place, i), item, field, &number))
+        if (!is_flag && !read_number(run, PATH_ITEM(path, i), item, field, &number))
             return false;
         items[i] = (int32_t)number;
     }
     return true;
 }
 
-static bool read_rows(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_rows(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                       void *out) {
-    if (!check_list(run, place, value, "a list of at least one integer, or a list of such lists"))
+    if (!check_list(run, path, value, "a list of at least one integer, or a list of such lists"))
         return false;
     Rows *rows = out;
     rows->is_flat = !json_is_array(json_array_get(value, 0));
@@ -147,27 +147,27 @@ static bool read_rows(Run *run, const Place *place, const json_t *value, const F
     size_t n_items = 0;
     for (size_t b = 0; b < rows->n_rows; b++) {
         const json_t *row = rows->is_flat ? value : json_array_get(value, b);
-        if (!check_list(run, PLACE_AT(place, b), row, "a list of at least one integer"))
+        if (!check_list(run, PATH_ITEM(path, b), row, "a list of at least one integer"))
             return false;
         n_items += rows->lengths[b] = json_array_size(row);
     }
     int32_t *items = rows->items = arena_alloc(&run->kept, n_items, sizeof *items);
     for (size_t b = 0; items && b < rows->n_rows; items += rows->lengths[b++])
-        if (!read_row(run, rows->is_flat ? place : PLACE_AT(place, b),
+        if (!read_row(run, rows->is_flat ? path : PATH_ITEM(path, b),
                       rows->is_flat ? value : json_array_get(value, b), field, items))
             return false;
     return run_ok(run);
 }
 
-static bool read_tensor(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_tensor(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                         void *out) {
-    return tensor_read(run, place, value, field->tensor_kind, out);
+    return tensor_read(run, path, value, field->tensor_kind, out);
 }
 
-static bool read_tensors(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_tensors(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                          void *out) {
     if (!json_is_object(value))
-        return place_refuse_value(run, place, "invalid_type", value, "an object of named tensors");
+        return field_refuse_value(run, path, "invalid_type", value, "an object of named tensors");
     NamedTensors *all = out;
     all->names = ARENA_NEW(&run->kept, const char *, json_object_size(value));
     all->tensors = ARENA_NEW(&run->kept, Tensor, json_object_size(value));
@@ -175,42 +175,42 @@ static bool read_tensors(Run *run, const Place *place, const json_t *value, cons
     const json_t *item;
     json_object_foreach ((json_t *)value, name, item) {
         if (!run_ok(run) ||
-            !read_tensor(run, PLACE(place, name), item, field, &all->tensors[all->count]))
+            !read_tensor(run, PATH_KEY(path, name), item, field, &all->tensors[all->count]))
             return false;
         all->names[all->count++] = name;
     }
     return run_ok(run);
 }
 
-static bool read_object(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_object(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                         void *out) {
-    return fields_read(run, place, value, field->fields, out);
+    return fields_read(run, path, value, field->fields, out);
 }
 
-static bool read_objects(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_objects(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                          void *out) {
     if (!json_is_array(value))
-        return place_refuse_value(run, place, "invalid_type", value, "a list of objects");
+        return field_refuse_value(run, path, "invalid_type", value, "a list of objects");
     List *list = out;
     list->count = json_array_size(value);
     char *item = list->items = arena_alloc(&run->kept, list->count, field->item_size);
     for (size_t i = 0; item && i < list->count; i++, item += field->item_size)
-        if (!fields_read(run, PLACE_AT(place, i), json_array_get(value, i), field->fields, item))
+        if (!fields_read(run, PATH_ITEM(path, i), json_array_get(value, i), field->fields, item))
             return false;
     return run_ok(run);
 }
 
-static bool read_any(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_any(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                      void *out) {
-    (void)run, (void)place, (void)field;
+    (void)run, (void)path, (void)field;
     *(const json_t **)out = value;
     return true;
 }
 
-static bool read_mistake(Run *run, const Place *place, const json_t *value, const Field *field,
+static bool read_mistake(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                          void *out) {
     (void)value, (void)out;
-    return place_refuse(run, place, "unknown_field", "%s", field->doc);
+    return field_refuse(run, path, "unknown_field", "%s", field->doc);
 }
 
 static const struct {
@@ -235,8 +235,9 @@ static const struct {
     [FIELD_MISTAKE] = {read_mistake},
 };
 
-bool field_read(Run *run, const Place *place, const json_t *value, const Field *field, void *out) {
-    return TYPES[field->type].read(run, place, value, field, out);
+bool field_read(Run *run, const FieldPath *path, const json_t *value, const Field *field,
+                void *out) {
+    return TYPES[field->type].read(run, path, value, field, out);
 }
 
 void fields_set_defaults(const Field *fields, void *out) {
@@ -318,75 +319,75 @@ static void search_fields(const Field *fields, Search *search) {
     }
 }
 
-static bool refuse_unknown(Run *run, const Place *place, const Field *fields) {
+static bool refuse_unknown(Run *run, const FieldPath *path, const Field *fields) {
     enum { LONGEST_SLIP = 2 }; /* past so many edits a hint is a guess, and the list follows it */
-    Search search = {.nearest.word = place->key};
+    Search search = {.nearest.word = path->key};
     search_fields(fields, &search);
     if (search.list && search.home)
-        return place_refuse(run, place, "unknown_field",
+        return field_refuse(run, path, "unknown_field",
                             "is not a field here. Did you mean `%s.%s`, or \"%s\": [\"%s\"]?",
-                            search.home->name, place->key, search.list->name, place->key);
+                            search.home->name, path->key, search.list->name, path->key);
     if (search.list)
-        return place_refuse(run, place, "unknown_field", "is asked for with \"%s\": [\"%s\"].",
-                            search.list->name, place->key);
+        return field_refuse(run, path, "unknown_field", "is asked for with \"%s\": [\"%s\"].",
+                            search.list->name, path->key);
     if (search.home && *search.other_homes.text)
-        return place_refuse(run, place, "unknown_field",
+        return field_refuse(run, path, "unknown_field",
                             "is not a field here. Did you mean `%s.%s`? It is also a field of: %s.",
-                            search.home->name, place->key, search.other_homes.text);
+                            search.home->name, path->key, search.other_homes.text);
     if (search.home)
-        return place_refuse(run, place, "unknown_field",
+        return field_refuse(run, path, "unknown_field",
                             "is not a field here. Did you mean `%s.%s`?", search.home->name,
-                            place->key);
+                            path->key);
     if (search.nearest.is_close && search.nearest.distance <= LONGEST_SLIP)
-        return place_refuse(run, place, "unknown_field", "is not a known field.%s",
+        return field_refuse(run, path, "unknown_field", "is not a known field.%s",
                             nearest_hint(&search.nearest).text);
-    return place_refuse(run, place, "unknown_field", "is not a known field.%s The fields are: %s.",
+    return field_refuse(run, path, "unknown_field", "is not a known field.%s The fields are: %s.",
                         nearest_hint(&search.nearest).text, search.names.text);
 }
 
-static bool refuse_as_object(Run *run, const Place *place, const json_t *value,
+static bool refuse_as_object(Run *run, const FieldPath *path, const json_t *value,
                              const Field *fields) {
     Search search = {.nearest.word = ""};
     search_fields(fields, &search);
     char expected[sizeof search.names.text + 32];
     snprintf(expected, sizeof expected, "an object, whose fields are: %s", search.names.text);
-    return place_refuse_value(run, place, "invalid_type", value, expected);
+    return field_refuse_value(run, path, "invalid_type", value, expected);
 }
 
-static bool check_required(Run *run, const Place *place, const json_t *object,
+static bool check_required(Run *run, const FieldPath *path, const json_t *object,
                            const Field *fields) {
     for (const Field *field = fields; field->type != FIELD_END; field++) {
-        if (field->type == FIELD_GROUP && !check_required(run, place, object, field->fields))
+        if (field->type == FIELD_GROUP && !check_required(run, path, object, field->fields))
             return false;
         if (field->is_required && !json_value_member(object, field->name) &&
             !(field->alias && json_value_member(object, field->alias)))
-            return place_refuse(run, PLACE(place, field->name), "missing_field", "is required. %s",
-                                field->doc);
+            return field_refuse(run, PATH_KEY(path, field->name), "missing_field",
+                                "is required. %s", field->doc);
     }
     return true;
 }
 
-bool fields_read(Run *run, const Place *place, const json_t *object, const Field *fields,
+bool fields_read(Run *run, const FieldPath *path, const json_t *object, const Field *fields,
                  void *out) {
     fields_set_defaults(fields, out);
     if (!json_is_object(object))
-        return refuse_as_object(run, place, object, fields);
+        return refuse_as_object(run, path, object, fields);
     const char *key;
     const json_t *value;
     json_object_foreach ((json_t *)object, key, value) {
         size_t offset = 0;
         const Field *field = find(fields, key, &offset);
         if (!field)
-            return refuse_unknown(run, PLACE(place, key), fields);
+            return refuse_unknown(run, PATH_KEY(path, key), fields);
         if (json_is_null(value))
             continue;
         if (strcmp(key, field->name) != 0 && json_value_member(object, field->name))
-            return place_refuse(run, PLACE(place, key), "conflicting_fields",
+            return field_refuse(run, PATH_KEY(path, key), "conflicting_fields",
                                 "is another name for `%s`. Give only one.", field->name);
-        if (!field_read(run, PLACE(place, key), value, field, (char *)out + offset))
+        if (!field_read(run, PATH_KEY(path, key), value, field, (char *)out + offset))
             return false;
     }
-    return check_required(run, place, object, fields);
+    return check_required(run, path, object, fields);
 }
 
 json_t *fields_write(const Field *fields, const void *in) {

@@ -1,6 +1,6 @@
 /*
  * A request or a config is a table of fields. One walker checks JSON into a struct, and
- * api/schema.c documents the same table.
+ * api/response/schema.c documents the same table.
  */
 #pragma once
 
@@ -81,11 +81,12 @@ typedef struct {
 } List;
 
 /* Fills `out` from an object. null stands for absent, and an unknown field is an error. */
-bool fields_read(Run *run, const Place *place, const json_t *object, const Field *fields,
+bool fields_read(Run *run, const FieldPath *path, const json_t *object, const Field *fields,
                  void *out);
 
 /* Reads one value as the field describes, into what `out` points to; the offset is not used. */
-bool field_read(Run *run, const Place *place, const json_t *value, const Field *field, void *out);
+bool field_read(Run *run, const FieldPath *path, const json_t *value, const Field *field,
+                void *out);
 
 /* What an empty object would give. */
 void fields_set_defaults(const Field *fields, void *out);

@@ -38,48 +38,48 @@ static float element_of(const json_t *value, TensorKind kind) {
 }
 
 /* With a NULL cursor it only checks the nesting, so that no memory is spent on a false shape. */
-static bool read_nested(Run *run, const Place *place, const json_t *value, TensorKind kind,
+static bool read_nested(Run *run, const FieldPath *path, const json_t *value, TensorKind kind,
                         const Shape *shape, size_t axis, float **cursor) {
     if (axis == shape->rank) {
         if (!cursor)
             return true;
         float element = *(*cursor)++ = element_of(value, kind);
         return !isnan(element) ||
-               place_refuse_value(run, place,
+               field_refuse_value(run, path,
                                   json_is_number(value) ? "out_of_range" : "invalid_type", value,
                                   EXPECTED[kind]);
     }
     if (!json_is_array(value))
-        return place_refuse_value(run, place, "ragged_tensor", value, "a list, like the first");
+        return field_refuse_value(run, path, "ragged_tensor", value, "a list, like the first");
     if (json_array_size(value) != shape->dims[axis])
-        return place_refuse(run, place, "ragged_tensor",
+        return field_refuse(run, path, "ragged_tensor",
                             "has %s, but the first list at this depth has %zu. A tensor's "
                             "rows must be of one length.",
                             counted(json_array_size(value), "item").text, shape->dims[axis]);
     for (size_t i = 0; i < shape->dims[axis]; i++)
-        if (!read_nested(run, PLACE_AT(place, i), json_array_get(value, i), kind, shape, axis + 1,
+        if (!read_nested(run, PATH_ITEM(path, i), json_array_get(value, i), kind, shape, axis + 1,
                          cursor))
             return false;
     return true;
 }
 
-static bool read_lists(Run *run, const Place *place, const json_t *value, TensorKind kind,
+static bool read_lists(Run *run, const FieldPath *path, const json_t *value, TensorKind kind,
                        Tensor *tensor) {
     Shape *shape = &tensor->shape;
     for (const json_t *first = value; json_is_array(first); first = json_array_get(first, 0)) {
         if (json_array_size(first) == 0)
-            return place_refuse(
-                run, place, "empty_input",
+            return field_refuse(
+                run, path, "empty_input",
                 "has an empty list. Every axis of a tensor needs at least one item.");
         if (shape->rank == SHAPE_MAX_RANK)
-            return place_refuse(run, place, "shape_mismatch",
+            return field_refuse(run, path, "shape_mismatch",
                                 "has more than %d axes. Look for extra brackets.", SHAPE_MAX_RANK);
         shape->dims[shape->rank++] = json_array_size(first);
     }
-    if (!read_nested(run, place, value, kind, shape, 0, NULL))
+    if (!read_nested(run, path, value, kind, shape, 0, NULL))
         return false;
     float *cursor = tensor->data = arena_alloc(&run->kept, shape_count(shape), sizeof *cursor);
-    return cursor && read_nested(run, place, value, kind, shape, 0, &cursor);
+    return cursor && read_nested(run, path, value, kind, shape, 0, &cursor);
 }
 
 typedef struct {
@@ -100,14 +100,14 @@ const Field PACKED_TENSOR_FIELDS[] = {
     {0},
 };
 
-static bool read_packed(Run *run, const Place *place, const json_t *value, TensorKind kind,
+static bool read_packed(Run *run, const FieldPath *path, const json_t *value, TensorKind kind,
                         Tensor *tensor) {
     Packed packed;
-    if (!fields_read(run, place, value, PACKED_TENSOR_FIELDS, &packed))
+    if (!fields_read(run, path, value, PACKED_TENSOR_FIELDS, &packed))
         return false;
     if (packed.shape.count > SHAPE_MAX_RANK)
-        return place_refuse(run, PLACE(place, "shape"), "shape_mismatch", "has more than %d axes.",
-                            SHAPE_MAX_RANK);
+        return field_refuse(run, PATH_KEY(path, "shape"), "shape_mismatch",
+                            "has more than %d axes.", SHAPE_MAX_RANK);
     for (size_t i = 0; i < packed.shape.count; i++)
         tensor->shape.dims[tensor->shape.rank++] = (size_t)packed.shape.items[i];
 
@@ -118,11 +118,11 @@ static bool read_packed(Run *run, const Place *place, const json_t *value, Tenso
     if (!bytes)
         return false;
     if (!base64_decode(text, bytes, &n_bytes))
-        return place_refuse(run, PLACE(place, "data"), "invalid_base64",
+        return field_refuse(run, PATH_KEY(path, "data"), "invalid_base64",
                             "is not base64: look at character %zu.", n_bytes);
     if (n_bytes != n_needed)
-        return place_refuse(
-            run, PLACE(place, "data"), "shape_mismatch",
+        return field_refuse(
+            run, PATH_KEY(path, "data"), "shape_mismatch",
             "holds %s, but shape %s in %s takes %zu. Check the shape and the dtype.",
             counted(n_bytes, "byte").text, shape_text(&tensor->shape).text,
             DTYPE_NAMES[packed.dtype], n_needed);
@@ -131,28 +131,28 @@ static bool read_packed(Run *run, const Place *place, const json_t *value, Tenso
     kernel_widen((DType)packed.dtype, bytes, tensor->data, count);
     for (size_t i = 0; i < count; i++)
         if (!is_allowed(kind, tensor->data[i]))
-            return place_refuse(run, PLACE(place, "data"), "out_of_range",
+            return field_refuse(run, PATH_KEY(path, "data"), "out_of_range",
                                 "has %g as value %zu, which must be %s.", (double)tensor->data[i],
                                 i, EXPECTED[kind]);
     return true;
 }
 
-bool tensor_read(Run *run, const Place *place, const json_t *value, TensorKind kind,
+bool tensor_read(Run *run, const FieldPath *path, const json_t *value, TensorKind kind,
                  Tensor *tensor) {
     *tensor = (Tensor){0};
     ArenaMark mark = arena_mark(&run->scratch);
-    bool ok = (json_is_object(value) ? read_packed : read_lists)(run, place, value, kind, tensor);
+    bool ok = (json_is_object(value) ? read_packed : read_lists)(run, path, value, kind, tensor);
     arena_release(&run->scratch, mark);
     return ok;
 }
 
-void tensor_record_shape(Run *run, const Place *place, const Tensor *tensor, const char *format,
+void tensor_record_shape(Run *run, const FieldPath *path, const Tensor *tensor, const char *format,
                          ...) {
     char expected[sizeof run->error.message];
     va_list args;
     va_start(args, format);
     vsnprintf(expected, sizeof expected, format, args);
     va_end(args);
-    place_record(run, place, "shape_mismatch", "has shape %s, but must be %s.",
-                 shape_text(&tensor->shape).text, expected);
+    field_error(run, path, "shape_mismatch", "has shape %s, but must be %s.",
+                shape_text(&tensor->shape).text, expected);
 }

@@ -3,7 +3,7 @@
 
 #include "core/base/shape.h"
 #include "core/base/view.h"
-#include "core/json/place.h"
+#include "core/json/field_path.h"
 
 typedef struct {
     Shape shape; /* no axis is 0; a bare number has rank 0 */
@@ -16,11 +16,11 @@ typedef enum {
     TENSOR_BIAS,    /* numbers, and null or "-inf" */
 } TensorKind;
 
-bool tensor_read(Run *run, const Place *place, const json_t *value, TensorKind kind,
+bool tensor_read(Run *run, const FieldPath *path, const json_t *value, TensorKind kind,
                  Tensor *tensor);
 
 /* Says that the tensor's shape is not what `format` describes, and yields false. */
-void tensor_record_shape(Run *run, const Place *place, const Tensor *tensor, const char *format,
+void tensor_record_shape(Run *run, const FieldPath *path, const Tensor *tensor, const char *format,
                          ...) __attribute__((format(printf, 4, 5)));
 #define tensor_refuse_shape(...) (tensor_record_shape(__VA_ARGS__), error_false())
 

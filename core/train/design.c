@@ -16,7 +16,7 @@ static bool take(Run *run, json_t *document, Design *design) {
         return false;
     if (trained_is_config(document))
         return trained_read_config(run, document, &design->config);
-    return fields_read(run, PLACE(NULL, "config"), document, TORCH_FIELDS, &design->config);
+    return fields_read(run, PATH_KEY(NULL, "config"), document, TORCH_FIELDS, &design->config);
 }
 
 bool design_read(Run *run, const char *argument, Design *design) {

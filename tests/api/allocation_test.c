@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/endpoint.h"
+#include "api/endpoints/endpoint.h"
 #include "core/io/file.h"
 #include "core/text/learn.h"
 #include "core/train/batches.h"

@@ -1,5 +1,5 @@
 /* Any request gets a well-formed reply, never a 500. The input is a path, a newline and a body. */
-#include "api/endpoint.h"
+#include "api/endpoints/endpoint.h"
 #include "core/io/file.h"
 #include "tests/fuzz/support/ask.h"
 #include "tests/fuzz/support/fuzz.h"

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "api/json_body.h"
+#include "api/request/json_body.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/fuzz/support/mutator.h"
 
@@ -26,7 +26,7 @@ static void read_as(const Input *input, TensorKind kind) {
     json_t *body = json_body_parse(&run, &(Limits)LIMITS_DEFAULT, input->json, &n_charged);
     const json_t *value = json_object_get(body, "tensor");
     Tensor tensor;
-    if (value && tensor_read(&run, PLACE(NULL, "tensor"), value, kind, &tensor)) {
+    if (value && tensor_read(&run, PATH_KEY(NULL, "tensor"), value, kind, &tensor)) {
         require(run_ok(&run));
         check(&tensor, kind);
         mutator_learn(input);

@@ -1,7 +1,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "api/json_pad.h"
+#include "api/request/json_pad.h"
 #include "core/base/sanitizer.h"
 #include "tests/support/test.h"
 

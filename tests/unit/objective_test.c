@@ -37,7 +37,7 @@ static void build(Fixture *fixture, TensorList all, bool from_gradients, Model *
     EXPECT(2 * count == all.count, "not every parameter has a gradient");
     qsort(tensors, count, sizeof *tensors, compare_names);
     TorchConfig config;
-    EXPECT(fields_read(run, PLACE(NULL, "config"), json_object_get(fixture->recorded, "config"),
+    EXPECT(fields_read(run, PATH_KEY(NULL, "config"), json_object_get(fixture->recorded, "config"),
                        TORCH_FIELDS, &config) &&
                torch_resolve(&config, &model->arch, &run->error) &&
                torch_build(run, &run->kept, model, 0, tensors, count) &&

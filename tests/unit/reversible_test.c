@@ -27,7 +27,7 @@ static void fixture_open(Fixture *fixture, const char *attention, bool is_revers
                              "attention", attention, "chunk_length", 8, "reversible", is_reversible,
                              "layers", layers, "d_model", 32, "activation", "gelu");
     TorchConfig config;
-    EXPECT(fields_read(run, PLACE(NULL, "config"), json, TORCH_FIELDS, &config) &&
+    EXPECT(fields_read(run, PATH_KEY(NULL, "config"), json, TORCH_FIELDS, &config) &&
                torch_resolve(&config, &fixture->model.arch, &run->error) &&
                torch_build(run, &run->kept, &fixture->model, 0, NULL, 0) &&
                trainable_create(run, &fixture->model, &fixture->trainable),

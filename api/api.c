@@ -1,0 +1,239 @@
+/* A request's life: routing, checking, handling, and its reply's body until the last byte. */
+#include <stdlib.h>
+
+#include "api/endpoints/endpoint.h"
+#include "api/request/json_body.h"
+#include "api/request/json_pad.h"
+#include "api/response/render.h"
+#include "api/response/spool.h"
+#include "core/io/json_watch.h"
+
+struct Reply {
+    ReplyInfo info;
+    Run run;
+    Call call;
+    json_t *body; /* kept while there are events to come */
+    size_t n_body_bytes;
+    Spool spool;
+    ArenaMark before_event;
+    bool is_done; /* no more events */
+    JsonPad pad;  /* last, since its bytes are not cleared */
+};
+
+static const struct {
+    int status;
+    const char *type;
+} FAULTS[] = {
+    [ERROR_SYNTAX] = {400, "invalid_request_error"},
+    [ERROR_UNAUTHORIZED] = {401, "authentication_error"},
+    [ERROR_NOT_FOUND] = {404, "invalid_request_error"},
+    [ERROR_METHOD] = {405, "invalid_request_error"},
+    [ERROR_LIMIT] = {413, "invalid_request_error"},
+    [ERROR_INVALID] = {422, "invalid_request_error"},
+    [ERROR_BUSY] = {429, "overloaded_error"},
+    [ERROR_UNAVAILABLE] = {503, "server_error"},
+    [ERROR_DEADLINE] = {504, "timeout_error"},
+    [ERROR_CANCELLED] = {499, "timeout_error"},
+    [ERROR_INTERNAL] = {500, "server_error"},
+};
+
+static Reply *reply_create(const RunOptions *options) {
+    Reply *reply = malloc(sizeof *reply);
+    if (reply) {
+        memset(reply, 0, offsetof(Reply, pad.bytes));
+        reply->info = (ReplyInfo){.status = 200, .content_type = "application/json"};
+        run_start(&reply->run, options);
+    }
+    return reply;
+}
+
+static void release_body(Reply *reply) {
+    JsonPad *before = json_pad_use(&reply->pad);
+    json_decref(reply->body);
+    json_pad_use(before);
+    reply->body = NULL;
+    budget_return(&reply->run.budget, reply->n_body_bytes);
+    reply->n_body_bytes = 0;
+}
+
+void reply_free(Reply *reply) {
+    if (!reply)
+        return;
+    release_body(reply);
+    run_finish(&reply->run);
+    free(reply);
+}
+
+static bool play(Reply *reply, const Fragment *fragments, Arena *arena) {
+    if (!spool_start(&reply->spool, fragments, reply->run.options.pool, arena))
+        return false;
+    size_t size = 0;
+    for (const Fragment *fragment = fragments; fragment; fragment = fragment->next)
+        size = size_add(size, fragment_size(fragment));
+    reply->info.size = reply->info.is_events ? REPLY_SIZE_UNKNOWN : size;
+    return true;
+}
+
+/* Drops the work, and starts a run free of the limits that may have ended it, to say why. */
+static bool play_error(Reply *reply, Error error) {
+    release_body(reply);
+    run_finish(&reply->run);
+    run_start(&reply->run, NULL);
+    reply->info.error_code = error.code;
+    reply->is_done = true;
+    if (!reply->info.is_events) {
+        reply->info.status = FAULTS[error.kind].status;
+        reply->info.content_type = "application/json";
+    }
+    Document document;
+    document_start(&document, &reply->run);
+    document_put(&document, "error",
+                 json_pack("{s:s,s:s,s:s?,s:s}", "type", FAULTS[error.kind].type, "code",
+                           error.code, "param", error.param[0] ? error.param : NULL, "message",
+                           error.message));
+    Fragment *fragments =
+        (reply->info.is_events ? render_event : render_body)(&document, &reply->run.kept);
+    document_finish(&document);
+    return play(reply, fragments, &reply->run.kept);
+}
+
+static Reply *refuse(Reply *reply, const Error *error) {
+    if (reply && play_error(reply, *error))
+        return reply;
+    reply_free(reply);
+    return NULL;
+}
+
+Reply *api_refuse(const Error *error) {
+    return refuse(reply_create(NULL), error);
+}
+
+static void refuse_path(Run *run, const char *path) {
+    Nearest nearest = {.word = path};
+    for (const Endpoint *const *known = ENDPOINTS; *known; known++)
+        nearest_offer(&nearest, (*known)->path);
+    /* OpenAI's clients work for embeddings, so their users try the rest. */
+    if (text_ends_with(path, "/completions"))
+        nearest = (Nearest){.best = "/v1/generate", .is_close = true};
+    error_record(&run->error, ERROR_NOT_FOUND, "route_not_found", NULL,
+                 "There is no route %.100s.%s GET /openapi.json lists them all.", path,
+                 nearest_hint(&nearest).text);
+}
+
+static bool check_method(Run *run, const Endpoint *endpoint, const Request *request) {
+    const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+    return strcmp(method, endpoint->method) == 0 ||
+           error_set(&run->error, ERROR_METHOD, "method_not_allowed", NULL,
+                     "%s takes %s, not %.20s.%s%s", endpoint->path, endpoint->method,
+                     request->method, endpoint->example ? " Send a body such as " : "",
+                     endpoint->example ? endpoint->example : "");
+}
+
+static void handle(Reply *reply, const Endpoint *endpoint, Text body) {
+    Run *run = &reply->run;
+    Call *call = &reply->call;
+    void *request = NULL;
+    if (endpoint->fields) {
+        /* With no body, the fields' own errors say what is needed. */
+        call->body = reply->body = json_body_parse(
+            run, &call->service->limits, body.size ? body : text_of("{}"), &reply->n_body_bytes);
+        request = arena_zeroed(&run->kept, 1, endpoint->request_size);
+        if (!request || !fields_read(run, NULL, reply->body, endpoint->fields, request))
+            return;
+    }
+    if (run_continue(run))
+        endpoint->handle(call, request);
+}
+
+static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
+    Run *run = &reply->run;
+    JsonPad *before = json_pad_use(&reply->pad);
+    Document document;
+    document_start(&document, run);
+    reply->call.document = &document;
+    size_t n_failures = json_watch_failures();
+    handle(reply, endpoint, body);
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
+    if (run_ok(run) && reply->call.events) {
+        reply->info.is_events = true;
+        reply->info.content_type = "text/event-stream";
+        reply->info.size = REPLY_SIZE_UNKNOWN;
+        reply->before_event = arena_mark(&run->scratch);
+    } else if (run_ok(run)) {
+        if (endpoint->fields)
+            document_put(&document, "shapes", json_incref(document.shapes));
+        if (document.format.encoding == ENCODING_SAFETENSORS)
+            reply->info.content_type = SAFETENSORS_TYPE;
+        play(reply, render_body(&document, &run->kept), &run->kept);
+        reply->is_done = true;
+        release_body(reply);
+        arena_free(&run->scratch);
+    }
+    document_finish(&document);
+    reply->call.document = NULL;
+    json_pad_use(before);
+    run_pause(run);
+}
+
+/*
+ * The caller has charged the body to the shared budget. It also counts as the run's own, or a
+ * request that can never fit beside it would be told that others hold the memory, and to retry.
+ */
+static void answer_holding_body(Reply *reply, const Endpoint *endpoint, Text body) {
+    reply->run.budget.used += body.size;
+    answer(reply, endpoint, body);
+    reply->run.budget.used -= body.size;
+}
+
+Reply *api_handle(const Service *service, const Request *request) {
+    const char *tail = NULL;
+    const Endpoint *endpoint = endpoint_find(request->path, &tail);
+    RunOptions options = {service->pool,    service->budget,         service->limits.max_memory,
+                          request->started, service->limits.timeout, request->is_abandoned,
+                          request->context};
+    /* An instant route's needs are small and fixed, and others' use of a limit must not fail it. */
+    Reply *reply = reply_create(endpoint && !endpoint->is_instant ? &options : NULL);
+    if (!reply)
+        return NULL;
+    reply->call = (Call){&reply->run, service, .path_tail = tail, .info = &reply->info};
+    if (!endpoint)
+        refuse_path(&reply->run, request->path);
+    else if (check_method(&reply->run, endpoint, request))
+        answer_holding_body(reply, endpoint, request->body);
+    return run_ok(&reply->run) ? reply : refuse(reply, &reply->run.error);
+}
+
+const ReplyInfo *reply_info(const Reply *reply) {
+    return &reply->info;
+}
+
+/* Once the status has gone out, an error can only be the last event. */
+static bool play_next_event(Reply *reply) {
+    static const char done[] = "data: [DONE]\n\n";
+    static const Fragment last = {.bytes = done, .n_items = sizeof done - 1};
+    Run *run = &reply->run;
+    arena_release(&run->scratch, reply->before_event);
+    Document document;
+    document_start(&document, run);
+    reply->call.document = &document;
+    size_t n_failures = json_watch_failures();
+    reply->is_done =
+        !run_continue(run) || !reply->call.events(&reply->call, reply->call.events_context);
+    if (json_watch_failures() > n_failures)
+        error_no_memory(&run->error);
+    if (run_ok(run))
+        play(reply, reply->is_done ? &last : render_event(&document, &run->scratch), &run->scratch);
+    document_finish(&document);
+    reply->call.document = NULL;
+    run_pause(run);
+    return run_ok(run) || play_error(reply, run->error);
+}
+
+ssize_t reply_read(Reply *reply, char *buffer, size_t capacity) {
+    size_t size;
+    while ((size = spool_read(&reply->spool, buffer, capacity)) == 0 && !reply->is_done)
+        if (!play_next_event(reply))
+            return -1;
+    return (ssize_t)size;
+}

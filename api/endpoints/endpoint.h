@@ -1,0 +1,32 @@
+/* An endpoint is a table row: its route, its fields, what it answers, and one function. */
+#pragma once
+
+#include "api/endpoints/endpoint.h"
+#include "api/request/call.h"
+
+typedef struct {
+    const char *method, *path; /* the path may end in {name} */
+    const char *operation;     /* its id in the OpenAPI document */
+    const char *summary, *description;
+    const Field *fields; /* NULL for a GET */
+    size_t request_size;
+    const char *example;     /* a request, as JSON text; NULL for a GET */
+    const ReplyField *reply; /* less `shapes` and `warnings`, which every POST has */
+    const ReplyField *event; /* the same of a server-sent event; NULL if it sends none */
+    bool is_selftest;        /* a failed check is a 503 with the usual reply */
+    bool is_open;            /* needs no key */
+    bool is_instant;         /* never waits in a queue, or for a core */
+    /* `request` is the struct that `fields` filled. Errors go into call->run. */
+    void (*handle)(Call *call, void *request);
+} Endpoint;
+
+/* Ends with NULL. */
+extern const Endpoint *const ENDPOINTS[];
+
+extern const Endpoint ENDPOINT_FORWARD, ENDPOINT_GENERATE, ENDPOINT_EMBEDDINGS, ENDPOINT_ATTENTION,
+    ENDPOINT_POSITIONAL_ENCODING, ENDPOINT_MASK, ENDPOINT_LAYER_NORM, ENDPOINT_FEED_FORWARD,
+    ENDPOINT_LEARNING_RATE, ENDPOINT_TOKENIZE, ENDPOINT_DETOKENIZE, ENDPOINT_MODELS, ENDPOINT_MODEL,
+    ENDPOINT_SELFTEST, ENDPOINT_HEALTH, ENDPOINT_OPENAPI;
+
+/* The endpoint at a path, or NULL. *tail is set to what matched {name}. */
+const Endpoint *endpoint_find(const char *path, const char **tail);

@@ -1,0 +1,238 @@
+#include "api/endpoints/generate_reply.h"
+
+#include "api/request/texts.h"
+#include "api/request/xl_memory.h"
+
+static json_t *finish_reason(const Link *link) {
+    static const char *const names[] = {
+        [FINISH_EOS] = "eos", [FINISH_LENGTH] = "length", [FINISH_STOP] = "stop"};
+    return link->finish == FINISH_NONE ? json_null() : json_string(names[link->finish]);
+}
+
+/* Sets `{prefix}tokens` and `{prefix}pieces`. A token that came as an embedding is null in both. */
+static void set_labels(Call *call, const Tokenizer *tokenizer, json_t *object, const char *prefix,
+                       const int32_t *ids, size_t n_ids) {
+    Document *document = call->document;
+    Arena *scratch = &call->run->scratch;
+    const char *tokens_key = arena_printf(scratch, "%stokens", prefix);
+    const char *pieces_key = arena_printf(scratch, "%spieces", prefix);
+    if (!pieces_key || !document_expect_tokens(document, n_ids))
+        return;
+    json_t *tokens = document_set(document, object, tokens_key, json_array());
+    json_t *pieces = document_set(document, object, pieces_key, json_array());
+    for (size_t i = 0; i < n_ids && run_continue(call->run); i++) {
+        document_append(document, tokens, ids[i] == NO_ID ? json_null() : json_integer(ids[i]));
+        document_append(document, pieces,
+                        ids[i] == NO_ID ? json_null() : texts_piece(call, tokenizer, ids[i]));
+    }
+}
+
+/* A row's ids, after NO_ID for any memory and with room for `n_more`, in run->scratch. */
+static int32_t *copy_row(Run *run, const Batch *batch, size_t row, size_t n_more) {
+    const Sequence *sequence = &batch->layout.sequences[row];
+    size_t n_slots = memory_n_slots(batch), n_keys = n_slots + sequence->length;
+    int32_t *ids = arena_alloc(&run->scratch, n_keys + n_more, sizeof *ids);
+    for (size_t i = 0; ids && i < n_keys; i++)
+        ids[i] = batch->ids && i >= n_slots ? batch->ids[sequence->first + i - n_slots] : NO_ID;
+    return ids;
+}
+
+/* Labels the columns of both attentions, as they were when `last` was chosen. */
+static void set_keys(Call *call, const Generate *generate, size_t row, const Link *last,
+                     json_t *object) {
+    size_t n_prompt =
+        memory_n_slots(&generate->prompt) + generate->prompt.layout.sequences[row].length;
+    int32_t *keys = copy_row(call->run, &generate->prompt, row, last->n_tokens);
+    if (!keys)
+        return;
+    trail_tokens(last, keys + n_prompt);
+    set_labels(call, generate->ending.transcriber.tokenizer, object, "key_", keys,
+               n_prompt + last->n_tokens - 1);
+    if (generate->model->arch.positions.kind == POSITIONS_RELATIVE)
+        document_set(
+            call->document, object, "key_positions",
+            xl_memory_key_positions(call->document, &generate->prompt, row, last->n_tokens - 1));
+    if (generate->source.layout.n_sequences > 0)
+        set_labels(call, generate->model->tokenizer, object, "source_",
+                   copy_row(call->run, &generate->source, row, 0),
+                   generate->source.layout.sequences[row].length);
+}
+
+/* `shapes` has each by its path: from the top of a whole reply, or of an event. */
+static void set_tensors(Call *call, const Generation *generation, size_t row, json_t *object) {
+    const Table *table = generate_results(call->run, generation, row);
+    const Result *results[] = {table->logprobs, table->weights[GAZE_SELF], table->keys[GAZE_SELF],
+                               table->weights[GAZE_CROSS], table->keys[GAZE_CROSS]};
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        if (!results[i])
+            continue;
+        const char *name =
+            object == call->document->root
+                ? results[i]->name
+                : arena_printf(&call->run->scratch, "results.%zu.%s", row, results[i]->name);
+        document_set(call->document, object, results[i]->name,
+                     document_tensor(call->document, name, results[i]));
+    }
+}
+
+static void set_result(Call *call, const Generate *generate, const Generation *generation,
+                       size_t row, json_t *result) {
+    Run *run = call->run;
+    const Link *last = generate_last(generation, row);
+    int32_t *tokens = arena_alloc(&run->scratch, last->n_tokens, sizeof *tokens);
+    if (!tokens)
+        return;
+    trail_tokens(last, tokens);
+    call->info->n_generated_tokens += last->n_tokens;
+    const Tokenizer *tokenizer = generate->ending.transcriber.tokenizer;
+    document_set(call->document, result, "text",
+                 tokenizer ? document_text(trail_text(run, last)) : json_null());
+    document_set(call->document, result, "finish_reason", finish_reason(last));
+    set_labels(call, tokenizer, result, "", tokens, last->n_tokens);
+    set_keys(call, generate, row, last, result);
+    set_tensors(call, generation, row, result);
+}
+
+void generate_reply_whole(Call *call, const Generate *generate, Generation *generation) {
+    Run *run = call->run;
+    while (generate_step(run, generation))
+        continue;
+    json_t *results = document_put(call->document, "results", json_array());
+    for (size_t row = 0; row < generate->prompt.layout.n_sequences && run_continue(run); row++) {
+        ArenaMark mark = arena_mark(&run->scratch);
+        set_result(call, generate, generation, row,
+                   document_append(call->document, results, json_object()));
+        arena_release(&run->scratch, mark);
+    }
+}
+
+typedef struct {
+    Generate generate;
+    Generation *generation;
+    Format format;
+    Text preamble;  /* as JSON, since nothing would free a tree if the client left */
+    size_t n_steps; /* taken so far */
+    size_t row;     /* the next to look at in this step */
+} Stream;
+
+/* Finds the next row with a token that has not been sent, taking a step if need be. */
+static const Link *next_link(Run *run, Stream *stream, size_t *row) {
+    for (;;) {
+        while (stream->n_steps > 0 && stream->row < stream->generate.prompt.layout.n_sequences) {
+            *row = stream->row++;
+            const Link *link = generate_last(stream->generation, *row);
+            if (link->n_tokens == stream->n_steps)
+                return link;
+        }
+        if (!generate_step(run, stream->generation))
+            return NULL;
+        stream->n_steps++;
+        stream->row = 0;
+    }
+}
+
+static bool next_event(Call *call, void *context) {
+    Stream *stream = context;
+    Document *document = call->document;
+    const Tokenizer *tokenizer = stream->generate.ending.transcriber.tokenizer;
+    size_t row = 0;
+    const Link *link = next_link(call->run, stream, &row);
+    if (!link)
+        return false;
+    document->format = stream->format;
+    document_put(document, "index", json_integer((json_int_t)row));
+    document_put(document, "token", json_integer(link->token));
+    document_put(document, "piece", texts_piece(call, tokenizer, link->token));
+    document_put(document, "text", tokenizer ? document_text(link->transcript.fresh) : json_null());
+    document_put(document, "finish_reason", finish_reason(link));
+    if (call->info->n_generated_tokens++ == 0 &&
+        json_object_update_new(document->root,
+                               json_loadb(stream->preamble.data, stream->preamble.size, 0, NULL)))
+        error_no_memory(&call->run->error);
+    if (link->n_tokens == 1)
+        set_keys(call, &stream->generate, row, link, document->root);
+    set_tensors(call, stream->generation, row, document->root);
+    if (json_object_size(document->shapes) > 0)
+        document_put(document, "shapes", json_incref(document->shapes));
+    return true;
+}
+
+void generate_reply_stream(Call *call, const Generate *generate, Generation *generation) {
+    Run *run = call->run;
+    size_t size = json_dumpb(call->document->root, NULL, 0, JSON_COMPACT);
+    char *preamble = arena_alloc(&run->kept, size + 1, 1);
+    if (preamble &&
+        (!size || json_dumpb(call->document->root, preamble, size, JSON_COMPACT) != size))
+        error_no_memory(&run->error);
+    Stream stream = {*generate, generation, call->document->format, {preamble, size}};
+    call->events_context = arena_copy(&run->kept, &stream, sizeof stream);
+    call->events = next_event;
+}
+
+#define IDS SCHEMA_LIST(SCHEMA_NULLABLE("integer"))
+#define PIECES SCHEMA_LIST(SCHEMA_NULLABLE("string"))
+
+static const ReplyField PREAMBLE[] = {
+    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    {.fields = XL_MEMORY_LENGTHS_REPLY},
+    {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},
+    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
+    {0},
+};
+
+static const ReplyField COLUMNS[] = {
+    {"key_tokens", IDS,
+     "The columns of `attention`: the prompt or start token, then every new token but the last. "
+     "Null for an embedding or a position in memory."},
+    {"key_pieces", PIECES, "Readable text for each of those."},
+    {"key_positions", IDS, "With `xl` positions, the position of each."},
+    {"source_tokens", IDS, "An encoder-decoder's source: the columns of `cross_attention`."},
+    {"source_pieces", PIECES, "Readable text for each of those."},
+    {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the column of each weight."},
+    {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {0},
+};
+
+static const ReplyField RESULT[] = {
+    {"text", SCHEMA_NULLABLE("string"), "What the new tokens add; null without a tokenizer.",
+     .is_required = true},
+    {"finish_reason", "{\"enum\":[\"eos\",\"length\",\"stop\"]}", "Why the row ended.",
+     .is_required = true},
+    {"tokens", SCHEMA_INTEGERS, "The new ones, a closing end token included.", .is_required = true},
+    {"pieces", SCHEMA_STRINGS, "Readable text for each.", .is_required = true},
+    {"logprobs", SCHEMA_TENSOR,
+     "(new): each one's, before temperature and the checkpoint's rules."},
+    {"attention", SCHEMA_TENSOR,
+     "(L,H,new,S). Row i is the query that chose token i; zero where a key did not exist yet."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,H,new,S), over the source."},
+    {.fields = COLUMNS},
+    {0},
+};
+
+const ReplyField GENERATE_REPLY[] = {
+    {.fields = PREAMBLE},
+    {"results", SCHEMA_OBJECTS, "One for each row.", RESULT},
+    {0},
+};
+
+const ReplyField GENERATE_EVENT[] = {
+    {"index", SCHEMA_TYPE("integer"),
+     "The row. Its first event also labels the columns, and the very first has what stands beside "
+     "`results` in a whole reply.",
+     .is_required = true},
+    {"token", SCHEMA_TYPE("integer"), "The new token.", .is_required = true},
+    {"piece", SCHEMA_TYPE("string"), "Its readable text.", .is_required = true},
+    {"text", SCHEMA_NULLABLE("string"), "The next part of the row's text, which may be empty.",
+     .is_required = true},
+    {"finish_reason", "{\"enum\":[\"eos\",\"length\",\"stop\",null]}",
+     "Null but in a row's last event.", .is_required = true},
+    {"logprob", SCHEMA_TYPE("number"), "The token's, if `return` lists `logprobs`."},
+    {"attention", SCHEMA_TENSOR, "(L,H,keys so far), of the query that chose the token."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,H,S), over the source."},
+    {.fields = COLUMNS},
+    {.fields = PREAMBLE},
+    {"shapes", SCHEMA_MAP(SCHEMA_INTEGERS), "The shape of each tensor, if there are any."},
+    {"warnings", SCHEMA_STRINGS, "What the caller may not have meant."},
+    {0},
+};

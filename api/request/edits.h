@@ -1,0 +1,27 @@
+/* The field `edits`: changes to activations, each checked against the shape of its site. */
+#pragma once
+
+#include "core/json/fields.h"
+#include "core/tasks/edit.h"
+
+typedef struct {
+    const char *at;
+    int op;
+    Indices rows, heads, positions;
+    Tensor value;
+    int64_t from_row;
+} EditRequest;
+
+extern const Field EDIT_FIELDS[];
+
+/* The row for `edits`, into a List. */
+#define FIELD_EDITS(offset)                                                            \
+    {                                                                                  \
+        "edits", FIELD_OBJECTS, offset,                                                \
+            "Changes to values inside the pass, applied in order as it reaches them.", \
+            .fields = EDIT_FIELDS, .item_size = sizeof(EditRequest)                    \
+    }
+
+/* `layouts` are each stack's, at its longest. A `*` in `at` makes an edit for each match. */
+bool edits_resolve(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],
+                   size_t n_memory_slots, Edits *edits);

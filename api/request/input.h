@@ -1,0 +1,43 @@
+/* What a model reads: tokens, text or embeddings, checked against it and packed into a Batch. */
+#pragma once
+
+#include "api/request/texts.h"
+#include "core/model/batch.h"
+
+typedef struct {
+    Rows tokens, attention_mask, token_type_ids, position_ids;
+    TextRequest text;
+    Tensor embeddings;
+} InputRequest;
+
+/* A group: the first stack's input. */
+extern const Field INPUT_FIELDS[];
+
+typedef struct {
+    Batch batch; /* `is_padding` holds the attention mask; batch_set_padding is yet to be called */
+    Tokenized tokenized;
+} Input;
+
+/* Whether the request has `tokens`, `text` or `embeddings`. */
+bool input_is_given(const InputRequest *request);
+
+bool input_resolve(Call *call, const Model *model, const InputRequest *request, Input *input);
+
+/* Checks a stack's ids, and their number, and makes them a batch. */
+bool input_from_rows(Call *call, const Model *model, size_t stack, const char *param,
+                     const Rows *rows, Batch *batch);
+
+/* Tokenizes a stack's text, checks it likewise, and makes it a batch. */
+bool input_from_text(Call *call, const Model *model, size_t stack, const char *param,
+                     const TextRequest *request, Input *input);
+
+/* Checks that `rows` has an item for each token of the batch, which is the field `other`. */
+bool input_check_parallel(Run *run, const char *param, const Rows *rows, const Layout *layout,
+                          const char *other);
+
+/* Checks that every item is below `bound`. `what` completes "but ...", before " 0 to N". */
+bool input_check_below(Run *run, const char *param, const Rows *rows, size_t bound,
+                       const char *what);
+
+/* Puts `tokens`, `pieces`, `offsets` and `lengths` in the reply; for stack 1, after `target_`. */
+void input_describe(Call *call, const Model *model, size_t stack, const Input *input);

@@ -1,0 +1,142 @@
+#include "api/request/prompt.h"
+
+static bool check_start(Run *run, const Generate *generate) {
+    if (generate->settings.start.count > 0)
+        return true;
+    if (generate->model->arch.kind == ARCH_DECODER)
+        return run_invalid(run, "missing_field", "tokens",
+                           "This model has no start token to generate from. Send a prompt in "
+                           "`tokens` or `text`.");
+    return run_invalid(run, "unsupported_model", "model",
+                       "This model's decoder has no start token. Set `decoder_start_token_id` in "
+                       "its generation_config.json, or `bos_id` in a `config`.");
+}
+
+static bool start_rows(Run *run, Generate *generate, size_t n_rows) {
+    if (!check_start(run, generate))
+        return false;
+    Batch *prompt = &generate->prompt;
+    *prompt = (Batch){layout_pack(run, n_rows, NULL, 1), ARENA_NEW(&run->kept, int32_t, n_rows)};
+    for (size_t b = 0; prompt->ids && b < n_rows; b++)
+        prompt->ids[b] = generate->settings.start.items[0];
+    return run_ok(run);
+}
+
+/* Appends a row's real tokens to the prompt, or the start token if its text was empty. */
+static void pack_row(Run *run, const Batch *given, size_t b, Generate *generate) {
+    Batch *prompt = &generate->prompt;
+    const Sequence *sequence = &given->layout.sequences[b];
+    size_t first = prompt->layout.n_tokens, at = first;
+    if (prompt->ids && sequence->length == 0 && check_start(run, generate))
+        prompt->ids[at++] = generate->settings.start.items[0];
+    for (size_t i = sequence->first; i < sequence->first + sequence->length; i++) {
+        if (!batch_is_real(given, i))
+            continue;
+        if (prompt->ids)
+            prompt->ids[at] = given->ids[i];
+        else /* in place: a row never moves forwards */
+            memmove(view_row(given->embeddings, at), view_row(given->embeddings, i),
+                    given->embeddings.n_cols * sizeof(float));
+        if (given->positions && prompt->positions)
+            prompt->positions[at] = given->positions[i];
+        at++;
+    }
+    layout_append(&prompt->layout, (Sequence){first, at - first, b});
+}
+
+/* A cache holds no padding, and a decoder-only model's results are the same without it. */
+static bool pack_prompt(Run *run, const Batch *given, Generate *generate) {
+    size_t n_rows = given->layout.n_sequences, n_most = given->layout.n_tokens + n_rows;
+    Batch *prompt = &generate->prompt;
+    *prompt = (Batch){
+        .layout = {ARENA_NEW(&run->kept, Sequence, n_rows)},
+        .ids = given->embeddings.data ? NULL : ARENA_NEW(&run->kept, int32_t, n_most),
+        .embeddings = given->embeddings,
+        .positions = given->positions ? ARENA_NEW(&run->kept, int32_t, n_most) : NULL,
+    };
+    for (size_t b = 0; b < n_rows && run_ok(run); b++)
+        pack_row(run, given, b, generate);
+    if (!prompt->ids)
+        prompt->embeddings.n_rows = prompt->layout.n_tokens;
+    return run_ok(run);
+}
+
+static bool check_padding(Run *run, const Batch *batch) {
+    for (size_t b = 0; batch->is_padding && b < batch->layout.n_sequences; b++)
+        if (batch_first_real(batch, &batch->layout.sequences[b]) ==
+            batch->layout.sequences[b].length)
+            return field_refuse(run, PATH_KEY(NULL, "attention_mask"), "empty_input",
+                                "marks all of row %zu as padding. Mark real tokens with 1.", b);
+    return true;
+}
+
+static bool read_input(Call *call, const InputRequest *request, const Generate *generate,
+                       Input *input) {
+    InputRequest own = *request;
+    Model model = *generate->model;
+    size_t limit = size_min(arch_max_tokens(&model.arch), call->service->limits.max_tokens);
+    size_t n_new = generate->ending.max_new_tokens;
+    if (model.arch.kind == ARCH_DECODER) {
+        own.text.may_be_empty = true;
+        if (own.text.truncate && n_new < limit) /* the cut must leave room for the new tokens */
+            model.max_text_tokens = size_min(texts_limit(&model), limit - n_new);
+    }
+    return input_resolve(call, &model, &own, input) && check_padding(call->run, &input->batch);
+}
+
+static bool check_room(Call *call, const Generate *generate) {
+    const Batch *prompt = &generate->prompt;
+    const Arch *arch = &generate->model->arch;
+    size_t n_new = generate->ending.max_new_tokens, n_used = prompt->layout.longest;
+    for (size_t i = 0; prompt->positions && i < prompt->layout.n_tokens; i++)
+        n_used = size_max(n_used, (size_t)prompt->positions[i] + 1);
+    size_t limit = size_min(arch_max_tokens(arch), INT32_MAX);
+    size_t room = limit - size_min(n_used, limit);
+    if (n_new > room)
+        return field_refuse(call->run, PATH_KEY(NULL, "max_new_tokens"), "too_many_tokens",
+                            "is %zu, but this model takes at most %s and the %s uses %zu, "
+                            "which leaves room for %zu. %s.",
+                            n_new, counted(limit, "token").text,
+                            arch->kind == ARCH_DECODER ? "prompt" : "start token", n_used, room,
+                            room ? "Ask for fewer" : "Shorten the prompt");
+    size_t n_total = prompt->layout.longest + n_new, most = call->service->limits.max_tokens;
+    return n_total <= most ||
+           error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", "max_new_tokens",
+                     "With `max_new_tokens` a row could reach %zu tokens, and the limit is %zu "
+                     "(--max-tokens). Ask for fewer.",
+                     n_total, most);
+}
+
+/* input_resolve warns of these beside `tokens` and `embeddings`. The other cases are ours. */
+static void warn_of_text_options(Call *call, bool has_input) {
+    call_warn_if_idle(call, "add_special_tokens", has_input, "`text`");
+    call_warn_if_idle(call, "truncate", has_input, "`text`");
+    call_warn_if_idle(call, "offset_unit", has_input && !call_has(call, "text"),
+                      "`offsets`, which /v1/forward and /v1/tokenize give");
+}
+
+bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate) {
+    static const char *const companions[] = {"text_pair", "attention_mask", "token_type_ids",
+                                             "position_ids"};
+    Run *run = call->run;
+    bool has_source = generate->model->arch.kind == ARCH_ENCODER_DECODER;
+    bool needs_input = has_source || input_is_given(request);
+    for (size_t i = 0; i < COUNT_OF(companions); i++)
+        needs_input |= call_has(call, companions[i]);
+    warn_of_text_options(call, needs_input);
+    if (!needs_input)
+        return start_rows(run, generate, 1) && check_room(call, generate);
+
+    if (request->token_type_ids.items && generate->model->arch.types_are_tokens)
+        return field_refuse(
+            run, PATH_KEY(NULL, "token_type_ids"), "unsupported_field",
+            "would change this model's results, and new tokens have none. Remove it.");
+    Input input;
+    if (!read_input(call, request, generate, &input))
+        return false;
+    if (!has_source)
+        return pack_prompt(run, &input.batch, generate) && check_room(call, generate);
+    generate->source = input.batch;
+    batch_set_padding(&generate->source, input.batch.is_padding);
+    return start_rows(run, generate, input.batch.layout.n_sequences) && check_room(call, generate);
+}

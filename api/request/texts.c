@@ -1,0 +1,305 @@
+#include "api/request/texts.h"
+
+#include <ctype.h>
+
+#include "api/request/model_choice.h"
+
+#define IN(member) offsetof(TextRequest, member)
+
+static const char *const OFFSET_UNIT_NAMES[] = {"codepoint", "utf16", "byte", NULL};
+
+const Field TEXT_FIELDS[] = {
+    {"text", FIELD_TEXTS, IN(text), "A string, or a list with one for each row."},
+    {"text_pair", FIELD_TEXTS, IN(pair),
+     "A second text for each row, as for a question and its context."},
+    {"add_special_tokens", FIELD_BOOL, IN(add_special_tokens),
+     "Adds what the model expects around a text, such as [CLS].", true},
+    {"truncate", FIELD_BOOL, IN(truncate),
+     "Cuts text to the model's limit instead of refusing it. The reply says what was cut."},
+    {"offset_unit", FIELD_CHOICE, IN(offset_unit),
+     "What `offsets` count: Python's characters, JavaScript's, or UTF-8 bytes.",
+     .choices = OFFSET_UNIT_NAMES},
+    {0},
+};
+
+size_t texts_limit(const Model *model) {
+    return size_min(arch_max_tokens(&model->arch),
+                    model->max_text_tokens ? model->max_text_tokens : SIZE_MAX);
+}
+
+/* The first `size` bytes at most, in whole characters. */
+static Text opening_of(Text text, size_t size) {
+    if (text.size <= size)
+        return text;
+    while ((text.data[size] & 0xC0) == 0x80)
+        size--;
+    return (Text){text.data, size};
+}
+
+/* Reads no more than `size` bytes of a row's text, and as many of its pair. */
+static bool encode_row(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized, size_t row,
+                       size_t size) {
+    const TextRequest *request = tokenized->request;
+    Text pair = request->pair.items ? opening_of(request->pair.items[row], size) : (Text){0};
+    return run_continue(run) &&
+           tokenizer_encode(run, tokenizer, opening_of(request->text.items[row], size),
+                            request->pair.items ? &pair : NULL, &tokenized->options,
+                            &tokenized->encodings[row]);
+}
+
+/*
+ * Tries a long row's opening, so that a book is refused as soon as a page is. The opening may end
+ * within a word, and so in other tokens than the whole has there: the last ones do not count.
+ */
+static bool opening_is_too_long(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized,
+                                size_t row, size_t limit) {
+    enum { N_DOUBTFUL = 4096, BYTES_PER_TOKEN = 16 /* several times what text averages */ };
+    const TextRequest *request = tokenized->request;
+    size_t size = size_mul(size_add(limit, N_DOUBTFUL), BYTES_PER_TOKEN);
+    size_t longest = size_max(request->text.items[row].size,
+                              request->pair.items ? request->pair.items[row].size : 0);
+    Encoding *encoding = &tokenized->encodings[row];
+    if (longest <= size || !encode_row(run, tokenizer, tokenized, row, size))
+        return false;
+    encoding->n_tokens -= size_min(encoding->n_tokens, N_DOUBTFUL);
+    return encoding->n_tokens > limit;
+}
+
+/* Stops after a row of more than `limit` tokens. */
+static Layout encode_rows(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized,
+                          size_t limit) {
+    size_t n_rows = tokenized->request->text.count, b = 0;
+    tokenized->encodings = ARENA_NEW(&run->kept, Encoding, n_rows);
+    size_t *lengths = ARENA_NEW(&run->kept, size_t, n_rows);
+    for (; lengths && b < n_rows && (b == 0 || lengths[b - 1] <= limit); b++) {
+        tokenized->is_partial = opening_is_too_long(run, tokenizer, tokenized, b, limit);
+        if (tokenized->is_partial || encode_row(run, tokenizer, tokenized, b, SIZE_MAX))
+            lengths[b] = tokenized->encodings[b].n_tokens;
+    }
+    return layout_pack(run, b, lengths, 0);
+}
+
+static void report_cuts(Call *call, const char *param, const Tokenized *tokenized, bool is_target) {
+    Document *document = call->document;
+    json_t *cuts = json_array();
+    size_t n_rows_cut = 0;
+    for (size_t b = 0; b < tokenized->layout.n_sequences; b++) {
+        const size_t *n_cut = tokenized->encodings[b].n_cut;
+        size_t n_lost = n_cut[0] + n_cut[1];
+        n_rows_cut += n_lost > 0;
+        document_append(document, cuts, json_integer((json_int_t)n_lost));
+    }
+    document_put(document, is_target ? "target_truncated" : "truncated", cuts);
+    if (n_rows_cut > 0)
+        document_warn(document,
+                      "`%s` was cut to %s in %zu of %s. `%struncated` counts the "
+                      "tokens that each row lost from its end.",
+                      param, counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
+                      counted(tokenized->layout.n_sequences, "row").text,
+                      is_target ? "target_" : "");
+}
+
+static void flatten(Run *run, Tokenized *tokenized) {
+    size_t n = tokenized->layout.n_tokens;
+    tokenized->ids = arena_alloc(&run->kept, n, sizeof(int32_t));
+    tokenized->type_ids = arena_alloc(&run->kept, n, sizeof(int32_t));
+    for (size_t b = 0, at = 0; run_ok(run) && b < tokenized->layout.n_sequences; b++) {
+        for (size_t i = 0; i < tokenized->encodings[b].n_tokens; i++, at++) {
+            tokenized->ids[at] = tokenized->encodings[b].tokens[i].id;
+            tokenized->type_ids[at] = tokenized->encodings[b].tokens[i].type_id;
+        }
+    }
+}
+
+bool texts_encode(Call *call, const Model *model, const char *param, const TextRequest *request,
+                  bool is_target, Tokenized *tokenized) {
+    Run *run = call->run;
+    size_t n_rows = request->text.count;
+    const Tokenizer *tokenizer = model_tokenizer(call, model, is_target, param);
+    if (!tokenizer || !call_check_batch(call, param, n_rows))
+        return false;
+    if (request->pair.items && request->pair.count != n_rows)
+        return field_refuse(run, PATH_KEY(NULL, "text_pair"), "shape_mismatch",
+                            "has %s, but `text` has %zu. Give one for each row.",
+                            counted(request->pair.count, "text").text, n_rows);
+    size_t limit = size_min(texts_limit(model), call->service->limits.max_tokens);
+    *tokenized = (Tokenized){request,
+                             {request->add_special_tokens, is_target, request->truncate ? limit : 0,
+                              (OffsetUnit)request->offset_unit}};
+    bool must_fit = !request->truncate && !request->may_be_long;
+    tokenized->layout = encode_rows(run, tokenizer, tokenized, must_fit ? limit : SIZE_MAX);
+    flatten(run, tokenized);
+    if (run_ok(run) && request->truncate)
+        report_cuts(call, param, tokenized, is_target);
+    return run_ok(run);
+}
+
+/* Makes the item for token i of a row. */
+typedef json_t *TokenItem(Call *call, const void *context, const Sequence *sequence, size_t i);
+
+static json_t *list_tokens(Call *call, const Layout *layout, TokenItem *item, const void *context) {
+    json_t *rows = json_array();
+    for (size_t b = 0; b < layout->n_sequences && run_continue(call->run); b++) {
+        json_t *row = document_append(call->document, rows, json_array());
+        for (size_t i = 0; i < layout->sequences[b].length; i++)
+            document_append(call->document, row, item(call, context, &layout->sequences[b], i));
+    }
+    return rows;
+}
+
+static json_t *id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    (void)call;
+    return json_integer(((const int32_t *)context)[sequence->first + i]);
+}
+
+json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids) {
+    return document_expect_tokens(call->document, layout->n_tokens)
+               ? list_tokens(call, layout, id_item, ids)
+               : NULL;
+}
+
+typedef struct {
+    const Tokenizer *tokenizer;
+    const int32_t *ids;
+} Pieces;
+
+json_t *texts_piece(Call *call, const Tokenizer *tokenizer, int32_t id) {
+    Arena *scratch = &call->run->scratch;
+    ArenaMark mark = arena_mark(scratch);
+    json_t *piece =
+        tokenizer ? document_text(tokenizer_piece(scratch, tokenizer, id)) : json_sprintf("%d", id);
+    arena_release(scratch, mark);
+    return piece;
+}
+
+static json_t *piece_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    const Pieces *pieces = context;
+    return texts_piece(call, pieces->tokenizer, pieces->ids[sequence->first + i]);
+}
+
+json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
+                     const int32_t *ids) {
+    return list_tokens(call, layout, piece_item, &(Pieces){tokenizer, ids});
+}
+
+typedef struct {
+    const Encoding *encodings;
+    size_t shift;
+} Tokens;
+
+static Token token_at(const Encoding *encoding, size_t shift, size_t i) {
+    return encoding && i >= shift ? encoding->tokens[i - shift]
+                                  : (Token){.sequence = -1, .word = -1};
+}
+
+static json_t *offset_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    const Tokens *tokens = context;
+    Token token = token_at(&tokens->encodings[sequence->row], tokens->shift, i);
+    return document_shape(call->document, &SHAPE(token.start, token.end));
+}
+
+json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift) {
+    return list_tokens(call, &tokenized->layout, offset_item,
+                       &(Tokens){tokenized->encodings, shift});
+}
+
+static json_t *word_id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
+    (void)call;
+    int32_t word = ((const Encoding *)context)[sequence->row].tokens[i].word;
+    return word < 0 ? json_null() : json_integer(word);
+}
+
+json_t *texts_word_ids(Call *call, const Tokenized *tokenized) {
+    return list_tokens(call, &tokenized->layout, word_id_item, tokenized->encodings);
+}
+
+static Text text_around(const TextRequest *request, size_t row, Token token) {
+    return (token.sequence == 1 && request->pair.items ? request->pair : request->text).items[row];
+}
+
+/* The byte at which each of a text's units starts, and then its size. */
+static const uint32_t *unit_starts(Arena *arena, Text text, OffsetUnit unit) {
+    uint32_t *starts = arena_alloc(arena, text.size + 1, sizeof *starts), *next = starts;
+    for (size_t at = 0; starts && at <= text.size; at++) {
+        unsigned char byte = at < text.size ? (unsigned char)text.data[at] : 0;
+        if (unit == OFFSET_BYTE || (byte & 0xC0) != 0x80)
+            *next++ = (uint32_t)at;
+        if (unit == OFFSET_UTF16 && byte >= 0xF0) /* the second of a surrogate pair */
+            *next++ = (uint32_t)at;
+    }
+    return starts;
+}
+
+/* A row's tokens in scratch, with offsets that can cut each word from the user's own text. */
+static bool copy_in_bytes(Run *run, const Tokenized *tokenized, size_t row, Encoding *copy) {
+    const TextRequest *request = tokenized->request;
+    OffsetUnit unit = tokenized->options.offset_unit;
+    const uint32_t *starts = unit_starts(&run->scratch, request->text.items[row], unit);
+    const uint32_t *pair_starts =
+        request->pair.items ? unit_starts(&run->scratch, request->pair.items[row], unit) : starts;
+    *copy = tokenized->encodings[row];
+    copy->tokens = arena_copy(&run->scratch, copy->tokens, copy->n_tokens * sizeof(Token));
+    for (size_t i = 0; run_ok(run) && i < copy->n_tokens; i++) {
+        Token *token = &copy->tokens[i];
+        const uint32_t *own = token->sequence == 1 ? pair_starts : starts;
+        token->start = own[token->start];
+        token->end = own[token->end];
+    }
+    return run_continue(run);
+}
+
+/* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */
+static bool continues_word(const TextRequest *request, size_t row, Token token, Token next) {
+    if (token.word < 0 || next.word != token.word || next.sequence != token.sequence)
+        return false;
+    const unsigned char *text = (const unsigned char *)text_around(request, row, token).data;
+    return token.end == 0 || next.start < token.end || isspace(text[token.end - 1]) ||
+           !isspace(text[token.end]);
+}
+
+/* The run of tokens from `first` on that make one word. Offsets are in bytes. */
+static Span word_from(const TextRequest *request, const Encoding *encoding, size_t shift,
+                      const Sequence *sequence, size_t first) {
+    size_t end = first + 1;
+    while (encoding && end < sequence->length &&
+           continues_word(request, sequence->row, token_at(encoding, shift, end - 1),
+                          token_at(encoding, shift, end)))
+        end++;
+    return (Span){first, end - first};
+}
+
+json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
+                    size_t shift, const Layout *layout, const int32_t *ids, Words *words) {
+    Run *run = call->run;
+    const TextRequest *request = tokenized->request;
+    ArenaMark mark = arena_mark(&run->scratch);
+    words->layout = (Layout){.sequences = ARENA_NEW(&run->kept, Sequence, layout->n_sequences)};
+    words->tokens = ARENA_NEW(&run->kept, Span, layout->n_tokens);
+    json_t *rows = json_array();
+    for (size_t b = 0; b < layout->n_sequences && run_ok(run); b++) {
+        Encoding row_tokens, *encoding = tokenized->encodings ? &row_tokens : NULL;
+        if (encoding && !copy_in_bytes(run, tokenized, b, encoding))
+            break;
+        json_t *row = document_append(call->document, rows, json_array());
+        const Sequence *sequence = &layout->sequences[b];
+        Sequence row_words = {.first = words->layout.n_tokens, .row = b};
+        for (Span span = {0}; span.first < sequence->length; span.first += span.count) {
+            span = words->tokens[row_words.first + row_words.length++] =
+                word_from(request, encoding, shift, sequence, span.first);
+            row_words.n_trailing += span.first >= sequence->length - sequence->n_trailing;
+            Token first = token_at(encoding, shift, span.first);
+            Token last = token_at(encoding, shift, span.first + span.count - 1);
+            if (!encoding || first.word < 0 || last.end <= first.start) {
+                document_append(call->document, row,
+                                texts_piece(call, tokenizer, ids[sequence->first + span.first]));
+                continue;
+            }
+            Text text = text_around(request, b, first);
+            document_append(call->document, row,
+                            json_stringn(text.data + first.start, last.end - first.start));
+        }
+        layout_append(&words->layout, row_words);
+        arena_release(&run->scratch, mark);
+    }
+    return rows;
+}

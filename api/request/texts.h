@@ -1,0 +1,56 @@
+/* Text in a request: tokenizing it, and describing its tokens in the reply. */
+#pragma once
+
+#include "api/request/call.h"
+#include "core/tasks/attention/reduce.h"
+
+typedef struct {
+    Texts text, pair;
+    bool add_special_tokens, truncate;
+    int offset_unit;
+    /* Not fields: the endpoint can use a row of no tokens, or of more than the model takes. */
+    bool may_be_empty, may_be_long;
+} TextRequest;
+
+/* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */
+extern const Field TEXT_FIELDS[];
+
+/* A batch of tokenized texts, in run->kept. */
+typedef struct {
+    const TextRequest *request;
+    EncodeOptions options;
+    Encoding *encodings; /* one for each row; NULL if the input was not text */
+    Layout layout;
+    int32_t *ids, *type_ids;
+    bool is_partial; /* the last row is too long, and was read only far enough to tell */
+} Tokenized;
+
+/* The most tokens of text that the model takes; SIZE_MAX if it sets no limit. */
+size_t texts_limit(const Model *model);
+
+/*
+ * Tokenizes the field `param`. With `truncate` it cuts each row to what the model and the server
+ * take, and says so in the reply. Otherwise it stops after the first row that is too long, unless
+ * `may_be_long`, and the caller refuses that.
+ */
+bool texts_encode(Call *call, const Model *model, const char *param, const TextRequest *request,
+                  bool is_target, Tokenized *tokenized);
+
+/* A token's readable text. Without a tokenizer, that is its id. */
+json_t *texts_piece(Call *call, const Tokenizer *tokenizer, int32_t id);
+
+/* Lists of lists for a reply, with an item for each token. */
+json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids);
+json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
+                     const int32_t *ids);
+json_t *texts_word_ids(Call *call, const Tokenized *tokenized);
+
+/* With `shift` 1, for the tokens as a decoder reads them: after its start token, less the last. */
+json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift);
+
+/*
+ * Groups the tokens of `layout` into words, and returns each word's text. A special token is a word
+ * by itself, and so is every token if the input was not text.
+ */
+json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
+                    size_t shift, const Layout *layout, const int32_t *ids, Words *words);
