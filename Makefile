@@ -8,7 +8,7 @@ PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 
-CORE_LIBRARIES := jansson openblas libutf8proc libpcre2-8 libxxhash
+CORE_LIBRARIES := jansson openblas libutf8proc oniguruma libxxhash
 SERVER_LIBRARIES := libmicrohttpd libcurl libcrypto zlib
 # Looked up at first use, which comes after `make run` has installed them.
 LIBRARY_FLAGS = $(eval LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell \

@@ -24,7 +24,7 @@ HOMES = {
     "cblas.h": "core/kernels/",
     "immintrin.h": "core/kernels/",
     "arm_neon.h": "core/kernels/",
-    "pcre2.h": "core/text/",
+    "oniguruma.h": "core/text/",
     "microhttpd.h": "server/",
     "curl/curl.h": "server/",
 }

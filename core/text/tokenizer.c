@@ -1,11 +1,14 @@
-/* Loading a tokenizer, and what it knows of its ids. encode.c and decode.c put it to work. */
+/*
+ * Loading a tokenizer, and what it knows of its ids. Every format becomes a tokenizer.json first,
+ * so that one reader checks them all. The tables live in the tokenizer's own arena.
+ */
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/io/file.h"
 #include "core/io/json_value.h"
-#include "core/text/pipeline.h"
+#include "core/text/pipeline/pipeline.h"
 
 #define MAIN_FILE "tokenizer.json"
 
@@ -20,7 +23,7 @@ json_t *tokenizer_read_file(const Loader *loader, const char *folder, const char
     json_t *json = file_read_json(path.text, &loader->run->error);
     if (!json || json_is_object(json))
         return json;
-    spec_reject((Spec){loader, json, path.text}, "it must hold a JSON object");
+    section_reject((Section){loader, json, path.text}, "it must hold a JSON object");
     json_decref(json);
     return NULL;
 }
@@ -29,15 +32,15 @@ json_t *tokenizer_read_file(const Loader *loader, const char *folder, const char
 static void read_sentence_config(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
     static const char name[] = "sentence_bert_config.json";
     Path path = path_join(folder, name);
-    Spec spec = {loader, tokenizer_read_file(loader, folder, name), path.text};
-    if (spec_flag(spec, "do_lower_case", false))
-        steps_add(spec, &tokenizer->normalizer,
+    Section section = {loader, tokenizer_read_file(loader, folder, name), path.text};
+    if (section_flag(section, "do_lower_case", false))
+        steps_add(section, &tokenizer->normalizer,
                   (EncodeStep){rewrite_chars, .map = map_to_lowercase});
-    json_decref(spec.json);
+    json_decref(section.json);
 }
 
 static size_t count_ids(const Tokenizer *tokenizer) {
-    size_t size = tokenizer->source.cutter.vocab.n_ids;
+    size_t size = tokenizer->source.model.vocab.n_ids;
     for (size_t i = 0; i < tokenizer->added.n_tokens; i++)
         size = size_max(size, (size_t)tokenizer->added.tokens[i].id + 1);
     for (size_t i = 0; i < COUNT_OF(tokenizer->post.templates); i++)
@@ -47,15 +50,14 @@ static size_t count_ids(const Tokenizer *tokenizer) {
 }
 
 /* "truncation" and "padding" are what the last user of the file chose; a request chooses anew. */
-static void read_document(Tokenizer *tokenizer, Spec document) {
-    spec_choice(document, "version", (const char *[]){"1.0", NULL}, 0);
+static void read_document(Tokenizer *tokenizer, Section document) {
+    section_choice(document, "version", (const char *[]){"1.0", NULL}, 0);
     stage_read(&NORMALIZER_STAGE, document, &tokenizer->normalizer);
     stage_read(&PRE_TOKENIZER_STAGE, document, &tokenizer->source.pre_tokenizer);
-    cutter_read(&tokenizer->source.cutter, document);
+    subword_model_read(&tokenizer->source.model, document);
     post_processor_read(&tokenizer->post, document);
     decoder_read(&tokenizer->decoder, document);
-    added_read(&tokenizer->added, document, &tokenizer->source.cutter.vocab,
-               &tokenizer->normalizer);
+    added_read(&tokenizer->added, document, &tokenizer->source.model.vocab, &tokenizer->normalizer);
     tokenizer->size = count_ids(tokenizer);
 }
 
@@ -67,7 +69,7 @@ static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *
     if (is_legacy && run_ok(loader->run))
         document = legacy_translate(loader, folder, &name);
     if (run_ok(loader->run)) {
-        read_document(tokenizer, (Spec){loader, document, ""});
+        read_document(tokenizer, (Section){loader, document, ""});
         if (!run_ok(loader->run))
             error_add_context(&loader->run->error, "%s", path_join(folder, name).text);
     }
@@ -78,14 +80,14 @@ static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *
 
 static void read_text(Tokenizer *tokenizer, const Loader *loader, Text json, const char *name) {
     Error *error = &loader->run->error;
-    Spec spec = {loader, json_value_parse(json, JSON_ALLOW_NUL, error), ""};
-    if (spec.json && !json_is_object(spec.json))
-        spec_reject(spec, "it must hold a JSON object");
-    if (spec_ok(spec))
-        read_document(tokenizer, spec);
-    if (!spec_ok(spec))
+    Section section = {loader, json_value_parse(json, JSON_ALLOW_NUL, error), ""};
+    if (section.json && !json_is_object(section.json))
+        section_reject(section, "it must hold a JSON object");
+    if (section_ok(section))
+        read_document(tokenizer, section);
+    if (!section_ok(section))
         error_add_context(error, "%s", name);
-    json_decref(spec.json);
+    json_decref(section.json);
 }
 
 /* From `json` if there is any, else from the folder at `path`. */
@@ -98,7 +100,10 @@ static Tokenizer *create(const Text *json, const char *path, Error *error) {
     Run run;
     run_start(&run, NULL);
     tokenizer->arena.error = &run.error;
-    Loader loader = {&run, &tokenizer->arena, &tokenizer->regexes, &tokenizer->spelling};
+    Loader loader = {.run = &run,
+                     .arena = &tokenizer->arena,
+                     .regexes = &tokenizer->regexes,
+                     .spelling = &tokenizer->spelling};
     if (json)
         read_text(tokenizer, &loader, *json, path);
     else
@@ -152,7 +157,7 @@ static Quote quote(Text token) {
 
 static Text token_of(const Tokenizer *tokenizer, int32_t id) {
     const AddedToken *added = added_by_id(&tokenizer->added, id);
-    return added ? added->content : vocab_text(&tokenizer->source.cutter.vocab, id);
+    return added ? added->content : vocab_text(&tokenizer->source.model.vocab, id);
 }
 
 Difference tokenizer_compare(const Tokenizer *one, const Tokenizer *other) {

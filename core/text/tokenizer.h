@@ -1,6 +1,11 @@
 /*
- * Text to ids and back, as Hugging Face's `tokenizers` does it: comments in this folder call that
- * library the reference. A Tokenizer is immutable, so threads share it.
+ * Text to ids and back, with the results of Hugging Face's `tokenizers` library, whose stages and
+ * their names this folder keeps. A Tokenizer is immutable, so threads share it.
+ *
+ *   pipeline/  added tokens, normalizer, pre-tokenizer, post-processor, decoder; start at encode.c
+ *   models/    BPE, Unigram and WordPiece, which turn one word into tokens
+ *   formats/   the files that are not a tokenizer.json
+ *   learn/     learning a BPE vocabulary from a corpus
  */
 #pragma once
 
@@ -38,8 +43,8 @@ typedef enum { OFFSET_CODEPOINT, OFFSET_UTF16, OFFSET_BYTE } OffsetUnit;
 
 typedef struct {
     bool add_special_tokens;
-    bool is_target;    /* Marian cuts its two languages differently */
-    size_t max_tokens; /* cuts the longer text first, keeping special tokens; 0: no cut */
+    bool is_target;    /* Marian tokenizes its two languages differently */
+    size_t max_tokens; /* truncates the longer text first, keeping special tokens; 0: never */
     OffsetUnit offset_unit;
 } EncodeOptions;
 
@@ -69,6 +74,6 @@ bool tokenizer_encode(Run *run, const Tokenizer *tokenizer, Text text, const Tex
  */
 Text tokenizer_piece(Arena *arena, const Tokenizer *tokenizer, int32_t id);
 
-/* Ids with no token are left out, and broken characters become U+FFFD, as in the reference. */
+/* Ids with no token are left out, and broken characters become U+FFFD, as in `tokenizers`. */
 Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
                       bool skip_special_tokens);

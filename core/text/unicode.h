@@ -1,4 +1,7 @@
-/* Characters of valid UTF-8, and the classes that tokenizers sort them into. */
+/*
+ * Characters of valid UTF-8, and the classes that tokenizers sort them into. Text is checked once,
+ * where it comes in, so the readers here check nothing. The classes are utf8proc's.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -4,7 +4,7 @@
 
 #include "core/families/trained.h"
 #include "core/io/file.h"
-#include "core/text/learn.h"
+#include "core/text/learn/learn.h"
 
 bool vocabulary_read(Run *run, const char *path, Vocabulary *vocabulary) {
     if (!path)

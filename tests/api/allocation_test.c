@@ -11,7 +11,7 @@
 
 #include "api/endpoints/endpoint.h"
 #include "core/io/file.h"
-#include "core/text/learn.h"
+#include "core/text/learn/learn.h"
 #include "core/train/batches.h"
 #include "core/train/destination.h"
 #include "core/train/save.h"

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "core/families/trained.h"
-#include "core/text/learn.h"
+#include "core/text/learn/learn.h"
 #include "core/train/save.h"
 #include "tests/support/api_client.h"
 #include "tests/support/temp_folder.h"

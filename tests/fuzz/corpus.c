@@ -1,5 +1,5 @@
 /* Any file is refused with a message, or gives lines that their own vocabulary spells exactly. */
-#include "core/text/learn.h"
+#include "core/text/learn/learn.h"
 #include "core/text/lines.h"
 #include "core/text/tokenizer.h"
 #include "core/text/unicode.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/text/learn.h"
+#include "core/text/learn/learn.h"
 #include "core/train/batches.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"

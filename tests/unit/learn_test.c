@@ -1,7 +1,7 @@
 /* tests/parity/test_trained.py compares whole vocabularies with those that `tokenizers` learns. */
 #include <jansson.h>
 
-#include "core/text/learn.h"
+#include "core/text/learn/learn.h"
 #include "core/text/tokenizer.h"
 #include "tests/support/test.h"
 

@@ -67,10 +67,9 @@ static const char *const refused[][2] = {
      "each text once"},
     {WITH("'added_tokens':[{'id':2}]"), "added_tokens: `content` must be a string"},
     {WITH(EXPLOSION ",'added_tokens':[{'content':'a'}]"), "too much time or memory"},
-    {SPLIT("("), "missing closing parenthesis"},
-    {SPLIT("a\\\\Kb"), "the syntax at \"\\Kb\""},
-    {SPLIT("[a-z&&b]"), "the syntax at \"&&b]\""},
-    {SPLIT("(*ACCEPT)"), "the syntax at \"(*ACCEPT\""},
+    {SPLIT("("), "end pattern with unmatched parenthesis"},
+    {SPLIT("a\\\\Kb"), "`\\K` in a regular expression is not implemented"},
+    {SPLIT("(a)\\\\g<1>"), "`\\g` in a regular expression is not implemented"},
     {BPE("'merges':[],'dropout':0.1"), "`dropout` is not implemented"},
     {BPE("'merges':['a b']"), "merge 1 (\"a\" and \"b\") needs a token"},
     {BPE("'merges':[['a']]"), "merge 1 is not a pair"},
@@ -92,6 +91,8 @@ static const char *const encoded[][3] = {
      "3 2 1 "},
     {SPLIT("\\\\w+"), "a½", "0 "},
     {SPLIT("[\\\\w]+"), "a½", "1 0 "},
+    {SPLIT("[a-z&&[^b]]"), "ba", "0 1 "},
+    {SPLIT("\\\\h"), "xa", "0 1 "},
     {WITH(EXPLOSION), "a", "more than 256 times its size"},
     {SPLIT("(a|aa)+$"), "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab", "backtracks"},
     {"{'model':{'vocab':[['a',0]]}}", "b", "has no unknown token"},
@@ -103,10 +104,35 @@ TEST_EACH(odd_files_give_ids_or_an_error, COUNT_OF(encoded)) {
     expect_encoding(encoded[row][1], encoded[row][2]);
 }
 
-TEST(a_match_may_outgrow_the_stack_of_compiled_patterns) {
+static Error error_within(RunOptions limits, const char *text) {
+    Run run;
+    run_start(&run, &limits);
+    Tokenizer *tokenizer = tokenizer_load(temp_folder(), &run.error);
+    EXPECT(tokenizer, "%s", run.error.message);
+    tokenizer_encode(&run, tokenizer, text_of(text), NULL, &(EncodeOptions){0}, &(Encoding){0});
+    Error error = run.error;
+    run_finish(&run);
+    tokenizer_free(tokenizer);
+    return error;
+}
+
+TEST(the_stack_of_a_long_match_counts_as_memory) {
     static char text[100000];
+    memset(text, 'a', sizeof text - 1);
+    RunOptions limits = {.max_memory = 4 * MIB};
+    write_json("tokenizer.json", SPLIT("b"));
+    ck_assert_int_eq(error_within(limits, text).kind, ERROR_NONE);
     write_json("tokenizer.json", SPLIT("(?:a|bc)+(?!c)"));
-    expect_encoding(memset(text, 'a', sizeof text - 1), "0 ");
+    ck_assert_int_eq(error_within(limits, text).kind, ERROR_LIMIT);
+    expect_encoding(text, "0 ");
+}
+
+/* It never backtracks, and would read 500 billion characters. */
+TEST(a_quadratic_search_meets_the_deadline) {
+    static char text[1000000];
+    write_json("tokenizer.json", SPLIT("a++[bc]"));
+    Error error = error_within((RunOptions){.timeout = 0.1}, memset(text, 'a', sizeof text - 1));
+    ck_assert_int_eq(error.kind, ERROR_DEADLINE);
 }
 
 TEST(sentence_transformers_can_lower_the_case) {
