@@ -83,7 +83,7 @@ bool file_map(const char *path, MappedFile *file, Error *error) {
     bool ok = map_descriptor(path, descriptor, file, error);
     close(descriptor);
     Text lfs_pointer = text_of("version https://git-lfs.github.com/spec/");
-    if (ok && text_has_prefix((Text){file->data, file->size}, lfs_pointer)) {
+    if (ok && text_has_prefix(*file, lfs_pointer)) {
         file_unmap(file);
         return error_invalid(error, "unreadable_file", NULL,
                              "%s is a Git LFS pointer, not the file itself. Run `git lfs pull` in "
@@ -151,7 +151,7 @@ json_t *file_read_json(const char *path, Error *error) {
     MappedFile file;
     if (!file_map(path, &file, error))
         return NULL;
-    Text text = text_skip_bom((Text){file.data, file.size});
+    Text text = text_skip_bom(file);
     Error fault = {0};
     json_t *value = json_value_parse(text, JSON_ALLOW_NUL, &fault);
     if (fault.kind == ERROR_UNAVAILABLE)

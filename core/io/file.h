@@ -21,10 +21,7 @@ bool path_is_inside(const char *name);
 bool file_exists(const char *path);
 
 /* A whole regular file, read-only. `data` is not NULL even when the file is empty. */
-typedef struct {
-    const char *data;
-    size_t size;
-} MappedFile;
+typedef Text MappedFile;
 
 bool file_map(const char *path, MappedFile *file, Error *error);
 void file_unmap(MappedFile *file); /* accepts a zeroed one */

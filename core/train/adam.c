@@ -30,7 +30,7 @@ double adam_step(Run *run, Adam *adam, Trainable *trainable, double rate) {
     }
     double n_steps = (double)++adam->n_steps;
     double correction = sqrt(1 - pow(adam->beta2, n_steps));
-    Job job = {adam, trainable};
+    Job job = {.adam = adam, .trainable = trainable};
     job.step = (AdamStep){
         .scale = adam->clip_norm > 0 ? (float)fmin(1, adam->clip_norm / (length + 1e-6)) : 1,
         .mean_share = (float)(1 - adam->beta1),

@@ -1,4 +1,12 @@
-/* Adam (Kingma and Ba, 2015), as torch.optim.AdamW computes it. */
+/*
+ * Adam (Kingma and Ba, 2015), as torch.optim.AdamW computes it, after clip_grad_norm_:
+ *
+ *   m += (1 - beta1) (g - m)        `means`
+ *   v += (1 - beta2) (g^2 - v)      `squares`
+ *   w  = w (1 - rate decay) - rate m' / (sqrt(v') + epsilon), where ' corrects for starting at 0
+ *
+ * kernel_adam does all three in one pass over the values, since memory sets its pace.
+ */
 #pragma once
 
 #include "core/train/trainable.h"

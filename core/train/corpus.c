@@ -1,8 +1,8 @@
 #include "core/train/corpus.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
-#include "core/base/size.h"
 #include "core/io/file.h"
 
 static size_t count_filled(const Lines *lines) {
@@ -91,88 +91,27 @@ bool corpus_read(Run *run, const char *source_path, const char *target_path, Cor
            read_lines(run, target_path, &corpus->target) && (!source_path || pair_up(run, corpus));
 }
 
-/* A language model's tokenizer would put BOS first, which the decoder reads anyway. */
-typedef enum { AS_SOURCE, AS_TARGET, AS_PROSE } Use;
-
-static Ids encode_line(Run *run, const Coding *coding, const Lines *lines, size_t i, Use use) {
-    const Tokenizer *tokenizer = use == AS_SOURCE ? coding->source : coding->target;
-    EncodeOptions options = {.add_special_tokens = use != AS_PROSE, .is_target = use == AS_TARGET};
-    ArenaMark kept = arena_mark(&run->kept), scratch = arena_mark(&run->scratch);
-    Encoding encoding;
-    if (!tokenizer_encode(run, tokenizer, lines->lines[i], NULL, &options, &encoding)) {
-        error_add_context(&run->error, "%s: line %zu", lines->path, i + 1);
-        return (Ids){0};
-    }
-    size_t count = encoding.n_tokens;
-    count += use != AS_SOURCE && (count == 0 || encoding.tokens[count - 1].id != coding->eos);
-    /* A Token is six times the size of its id, so only the ids are kept. */
-    int32_t *ids = arena_alloc(&run->scratch, count, sizeof *ids);
-    for (size_t t = 0; ids && t < count; t++)
-        ids[t] = t < encoding.n_tokens ? encoding.tokens[t].id : coding->eos;
-    arena_release(&run->kept, kept);
-    const int32_t *items = arena_copy(&run->kept, ids, count * sizeof *ids);
-    arena_release(&run->scratch, scratch);
-    return (Ids){items, items ? count : 0};
+/* A blank line counts only if its partner is not blank, since it then decides what is paired. */
+static uint64_t hash_lines(const Lines *lines, const Lines *partner) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < lines->n_lines; i++)
+        if (lines->lines[i].size > 0 || (partner->n_lines && partner->lines[i].size > 0))
+            hash = XXH3_64bits_withSeed(lines->lines[i].data, lines->lines[i].size, hash);
+    return hash;
 }
 
-void dataset_add(Dataset *dataset, Example example) {
-    dataset->examples[dataset->n_examples++] = example;
-    dataset->n_source_tokens += example.source.count;
-    dataset->n_target_tokens += example.target.count;
+static bool read_hashed(Run *run, const char *const *paths, CorpusFile source, CorpusFile target,
+                        Corpus *corpus, uint64_t *hashes) {
+    if (!paths[target] || !corpus_read(run, paths[source], paths[target], corpus))
+        return run_ok(run);
+    hashes[source] = hash_lines(&corpus->source, &corpus->target);
+    hashes[target] = hash_lines(&corpus->target, &corpus->source);
+    return true;
 }
 
-static void skip(size_t *count, size_t *first_number, size_t i) {
-    if ((*count)++ == 0)
-        *first_number = i + 1;
-}
-
-static void encode_pairs(Run *run, const Corpus *corpus, const Coding *coding, Dataset *dataset) {
-    dataset->examples = arena_alloc(&run->kept, corpus->target.n_lines, sizeof(Example));
-    for (size_t i = 0; i < corpus->target.n_lines && run_continue(run); i++) {
-        bool has_source = corpus->source.lines[i].size, has_target = corpus->target.lines[i].size;
-        if (!has_source || !has_target) {
-            if (has_source || has_target)
-                skip(&dataset->n_half_blank, &dataset->first_half_blank, i);
-            else
-                dataset->n_blank++;
-            continue;
-        }
-        Example example = {encode_line(run, coding, &corpus->source, i, AS_SOURCE)};
-        if (run_ok(run))
-            example.target = encode_line(run, coding, &corpus->target, i, AS_TARGET);
-        if (example.source.count == 0) /* a normalizer may delete all of a line */
-            skip(&dataset->n_half_blank, &dataset->first_half_blank, i);
-        else if (size_max(example.source.count, example.target.count) > coding->max_tokens)
-            skip(&dataset->n_too_long, &dataset->first_too_long, i);
-        else
-            dataset_add(dataset, example);
-    }
-}
-
-static void encode_prose(Run *run, const Lines *text, const Coding *coding, Dataset *dataset) {
-    Ids *lines = ARENA_NEW(&run->kept, Ids, text->n_lines);
-    size_t n_examples = 0;
-    for (size_t i = 0; i < text->n_lines && run_continue(run); i++) {
-        if (text->lines[i].size > 0)
-            lines[i] = encode_line(run, coding, text, i, AS_PROSE);
-        else
-            dataset->n_blank++;
-        n_examples += size_div_up(lines[i].count, coding->max_tokens);
-    }
-    dataset->examples = arena_alloc(&run->kept, n_examples, sizeof(Example));
-    for (size_t i = 0; dataset->examples && i < text->n_lines; i++)
-        for (Ids piece, rest = lines[i]; rest.count > 0; rest.count -= piece.count) {
-            piece = (Ids){rest.items, size_min(rest.count, coding->max_tokens)};
-            dataset_add(dataset, (Example){.target = piece});
-            rest.items += piece.count;
-        }
-}
-
-bool corpus_encode(Run *run, const Corpus *corpus, const Coding *coding, Dataset *dataset) {
-    *dataset = (Dataset){0};
-    if (corpus->source.n_lines > 0)
-        encode_pairs(run, corpus, coding, dataset);
-    else
-        encode_prose(run, &corpus->target, coding, dataset);
-    return run_ok(run);
+bool corpora_read(Run *run, const char *const *paths, Corpora *corpora) {
+    *corpora = (Corpora){0};
+    return read_hashed(run, paths, FILE_SOURCE, FILE_TARGET, &corpora->training, corpora->hashes) &&
+           read_hashed(run, paths, FILE_VALIDATION_SOURCE, FILE_VALIDATION_TARGET,
+                       &corpora->validation, corpora->hashes);
 }

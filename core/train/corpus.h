@@ -1,8 +1,17 @@
-/* Text files as examples to learn from. */
+/*
+ * Text files as lines to learn from: the first step from files to batches, which dataset.h
+ * continues.
+ *
+ * A translator's two files are matched by line number alone, so one stray line shifts every later
+ * pair, and training would go on without a sign. So files pair up only where one reading is
+ * plausible. Any other is refused, or noted for a warning.
+ */
 #pragma once
 
+#include <stdint.h>
+
+#include "core/base/run.h"
 #include "core/text/lines.h"
-#include "core/train/objective.h"
 
 /* Line i of one is the translation of line i of the other. A language model has no source. */
 typedef struct {
@@ -16,26 +25,19 @@ typedef struct {
  */
 bool corpus_read(Run *run, const char *source_path, const char *target_path, Corpus *corpus);
 
-typedef struct {
-    Example *examples;
-    size_t n_examples;
-    size_t n_source_tokens, n_target_tokens;
-    size_t n_blank, n_half_blank, n_too_long; /* lines or pairs that were skipped, by cause */
-    size_t first_half_blank, first_too_long;  /* line numbers, from 1 */
-} Dataset;
-
-/* Appends an example, for which there must be room, and counts its tokens. */
-void dataset_add(Dataset *dataset, Example example);
+/* A language model has only the targets, and the validation files may be missing. */
+typedef enum {
+    FILE_SOURCE,
+    FILE_TARGET,
+    FILE_VALIDATION_SOURCE,
+    FILE_VALIDATION_TARGET,
+    N_CORPUS_FILES,
+} CorpusFile;
 
 typedef struct {
-    const Tokenizer *source, *target; /* often one and the same */
-    int32_t eos;                      /* of the target's tokenizer */
-    size_t max_tokens;                /* at least 1 */
-} Coding;
+    Corpus training, validation;
+    uint64_t hashes[N_CORPUS_FILES]; /* of each file's text, however it is saved; 0: no file */
+} Corpora;
 
-/*
- * Tokenizes a corpus into run->kept, exactly as the server would: sources as `text`, targets as
- * `target_text`, with EOS added if they lack it. A pair with more than `max_tokens` on a side is
- * skipped. A language model's longer lines are cut into pieces instead.
- */
-bool corpus_encode(Run *run, const Corpus *corpus, const Coding *coding, Dataset *dataset);
+/* In run->kept. `paths` has N_CORPUS_FILES items, NULL for a file that is not used. */
+bool corpora_read(Run *run, const char *const *paths, Corpora *corpora);

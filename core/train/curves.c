@@ -1,10 +1,14 @@
-#include "core/train/curves.h"
-
+/*
+ * A run's losses and learning rate as an SVG picture, which any browser shows with no tool to
+ * install. Long runs are averaged down to a fixed number of points, so the text fits a buffer of
+ * fixed size.
+ */
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "core/base/size.h"
+#include "core/train/history.h"
 
 enum { WIDTH = 760, HEIGHT = 560, LEFT = 70, RIGHT = WIDTH - 30 };
 enum { MOST_POINTS = 330, CAPACITY = 64 * KIB };

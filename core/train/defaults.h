@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "core/train/corpus.h"
+#include "core/train/dataset.h"
 #include "core/train/recipe.h"
 
 /* A size of model, with what suits it. */

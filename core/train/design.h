@@ -1,4 +1,8 @@
-/* The model to train: what the user's `config` says, and for the rest what suits the run. */
+/*
+ * The model to train: what the user's --config says, and for the rest what suits the corpus, the
+ * tokenizers and the time allowed. The given JSON is kept beside the config that it was read into,
+ * to tell a field that the user set from a default.
+ */
 #pragma once
 
 #include "core/families/torch.h"

@@ -5,11 +5,11 @@
 
 #include "core/base/size.h"
 
-Record *history_extend(Run *run, History *history, size_t count) {
+StepRecord *history_extend(Run *run, History *history, size_t count) {
     size_t n_steps = size_add(history->n_steps, count);
     if (n_steps >= history->capacity) {
         size_t capacity = size_max(size_mul(n_steps, 2), 1024);
-        Record *records = arena_alloc(&run->kept, capacity, sizeof *records);
+        StepRecord *records = arena_alloc(&run->kept, capacity, sizeof *records);
         if (!records)
             return NULL;
         if (history->n_steps)
@@ -50,7 +50,7 @@ Text history_to_csv(Run *run, const History *history) {
         return (Text){0};
     char *at = stpcpy(csv, HEADER);
     for (size_t i = 0; i < history->n_steps; i++) {
-        const Record *record = &history->records[i];
+        const StepRecord *record = &history->records[i];
         at += sprintf(at, "%zu,%.6g,%.9g,%.6g,%.6g,%.6g", i + 1, record->epoch, record->n_tokens,
                       record->learning_rate, record->loss, record->gradient_norm);
         if (isnan(record->validation_loss))

@@ -2,8 +2,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/size.h"
-#include "core/train/curves.h"
-#include "core/train/destination.h"
+#include "core/train/out_dir.h"
 #include "core/train/save.h"
 #include "core/train/schedule.h"
 
@@ -25,13 +24,12 @@ static size_t count_steps(const Loop *loop) {
 static bool write_model(Run *run, const Loop *loop, const float *values) {
     const Trainer *trainer = loop->trainer;
     TrainedModel model = {&trainer->design->config, &trainer->trainable, values,
-                          loop->provenance.tokenizer, loop->provenance.target_tokenizer};
+                          loop->metadata.tokenizer, loop->metadata.target_tokenizer};
     ArenaMark mark = arena_mark(&run->scratch);
     Text log = history_to_csv(run, &trainer->history), curves = curves_draw(run, &trainer->history);
-    Path paths[] = {path_join(loop->folder, DESTINATION_SETTINGS),
-                    path_join(loop->folder, DESTINATION_LOG),
-                    path_join(loop->folder, DESTINATION_CURVES)};
-    OutputFile files[] = {{paths[0].text, &loop->provenance.settings, 1},
+    Path paths[] = {path_join(loop->folder, OUT_DIR_SETTINGS), path_join(loop->folder, OUT_DIR_LOG),
+                    path_join(loop->folder, OUT_DIR_CURVES)};
+    OutputFile files[] = {{paths[0].text, &loop->metadata.settings, 1},
                           {paths[1].text, &log, 1},
                           {paths[2].text, &curves, 1}};
     bool ok = run_ok(run) && save_model(run, loop->folder, &model) &&
@@ -48,7 +46,7 @@ static double time_left(const Loop *loop, const Timing *timing) {
     const Recipe *recipe = loop->trainer->recipe;
     if (recipe->minutes < 0)
         return INFINITY;
-    const Dataset *validation = &loop->trainer->material->validation;
+    const Dataset *validation = &loop->trainer->splits->validation;
     double n_batches = (double)size_max(validation->n_source_tokens, validation->n_target_tokens) /
                        (double)recipe->batch_tokens;
     double reserve = (2 + n_batches) * timing->step + 4 * timing->save;
@@ -57,13 +55,12 @@ static double time_left(const Loop *loop, const Timing *timing) {
 
 static bool write_checkpoint(Run *run, Loop *loop, Timing *timing) {
     double start = clock_now();
-    loop->provenance.seconds = start - timing->origin;
+    loop->metadata.seconds = start - timing->origin;
     /* What is reserved for the end counts as spent, or each resumption would take it again. */
     if (count_steps(loop) > 0 && time_left(loop, timing) <= 0)
-        loop->provenance.seconds =
-            fmax(start - timing->origin, loop->trainer->recipe->minutes * 60);
+        loop->metadata.seconds = fmax(start - timing->origin, loop->trainer->recipe->minutes * 60);
     if (!trainer_check_values(run, loop->trainer) ||
-        !state_save(run, loop->folder, loop->trainer, &loop->provenance))
+        !state_save(run, loop->folder, loop->trainer, &loop->metadata))
         return false;
     loop->has_checkpoint = true;
     loop->checkpoint_step = count_steps(loop);
@@ -72,12 +69,14 @@ static bool write_checkpoint(Run *run, Loop *loop, Timing *timing) {
     return true;
 }
 
-static Standing take_stock(const Loop *loop, const Timing *timing) {
+static LoopProgress measure_progress(const Loop *loop, const Timing *timing) {
     double n_done = (double)count_steps(loop), n_steps = (double)loop->trainer->recipe->steps;
     double now = clock_now(), spent = now - timing->origin, left = fmax(time_left(loop, timing), 0);
     double pace = (now - timing->first_step) / (double)size_max(timing->n_steps, 1);
-    return (Standing){&loop->trainer->history, fmax(n_done / n_steps, spent / (spent + left)),
-                      fmin((n_steps - n_done) * pace, left), timing->step};
+    return (LoopProgress){.history = &loop->trainer->history,
+                          .done = fmax(n_done / n_steps, spent / (spent + left)),
+                          .seconds_left = fmin((n_steps - n_done) * pace, left),
+                          .step_seconds = timing->step};
 }
 
 static bool take_step(Run *run, Loop *loop, Timing *timing) {
@@ -85,7 +84,7 @@ static bool take_step(Run *run, Loop *loop, Timing *timing) {
     const Recipe *recipe = loop->trainer->recipe;
     size_t step = count_steps(loop) + 1;
     double rate = schedule_rate((double)step, (double)recipe->warmup, recipe->learning_rate) *
-                  schedule_cooling(take_stock(loop, timing).done, recipe->cooldown);
+                  schedule_cooldown(measure_progress(loop, timing).done, recipe->cooldown);
     double start = clock_now();
     if (!trainer_step(run, loop->trainer, rate))
         return false;
@@ -101,9 +100,9 @@ static bool is_over(const Loop *loop, const Timing *timing) {
            (count_steps(loop) > 0 && time_left(loop, timing) <= 0);
 }
 
-bool loop_run(Run *run, Loop *loop, Verdict *verdict) {
+bool loop_run(Run *run, Loop *loop, Selection *selection) {
     Trainer *trainer = loop->trainer;
-    Timing timing = {.origin = loop->started - loop->provenance.seconds};
+    Timing timing = {.origin = loop->started - loop->metadata.seconds};
     /* This one shows at once whether the disk has room, and lets any later stop be resumed. */
     if (!write_checkpoint(run, loop, &timing))
         return false;
@@ -111,8 +110,8 @@ bool loop_run(Run *run, Loop *loop, Verdict *verdict) {
     for (bool is_last = is_over(loop, &timing); !is_last;) {
         if (!take_step(run, loop, &timing))
             return false;
-        Standing standing = take_stock(loop, &timing);
-        bool is_stopped = !loop->report(loop->context, &standing);
+        LoopProgress progress = measure_progress(loop, &timing);
+        bool is_stopped = !loop->report(loop->context, &progress);
         is_last = is_over(loop, &timing);
         bool is_due = count_steps(loop) % trainer->recipe->checkpoint_every == 0 ||
                       clock_now() - timing.saved > MOST_UNSAVED_SECONDS;
@@ -126,5 +125,5 @@ bool loop_run(Run *run, Loop *loop, Verdict *verdict) {
             return error_set(&run->error, ERROR_CANCELLED, "interrupted", NULL,
                              "Training was interrupted.");
     }
-    return trainer_conclude(run, trainer, verdict) && write_model(run, loop, verdict->values);
+    return trainer_select(run, trainer, selection) && write_model(run, loop, selection->values);
 }

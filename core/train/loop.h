@@ -1,4 +1,10 @@
-/* Training from step to step until a limit: when to validate, when to save, and what to write. */
+/*
+ * The training loop: step, report, and now and then validate and save, until the steps or the
+ * minutes are used up.
+ *
+ * All that depends on the clock or on a signal is here, and all that decides the weights is in
+ * trainer.h. That is why a run can stop anywhere and resume to the same bits.
+ */
 #pragma once
 
 #include "core/train/state.h"
@@ -8,16 +14,16 @@ typedef struct {
     double done;         /* the share of the steps or of the time, whichever is more */
     double seconds_left; /* an estimate */
     double step_seconds; /* the mean of recent steps */
-} Standing;
+} LoopProgress;
 
 typedef struct {
     const char *folder;
     Trainer *trainer;
-    Provenance provenance; /* its seconds are those of earlier commands, until the loop starts */
-    double started;        /* when this command did, on clock_now() */
+    StateMetadata metadata; /* its seconds are those of earlier commands, until the loop starts */
+    double started;         /* when this command did, on clock_now() */
 
     /* Called after each step. Returning false stops the run, at a checkpoint. */
-    bool (*report)(void *context, const Standing *standing);
+    bool (*report)(void *context, const LoopProgress *progress);
     void *context;
 
     bool has_checkpoint; /* whether the loop has written one, and of which step */
@@ -25,7 +31,7 @@ typedef struct {
 } Loop;
 
 /*
- * Trains, and writes the model that the verdict chose. Every checkpoint leaves the folder servable.
+ * Trains, and writes the model that it selects. Every checkpoint leaves the folder servable.
  * If `report` stops it, it fails with ERROR_CANCELLED.
  */
-bool loop_run(Run *run, Loop *loop, Verdict *verdict);
+bool loop_run(Run *run, Loop *loop, Selection *selection);

@@ -98,7 +98,7 @@ static Score score_output(Run *run, const Model *model, View output, const int32
     return score;
 }
 
-/* The batches stay on the stack until the way back is done, since the tape points to them. */
+/* The batches stay on the stack until the backward pass is done, since the tape points to them. */
 static Score evaluate(Run *run, const Model *model, const Objective *objective) {
     const Arch *arch = &model->arch;
     Dropout dropout = {(float)objective->dropout, objective->seed};

@@ -1,4 +1,8 @@
-/* The loss of a batch under teacher forcing, and its gradient. */
+/*
+ * The loss of a batch under teacher forcing, and its gradient. The model runs as it does when it is
+ * served, with a tape recording. Only the logits, (tokens, V), are too large to keep, so they are
+ * made and differentiated a few rows at a time.
+ */
 #pragma once
 
 #include "core/train/trainable.h"

@@ -1,4 +1,7 @@
-/* How a model is trained. core/train/defaults.h fills in what the user leaves open. */
+/*
+ * The hyperparameters of a run. Flags write straight into a Recipe, defaults.h fills in what they
+ * leave open, and a checkpoint stores the result, so that resuming never depends on a default.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,8 @@
-/* Writing a trained model as a folder that folder_load reads: see core/families/trained.h. */
+/*
+ * Writing a trained model as a folder that folder_load reads: see core/families/trained.h. The
+ * tensors get PyTorch's names and layout from the table that loads them, so saving and loading
+ * cannot disagree.
+ */
 #pragma once
 
 #include "core/families/torch.h"

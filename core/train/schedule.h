@@ -14,6 +14,6 @@ static inline double schedule_paper_peak(double d_model, double warmup) {
 }
 
 /* A factor that falls in a line from 1 to 0 over a run's last `cooldown`. Both are shares of it. */
-static inline double schedule_cooling(double done, double cooldown) {
+static inline double schedule_cooldown(double done, double cooldown) {
     return cooldown > 0 ? fmax(0, fmin(1, (1 - done) / cooldown)) : 1;
 }

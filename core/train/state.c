@@ -6,52 +6,47 @@
 
 #include "core/base/size.h"
 #include "core/io/json_watch.h"
-#include "core/train/destination.h"
+#include "core/train/out_dir.h"
 
-enum { VALUES, MEANS, SQUARES, BEST, RECENT, HISTORY, N_TENSORS };
-enum { RECORD_WIDTH = sizeof(Record) / sizeof(float) };
+enum { N_TENSORS = 6, RECORD_WIDTH = sizeof(StepRecord) / sizeof(float) };
 
-/* The metadata's texts. One that a run does not have is stored empty. */
+/* The texts among the metadata. One that a run does not have is stored empty. */
 static const struct {
     const char *name;
     size_t offset;
 } TEXTS[] = {
-    {"settings", offsetof(Provenance, settings)},
-    {"config", offsetof(Provenance, config)},
-    {"tokenizer", offsetof(Provenance, tokenizer)},
-    {"target_tokenizer", offsetof(Provenance, target_tokenizer)},
+    {"settings", offsetof(StateMetadata, settings)},
+    {"config", offsetof(StateMetadata, config)},
+    {"tokenizer", offsetof(StateMetadata, tokenizer)},
+    {"target_tokenizer", offsetof(StateMetadata, target_tokenizer)},
 };
 
 #define HASHES_FORMAT "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64
 
-static void list_tensors(const Trainer *trainer, StoredTensor *tensors) {
-    size_t n = trainer->trainable.n_values;
-    const History *history = &trainer->history;
-    const StoredTensor all[N_TENSORS] = {
-        [VALUES] = {"values", .shape = SHAPE(n), .data = trainer->trainable.values},
-        [MEANS] = {"adam.means", .shape = SHAPE(n), .data = trainer->adam.means},
-        [SQUARES] = {"adam.squares", .shape = SHAPE(n), .data = trainer->adam.squares},
-        [BEST] = {"best", .shape = SHAPE(n), .data = trainer->best},
-        [RECENT] = {"recent", .shape = SHAPE(trainer->recipe->n_averaged, n),
-                    .data = trainer->recent},
-        [HISTORY] = {"history", .shape = SHAPE(history->n_steps, RECORD_WIDTH),
-                     .data = history->records},
-    };
-    for (size_t i = 0; i < N_TENSORS; i++) {
-        tensors[i] = all[i];
-        tensors[i].size = shape_count(&all[i].shape) * sizeof(float);
-    }
+static StoredTensor float_tensor(const char *name, const void *data, Shape shape) {
+    return (StoredTensor){
+        .name = name, .shape = shape, .data = data, .size = shape_count(&shape) * sizeof(float)};
+}
+
+static void list_tensors(const Trainer *trainer, StoredTensor tensors[N_TENSORS]) {
+    size_t n = trainer->trainable.n_values, n_steps = trainer->history.n_steps;
+    tensors[0] = float_tensor("values", trainer->trainable.values, SHAPE(n));
+    tensors[1] = float_tensor("adam.means", trainer->adam.means, SHAPE(n));
+    tensors[2] = float_tensor("adam.squares", trainer->adam.squares, SHAPE(n));
+    tensors[3] = float_tensor("best", trainer->best, SHAPE(n));
+    tensors[4] = float_tensor("recent", trainer->recent, SHAPE(trainer->recipe->n_averaged, n));
+    tensors[5] = float_tensor("history", trainer->history.records, SHAPE(n_steps, RECORD_WIDTH));
 }
 
 /* Of the tensors and of every other item of the metadata, in any order. */
 static const char *make_checksum(Run *run, const StoredTensor *tensors, size_t n_tensors,
-                                 json_t *metadata) {
+                                 json_t *items) {
     uint64_t sum = 0;
     for (size_t i = 0; i < n_tensors; i++)
         sum += XXH3_64bits(tensors[i].data, tensors[i].size);
     const char *key;
     const json_t *value;
-    json_object_foreach (metadata, key, value) {
+    json_object_foreach (items, key, value) {
         if (strcmp(key, "checksum") != 0)
             sum += XXH3_64bits_withSeed(json_string_value(value), json_string_length(value),
                                         XXH3_64bits(key, strlen(key)));
@@ -59,43 +54,43 @@ static const char *make_checksum(Run *run, const StoredTensor *tensors, size_t n
     return arena_printf(&run->scratch, "%016" PRIx64, sum);
 }
 
-static void put(Run *run, json_t *metadata, const char *name, json_t *value) {
-    if (json_object_set_new(metadata, name, value) != 0)
+static void put(Run *run, json_t *items, const char *name, json_t *value) {
+    if (json_object_set_new(items, name, value) != 0)
         error_no_memory(&run->error);
 }
 
-static json_t *describe(Run *run, const Trainer *trainer, const Provenance *provenance) {
-    json_t *metadata = json_object();
-    const uint64_t *hashes = provenance->hashes;
-    put(run, metadata, "format_version", json_sprintf("%d", STATE_FORMAT_VERSION));
-    put(run, metadata, "epochs", json_sprintf("%zu", trainer->n_epochs));
-    put(run, metadata, "batches", json_sprintf("%zu", trainer->n_batches));
-    put(run, metadata, "seconds", json_sprintf("%.3f", provenance->seconds));
-    put(run, metadata, "corpus",
+static json_t *describe(Run *run, const Trainer *trainer, const StateMetadata *metadata) {
+    json_t *items = json_object();
+    const uint64_t *hashes = metadata->hashes;
+    put(run, items, "format_version", json_sprintf("%d", STATE_FORMAT_VERSION));
+    put(run, items, "epochs", json_sprintf("%zu", trainer->n_epochs));
+    put(run, items, "batches", json_sprintf("%zu", trainer->n_batches));
+    put(run, items, "seconds", json_sprintf("%.3f", metadata->seconds));
+    put(run, items, "corpus",
         json_sprintf(HASHES_FORMAT, hashes[0], hashes[1], hashes[2], hashes[3]));
     for (size_t i = 0; i < COUNT_OF(TEXTS); i++) {
-        const Text *text = (const Text *)((const char *)provenance + TEXTS[i].offset);
-        put(run, metadata, TEXTS[i].name, json_stringn(text->data ? text->data : "", text->size));
+        const Text *text = (const Text *)((const char *)metadata + TEXTS[i].offset);
+        put(run, items, TEXTS[i].name, json_stringn(text->data ? text->data : "", text->size));
     }
-    return metadata;
+    return items;
 }
 
 bool state_save(Run *run, const char *folder, const Trainer *trainer,
-                const Provenance *provenance) {
+                const StateMetadata *metadata) {
     ArenaMark mark = arena_mark(&run->scratch);
     StoredTensor tensors[N_TENSORS];
     list_tensors(trainer, tensors);
-    json_t *metadata = describe(run, trainer, provenance);
-    put(run, metadata, "checksum", json_string(make_checksum(run, tensors, N_TENSORS, metadata)));
-    bool ok = run_ok(run) && safetensors_write(run, path_join(folder, DESTINATION_CHECKPOINT).text,
-                                               tensors, N_TENSORS, metadata);
-    json_decref(metadata);
+    json_t *items = describe(run, trainer, metadata);
+    put(run, items, "checksum", json_string(make_checksum(run, tensors, N_TENSORS, items)));
+    bool ok = run_ok(run) && safetensors_write(run, path_join(folder, OUT_DIR_CHECKPOINT).text,
+                                               tensors, N_TENSORS, items);
+    json_decref(items);
     arena_release(&run->scratch, mark);
     return ok;
 }
 
-static const char *item(const json_t *metadata, const char *name) {
-    const char *text = json_string_value(json_object_get(metadata, name));
+static const char *item(const json_t *items, const char *name) {
+    const char *text = json_string_value(json_object_get(items, name));
     return text ? text : "";
 }
 
@@ -106,8 +101,8 @@ static bool refuse_damage(Run *run, const State *state) {
                        state->path);
 }
 
-static bool check(Run *run, const State *state, json_t *metadata) {
-    const char *version = item(metadata, "format_version");
+static bool check(Run *run, const State *state, json_t *items) {
+    const char *version = item(items, "format_version");
     if (!*version)
         return run_invalid(
             run, "bad_checkpoint", NULL,
@@ -119,44 +114,43 @@ static bool check(Run *run, const State *state, json_t *metadata) {
                            "%s has format version %.20s, and this attnd reads up to %d. A newer "
                            "attnd began this run: upgrade to resume it.",
                            state->path, version, STATE_FORMAT_VERSION);
-    const char *sum = make_checksum(run, state->tensors.items, state->tensors.count, metadata);
-    return (sum && strcmp(sum, item(metadata, "checksum")) == 0) || refuse_damage(run, state);
+    const char *sum = make_checksum(run, state->tensors.items, state->tensors.count, items);
+    return (sum && strcmp(sum, item(items, "checksum")) == 0) || refuse_damage(run, state);
 }
 
-static bool read_metadata(Run *run, const json_t *metadata, State *state) {
-    Provenance *provenance = &state->provenance;
-    state->n_epochs = strtoull(item(metadata, "epochs"), NULL, 10);
-    state->n_batches = strtoull(item(metadata, "batches"), NULL, 10);
-    provenance->seconds = strtod(item(metadata, "seconds"), NULL);
-    char *rest = (char *)item(metadata, "corpus");
+static bool read_metadata(Run *run, const json_t *items, State *state) {
+    StateMetadata *metadata = &state->metadata;
+    state->n_epochs = strtoull(item(items, "epochs"), NULL, 10);
+    state->n_batches = strtoull(item(items, "batches"), NULL, 10);
+    metadata->seconds = strtod(item(items, "seconds"), NULL);
+    char *rest = (char *)item(items, "corpus");
     for (size_t i = 0; i < N_CORPUS_FILES; i++)
-        provenance->hashes[i] = strtoull(rest, &rest, 16);
+        metadata->hashes[i] = strtoull(rest, &rest, 16);
     for (size_t i = 0; i < COUNT_OF(TEXTS); i++) {
-        Text text = text_of(item(metadata, TEXTS[i].name));
+        Text text = text_of(item(items, TEXTS[i].name));
         text.data = text.size ? arena_copy(&run->kept, text.data, text.size) : NULL;
-        *(Text *)((char *)provenance + TEXTS[i].offset) = text;
+        *(Text *)((char *)metadata + TEXTS[i].offset) = text;
     }
-    return (provenance->settings.data && provenance->config.data && provenance->tokenizer.data &&
+    return (metadata->settings.data && metadata->config.data && metadata->tokenizer.data &&
             run_ok(run)) ||
            refuse_damage(run, state);
 }
 
 bool state_open(Run *run, const char *folder, State *state) {
-    state->path = arena_printf(&run->kept, "%s", path_join(folder, DESTINATION_CHECKPOINT).text);
+    state->path = arena_printf(&run->kept, "%s", path_join(folder, OUT_DIR_CHECKPOINT).text);
     if (!state->path || !file_map(state->path, &state->file, &run->error))
         return false;
-    Text bytes = {state->file.data, state->file.size};
-    if (!safetensors_parse(bytes, state->path, &run->kept, &state->tensors)) {
+    if (!safetensors_parse(state->file, state->path, &run->kept, &state->tensors)) {
         if (run->error.kind != ERROR_UNAVAILABLE)
             run->error = (Error){0}; /* its advice is to download the file again */
         return refuse_damage(run, state);
     }
     size_t n_failures = json_watch_failures();
-    json_t *metadata = safetensors_metadata(bytes);
+    json_t *items = safetensors_metadata(state->file);
     if (json_watch_failures() > n_failures)
         error_no_memory(&run->error);
-    bool ok = run_ok(run) && check(run, state, metadata) && read_metadata(run, metadata, state);
-    json_decref(metadata);
+    bool ok = run_ok(run) && check(run, state, items) && read_metadata(run, items, state);
+    json_decref(items);
     return ok;
 }
 
@@ -169,7 +163,7 @@ static const StoredTensor *find(const State *state, const char *name) {
 
 bool state_restore(Run *run, const State *state, Trainer *trainer) {
     const StoredTensor *history = find(state, "history");
-    if (!history || !history_extend(run, &trainer->history, history->size / sizeof(Record)))
+    if (!history || !history_extend(run, &trainer->history, history->size / sizeof(StepRecord)))
         return refuse_damage(run, state);
     StoredTensor own[N_TENSORS];
     list_tensors(trainer, own);
@@ -180,8 +174,8 @@ bool state_restore(Run *run, const State *state, Trainer *trainer) {
         memcpy((void *)own[i].data, stored->data, stored->size);
     }
     trainer->adam.n_steps = trainer->history.n_steps;
-    trainer->n_epochs = (size_t)state->n_epochs;
-    trainer->n_batches = (size_t)state->n_batches;
+    trainer->n_epochs = state->n_epochs;
+    trainer->n_batches = state->n_batches;
     return trainable_publish(run, &trainer->trainable, trainer->trainable.values) ||
            refuse_damage(run, state);
 }

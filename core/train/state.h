@@ -1,4 +1,11 @@
-/* A checkpoint: one safetensors file with all that a run needs to go on, but for the corpus. */
+/*
+ * A training checkpoint: all that a run needs to go on, but for the corpus, of which it keeps
+ * hashes.
+ *
+ * It is one safetensors file, so that one rename replaces it and no kill can part the weights from
+ * their optimiser's state. The vectors are its tensors, the rest is its metadata, and a checksum
+ * covers both.
+ */
 #pragma once
 
 #include "core/io/safetensors.h"
@@ -17,18 +24,19 @@ typedef struct {
     Text tokenizer, target_tokenizer; /* the second may be missing */
     uint64_t hashes[N_CORPUS_FILES];
     double seconds; /* that the run has taken */
-} Provenance;
+} StateMetadata;
 
 /* Replaces the folder's checkpoint atomically. */
-bool state_save(Run *run, const char *folder, const Trainer *trainer, const Provenance *provenance);
+bool state_save(Run *run, const char *folder, const Trainer *trainer,
+                const StateMetadata *metadata);
 
 /* Start from zero. */
 typedef struct {
-    Provenance provenance; /* in run->kept */
+    StateMetadata metadata; /* in run->kept */
     const char *path;
     MappedFile file;
     TensorList tensors;
-    uint64_t n_epochs, n_batches;
+    size_t n_epochs, n_batches;
 } State;
 
 /* Refuses a newer format, and a file that is not as it was written. */
@@ -37,4 +45,4 @@ bool state_open(Run *run, const char *folder, State *state);
 /* Puts a new trainer, made from the same settings, where the saved one was. */
 bool state_restore(Run *run, const State *state, Trainer *trainer);
 
-void state_close(State *state); /* leaves the provenance */
+void state_close(State *state); /* leaves the metadata */

@@ -1,4 +1,10 @@
-/* A model's parameters as one vector, for an optimiser to move and a checkpoint to store. */
+/*
+ * A model's trainable parameters as one flat vector, for an optimiser to move and a checkpoint to
+ * store.
+ *
+ * A model keeps its matrices packed for the kernels. So the vector is the master copy, in row-major
+ * order, and each step ends by publishing it: packing it into the model again.
+ */
 #pragma once
 
 #include "core/model/params.h"

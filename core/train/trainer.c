@@ -1,9 +1,9 @@
 #include "core/train/trainer.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/kernels/kernels.h"
 
 /* The model, its values, their gradients, Adam's two moments, the best values, and the ring. */
 static bool expect_memory(Run *run, const Trainer *trainer) {
@@ -20,7 +20,7 @@ static bool expect_memory(Run *run, const Trainer *trainer) {
 bool trainer_create(Run *run, Trainer *trainer) {
     const Recipe *recipe = trainer->recipe;
     uint32_t seed = (uint32_t)recipe->seed;
-    trainer->epoch_memory = (Arena){.budget = &run->budget, .error = &run->error};
+    trainer->epoch_arena = (Arena){.budget = &run->budget, .error = &run->error};
     trainer->model.arch = trainer->design->arch;
     if (!expect_memory(run, trainer) ||
         !torch_build(run, &run->kept, &trainer->model, seed, NULL, 0) ||
@@ -28,17 +28,20 @@ bool trainer_create(Run *run, Trainer *trainer) {
         return false;
     trainable_initialize(run, &trainer->trainable, seed);
     size_t n_values = trainer->trainable.n_values;
-    trainer->adam = (Adam){recipe->beta1, recipe->beta2, recipe->epsilon, recipe->weight_decay,
-                           recipe->clip_norm};
-    trainer->adam.means = ARENA_NEW(&run->kept, float, n_values);
-    trainer->adam.squares = ARENA_NEW(&run->kept, float, n_values);
+    trainer->adam = (Adam){.beta1 = recipe->beta1,
+                           .beta2 = recipe->beta2,
+                           .epsilon = recipe->epsilon,
+                           .weight_decay = recipe->weight_decay,
+                           .clip_norm = recipe->clip_norm,
+                           .means = ARENA_NEW(&run->kept, float, n_values),
+                           .squares = ARENA_NEW(&run->kept, float, n_values)};
     trainer->best = ARENA_NEW(&run->kept, float, n_values);
     trainer->recent = ARENA_NEW(&run->kept, float, size_mul(recipe->n_averaged, n_values));
     return run_ok(run);
 }
 
 void trainer_free(Trainer *trainer) {
-    arena_free(&trainer->epoch_memory);
+    arena_free(&trainer->epoch_arena);
 }
 
 static bool refuse_divergence(Run *run, size_t step) {
@@ -67,15 +70,18 @@ static Objective take_batch(Trainer *trainer) {
             trainer->n_epochs++;
             trainer->n_batches = 0;
         }
-        arena_free(&trainer->epoch_memory);
-        *epoch = batches_plan(&trainer->epoch_memory, &trainer->material->training,
+        arena_free(&trainer->epoch_arena);
+        *epoch = batches_plan(&trainer->epoch_arena, &trainer->splits->training,
                               recipe->batch_tokens, (uint32_t)recipe->seed, trainer->n_epochs);
-        if (trainer->epoch_memory.error->kind != ERROR_NONE)
+        if (trainer->epoch_arena.error->kind != ERROR_NONE)
             return (Objective){0};
     }
     Span batch = epoch->batches[trainer->n_batches++];
-    return (Objective){epoch->examples + batch.first, batch.count, recipe->label_smoothing,
-                       recipe->dropout, (uint64_t)recipe->seed << 32 ^ trainer->history.n_steps};
+    return (Objective){.examples = epoch->examples + batch.first,
+                       .n_examples = batch.count,
+                       .label_smoothing = recipe->label_smoothing,
+                       .dropout = recipe->dropout,
+                       .seed = (uint64_t)recipe->seed << 32 ^ trainer->history.n_steps};
 }
 
 static size_t count_tokens(const Objective *objective) {
@@ -94,18 +100,18 @@ bool trainer_step(Run *run, Trainer *trainer, double rate) {
     double length = adam_step(run, &trainer->adam, &trainer->trainable, rate);
     if (!isfinite(score.loss) || !isfinite(length))
         return refuse_divergence(run, step);
-    Record *record = history_extend(run, &trainer->history, 1);
+    StepRecord *record = history_extend(run, &trainer->history, 1);
     if (!record || !run_ok(run))
         return false;
     double share = (double)trainer->n_batches / (double)trainer->epoch.n_batches;
-    *record = (Record){.epoch = (float)((double)trainer->n_epochs + share),
-                       .n_tokens = (float)count_tokens(&objective),
-                       .learning_rate = (float)rate,
-                       .loss = (float)score.loss,
-                       .gradient_norm = (float)length,
-                       .validation_loss = NAN,
-                       .validation_perplexity = NAN,
-                       .validation_accuracy = NAN};
+    *record = (StepRecord){.epoch = (float)((double)trainer->n_epochs + share),
+                           .n_tokens = (float)count_tokens(&objective),
+                           .learning_rate = (float)rate,
+                           .loss = (float)score.loss,
+                           .gradient_norm = (float)length,
+                           .validation_loss = NAN,
+                           .validation_perplexity = NAN,
+                           .validation_accuracy = NAN};
     if (step % trainer->recipe->checkpoint_every == 0)
         copy_values(trainer, recent_values(trainer, step / trainer->recipe->checkpoint_every));
     return true;
@@ -119,12 +125,13 @@ bool trainer_check_values(Run *run, const Trainer *trainer) {
 /* Of the values that were published last, over all the validation examples. */
 static Score score_validation(Run *run, const Trainer *trainer) {
     ArenaMark mark = arena_mark(&run->scratch);
-    Epoch epoch = batches_plan(&run->scratch, &trainer->material->validation,
+    Epoch epoch = batches_plan(&run->scratch, &trainer->splits->validation,
                                trainer->recipe->batch_tokens, 0, 0);
     Score total = {0};
     for (size_t i = 0; run_ok(run) && i < epoch.n_batches; i++) {
-        Objective objective = {epoch.examples + epoch.batches[i].first, epoch.batches[i].count,
-                               trainer->recipe->label_smoothing};
+        Objective objective = {.examples = epoch.examples + epoch.batches[i].first,
+                               .n_examples = epoch.batches[i].count,
+                               .label_smoothing = trainer->recipe->label_smoothing};
         Score score = objective_score(run, &trainer->model, &objective);
         total.loss += score.loss * (double)score.n_labels;
         total.cross_entropy += score.cross_entropy * (double)score.n_labels;
@@ -139,10 +146,11 @@ static Score score_validation(Run *run, const Trainer *trainer) {
 
 bool trainer_validate(Run *run, Trainer *trainer) {
     History *history = &trainer->history;
+    assert(history->n_steps > 0);
     Score score = score_validation(run, trainer);
     if (!run_ok(run) || !isfinite(score.loss))
         return refuse_divergence(run, history->n_steps);
-    Record *record = &history->records[history->n_steps - 1];
+    StepRecord *record = &history->records[history->n_steps - 1];
     record->validation_loss = (float)score.loss;
     record->validation_perplexity = expf((float)score.cross_entropy);
     record->validation_accuracy = (float)score.n_correct / (float)score.n_labels;
@@ -166,22 +174,24 @@ static size_t average_values(const Trainer *trainer, float *average) {
     return count;
 }
 
-bool trainer_conclude(Run *run, Trainer *trainer, Verdict *verdict) {
+bool trainer_select(Run *run, Trainer *trainer, Selection *selection) {
     const History *history = &trainer->history;
-    const Record *last = &history->records[history->n_steps - 1];
+    const StepRecord *last = &history->records[history->n_steps - 1];
     if (isnan(last->validation_loss) && !trainer_validate(run, trainer))
         return false;
     float *average = trainer->trainable.gradients; /* which no step will need again */
-    *verdict = (Verdict){.n_averaged = average_values(trainer, average),
-                         .best_step = history_best_step(history)};
-    double *losses = verdict->losses;
+    *selection = (Selection){.n_averaged = average_values(trainer, average),
+                             .best_step = history_best_step(history)};
+    double *losses = selection->losses;
     losses[CANDIDATE_AVERAGE] = INFINITY;
     losses[CANDIDATE_LAST] = last->validation_loss;
-    losses[CANDIDATE_BEST] = history->records[verdict->best_step - 1].validation_loss;
-    if (verdict->n_averaged > 1 && trainable_publish(run, &trainer->trainable, average))
+    losses[CANDIDATE_BEST] = history->records[selection->best_step - 1].validation_loss;
+    if (selection->n_averaged > 1 && trainable_publish(run, &trainer->trainable, average))
         losses[CANDIDATE_AVERAGE] = score_validation(run, trainer).loss;
-    Candidate single = verdict->best_step == history->n_steps ? CANDIDATE_LAST : CANDIDATE_BEST;
-    verdict->chosen = losses[CANDIDATE_AVERAGE] <= losses[single] ? CANDIDATE_AVERAGE : single;
-    verdict->values = verdict->chosen == CANDIDATE_AVERAGE ? average : trainer->best;
+    Candidate unaveraged =
+        selection->best_step == history->n_steps ? CANDIDATE_LAST : CANDIDATE_BEST;
+    selection->chosen =
+        losses[CANDIDATE_AVERAGE] <= losses[unaveraged] ? CANDIDATE_AVERAGE : unaveraged;
+    selection->values = selection->chosen == CANDIDATE_AVERAGE ? average : trainer->best;
     return run_ok(run);
 }

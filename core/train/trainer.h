@@ -1,16 +1,20 @@
-/* A model in training, and all that decides its next step. */
+/*
+ * A model in training, and all that decides its next step. A step takes the next batch (dataset.h),
+ * differentiates its loss (objective.h) and moves the weights (adam.h).
+ *
+ * Nothing here reads a clock or keeps a random generator: the order of examples and the dropout are
+ * functions of the seed and the step.
+ */
 #pragma once
 
 #include "core/train/adam.h"
-#include "core/train/batches.h"
 #include "core/train/design.h"
 #include "core/train/history.h"
-#include "core/train/material.h"
 
-/* All is in the run's arenas but `epoch_memory`. It points into itself: never copy one. */
+/* All is in the run's arenas but `epoch_arena`. It points into itself: never copy one. */
 typedef struct {
     const Recipe *recipe; /* these three are complete, and outlive the trainer */
-    const Material *material;
+    const Splits *splits;
     const Design *design;
 
     Model model;
@@ -22,7 +26,7 @@ typedef struct {
 
     size_t n_epochs, n_batches; /* that are done: in all, and of the epoch under way */
     Epoch epoch;                /* empty until a step needs it */
-    Arena epoch_memory;
+    Arena epoch_arena;
 } Trainer;
 
 /* Seeds the model. Start from the first three fields, and call trainer_free even on failure. */
@@ -35,7 +39,7 @@ bool trainer_step(Run *run, Trainer *trainer, double rate);
 /* Fails as a step would if the last one left a value that is not finite. */
 bool trainer_check_values(Run *run, const Trainer *trainer);
 
-/* Scores the model, records that with the last step, and remembers the values if they are best. */
+/* Scores the model, records that with the last step, and keeps the values if they are the best. */
 bool trainer_validate(Run *run, Trainer *trainer);
 
 typedef enum { CANDIDATE_AVERAGE, CANDIDATE_LAST, CANDIDATE_BEST, N_CANDIDATES } Candidate;
@@ -45,10 +49,10 @@ typedef struct {
     double losses[N_CANDIDATES]; /* in validation */
     size_t n_averaged, best_step;
     const float *values; /* of the chosen one */
-} Verdict;
+} Selection;
 
 /*
  * Ends training: averages the last checkpoints, and chooses that unless validation finds the last
- * values or the best single ones better.
+ * values or the best validated ones better.
  */
-bool trainer_conclude(Run *run, Trainer *trainer, Verdict *verdict);
+bool trainer_select(Run *run, Trainer *trainer, Selection *selection);

@@ -1,4 +1,8 @@
-/* The tokenizers of a run: brought by the user, or learned from the corpus. */
+/*
+ * The tokenizers of a run: brought by the user, or learned from the corpus. Either way a run holds
+ * the text of a tokenizer.json and parses it as the server will, so that training and serving
+ * cannot tokenize differently.
+ */
 #pragma once
 
 #include "core/train/defaults.h"

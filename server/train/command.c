@@ -1,8 +1,12 @@
-/* `attnd train`, from its flags to the loop. */
+/*
+ * `attnd train`, from its flags to the loop: open --out, read the inputs, decide what was left
+ * open, set up the trainer, train. A resumed run goes the same way, with the checkpoint's settings
+ * in place of the open ones.
+ */
 #include "core/base/clock.h"
 #include "core/io/json_value.h"
 #include "core/kernels/kernels.h"
-#include "core/train/destination.h"
+#include "core/train/out_dir.h"
 #include "server/commands.h"
 #include "server/machine.h"
 #include "server/progress.h"
@@ -12,9 +16,10 @@
 
 typedef struct {
     Options options; /* its recipe is filled in as it is decided */
-    Destination destination;
+    OutDir out_dir;
     State state; /* on resuming */
-    Material material;
+    Corpora corpora;
+    Splits splits;
     Vocabularies vocabularies;
     Design design;
     Trainer trainer;
@@ -22,9 +27,7 @@ typedef struct {
 } Job;
 
 static bool restore_vocabulary(Run *run, Vocabulary *vocabulary, Text stored, const State *state) {
-    Text given = vocabulary->json;
-    if (given.data &&
-        (given.size != stored.size || memcmp(given.data, stored.data, given.size) != 0))
+    if (vocabulary->json.data && !text_equals(vocabulary->json, stored))
         return run_invalid(run, "changed_setting", NULL,
                            "%s is not the tokenizer that this run began with. Leave its flag out "
                            "to resume, or start again with --overwrite.",
@@ -34,9 +37,9 @@ static bool restore_vocabulary(Run *run, Vocabulary *vocabulary, Text stored, co
 }
 
 static bool restore_settings(Run *run, Job *job) {
-    const Provenance *stored = &job->state.provenance;
+    const StateMetadata *stored = &job->state.metadata;
     Vocabularies *vocabularies = &job->vocabularies;
-    return state_open(run, job->destination.path, &job->state) &&
+    return state_open(run, job->out_dir.path, &job->state) &&
            settings_restore(run, &job->options, stored->settings) &&
            design_restore(run, &job->design, stored->config) &&
            restore_vocabulary(run, &vocabularies->source, stored->tokenizer, &job->state) &&
@@ -54,10 +57,10 @@ static bool read_corpus(Run *run, Job *job) {
                              "where it is now with %s.",
                              paths[file], settings_flag(train, file));
     }
-    if (!material_read(run, paths, &job->material))
+    if (!corpora_read(run, paths, &job->corpora))
         return false;
     for (CorpusFile file = 0; train->resumes && file < N_CORPUS_FILES; file++)
-        if (job->material.hashes[file] != job->state.provenance.hashes[file])
+        if (job->corpora.hashes[file] != job->state.metadata.hashes[file])
             return run_invalid(run, "changed_corpus", NULL,
                                "%s %s is not the text that this run began with. Give that to "
                                "resume, or start again with --overwrite.",
@@ -73,11 +76,26 @@ static bool read_inputs(Run *run, Job *job) {
            (!train->resumes || restore_settings(run, job)) && read_corpus(run, job);
 }
 
+static bool make_splits(Run *run, Job *job) {
+    Recipe *recipe = &job->options.train.recipe;
+    Tokenization how = {.source = job->vocabularies.source.tokenizer,
+                        .target = vocabularies_of_decoder(&job->vocabularies)->tokenizer,
+                        .eos = job->design.arch.ids.eos,
+                        .max_tokens = recipe->row_tokens,
+                        .joins_lines = recipe->joins_lines};
+    if (!dataset_encode(run, &job->corpora.training, &how, &job->splits.training))
+        return false;
+    if (job->corpora.validation.target.n_lines)
+        return dataset_encode(run, &job->corpora.validation, &how, &job->splits.validation);
+    defaults_choose_hold_out(recipe, &job->splits.training);
+    return splits_hold_out(run, &job->splits, recipe->hold_out);
+}
+
 /* Each choice rests on those before it. On resuming, nothing is left to choose. */
 static bool decide(Run *run, Job *job) {
     Recipe *recipe = &job->options.train.recipe;
     Design *design = &job->design;
-    const Corpus *corpus = &job->material.corpus;
+    const Corpus *corpus = &job->corpora.training;
     ArchKind kind = corpus->source.n_lines ? ARCH_ENCODER_DECODER : ARCH_DECODER;
     const Scale *scale = defaults_choose_scale(recipe, corpus);
     if (!design_meet_recipe(run, design, kind, recipe) ||
@@ -86,10 +104,9 @@ static bool decide(Run *run, Job *job) {
         !vocabularies_complete(run, &job->vocabularies, recipe, design->config.target_vocab_size,
                                corpus) ||
         !design_complete(run, design, scale, recipe, &job->vocabularies) ||
-        !defaults_choose_rows(run, recipe, &design->arch) ||
-        !material_encode(run, &job->material, &job->vocabularies, &design->arch, recipe))
+        !defaults_choose_rows(run, recipe, &design->arch) || !make_splits(run, job))
         return false;
-    defaults_choose_steps(recipe, scale, &design->arch, &job->material.training);
+    defaults_choose_steps(recipe, scale, &design->arch, &job->splits.training);
     design->config.dropout = recipe->dropout;
     return true;
 }
@@ -108,21 +125,22 @@ static bool restore_trainer(Run *run, Job *job) {
 
 static bool set_up(Run *run, Job *job) {
     json_t *config = fields_write(TORCH_FIELDS, &job->design.config);
-    Provenance *provenance = &job->loop.provenance;
-    *provenance = (Provenance){.settings = settings_write(run, &job->options),
-                               .config = json_value_print(&run->kept, config, JSON_COMPACT),
-                               .tokenizer = job->vocabularies.source.json,
-                               .target_tokenizer = job->vocabularies.target.json,
-                               .seconds = job->state.provenance.seconds};
+    StateMetadata *metadata = &job->loop.metadata;
+    *metadata = (StateMetadata){.settings = settings_write(run, &job->options),
+                                .config = json_value_print(&run->kept, config, JSON_COMPACT),
+                                .tokenizer = job->vocabularies.source.json,
+                                .target_tokenizer = job->vocabularies.target.json,
+                                .seconds = job->state.metadata.seconds};
     json_decref(config);
-    memcpy(provenance->hashes, job->material.hashes, sizeof provenance->hashes);
-    job->trainer = (Trainer){&job->options.train.recipe, &job->material, &job->design};
+    memcpy(metadata->hashes, job->corpora.hashes, sizeof metadata->hashes);
+    job->trainer = (Trainer){
+        .recipe = &job->options.train.recipe, .splits = &job->splits, .design = &job->design};
     return run_ok(run) && trainer_create(run, &job->trainer) &&
            (!job->options.train.resumes || restore_trainer(run, job));
 }
 
-static bool on_step(void *report, const Standing *standing) {
-    report_step(report, standing);
+static bool on_step(void *report, const LoopProgress *progress) {
+    report_step(report, progress);
     return !signals_noted();
 }
 
@@ -130,23 +148,23 @@ static bool train(Run *run, Job *job) {
     const History *history = &job->trainer.history;
     size_t first_step = history->n_steps;
     signals_note();
-    report_plan(run, &job->trainer, &job->vocabularies);
+    report_plan(run, &job->trainer, &job->corpora, &job->vocabularies);
     settings_print(&job->options);
     if (job->options.train.resumes)
         progress_note("resuming   after step %zu and %.2f minutes", first_step,
-                      job->loop.provenance.seconds / 60);
+                      job->loop.metadata.seconds / 60);
     Report report = report_start(history);
     job->loop.report = on_step;
     job->loop.context = &report;
-    Verdict verdict;
-    bool ok = loop_run(run, &job->loop, &verdict);
+    Selection selection;
+    bool ok = loop_run(run, &job->loop, &selection);
     report_stop(&report);
     if (!ok)
         return false;
     if (history->n_steps == first_step)
         progress_note("finished   already: to train further, raise --steps or --minutes");
-    report_verdict(&verdict, history);
-    progress_note("serve it   attnd --model %s", job->destination.path);
+    report_selection(&selection, history);
+    progress_note("serve it   attnd --model %s", job->out_dir.path);
     return true;
 }
 
@@ -168,7 +186,8 @@ static bool explain(const Run *run, const Loop *loop, Error *error) {
 
 bool command_train(const Options *options, Error *error) {
     const TrainOptions *flags = &options->train;
-    Job job = {*options, .loop = {flags->out, &job.trainer, .started = clock_now()}};
+    Job job = {.options = *options,
+               .loop = {.folder = flags->out, .trainer = &job.trainer, .started = clock_now()}};
     Machine machine = machine_measure();
     signals_abort(); /* until there is something to save */
     if (!settings_check(flags, error) || !kernels_select(options->kernels, error))
@@ -178,20 +197,20 @@ bool command_train(const Options *options, Error *error) {
     if (!pool)
         return false;
     Run run;
-    run_start(&run, &(RunOptions){pool, .max_memory = machine.memory});
+    run_start(&run, &(RunOptions){.pool = pool, .max_memory = machine.memory});
     run.scratch.least_block = 64 * MIB; /* so that each step finds the pages of the last */
     Start start = flags->resumes      ? START_FROM_CHECKPOINT
                   : flags->overwrites ? START_OVER
                                       : START_AFRESH;
-    bool ok = (destination_open(&job.destination, flags->out, start, &run.error) &&
-               read_inputs(&run, &job) && decide(&run, &job) && set_up(&run, &job) &&
-               train(&run, &job)) ||
-              explain(&run, &job.loop, error);
+    bool ok =
+        (out_dir_open(&job.out_dir, flags->out, start, &run.error) && read_inputs(&run, &job) &&
+         decide(&run, &job) && set_up(&run, &job) && train(&run, &job)) ||
+        explain(&run, &job.loop, error);
     trainer_free(&job.trainer);
     design_free(&job.design);
     vocabularies_free(&job.vocabularies);
     state_close(&job.state);
-    destination_close(&job.destination);
+    out_dir_close(&job.out_dir);
     run_finish(&run);
     pool_free(pool);
     return ok;

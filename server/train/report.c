@@ -29,20 +29,20 @@ static void report_skipped(const Dataset *dataset, const Corpus *corpus, size_t 
             path, corpus->target.path, corpus->first_doubtful);
 }
 
-static void report_data(const Material *material, size_t row_tokens) {
+static void report_data(const Corpora *corpora, const Splits *splits, size_t row_tokens) {
     static const char *const ORIGINS[] = {
         [VALIDATES_ON_FILES] = "",
         [VALIDATES_ON_HELD_OUT] = ", held out",
         [VALIDATES_ON_TRAINING] = " that it also learns from, since none are held out",
     };
-    const Dataset *training = &material->training, *validation = &material->validation;
+    const Dataset *training = &splits->training, *validation = &splits->validation;
     const char *unit = training->n_source_tokens ? "pair" : "row";
     progress_note("training   %s, %zu tokens", counted(training->n_examples, unit).text,
                   training->n_source_tokens + training->n_target_tokens);
-    report_skipped(training, &material->corpus, row_tokens);
+    report_skipped(training, &corpora->training, row_tokens);
     progress_note("validation %s%s", counted(validation->n_examples, unit).text,
-                  ORIGINS[material->validation_kind]);
-    report_skipped(validation, &material->validation_corpus, row_tokens);
+                  ORIGINS[splits->validation_kind]);
+    report_skipped(validation, &corpora->validation, row_tokens);
 }
 
 static void report_prompts(Run *run, const Arch *arch, const Vocabulary *vocabulary) {
@@ -56,9 +56,10 @@ static void report_prompts(Run *run, const Arch *arch, const Vocabulary *vocabul
             start.data);
 }
 
-void report_plan(Run *run, const Trainer *trainer, const Vocabularies *vocabularies) {
+void report_plan(Run *run, const Trainer *trainer, const Corpora *corpora,
+                 const Vocabularies *vocabularies) {
     const Arch *arch = &trainer->design->arch;
-    report_data(trainer->material, trainer->recipe->row_tokens);
+    report_data(corpora, trainer->splits, trainer->recipe->row_tokens);
     size_t n_tokens = tokenizer_size(vocabularies->source.tokenizer);
     if (arch->target_vocab_size)
         progress_note("vocabulary %zu tokens for the source, %zu for the target", n_tokens,
@@ -75,7 +76,8 @@ void report_plan(Run *run, const Trainer *trainer, const Vocabularies *vocabular
 }
 
 Report report_start(const History *history) {
-    Report report = {clock_now(), NAN, isatty(STDERR_FILENO)};
+    Report report = {
+        .shown_at = clock_now(), .validation_loss = NAN, .is_terminal = isatty(STDERR_FILENO)};
     for (size_t i = history->n_steps; i > 0 && isnan(report.validation_loss); i--)
         report.validation_loss = history->records[i - 1].validation_loss;
     return report;
@@ -96,64 +98,63 @@ static Duration spell_duration(double seconds) {
     return duration;
 }
 
-static void print_line(const Standing *standing, const Record *record, double loss) {
+static void print_line(const LoopProgress *progress, const StepRecord *record, double loss) {
     char validation[80] = "";
     if (!isnan(record->validation_loss))
         snprintf(validation, sizeof validation, "  validation %.3f (%.1f%% right)",
                  record->validation_loss, 100 * record->validation_accuracy);
     fprintf(stderr, "step %zu  loss %.3f%s  rate %.1e  %.0f tokens/s  %s left\n",
-            standing->history->n_steps, loss, validation, record->learning_rate,
-            record->n_tokens / standing->step_seconds, spell_duration(standing->seconds_left).text);
+            progress->history->n_steps, loss, validation, record->learning_rate,
+            record->n_tokens / progress->step_seconds, spell_duration(progress->seconds_left).text);
 }
 
-static void draw_bar(const Report *report, const Standing *standing, const Record *record,
+static void draw_bar(const Report *report, const LoopProgress *progress, const StepRecord *record,
                      double loss) {
     char validation[32] = "-", line[200];
     if (!isnan(report->validation_loss))
         snprintf(validation, sizeof validation, "%.3f", report->validation_loss);
     snprintf(
         line, sizeof line, "%s %3d%% step %zu loss %.3f val %s rate %.1e %s left %.0f tokens/s",
-        progress_bar(standing->done, 10).text, (int)(standing->done * 100),
-        standing->history->n_steps, loss, validation, record->learning_rate,
-        spell_duration(standing->seconds_left).text, record->n_tokens / standing->step_seconds);
+        progress_bar(progress->done, 10).text, (int)(progress->done * 100),
+        progress->history->n_steps, loss, validation, record->learning_rate,
+        spell_duration(progress->seconds_left).text, record->n_tokens / progress->step_seconds);
     progress_draw(line);
 }
 
-void report_step(Report *report, const Standing *standing) {
-    const History *history = standing->history;
-    const Record *record = &history->records[history->n_steps - 1];
+void report_step(Report *report, const LoopProgress *progress) {
+    const History *history = progress->history;
+    const StepRecord *record = &history->records[history->n_steps - 1];
     bool is_validated = !isnan(record->validation_loss);
     double now = clock_now(), interval = report->is_terminal ? TERMINAL_INTERVAL : LOG_INTERVAL;
-    if (!is_validated && standing->done < 1 && now - report->shown_at < interval)
+    if (!is_validated && progress->done < 1 && now - report->shown_at < interval)
         return;
     report->shown_at = now;
     if (is_validated)
         report->validation_loss = record->validation_loss;
     double loss = history_mean_loss(history, history->n_steps, STEPS_IN_MEAN);
     if ((report->is_line_open = report->is_terminal))
-        draw_bar(report, standing, record, loss);
+        draw_bar(report, progress, record, loss);
     else
-        print_line(standing, record, loss);
+        print_line(progress, record, loss);
 }
 
-void report_stop(Report *report) {
+void report_stop(const Report *report) {
     if (report->is_line_open)
         fputc('\n', stderr);
-    report->is_line_open = false;
 }
 
-void report_verdict(const Verdict *verdict, const History *history) {
+void report_selection(const Selection *selection, const History *history) {
     char names[N_CANDIDATES][64];
     snprintf(names[CANDIDATE_AVERAGE], sizeof *names, "the average of the last %zu checkpoints",
-             verdict->n_averaged);
+             selection->n_averaged);
     snprintf(names[CANDIDATE_LAST], sizeof *names, "the last step, %zu", history->n_steps);
-    snprintf(names[CANDIDATE_BEST], sizeof *names, "the best step, %zu", verdict->best_step);
-    const bool is_distinct[] = {[CANDIDATE_AVERAGE] = verdict->n_averaged > 1,
+    snprintf(names[CANDIDATE_BEST], sizeof *names, "the best step, %zu", selection->best_step);
+    const bool is_distinct[] = {[CANDIDATE_AVERAGE] = selection->n_averaged > 1,
                                 [CANDIDATE_LAST] = true,
-                                [CANDIDATE_BEST] = verdict->best_step != history->n_steps};
+                                [CANDIDATE_BEST] = selection->best_step != history->n_steps};
     for (Candidate each = 0; each < N_CANDIDATES; each++)
         if (is_distinct[each])
             progress_note("%-10s %s: validation loss %.4f",
-                          each == verdict->chosen ? "kept" : "not kept", names[each],
-                          verdict->losses[each]);
+                          each == selection->chosen ? "kept" : "not kept", names[each],
+                          selection->losses[each]);
 }

@@ -1,10 +1,14 @@
-/* What a run tells the user, on standard error: a bar on a terminal, plain lines in a log. */
+/*
+ * What a run tells the user, on standard error: first the plan, with all that was skipped or looks
+ * wrong, then its progress. That is a bar on a terminal, and plain lines in a log.
+ */
 #pragma once
 
 #include "core/train/loop.h"
 
 /* The data, the vocabulary and the model, every pair that was skipped, and what looks wrong. */
-void report_plan(Run *run, const Trainer *trainer, const Vocabularies *vocabularies);
+void report_plan(Run *run, const Trainer *trainer, const Corpora *corpora,
+                 const Vocabularies *vocabularies);
 
 typedef struct {
     double shown_at;
@@ -13,9 +17,9 @@ typedef struct {
 } Report;
 
 Report report_start(const History *history);
-void report_step(Report *report, const Standing *standing);
+void report_step(Report *report, const LoopProgress *progress);
 
 /* Ends the bar's line, so that a message can follow. */
-void report_stop(Report *report);
+void report_stop(const Report *report);
 
-void report_verdict(const Verdict *verdict, const History *history);
+void report_selection(const Selection *selection, const History *history);

@@ -1,7 +1,11 @@
-/* A run's flags: checking them together, storing them, and taking them up again. */
+/*
+ * A run's flags: checking them together, storing them, and taking them up again. They are stored as
+ * they are typed and restored by the flags' own parser, so a new flag needs no code here, and
+ * settings.json says how to repeat a run.
+ */
 #pragma once
 
-#include "core/train/material.h"
+#include "core/train/corpus.h"
 #include "server/options.h"
 
 /* Refuses flags that contradict each other, and a run without those that it needs. */

@@ -12,8 +12,8 @@
 #include "api/endpoints/endpoint.h"
 #include "core/io/file.h"
 #include "core/text/learn/learn.h"
-#include "core/train/batches.h"
-#include "core/train/destination.h"
+#include "core/train/dataset.h"
+#include "core/train/out_dir.h"
 #include "core/train/save.h"
 #include "server/assets.h"
 #include "server/commands.h"
@@ -310,10 +310,10 @@ TEST(loading_the_built_in_model_survives) {
 
 static bool plan_batches(Run *run, const Corpus *corpus, Text json) {
     Tokenizer *tokenizer = json.data ? tokenizer_parse(json, "learned", &run->error) : NULL;
-    Coding coding = {tokenizer, tokenizer, LEARNED_EOS, 4};
+    Tokenization how = {tokenizer, tokenizer, LEARNED_EOS, 4};
     Dataset pairs, prose;
-    bool ok = tokenizer && corpus_encode(run, corpus, &coding, &pairs) &&
-              corpus_encode(run, &(Corpus){.target = corpus->target}, &coding, &prose) &&
+    bool ok = tokenizer && dataset_encode(run, corpus, &how, &pairs) &&
+              dataset_encode(run, &(Corpus){.target = corpus->target}, &how, &prose) &&
               batches_plan(&run->kept, &prose, 8, 1, 0).batches;
     tokenizer_free(tokenizer);
     return ok;
@@ -358,7 +358,7 @@ TEST(reading_a_corpus_and_saving_a_model_survive) {
 /* Each attempt starts from the same checkpoint: a save replaces the link, and not its file. */
 static Outcome resume(const void *options, char note[static NOTE_SIZE]) {
     Error error = {0};
-    Path checkpoint = temp_folder_path(DESTINATION_CHECKPOINT);
+    Path checkpoint = temp_folder_path(OUT_DIR_CHECKPOINT);
     if (unlink(checkpoint.text) != 0 || link(temp_folder_path("first").text, checkpoint.text) != 0)
         return WENT_WRONG;
     return judge_load(command_train(options, &error), &error, note);
@@ -377,7 +377,7 @@ TEST(resuming_and_training_survive) {
     ck_assert_ptr_nonnull(freopen("/dev/null", "w", stderr));
     ck_assert(command_train(&options, &(Error){0}));
     ck_assert_int_eq(
-        link(temp_folder_path(DESTINATION_CHECKPOINT).text, temp_folder_path("first").text), 0);
+        link(temp_folder_path(OUT_DIR_CHECKPOINT).text, temp_folder_path("first").text), 0);
     options.train.resumes = true;
     options.train.recipe.steps = 2;
     sweep_through("a resumed run", resume, &options);

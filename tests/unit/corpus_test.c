@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "core/text/learn/learn.h"
-#include "core/train/batches.h"
+#include "core/train/dataset.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
@@ -140,8 +140,8 @@ static Dataset encode(Text source, const char *target, size_t max_tokens) {
     Tokenizer *tokenizer =
         tokenizer_parse(learn_vocabulary(&run, &(Passages){&line, 1}, 1, &options), "", &run.error);
     Dataset dataset;
-    Coding coding = {tokenizer, tokenizer, LEARNED_EOS, max_tokens};
-    ck_assert(corpus_encode(&run, &corpus, &coding, &dataset));
+    Tokenization how = {tokenizer, tokenizer, LEARNED_EOS, max_tokens};
+    ck_assert(dataset_encode(&run, &corpus, &how, &dataset));
     tokenizer_free(tokenizer);
     return dataset;
 }

@@ -1,10 +1,10 @@
-#include "core/train/curves.h"
+#include "core/train/history.h"
 #include "tests/support/test.h"
 
-static Record *add(Run *run, History *history, float loss, float validation_loss) {
-    Record *record = history_extend(run, history, 1);
+static StepRecord *add(Run *run, History *history, float loss, float validation_loss) {
+    StepRecord *record = history_extend(run, history, 1);
     EXPECT(record, "%s", run->error.message);
-    *record = (Record){0.5F, 100, 1e-3F, loss, 2, validation_loss, 20, 0.25F};
+    *record = (StepRecord){0.5F, 100, 1e-3F, loss, 2, validation_loss, 20, 0.25F};
     return record;
 }
 

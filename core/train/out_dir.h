@@ -1,4 +1,8 @@
-/* The folder that a run writes to. */
+/*
+ * The folder that a run writes to, --out. Hours of training may lie in it, so it is checked and
+ * locked before any work begins: nothing is replaced unless the user said so, and two runs never
+ * write to one folder.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -6,10 +10,10 @@
 #include "core/base/error.h"
 
 /* Beside the model's own files, which core/families/trained.h lists. */
-#define DESTINATION_CHECKPOINT "checkpoint.safetensors"
-#define DESTINATION_SETTINGS "settings.json"
-#define DESTINATION_LOG "log.csv"
-#define DESTINATION_CURVES "curves.svg"
+#define OUT_DIR_CHECKPOINT "checkpoint.safetensors"
+#define OUT_DIR_SETTINGS "settings.json"
+#define OUT_DIR_LOG "log.csv"
+#define OUT_DIR_CURVES "curves.svg"
 
 typedef enum { START_AFRESH, START_OVER, START_FROM_CHECKPOINT } Start;
 
@@ -18,13 +22,13 @@ typedef struct {
     const char *path; /* NULL unless it is open */
     int lock;
     size_t n_made; /* folders at the end of the path that were made for this run */
-} Destination;
+} OutDir;
 
 /*
  * Makes the folder if need be, and locks it against other runs. A run that starts afresh is refused
  * if any file that it would write is there. Files of other names are never touched.
  */
-bool destination_open(Destination *destination, const char *path, Start start, Error *error);
+bool out_dir_open(OutDir *out_dir, const char *path, Start start, Error *error);
 
 /* Removes the folders that were made for nothing. Accepts one that is not open. */
-void destination_close(Destination *destination);
+void out_dir_close(OutDir *out_dir);

@@ -1,4 +1,4 @@
-#include "core/train/destination.h"
+#include "core/train/out_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +11,8 @@
 #include "core/io/output.h"
 
 static const char *const OWN_FILES[] = {
-    CHECKPOINT_WEIGHTS,     TRAINED_CONFIG,       TRAINED_TOKENIZER, TRAINED_TARGET_TOKENIZER,
-    DESTINATION_CHECKPOINT, DESTINATION_SETTINGS, DESTINATION_LOG,   DESTINATION_CURVES,
+    CHECKPOINT_WEIGHTS, TRAINED_CONFIG,   TRAINED_TOKENIZER, TRAINED_TARGET_TOKENIZER,
+    OUT_DIR_CHECKPOINT, OUT_DIR_SETTINGS, OUT_DIR_LOG,       OUT_DIR_CURVES,
 };
 
 /* We write none of these, but a server would read them as part of the model. */
@@ -30,7 +30,7 @@ static bool check_unused(const char *path, Error *error) {
                 error, "file_exists", NULL,
                 "%s already has a %s. Choose another --out, or add %s--overwrite to replace it.",
                 path, OWN_FILES[i],
-                has_file(path, DESTINATION_CHECKPOINT) ? "--resume to continue that run or " : "");
+                has_file(path, OUT_DIR_CHECKPOINT) ? "--resume to continue that run or " : "");
     return true;
 }
 
@@ -52,7 +52,7 @@ static bool refuse_folder(const char *path, Error *error) {
 
 /* Past a ".." that leads out of a missing folder, one that is there would look missing too. */
 static size_t count_missing(const char *path) {
-    Path file = path_join(path, DESTINATION_CHECKPOINT);
+    Path file = path_join(path, OUT_DIR_CHECKPOINT);
     size_t n_missing = 0;
     for (char *folder = dirname(file.text); strcmp(folder, ".") != 0 && !file_exists(folder);
          folder = dirname(folder)) {
@@ -65,19 +65,19 @@ static size_t count_missing(const char *path) {
 
 /* rmdir leaves a folder that is not empty. */
 static void remove_empty(const char *path, size_t n_folders) {
-    Path file = path_join(path, DESTINATION_CHECKPOINT);
+    Path file = path_join(path, OUT_DIR_CHECKPOINT);
     for (char *folder = file.text; n_folders > 0; n_folders--)
         rmdir(folder = dirname(folder));
 }
 
-bool destination_open(Destination *destination, const char *path, Start start, Error *error) {
-    if (start == START_FROM_CHECKPOINT && !has_file(path, DESTINATION_CHECKPOINT))
+bool out_dir_open(OutDir *out_dir, const char *path, Start start, Error *error) {
+    if (start == START_FROM_CHECKPOINT && !has_file(path, OUT_DIR_CHECKPOINT))
         return error_set(error, ERROR_NOT_FOUND, "no_checkpoint", NULL,
-                         "%s has no " DESTINATION_CHECKPOINT
+                         "%s has no " OUT_DIR_CHECKPOINT
                          " to resume from. Check --out, or leave --resume out to start a run.",
                          path);
     size_t n_missing = count_missing(path);
-    int lock = output_make_parents(path_join(path, DESTINATION_CHECKPOINT))
+    int lock = output_make_parents(path_join(path, OUT_DIR_CHECKPOINT))
                    ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
                    : -1;
     if (lock < 0) {
@@ -85,21 +85,21 @@ bool destination_open(Destination *destination, const char *path, Start start, E
         remove_empty(path, n_missing);
         return false;
     }
-    *destination = (Destination){path, lock};
+    *out_dir = (OutDir){path, lock};
     /* The lock dies with its process. A file system that has no locks is no reason to stop. */
     if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return error_set(error, ERROR_BUSY, "folder_busy", NULL,
                          "Another run is training in %s. Stop it, or choose another --out.", path);
-    destination->n_made = n_missing;
+    out_dir->n_made = n_missing;
     if (access(path, W_OK | X_OK) != 0)
         return refuse_folder(path, error);
     return start == START_FROM_CHECKPOINT ||
            (check_unmixed(path, error) && (start == START_OVER || check_unused(path, error)));
 }
 
-void destination_close(Destination *destination) {
-    if (!destination->path)
+void out_dir_close(OutDir *out_dir) {
+    if (!out_dir->path)
         return;
-    remove_empty(destination->path, destination->n_made);
-    close(destination->lock);
+    remove_empty(out_dir->path, out_dir->n_made);
+    close(out_dir->lock);
 }
