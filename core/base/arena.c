@@ -1,5 +1,6 @@
 #include "core/base/arena.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -128,6 +129,7 @@ ArenaMark arena_mark(const Arena *arena) {
 void arena_release(Arena *arena, ArenaMark mark) {
     while (arena->top != mark.block) {
         ArenaBlock *block = arena->top;
+        assert(block); /* the mark is of this arena, and no earlier one was released */
         ASAN_POISON_MEMORY_REGION(block + 1, block->used - sizeof *block);
         arena->top = block->below;
         block->below = arena->spare;

@@ -1,4 +1,10 @@
-/* Memory that is given out piece by piece and freed all at once. One thread at a time. */
+/*
+ * Memory that is given out piece by piece and freed all at once, by one thread at a time.
+ *
+ * Nearly all that a request allocates dies together, so no code frees a piece, and no error path
+ * can leak one. An arena takes large blocks from malloc and charges them to a Budget, which makes
+ * the memory limit a property of allocation rather than of each caller.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,7 @@
-/* An allowance of bytes. A request's budget draws on the process's. Safe across threads. */
+/*
+ * An allowance of bytes, safe across threads. A request's budget draws on the process's, which
+ * tells two refusals apart: a request that is too large, and one that must wait for others to end.
+ */
 #pragma once
 
 #include <stdatomic.h>

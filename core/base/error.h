@@ -1,4 +1,8 @@
-/* The first thing that went wrong, in words that the user can act on. */
+/*
+ * The first thing that went wrong, in words that the user can act on. Later errors are dropped,
+ * since they follow from the first. An Error holds its own text, so that recording one never
+ * allocates, and running out of memory is reported like anything else.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,7 @@
-/* A choice among n things. */
+/*
+ * A request's choice among n layers, heads or positions. It is resolved at each use, since n may
+ * differ by stack or by row.
+ */
 #pragma once
 
 #include <stdbool.h>

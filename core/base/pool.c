@@ -1,5 +1,29 @@
+/*
+ * A forward pass calls pool_for hundreds of times, for some tens of microseconds each, so the
+ * hand-off takes no lock. The caller owns a Job from setting `is_taken` to clearing it:
+ *
+ *   caller                                  worker
+ *   1. writes task, context and n_tasks     a. n_visitors++
+ *   2. is_open = true                       b. reads is_open, and goes to d if it is false
+ *   3. takes tasks by next++                c. takes tasks by next++
+ *   4. is_open = false                      d. n_visitors--
+ *   5. waits until n_visitors == 0
+ *
+ * Why it is safe. Every atomic here is sequentially consistent. A worker that reads true at b does
+ * so after some caller's 2, so it sees the fields of 1, and before that caller's 4. Its a came
+ * earlier still, so that caller's 5 sees it, and waits for d. Hence the fields and the context
+ * outlive every use, the tasks' writes are visible when pool_for returns, and a worker that closes
+ * a job early cannot close a later one. A late worker reads false and touches nothing else, or
+ * joins whichever job has the slot by then: slots belong to the pool, never to a stack.
+ *
+ * Why it ends. `next` gives each task to one thread, and the caller takes tasks until none is left,
+ * so no job needs a worker. A worker that goes to sleep raises `n_asleep` and then looks for jobs,
+ * and a caller opens its job and then reads `n_asleep`, so at least one sees the other. The lock is
+ * held from that look to the wait, so the broadcast cannot fall between them.
+ */
 #include "core/base/pool.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -11,10 +35,10 @@
 /* Waking a thread costs as much as a small product, so a worker waits this long for the next. */
 #define SPIN_SECONDS 200e-6
 
-/* One call of pool_for. Jobs belong to the pool, so a late worker never touches a dead stack. */
+/* One call of pool_for. */
 typedef struct {
     atomic_bool is_taken, is_open;
-    atomic_size_t n_inside; /* workers that may be reading the fields below */
+    atomic_size_t n_visitors; /* workers that may be reading the fields below */
     atomic_size_t next;
     size_t n_tasks;
     PoolTask *task;
@@ -35,8 +59,8 @@ typedef struct {
 
 struct Pool {
     size_t width, n_started;
-    Job *jobs;
-    Worker *workers;
+    Job *jobs;            /* (width) */
+    Worker *workers;      /* (n_started) */
     pthread_mutex_t lock; /* guards sleeping, the queue, and changes of n_seated */
     pthread_cond_t work_posted;
     atomic_size_t n_asleep, n_seated;
@@ -53,6 +77,7 @@ static void relax(unsigned turn) {
 #endif
 }
 
+/* Each seat that is taken beyond the first sends one worker to rest. */
 static bool may_work(const Pool *pool, size_t worker) {
     return worker == 0 || worker >= pool->n_seated;
 }
@@ -81,7 +106,7 @@ static Job *await_job(Pool *pool, size_t worker) {
         relax(turn);
     }
     pthread_mutex_lock(&pool->lock);
-    pool->n_asleep++; /* before looking, so that a poster either is seen or sees us */
+    pool->n_asleep++;
     while (!pool->is_stopping && !(job = find_job(pool, worker)))
         pthread_cond_wait(&pool->work_posted, &pool->lock);
     pool->n_asleep--;
@@ -92,18 +117,19 @@ static Job *await_job(Pool *pool, size_t worker) {
 static void *serve(void *argument) {
     const Worker *worker = argument;
     for (Job *job; (job = await_job(worker->pool, worker->index));) {
-        job->n_inside++;
+        job->n_visitors++;
         if (job->is_open) {
             work_on(worker->pool, job, worker->index);
             if (job->next >= job->n_tasks)
                 job->is_open = false;
         }
-        job->n_inside--;
+        job->n_visitors--;
     }
     return NULL;
 }
 
 Pool *pool_create(size_t width, Error *error) {
+    assert(width > 0);
     Pool *pool = calloc(1, sizeof *pool);
     if (!pool) {
         error_no_memory(error);
@@ -183,7 +209,7 @@ void pool_for(Pool *pool, size_t n_tasks, PoolTask *task, void *context) {
         wake_workers(pool);
     work_on(pool, job, 0);
     job->is_open = false;
-    for (unsigned turn = 0; job->n_inside > 0; turn++)
+    for (unsigned turn = 0; job->n_visitors > 0; turn++)
         relax(turn);
     job->is_taken = false;
 }
@@ -210,6 +236,7 @@ void pool_leave_seat(Pool *pool) {
     if (!pool)
         return;
     pthread_mutex_lock(&pool->lock);
+    assert(pool->n_seated > 0);
     Waiter *heir = pool->first_waiter;
     if (heir) {
         if (!(pool->first_waiter = heir->next))

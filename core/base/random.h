@@ -1,4 +1,7 @@
-/* PyTorch's CPU random numbers: a seed here gives what `torch.manual_seed` gives there. */
+/*
+ * PyTorch's CPU random numbers: a seed here gives what `torch.manual_seed` gives there. So a user
+ * can build the same seeded model in PyTorch, and the tests have an independent reference for it.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,8 +1,9 @@
-/* The shape and element type of a dense, row-major tensor. */
+/* The shape of a dense, row-major tensor, and the formats of its values. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { SHAPE_MAX_RANK = 8 };
 
@@ -24,8 +25,20 @@ typedef struct {
 } ShapeText;
 ShapeText shape_text(const Shape *shape);
 
+/* The formats in which weights are kept. core/kernels/table.h gives each its kernels. */
 typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16 } DType;
 
+static const struct {
+    const char *name;       /* as in a safetensors file */
+    size_t size;            /* of a value, in bytes */
+    uint64_t exponent_bits; /* of the values that fill 64 bits: all are set in NaN and infinity */
+} DTYPE_TRAITS[] = {
+    [DTYPE_F32] = {"F32", 4, 0x7F8000007F800000},
+    [DTYPE_F16] = {"F16", 2, 0x7C007C007C007C00},
+    [DTYPE_BF16] = {"BF16", 2, 0x7F807F807F807F80},
+};
+enum { N_DTYPES = sizeof DTYPE_TRAITS / sizeof *DTYPE_TRAITS };
+
 static inline size_t dtype_size(DType dtype) {
-    return dtype == DTYPE_F32 ? 4 : 2;
+    return DTYPE_TRAITS[dtype].size;
 }

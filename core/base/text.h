@@ -1,4 +1,8 @@
-/* Borrowed strings, and help with the words of messages. */
+/*
+ * Borrowed strings, and help with the words of messages. Each helper returns its text in a struct,
+ * which lives to the end of the statement, so that it can stand among printf's arguments with no
+ * buffer and no allocation.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,8 @@
-/* A window on float32 values that someone else owns. */
+/*
+ * A window on float32 values that someone else owns, (n_rows, n_cols). It is passed by value, and
+ * taking some rows or columns copies nothing: that is how a batch splits into sequences, and a
+ * projection into heads.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -28,16 +28,17 @@ static const Shard *find_shard(const Checkpoint *checkpoint, const char *path) {
     return shard;
 }
 
-static bool add_shard(Checkpoint *checkpoint, const char *path, Error *error) {
+/* Without `embedded` bytes, the file is mapped. */
+static bool add_shard(Checkpoint *checkpoint, const char *path, const Text *embedded) {
     Shard *shard = ARENA_NEW(&checkpoint->arena, Shard, 1);
     const char *kept_path = arena_copy(&checkpoint->arena, path, strlen(path));
     if (!kept_path)
         return false;
     *shard = (Shard){.path = kept_path, .next = checkpoint->shards};
     checkpoint->shards = shard;
-    return file_map(path, &shard->file, error) &&
-           safetensors_parse((Text){shard->file.data, shard->file.size}, kept_path,
-                             &checkpoint->arena, &shard->tensors);
+    return (embedded || file_map(path, &shard->file, checkpoint->arena.error)) &&
+           safetensors_parse(embedded ? *embedded : shard->file, kept_path, &checkpoint->arena,
+                             &shard->tensors);
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -52,11 +53,9 @@ static bool merge_shards(Checkpoint *checkpoint, Error *error) {
     if (!all)
         return false;
     checkpoint->tensors = (TensorList){all, count};
-    size_t at = 0;
-    for (const Shard *shard = checkpoint->shards; shard; shard = shard->next) {
-        memcpy(all + at, shard->tensors.items, shard->tensors.count * sizeof *all);
-        at += shard->tensors.count;
-    }
+    StoredTensor *end = all;
+    for (const Shard *shard = checkpoint->shards; shard; shard = shard->next)
+        end = mempcpy(end, shard->tensors.items, shard->tensors.count * sizeof *all);
     qsort(all, count, sizeof *all, compare_names);
     for (size_t i = 1; i < count; i++)
         if (compare_names(&all[i - 1], &all[i]) == 0)
@@ -101,7 +100,7 @@ static bool add_listed_shards(Checkpoint *checkpoint, const char *folder, json_t
     json_t *file;
     json_object_foreach (map, name, file) {
         Path path = path_join(folder, json_string_value(file));
-        if (!find_shard(checkpoint, path.text) && !add_shard(checkpoint, path.text, error))
+        if (!find_shard(checkpoint, path.text) && !add_shard(checkpoint, path.text, NULL))
             return false;
     }
     if (!merge_shards(checkpoint, error))
@@ -137,7 +136,7 @@ static bool explain_no_weights(const char *folder, Error *error) {
 static bool read_folder(Checkpoint *checkpoint, const char *folder, Error *error) {
     Path weights = path_join(folder, CHECKPOINT_WEIGHTS);
     if (file_exists(weights.text))
-        return add_shard(checkpoint, weights.text, error) && merge_shards(checkpoint, error);
+        return add_shard(checkpoint, weights.text, NULL) && merge_shards(checkpoint, error);
     Path index = path_join(folder, CHECKPOINT_INDEX);
     if (!file_exists(index.text))
         return explain_no_weights(folder, error);
@@ -145,12 +144,6 @@ static bool read_folder(Checkpoint *checkpoint, const char *folder, Error *error
     bool ok = map && add_listed_shards(checkpoint, folder, map, error);
     json_decref(map);
     return ok;
-}
-
-static bool read_embedded(Checkpoint *checkpoint, Text bytes, const char *name, Error *error) {
-    Shard *shard = checkpoint->shards = ARENA_NEW(&checkpoint->arena, Shard, 1);
-    return shard && safetensors_parse(bytes, name, &checkpoint->arena, &shard->tensors) &&
-           merge_shards(checkpoint, error);
 }
 
 /* From `bytes` if there are any, else from the folder at `path`. */
@@ -161,7 +154,7 @@ static Checkpoint *create(const Text *bytes, const char *path, Error *error) {
         return NULL;
     }
     checkpoint->arena.error = error;
-    if (bytes ? !read_embedded(checkpoint, *bytes, path, error)
+    if (bytes ? !add_shard(checkpoint, path, bytes) || !merge_shards(checkpoint, error)
               : !read_folder(checkpoint, path, error)) {
         checkpoint_close(checkpoint);
         return NULL;

@@ -1,4 +1,8 @@
-/* The named tensors of a model's folder: model.safetensors, or the shards that its index lists. */
+/*
+ * The named tensors of a model's folder: model.safetensors, or the shards that its index lists.
+ * Callers see one sorted list, whatever files it came from. The files stay mapped, so a tensor
+ * takes memory only while it is being copied into the model.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,8 @@
-/* Reading a model's files. Every error names the file and the cure. */
+/*
+ * Reading files that users bring. They are mapped, so that a large one costs no copy. The usual
+ * accidents, such as a dangling link, a Git LFS pointer or a saved web page, are told apart here,
+ * and every error names the file and the cure.
+ */
 #pragma once
 
 #include <jansson.h>

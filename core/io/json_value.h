@@ -1,4 +1,8 @@
-/* JSON of files, which may be broken or hostile: parsing it, reading it and printing it. */
+/*
+ * Parsing, reading and printing the JSON of files. jansson does the work. This adds what files from
+ * elsewhere need: a bound on the memory that a hostile one can take, the numbers that Python writes
+ * and jansson refuses, and no trust in a result that ran out of memory.
+ */
 #pragma once
 
 #include <jansson.h>

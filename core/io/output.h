@@ -1,4 +1,7 @@
-/* Writing files so that a crash, a kill or a full disk leaves each one whole, old or new. */
+/*
+ * Writing files so that a crash, a kill or a full disk leaves each one whole, old or new. A file is
+ * written and synced under another name, and a rename, which is atomic, puts it in place.
+ */
 #pragma once
 
 #include "core/base/text.h"

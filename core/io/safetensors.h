@@ -1,4 +1,8 @@
-/* The safetensors format: an 8-byte length, a JSON header of that length, then the data. */
+/*
+ * The safetensors format: an 8-byte length, a JSON header of that length, then the data. Models,
+ * training checkpoints and binary replies all use it. Reading copies no tensor, and believes
+ * nothing in the header before checking it against the file's size.
+ */
 #pragma once
 
 #include "core/base/run.h"

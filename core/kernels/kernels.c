@@ -1,53 +1,51 @@
 #include "core/kernels/kernels.h"
 
+#include <assert.h>
 #include <string.h>
 
-#include "core/base/size.h"
 #include "core/kernels/decimal.h"
-#include "core/kernels/simd.h"
+#include "core/kernels/table.h"
+
+/* The best first. */
+static const InstructionSet *const INSTRUCTION_SETS[] = {
+#if defined(__x86_64__)
+    &AVX2,
+#elif defined(__aarch64__)
+    &NEON,
+#endif
+    NULL};
 
 KernelTable kernel_table;
 static const char *selected;
 
-/* Our instruction set, or NULL if this processor lacks it. */
-static const char *simd_name(void) {
-#ifdef SIMD_NAME
-    if (simd_is_supported())
-        return SIMD_NAME;
-#endif
-    return NULL;
-}
-
-static void install_faster(bool insists_on_openblas, bool insists_on_simd) {
-#ifdef SIMD_NAME
-    if (simd_is_supported()) {
-        simd_install_vectors(&kernel_table);
-        if (insists_on_simd || (SIMD_BEATS_OPENBLAS && !insists_on_openblas)) {
-            simd_install_products(&kernel_table);
-            selected = SIMD_NAME;
-            return;
-        }
-    }
-#else
-    (void)insists_on_openblas, (void)insists_on_simd;
-#endif
-    openblas_install(&kernel_table);
-    selected = "openblas";
+/* Of those that this processor has, the one of this name, or else the best; NULL if it has none. */
+static const InstructionSet *find_instruction_set(const char *name) {
+    const InstructionSet *found = NULL;
+    for (const InstructionSet *const *set = INSTRUCTION_SETS; *set; set++)
+        if ((!found || strcmp(name, (*set)->name) == 0) &&
+            (!(*set)->is_supported || (*set)->is_supported()))
+            found = *set;
+    return found;
 }
 
 bool kernels_select(const char *name, Error *error) {
-    const char *simd = simd_name();
+    const InstructionSet *set = find_instruction_set(name);
+    if (strcmp(name, "auto") == 0)
+        name = set && set->beats_openblas ? set->name : "openblas";
     bool is_plain = strcmp(name, "plain") == 0, is_openblas = strcmp(name, "openblas") == 0;
-    bool is_simd = simd && strcmp(name, simd) == 0;
-    if (!is_plain && !is_openblas && !is_simd && strcmp(name, "auto") != 0)
+    if (!is_plain && !is_openblas && !(set && strcmp(name, set->name) == 0))
         return error_invalid(error, CODE_UNKNOWN_KERNELS, NULL,
                              "There are no kernels \"%s\" for this processor. "
                              "Choose auto, %s%sopenblas or plain.",
-                             name, simd ? simd : "", simd ? ", " : "");
+                             name, set ? set->name : "", set ? ", " : "");
     plain_install(&kernel_table);
-    selected = "plain";
-    if (!is_plain)
-        install_faster(is_openblas, is_simd);
+    if (set && !is_plain)
+        set->install_vectors(&kernel_table);
+    if (is_openblas)
+        openblas_install(&kernel_table);
+    else if (!is_plain)
+        kernel_table.products = *set->products;
+    selected = is_plain ? "plain" : is_openblas ? "openblas" : set->name;
     return true;
 }
 
@@ -147,33 +145,37 @@ void kernel_narrow_f16(const float *x, void *stored, size_t n) {
     kernel_table.narrow_f16(x, stored, n);
 }
 
-/* Deals with a product that has no terms or no results, so that no table has to. */
-static bool settle_if_empty(View a, View c) {
-    if (c.n_rows == 0 || c.n_cols == 0)
-        return true;
-    for (size_t row = 0; a.n_cols == 0 && row < c.n_rows; row++)
-        memset(view_row(c, row), 0, c.n_cols * sizeof *c.data);
-    return a.n_cols == 0;
+/* A table is never asked for a product that has no terms or no results. */
+static bool has_work(size_t depth, View c) {
+    return depth > 0 && c.n_rows > 0 && c.n_cols > 0;
 }
 
 void kernel_product_transposed(View a, View b, float scale, View c) {
-    if (!settle_if_empty(a, c))
-        kernel_table.product_transposed(a, b, scale, c);
+    assert(a.n_cols == b.n_cols && c.n_rows == a.n_rows && c.n_cols == b.n_rows);
+    if (has_work(a.n_cols, c))
+        kernel_table.products.product_transposed(a, b, scale, false, c);
+    else
+        view_fill(c, 0);
 }
 
 void kernel_product(View a, View b, View c) {
-    if (!settle_if_empty(a, c))
-        kernel_table.product(a, b, false, c);
+    assert(a.n_cols == b.n_rows && c.n_rows == a.n_rows && c.n_cols == b.n_cols);
+    if (has_work(a.n_cols, c))
+        kernel_table.products.product(a, b, false, c);
+    else
+        view_fill(c, 0);
 }
 
 void kernel_add_product(View a, View b, View c) {
-    if (c.n_rows > 0 && c.n_cols > 0 && b.n_rows > 0)
-        kernel_table.product(a, b, true, c);
+    assert(a.n_cols == b.n_rows && c.n_rows == a.n_rows && c.n_cols == b.n_cols);
+    if (has_work(b.n_rows, c))
+        kernel_table.products.product(a, b, true, c);
 }
 
 void kernel_add_outer_products(View a, View b, View c) {
-    if (c.n_rows > 0 && c.n_cols > 0 && b.n_rows > 0)
-        kernel_table.add_outer_products(a, b, c);
+    assert(a.n_rows == b.n_rows && c.n_rows == a.n_cols && c.n_cols == b.n_cols);
+    if (has_work(b.n_rows, c))
+        kernel_table.products.add_outer_products(a, b, c);
 }
 
 char *decimal_write(char *out, const float *values, size_t n, int decimals) {

@@ -1,15 +1,12 @@
 /*
- * The arithmetic, in the best instruction set that this processor has.
+ * The arithmetic, in the best instruction set that this processor has. The choice is made once, at
+ * start-up, so that one binary runs anywhere and no caller knows of processors: see table.h.
  *
  * Every function is safe across threads, allocates nothing, and takes any size and alignment. An
- * element's result never depends on where in a vector it stands, nor on how many threads ran.
- * NaN in gives NaN out, so that an overflow anywhere is seen at the end.
+ * element's result never depends on where in a vector it stands, nor on how many threads ran. NaN
+ * in gives NaN out, so that an overflow anywhere is seen at the end.
  */
 #pragma once
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include "core/base/error.h"
 #include "core/base/shape.h"
@@ -47,7 +44,7 @@ void kernel_blend(Blend blend, const float *a, const float *b, float *y, size_t 
 /* y = exp(x - top), where no x is above `top`. */
 void kernel_exp(const float *x, float top, float *y, size_t n);
 
-/* Multiplies `gradient` by the activation's slope at x. */
+/* Multiplies `gradient` by the activation's derivative at x. */
 void kernel_slope(Activation activation, const float *x, float *gradient, size_t n);
 
 /* Zeroes a share `rate` < 1 of x and scales up the rest. Only the key and the index say which. */
@@ -91,10 +88,8 @@ bool kernel_all_finite(const float *x, size_t n);
 void kernel_widen(DType dtype, const void *stored, float *y, size_t n);
 void kernel_narrow_f16(const float *x, void *stored, size_t n);
 
-/* Products of activations on the calling thread: c = scale * a b^T, and c = a b. */
-void kernel_product_transposed(View a, View b, float scale, View c);
-void kernel_product(View a, View b, View c);
-
-/* The products that gradients are summed by: c += a b, and c += a^T b. */
-void kernel_add_product(View a, View b, View c);
-void kernel_add_outer_products(View a, View b, View c);
+/* Products of activations, on the calling thread, into c (M, N). The gradients use the last two. */
+void kernel_product_transposed(View a, View b, float scale, View c); /* scale (M, K) (N, K)^T */
+void kernel_product(View a, View b, View c);                         /* (M, K) (K, N) */
+void kernel_add_product(View a, View b, View c);                     /* c + (M, K) (K, N) */
+void kernel_add_outer_products(View a, View b, View c);              /* c + (K, M)^T (K, N) */

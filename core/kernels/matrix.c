@@ -1,6 +1,7 @@
 /* Cuts the work on a matrix into units and shares them out. The table does the arithmetic. */
 #include "core/kernels/matrix.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -11,16 +12,20 @@ enum {
     PACK_ROWS = 64,         /* a task's share of packing: it is checked while still in cache */
     UNIT_COST = 256 * 1024, /* multiply-adds that repay handing a unit to another thread */
     FETCH_COST = 8,         /* fetching a weight takes as long as this many multiply-adds */
-    MAX_LANES = 64,
+    MAX_QUEUES = 64,
 };
 
+static const MatrixKernels *kernels_of(const Matrix *matrix) {
+    return kernel_table.products.matrices[matrix->dtype];
+}
+
 size_t matrix_size(const Matrix *matrix) {
-    size_t n_stored = size_round_up(matrix->n_out, kernel_table.panel_width);
+    size_t n_stored = size_round_up(matrix->n_out, kernels_of(matrix)->panel_width);
     return size_mul(size_mul(n_stored, matrix->n_in), dtype_size(matrix->dtype));
 }
 
 void values_gather(DType dtype, const char *from, size_t stride, char *to, size_t n) {
-    if (dtype == DTYPE_F32)
+    if (dtype_size(dtype) == 4)
         for (size_t i = 0; i < n; i++)
             memcpy(to + i * 4, from + i * stride * 4, 4);
     else
@@ -30,8 +35,8 @@ void values_gather(DType dtype, const char *from, size_t stride, char *to, size_
 
 void matrix_row(const Matrix *matrix, size_t out, float *values) {
     enum { STEP = 256 };
-    size_t width = kernel_table.panel_width;
-    Source panel = {matrix_part(matrix, out - out % width, width).data, 1, width};
+    size_t width = kernels_of(matrix)->panel_width;
+    Strided panel = {matrix_part(matrix, out - out % width, width).data, 1, width};
     for (size_t in = 0; in < matrix->n_in; in += STEP) {
         char stored[STEP * sizeof *values];
         size_t n = size_min(STEP, matrix->n_in - in);
@@ -42,48 +47,48 @@ void matrix_row(const Matrix *matrix, size_t out, float *values) {
 }
 
 /*
- * Units are dealt into lanes, one a thread, and a thread leaves its lane only when that is empty.
- * So it reads memory in one long run that prefetching can follow, and still nobody idles.
+ * Units are dealt into queues, one a thread, which steals from the others once its own is
+ * empty. So it reads memory in one long run that prefetching can follow, and still nobody idles.
  */
 typedef struct {
     struct {
         _Alignas(64) atomic_size_t next;
         size_t end;
-    } lanes[MAX_LANES];
-    size_t n_lanes;
+    } queues[MAX_QUEUES];
+    size_t n_queues;
     void (*run)(void *context, size_t unit);
     void *context;
-} Deal;
+} Work;
 
 /* There are as many tasks as units, so each finds one. */
 static void run_next_unit(void *context, size_t task, size_t worker) {
     (void)task;
-    Deal *deal = context;
-    for (size_t lane = worker % deal->n_lanes;; lane = (lane + 1) % deal->n_lanes) {
-        size_t end = deal->lanes[lane].end;
-        size_t unit = deal->lanes[lane].next < end ? deal->lanes[lane].next++ : end;
+    Work *work = context;
+    for (size_t queue = worker % work->n_queues;; queue = (queue + 1) % work->n_queues) {
+        size_t end = work->queues[queue].end;
+        size_t unit = work->queues[queue].next < end ? work->queues[queue].next++ : end;
         if (unit < end) {
-            deal->run(deal->context, unit);
+            work->run(work->context, unit);
             return;
         }
     }
 }
 
 static void run_units(Pool *pool, size_t n_units, void (*run)(void *, size_t), void *context) {
-    Deal deal;
-    deal.n_lanes = size_min(size_min(pool_width(pool), n_units), MAX_LANES);
-    deal.run = run;
-    deal.context = context;
-    for (size_t i = 0; i < deal.n_lanes; i++) {
-        atomic_init(&deal.lanes[i].next, n_units * i / deal.n_lanes);
-        deal.lanes[i].end = n_units * (i + 1) / deal.n_lanes;
+    Work work;
+    work.n_queues = size_min(size_min(pool_width(pool), n_units), MAX_QUEUES);
+    work.run = run;
+    work.context = context;
+    for (size_t i = 0; i < work.n_queues; i++) {
+        atomic_init(&work.queues[i].next, n_units * i / work.n_queues);
+        work.queues[i].end = n_units * (i + 1) / work.n_queues;
     }
-    pool_for(pool, n_units, run_next_unit, &deal);
+    pool_for(pool, n_units, run_next_unit, &work);
 }
 
 typedef struct {
     const Matrix *matrix;
-    Source source;
+    Strided source;
     atomic_bool is_finite;
 } Packing;
 
@@ -91,7 +96,7 @@ static void pack_unit(void *context, size_t unit) {
     Packing *job = context;
     size_t first = unit * PACK_ROWS;
     Matrix part = matrix_part(job->matrix, first, size_min(PACK_ROWS, job->matrix->n_out - first));
-    kernel_table.pack(&part, source_at(job->source, part.dtype, first, 0));
+    kernels_of(&part)->pack(&part, source_at(job->source, part.dtype, first, 0));
     size_t n = matrix_size(&part) / dtype_size(part.dtype);
     if (!(part.dtype == DTYPE_F32 ? kernel_all_finite(part.data, n)
                                   : plain_all_finite(part.dtype, part.data, n)))
@@ -100,22 +105,29 @@ static void pack_unit(void *context, size_t unit) {
 
 bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stride,
                  size_t in_stride) {
+    assert(out_stride == 1 || in_stride == 1);
     Packing job = {matrix, {source, out_stride, in_stride}, true};
     if (matrix->n_in > 0)
         run_units(pool, size_div_up(matrix->n_out, PACK_ROWS), pack_unit, &job);
     return job.is_finite;
 }
 
+typedef struct {
+    const Matrix *from, *to;
+} Transposition;
+
 static void transpose_unit(void *context, size_t unit) {
-    const Matrix *from = context, *to = from + 1;
+    const Transposition *job = context;
     size_t first = unit * PACK_ROWS;
-    Matrix part = matrix_part(to, first, size_min(PACK_ROWS, to->n_out - first));
-    kernel_table.transpose(from, first, &part);
+    Matrix part = matrix_part(job->to, first, size_min(PACK_ROWS, job->to->n_out - first));
+    kernels_of(&part)->transpose(job->from, first, &part);
 }
 
 void matrix_transpose(Pool *pool, const Matrix *from, const Matrix *to) {
+    assert(to->dtype == from->dtype && to->n_in == from->n_out && to->n_out == from->n_in);
     if (to->n_in > 0)
-        run_units(pool, size_div_up(to->n_out, PACK_ROWS), transpose_unit, (Matrix[]){*from, *to});
+        run_units(pool, size_div_up(to->n_out, PACK_ROWS), transpose_unit,
+                  &(Transposition){from, to});
 }
 
 void epilogue_apply(const Epilogue *epilogue, View y) {
@@ -142,23 +154,25 @@ static void apply_unit(void *context, size_t unit) {
     size_t n_rows = size_min(job->unit_rows, job->y.n_rows - row);
     Matrix part = matrix_part(job->matrix, col, size_min(job->unit_cols, job->y.n_cols - col));
     Epilogue epilogue = epilogue_at(job->epilogue, row, col);
-    kernel_table.apply(&part, view_rows(job->x, row, n_rows), &epilogue,
-                       view_cols(view_rows(job->y, row, n_rows), col, part.n_out));
+    kernels_of(&part)->apply(&part, view_rows(job->x, row, n_rows), &epilogue,
+                             view_cols(view_rows(job->y, row, n_rows), col, part.n_out));
 }
 
 void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
     if (y.n_rows == 0 || y.n_cols == 0)
         return;
+    assert(x.n_cols == matrix->n_in && y.n_cols == matrix->n_out && x.n_rows == y.n_rows);
     Product job = {matrix, x, y, epilogue ? epilogue : &(Epilogue){0}};
     if (matrix->n_in == 0) {
-        kernel_product(x, view_of(NULL, 0, y.n_cols), y);
+        view_fill(y, 0);
         epilogue_apply(job.epilogue, y);
         return;
     }
     /* The units follow from the shape alone, because OpenBLAS rounds by the shape of a call. */
-    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernel_table.unit_rows));
+    const MatrixKernels *kernels = kernels_of(matrix);
+    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernels->unit_rows));
     size_t column_cost = matrix->n_in * size_max(job.unit_rows, FETCH_COST);
-    size_t least = y.n_rows < FETCH_COST ? kernel_table.thin_unit_cols : kernel_table.unit_cols;
+    size_t least = y.n_rows < FETCH_COST ? kernels->thin_unit_cols : kernels->unit_cols;
     job.unit_cols = size_round_up(size_div_up(UNIT_COST, column_cost), least);
     job.n_across = size_div_up(y.n_cols, job.unit_cols);
     run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);

@@ -1,4 +1,8 @@
-/* Weights, laid out once for the kernel that will multiply by them. */
+/*
+ * Weights, laid out once for the kernel that will multiply by them. A library's sgemm repacks its
+ * weights on every call, which at a request's sizes can cost as much as the arithmetic. So a Matrix
+ * is packed as it loads, in a layout that depends on its format and on the processor.
+ */
 #pragma once
 
 #include "core/base/pool.h"

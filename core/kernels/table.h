@@ -1,6 +1,15 @@
 /*
- * What stands behind kernels.h, matrix.h and decimal.h. plain.c fills every slot; an instruction
- * set or a library then overrides those that it does better. Private to this folder.
+ * What stands behind kernels.h, matrix.h and decimal.h: one table of functions, private to
+ * core/kernels. Each folder here fills or overrides some of its slots.
+ *
+ *   plain/     every slot, in plain C: the reference, and what runs where nothing better does
+ *   openblas/  the products
+ *   simd/      vector code, written once for any instruction set
+ *   avx2/      an instruction set: its few operations, over which simd/ is compiled
+ *   neon/      another
+ *
+ * So a new processor is a folder and a row in kernels.c, and a new format of weights is a row in
+ * DTYPE_TRAITS and a MatrixKernels. Neither touches an operation.
  */
 #pragma once
 
@@ -13,7 +22,29 @@
 typedef struct {
     const char *data;
     size_t out_stride, in_stride;
-} Source;
+} Strided;
+
+/* How the matrices of some format are laid out and multiplied. No size is 0. */
+typedef struct {
+    /* A Matrix is stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
+    size_t panel_width;
+    void (*pack)(const Matrix *matrix, Strided source);
+    /* Fills the rows of `to` with the columns of `from`, from `first` on. */
+    void (*transpose)(const Matrix *from, size_t first, const Matrix *to);
+    void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
+    /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
+    size_t unit_rows, unit_cols;
+    size_t thin_unit_cols; /* where x has so few rows that memory sets the pace */
+} MatrixKernels;
+
+/* The products, which are overridden together. No size is 0. */
+typedef struct {
+    /* With `adds`, the result is added to what c holds, and the scale is 1. */
+    void (*product_transposed)(View a, View b, float scale, bool adds, View c);
+    void (*product)(View a, View b, bool adds, View c);
+    void (*add_outer_products)(View a, View b, View c);
+    const MatrixKernels *matrices[N_DTYPES];
+} ProductKernels;
 
 typedef struct {
     void (*activate)(Activation activation, const float *x, float *y, size_t n);
@@ -38,35 +69,31 @@ typedef struct {
     void (*widen)(DType dtype, const void *stored, float *y, size_t n);
     void (*narrow_f16)(const float *x, void *stored, size_t n);
     char *(*write_decimals)(char *out, const float *values, size_t n, int decimals);
-
-    /* The products, which are overridden together. No size is 0. */
-    void (*product_transposed)(View a, View b, float scale, View c);
-    void (*product)(View a, View b, bool adds, View c);
-    void (*add_outer_products)(View a, View b, View c);
-    /* A Matrix is stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
-    size_t panel_width;
-    void (*pack)(const Matrix *matrix, Source source);
-    /* Fills the rows of `to` with the columns of `from`, from `first` on. */
-    void (*transpose)(const Matrix *from, size_t first, const Matrix *to);
-    void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
-    /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
-    size_t unit_rows, unit_cols;
-    size_t thin_unit_cols; /* where x has so few rows that memory sets the pace */
+    ProductKernels products;
 } KernelTable;
 
 /* The table in use. Only kernels_select writes it. */
 extern KernelTable kernel_table;
 
 void plain_install(KernelTable *table);
-void dense_install(KernelTable *table);
 void openblas_install(KernelTable *table);
+extern const ProductKernels PLAIN_PRODUCTS;
 
-/* c = scale * a b^T, added to what c holds if `adds`. */
-typedef void Multiply(View a, View b, float scale, bool adds, View c);
+typedef struct {
+    const char *name;                            /* for --kernels */
+    bool (*is_supported)(void);                  /* NULL: by every processor of the architecture */
+    void (*install_vectors)(KernelTable *table); /* all but the products */
+    const ProductKernels *products;
+    bool beats_openblas; /* so that "auto" takes those too */
+} InstructionSet;
 
-/* The `apply` slot for a matrix stored row by row. */
-void dense_apply(Multiply *multiply, const Matrix *matrix, View x, const Epilogue *epilogue,
-                 View y);
+/* Each exists only in a build for its architecture. */
+extern const InstructionSet AVX2, NEON;
+
+/* The slots of a MatrixKernels that stores row by row, as plain C and OpenBLAS do. */
+void row_major_pack(const Matrix *matrix, Strided source);
+void row_major_transpose(const Matrix *from, size_t first, const Matrix *to);
+void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
 
 /* Whether no stored value is NaN or infinite. */
 bool plain_all_finite(DType dtype, const void *stored, size_t n);
@@ -95,7 +122,7 @@ static inline uint32_t dropout_threshold(float rate) {
 }
 
 /* The source as seen from element (out, in). */
-static inline Source source_at(Source source, DType dtype, size_t out, size_t in) {
+static inline Strided source_at(Strided source, DType dtype, size_t out, size_t in) {
     source.data += (out * source.out_stride + in * source.in_stride) * dtype_size(dtype);
     return source;
 }

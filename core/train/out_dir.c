@@ -23,24 +23,20 @@ static bool has_file(const char *folder, const char *name) {
     return file_exists(path_join(folder, name).text);
 }
 
-static bool check_unused(const char *path, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(OWN_FILES); i++)
-        if (has_file(path, OWN_FILES[i]))
-            return error_invalid(
-                error, "file_exists", NULL,
-                "%s already has a %s. Choose another --out, or add %s--overwrite to replace it.",
-                path, OWN_FILES[i],
-                has_file(path, OUT_DIR_CHECKPOINT) ? "--resume to continue that run or " : "");
-    return true;
-}
-
-static bool check_unmixed(const char *path, Error *error) {
+static bool check_files(const char *path, Start start, Error *error) {
     for (size_t i = 0; i < COUNT_OF(FOREIGN_FILES); i++)
         if (has_file(path, FOREIGN_FILES[i]))
             return error_invalid(error, "file_exists", NULL,
                                  "%s has the %s of another model, which would be served with the "
                                  "new one. Choose another --out, or move that file away.",
                                  path, FOREIGN_FILES[i]);
+    for (size_t i = 0; start == START_AFRESH && i < COUNT_OF(OWN_FILES); i++)
+        if (has_file(path, OWN_FILES[i]))
+            return error_invalid(
+                error, "file_exists", NULL,
+                "%s already has a %s. Choose another --out, or add %s--overwrite to replace it.",
+                path, OWN_FILES[i],
+                has_file(path, OUT_DIR_CHECKPOINT) ? "--resume to continue that run or " : "");
     return true;
 }
 
@@ -93,8 +89,7 @@ bool out_dir_open(OutDir *out_dir, const char *path, Start start, Error *error) 
     out_dir->n_made = n_missing;
     if (access(path, W_OK | X_OK) != 0)
         return refuse_folder(path, error);
-    return start == START_FROM_CHECKPOINT ||
-           (check_unmixed(path, error) && (start == START_OVER || check_unused(path, error)));
+    return start == START_FROM_CHECKPOINT || check_files(path, start, error);
 }
 
 void out_dir_close(OutDir *out_dir) {

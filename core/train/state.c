@@ -4,22 +4,10 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "core/base/size.h"
 #include "core/io/json_watch.h"
 #include "core/train/out_dir.h"
 
 enum { N_TENSORS = 6, RECORD_WIDTH = sizeof(StepRecord) / sizeof(float) };
-
-/* The texts among the metadata. One that a run does not have is stored empty. */
-static const struct {
-    const char *name;
-    size_t offset;
-} TEXTS[] = {
-    {"settings", offsetof(StateMetadata, settings)},
-    {"config", offsetof(StateMetadata, config)},
-    {"tokenizer", offsetof(StateMetadata, tokenizer)},
-    {"target_tokenizer", offsetof(StateMetadata, target_tokenizer)},
-};
 
 #define HASHES_FORMAT "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64
 
@@ -59,6 +47,11 @@ static void put(Run *run, json_t *items, const char *name, json_t *value) {
         error_no_memory(&run->error);
 }
 
+/* A text that a run does not have is stored empty. */
+static json_t *string_of(Text text) {
+    return json_stringn(text.data ? text.data : "", text.size);
+}
+
 static json_t *describe(Run *run, const Trainer *trainer, const StateMetadata *metadata) {
     json_t *items = json_object();
     const uint64_t *hashes = metadata->hashes;
@@ -68,10 +61,10 @@ static json_t *describe(Run *run, const Trainer *trainer, const StateMetadata *m
     put(run, items, "seconds", json_sprintf("%.3f", metadata->seconds));
     put(run, items, "corpus",
         json_sprintf(HASHES_FORMAT, hashes[0], hashes[1], hashes[2], hashes[3]));
-    for (size_t i = 0; i < COUNT_OF(TEXTS); i++) {
-        const Text *text = (const Text *)((const char *)metadata + TEXTS[i].offset);
-        put(run, items, TEXTS[i].name, json_stringn(text->data ? text->data : "", text->size));
-    }
+    put(run, items, "settings", string_of(metadata->settings));
+    put(run, items, "config", string_of(metadata->config));
+    put(run, items, "tokenizer", string_of(metadata->tokenizer));
+    put(run, items, "target_tokenizer", string_of(metadata->target_tokenizer));
     return items;
 }
 
@@ -92,6 +85,11 @@ bool state_save(Run *run, const char *folder, const Trainer *trainer,
 static const char *item(const json_t *items, const char *name) {
     const char *text = json_string_value(json_object_get(items, name));
     return text ? text : "";
+}
+
+static Text copy_item(Run *run, const json_t *items, const char *name) {
+    Text text = text_of(item(items, name));
+    return (Text){text.size ? arena_copy(&run->kept, text.data, text.size) : NULL, text.size};
 }
 
 static bool refuse_damage(Run *run, const State *state) {
@@ -126,11 +124,10 @@ static bool read_metadata(Run *run, const json_t *items, State *state) {
     char *rest = (char *)item(items, "corpus");
     for (size_t i = 0; i < N_CORPUS_FILES; i++)
         metadata->hashes[i] = strtoull(rest, &rest, 16);
-    for (size_t i = 0; i < COUNT_OF(TEXTS); i++) {
-        Text text = text_of(item(items, TEXTS[i].name));
-        text.data = text.size ? arena_copy(&run->kept, text.data, text.size) : NULL;
-        *(Text *)((char *)metadata + TEXTS[i].offset) = text;
-    }
+    metadata->settings = copy_item(run, items, "settings");
+    metadata->config = copy_item(run, items, "config");
+    metadata->tokenizer = copy_item(run, items, "tokenizer");
+    metadata->target_tokenizer = copy_item(run, items, "target_tokenizer");
     return (metadata->settings.data && metadata->config.data && metadata->tokenizer.data &&
             run_ok(run)) ||
            refuse_damage(run, state);

@@ -11,7 +11,7 @@
 
 #include "core/base/pool.h"
 #include "core/kernels/decimal.h"
-#include "core/kernels/digits.h"
+#include "core/kernels/plain/digits.h"
 
 /* One number in this many also goes to the C library, as a check on the quick reader. */
 enum { BLOCK = 2048, AUDIT_PERIOD = 101, MAX_POWER = 60 };

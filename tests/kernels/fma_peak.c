@@ -3,11 +3,22 @@
 #include <stdlib.h>
 
 #include "core/base/clock.h"
-#include "core/kernels/simd.h"
+#include "core/base/pool.h"
+#include "core/kernels/kernels.h"
+
+#if defined(__x86_64__)
+#include "core/kernels/avx2/vec.h"
+#define SIMD_NAME "avx2"
+#elif defined(__aarch64__)
+#include "core/kernels/neon/vec.h"
+#define SIMD_NAME "neon"
+#endif
 
 enum { N_STEPS = 100000, N_TRIALS = 200, TASKS_PER_THREAD = 8, MAX_THREADS = 1024 };
 
 #ifdef SIMD_NAME
+#include "core/kernels/simd/common.h"
+
 /* Enough to cover the latency of every unit, and few enough to stay in registers. */
 enum { N_CHAINS = 96 / LANES };
 
@@ -51,7 +62,7 @@ int main(int argc, char **argv) {
     }
     Error error = {.message = "This processor has neither AVX2 with FMA nor NEON."};
 #ifdef SIMD_NAME
-    Pool *pool = simd_is_supported() ? pool_create(n_threads, &error) : NULL;
+    Pool *pool = kernels_select(SIMD_NAME, &(Error){0}) ? pool_create(n_threads, &error) : NULL;
     if (pool) {
         printf("%.1f\n", measure(pool));
         pool_free(pool);

@@ -18,8 +18,9 @@ $(KERNEL_TOOLS): $(BUILD)/%: $(BUILD)/obj/tests/kernels/%.o $(BUILD)/libattnd.a
 	@echo "LD $@"
 	@$(LINK) -o $@ $^ $(LIBS)
 
-NEON_SOURCES := $(filter-out %/openblas.c,$(wildcard core/kernels/*.c)) core/base/pool.c \
-    core/base/random.c tests/kernels/cross/stand_ins.c tests/support/kernel_tables.c \
+NEON_SOURCES := $(filter-out core/kernels/openblas/%,$(call sources,core/kernels)) \
+    core/base/pool.c core/base/random.c tests/kernels/cross/stand_ins.c \
+    tests/support/kernel_tables.c \
     $(patsubst %,tests/unit/%_test.c,kernels learning_kernels matrix decimal)
 
 test-neon: ## Cross-compile the kernels' tests for AArch64 and run them under qemu

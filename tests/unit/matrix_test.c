@@ -6,8 +6,6 @@
 #include "tests/support/kernel_tables.h"
 #include "tests/support/test.h"
 
-enum { N_DTYPES = 3 };
-
 /* (rows, outputs, depth): either side of every tile's height, a panel, a slice and a unit. */
 static const struct {
     size_t m, n, k;

@@ -46,7 +46,7 @@ void error_record(Error *error, ErrorKind kind, const char *code, const char *pa
 }
 
 void openblas_install(KernelTable *table) {
-    dense_install(table);
+    table->products = PLAIN_PRODUCTS;
 }
 
 int main(void) {

@@ -1,10 +1,11 @@
-/* Whole products out of tiles: which comes when, so that caches and memory keep up. */
-#include <string.h>
+/*
+ * Whole products out of tiles: which comes when, so that caches and memory keep up. Weights were
+ * packed into panels as they loaded. Activations, such as keys and values, are packed on the stack
+ * as they are needed.
+ */
+#pragma once
 
-#include "core/base/size.h"
-#include "core/kernels/simd_tile.h"
-
-#ifdef SIMD_NAME
+#include "core/kernels/simd/tile.h"
 
 enum {
     SLICE_DEPTH = 1024, /* of a panel that stays in cache while the rows pass it */
@@ -81,7 +82,7 @@ static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y
     }
 }
 
-static void pack(const Matrix *matrix, Source source) {
+static void pack(const Matrix *matrix, Strided source) {
     /* Where a source's lines run across the panels, each is used up before it leaves the cache. */
     size_t most = source.out_stride == 1 ? 32 : matrix->n_in;
     size_t step = PANEL * dtype_size(matrix->dtype);
@@ -96,7 +97,7 @@ static void pack(const Matrix *matrix, Source source) {
 static void transpose(const Matrix *from, size_t first, const Matrix *to) {
     size_t step = PANEL * dtype_size(to->dtype);
     for (size_t in = 0; in < to->n_in; in += PANEL) {
-        Source panel = {matrix_part(from, in, PANEL).data, PANEL, 1};
+        Strided panel = {matrix_part(from, in, PANEL).data, PANEL, 1};
         for (size_t out = 0; out < to->n_out; out += PANEL)
             tile_pack(to->dtype, source_at(panel, to->dtype, first + out, 0),
                       size_min(PANEL, to->n_out - out), size_min(PANEL, to->n_in - in),
@@ -105,18 +106,18 @@ static void transpose(const Matrix *from, size_t first, const Matrix *to) {
 }
 
 /* A short sequence's keys fill no panel, and tile_pack would move them one value at a time. */
-static void pack_activations(Source b, size_t n_out, size_t depth, float *panel) {
+static void pack_activations(Strided b, size_t n_out, size_t depth, float *panel) {
     if (n_out == PANEL || b.in_stride != 1) {
         tile_pack(DTYPE_F32, b, n_out, depth, panel);
         return;
     }
     memset(panel, 0, depth * PANEL * sizeof *panel);
-    tile_turn((View){(float *)b.data, n_out, depth, b.out_stride},
-              (View){panel, depth, n_out, PANEL});
+    tile_transpose((View){(float *)b.data, n_out, depth, b.out_stride},
+                   (View){panel, depth, n_out, PANEL});
 }
 
 /* c = scale * a b^T, for a `b` that is not packed. If it `adds` to c, the scale is 1. */
-static void multiply_unpacked(View a, Source b, float scale, bool adds, View c) {
+static void multiply_unpacked(View a, Strided b, float scale, bool adds, View c) {
     _Alignas(CACHE_LINE) float panels[TILE_PANELS][STACK_DEPTH * PANEL];
     for (size_t k = 0; k < a.n_cols; k += STACK_DEPTH) {
         size_t depth = size_min(STACK_DEPTH, a.n_cols - k);
@@ -146,43 +147,49 @@ static void multiply_unpacked(View a, Source b, float scale, bool adds, View c) 
     }
 }
 
-static void product_transposed(View a, View b, float scale, View c) {
+static void product_transposed(View a, View b, float scale, bool adds, View c) {
     size_t col = 0;
-    for (; a.n_rows == 1 && a.n_cols % LANES == 0 && col + PANEL <= c.n_cols; col += PANEL)
+    bool is_one_row = !adds && a.n_rows == 1 && a.n_cols % LANES == 0;
+    for (; is_one_row && col + PANEL <= c.n_cols; col += PANEL)
         tile_multiply_row(a.data, view_rows(b, col, PANEL), scale, c.data + col);
     if (col < c.n_cols)
-        multiply_unpacked(a, (Source){(const char *)view_row(b, col), b.stride, 1}, scale, false,
+        multiply_unpacked(a, (Strided){(const char *)view_row(b, col), b.stride, 1}, scale, adds,
                           view_cols(c, col, c.n_cols - col));
 }
 
 static void product(View a, View b, bool adds, View c) {
-    multiply_unpacked(a, (Source){(const char *)b.data, 1, b.stride}, 1, adds, c);
+    multiply_unpacked(a, (Strided){(const char *)b.data, 1, b.stride}, 1, adds, c);
 }
 
-/* A tile wants its left operand row by row, so blocks of a are turned on the stack. */
+/* A tile wants its left operand row by row, so blocks of a are transposed on the stack. */
 static void add_outer_products(View a, View b, View c) {
     enum { HEIGHT = 64, DEPTH = 128 };
     _Alignas(CACHE_LINE) float block[HEIGHT * (DEPTH + PANEL)];
     for (size_t k = 0; k < a.n_rows; k += DEPTH)
         for (size_t row = 0; row < c.n_rows; row += HEIGHT) {
-            View turned = {block, size_min(HEIGHT, c.n_rows - row), size_min(DEPTH, a.n_rows - k),
-                           DEPTH + PANEL}; /* rows that do not crowd the same cache sets */
-            tile_turn(view_cols(view_rows(a, k, turned.n_cols), row, turned.n_rows), turned);
-            product(turned, view_rows(b, k, turned.n_cols), true, view_rows(c, row, turned.n_rows));
+            View transposed = {block, size_min(HEIGHT, c.n_rows - row),
+                               size_min(DEPTH, a.n_rows - k),
+                               DEPTH + PANEL}; /* rows that do not crowd the same cache sets */
+            tile_transpose(view_cols(view_rows(a, k, transposed.n_cols), row, transposed.n_rows),
+                           transposed);
+            product(transposed, view_rows(b, k, transposed.n_cols), true,
+                    view_rows(c, row, transposed.n_rows));
         }
 }
 
-void simd_install_products(KernelTable *table) {
-    table->product_transposed = product_transposed;
-    table->product = product;
-    table->add_outer_products = add_outer_products;
-    table->panel_width = PANEL;
-    table->pack = pack;
-    table->transpose = transpose;
-    table->apply = apply;
-    table->unit_rows = 24 * TILE_ROWS; /* so that at common widths their inputs stay in L2 */
-    table->unit_cols = PANEL;
-    table->thin_unit_cols = TILE_PANELS * PANEL;
-}
+static const MatrixKernels PANELS = {
+    .panel_width = PANEL,
+    .pack = pack,
+    .transpose = transpose,
+    .apply = apply,
+    .unit_rows = 24 * TILE_ROWS, /* so that at common widths their inputs stay in L2 */
+    .unit_cols = PANEL,
+    .thin_unit_cols = TILE_PANELS * PANEL,
+};
 
-#endif
+static const ProductKernels SIMD_PRODUCTS = {
+    .product_transposed = product_transposed,
+    .product = product,
+    .add_outer_products = add_outer_products,
+    .matrices = {[DTYPE_F32] = &PANELS, [DTYPE_F16] = &PANELS, [DTYPE_BF16] = &PANELS},
+};

@@ -1,25 +1,16 @@
-/* simd.h for AArch64, where every processor has NEON. */
+/* The operations that simd/ is written in, for AArch64. */
 #pragma once
 
 #include <arm_neon.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define SIMD_NAME "neon"
 #define SIMD
 #define SIMD_INLINE static inline __attribute__((always_inline))
-
-/* Our products are checked under emulation, which says nothing of speed: "auto" leaves them out. */
-#define SIMD_BEATS_OPENBLAS false
 
 enum { LANES = 4 };
 typedef float32x4_t Vec;
 typedef int32x4_t Bits;
-
-static inline bool simd_is_supported(void) {
-    return true;
-}
 
 SIMD_INLINE Vec vec_set(float value) {
     return vdupq_n_f32(value);

@@ -1,4 +1,4 @@
-#include "core/kernels/digits.h"
+#include "core/kernels/plain/digits.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,11 @@
 /*
- * The few operations that differ between instruction sets. The simd_*.c files are written once,
- * in these and in the operators that GCC and Clang give to vector types.
+ * This folder is vector code written once, in the operators that GCC and Clang give to vector types
+ * and in the few operations that differ between instruction sets. Its files are headers so that
+ * each set can compile them for itself: include the set's vec.h first, as avx2/kernels.c does.
  *
- * Each instruction set supplies:
- *   SIMD_NAME, LANES     what kernels_select calls it, and the floats in a vector
+ * A vec.h supplies:
+ *
+ *   LANES                the floats in a vector
  *   SIMD, SIMD_INLINE    what stands before a function that uses vectors
  *   Vec, Bits            floats, and 32-bit integers; a comparison gives Bits of all ones or zeros
  *   vec_max              which passes on a NaN in its second argument
@@ -13,15 +15,7 @@
  */
 #pragma once
 
-#if defined(__x86_64__)
-#include "core/kernels/simd_avx2.h"
-#elif defined(__aarch64__)
-#include "core/kernels/simd_neon.h"
-#endif
-
 #include "core/kernels/table.h"
-
-#ifdef SIMD_NAME
 
 /* Before a loop of known length, so that the arrays it indexes stay in registers. */
 #ifndef __SANITIZE_ADDRESS__
@@ -29,11 +23,6 @@
 #else /* gcc takes minutes to instrument the unrolled tiles */
 #define UNROLLED
 #endif
-
-/* These exist only where SIMD_NAME does, and may be called only if simd_is_supported(). */
-void simd_install_vectors(KernelTable *table);
-void simd_install_products(KernelTable *table);
-void avx2_install_digits(KernelTable *table);
 
 /* Up to `n` values; lanes past them hold `fill`. So a tail runs the same code as the rest. */
 SIMD_INLINE Vec vec_load_upto(const float *x, size_t n, float fill) {
@@ -60,5 +49,3 @@ SIMD_INLINE Vec vec_abs(Vec v) {
 SIMD_INLINE Vec vec_zero_where(Bits mask, Vec v) {
     return (Vec)(~mask & (Bits)v);
 }
-
-#endif

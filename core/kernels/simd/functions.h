@@ -5,9 +5,7 @@
 #pragma once
 
 #include "core/base/size.h"
-#include "core/kernels/simd.h"
-
-#ifdef SIMD_NAME
+#include "core/kernels/simd/common.h"
 
 /* Adding this rounds a small float to an integer, which is then the low bits of the sum. */
 #define ROUNDER 0x1.8p23F
@@ -149,5 +147,3 @@ SIMD_INLINE Vec vec_slope(Activation activation, Vec x) {
         return 1 - vec_tanh(x) * vec_tanh(x);
     }
 }
-
-#endif

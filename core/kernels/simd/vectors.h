@@ -1,9 +1,12 @@
-/* Vector code for everything but products and text. */
+/*
+ * Vector code for everything but products and text. A tail runs the same instructions as the rest,
+ * on padded lanes, so an element's result does not depend on where it stands.
+ */
+#pragma once
+
 #include <string.h>
 
-#include "core/kernels/simd_math.h"
-
-#ifdef SIMD_NAME
+#include "core/kernels/simd/functions.h"
 
 /* A long sum in floats drifts, so the lanes are emptied into a double now and then. */
 typedef struct {
@@ -229,7 +232,7 @@ SIMD static bool all_finite(const float *x, size_t n) {
     return vec_sum((Vec)seen) == 0;
 }
 
-void simd_install_vectors(KernelTable *table) {
+static void simd_install_vectors(KernelTable *table) {
     table->activate = activate;
     table->add = add;
     table->multiply = multiply;
@@ -249,9 +252,4 @@ void simd_install_vectors(KernelTable *table) {
     table->all_finite = all_finite;
     table->widen = widen;
     table->narrow_f16 = narrow_f16;
-#ifdef __x86_64__
-    avx2_install_digits(table);
-#endif
 }
-
-#endif

@@ -1,29 +1,19 @@
-/* simd.h for x86-64 with AVX2, FMA and F16C. */
+/*
+ * The operations that simd/ is written in, for x86-64 with AVX2, FMA and F16C. Only functions
+ * marked SIMD are compiled for those, so the same program starts on any x86-64.
+ */
 #pragma once
 
-#include <cpuid.h>
 #include <immintrin.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#define SIMD_NAME "avx2"
+#include "core/kernels/table.h"
+
 #define SIMD __attribute__((target("avx2,fma,f16c")))
 #define SIMD_INLINE static inline __attribute__((always_inline)) SIMD
-
-/* Measured faster than OpenBLAS, so "auto" takes our products. */
-#define SIMD_BEATS_OPENBLAS true
 
 enum { LANES = 8 };
 typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t Bits __attribute__((vector_size(sizeof(Vec))));
-
-static inline bool simd_is_supported(void) {
-    unsigned eax, ebx, ecx, edx;
-    __builtin_cpu_init();
-    /* Clang's __builtin_cpu_supports has no name for F16C. */
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-}
 
 SIMD_INLINE Vec vec_set(float value) {
     return _mm256_set1_ps(value);
@@ -141,3 +131,6 @@ SIMD_INLINE void vec_load_transposed(const void *from, size_t step, Vec v[LANES]
     transpose_halves(v);
     transpose_halves(v + 4);
 }
+
+/* Overrides `write_decimals`: see digits.c. */
+void avx2_install_digits(KernelTable *table);

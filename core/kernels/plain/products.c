@@ -1,4 +1,7 @@
-/* Products in plain C, on weights stored row by row. */
+/*
+ * Products in plain C, on weights stored row by row. OpenBLAS wants the same layout and float32
+ * operands, so it shares the packing, and the widening of 16-bit weights a block at a time.
+ */
 #include <string.h>
 
 #include "core/base/size.h"
@@ -7,7 +10,7 @@
 /* 16-bit weights are widened on the stack, this many at a time. */
 enum { WIDE_ROWS = 128, WIDE_COLS = 128 };
 
-static void pack(const Matrix *matrix, Source source) {
+void row_major_pack(const Matrix *matrix, Strided source) {
     if (source.in_stride == 1) {
         for (size_t out = 0; out < matrix->n_out; out++)
             memcpy(matrix_part(matrix, out, 1).data, source_at(source, matrix->dtype, out, 0).data,
@@ -23,13 +26,13 @@ static void pack(const Matrix *matrix, Source source) {
                           size_min(STEP, matrix->n_in - in));
 }
 
-static void transpose(const Matrix *from, size_t first, const Matrix *to) {
-    pack(to, source_at((Source){from->data, 1, from->n_in}, from->dtype, first, 0));
+void row_major_transpose(const Matrix *from, size_t first, const Matrix *to) {
+    row_major_pack(to, source_at((Strided){from->data, 1, from->n_in}, from->dtype, first, 0));
 }
 
-static void multiply_widened(Multiply *multiply, const Matrix *matrix, View x, View y) {
+static void multiply_widened(const Matrix *matrix, View x, View y) {
     float buffer[WIDE_ROWS * WIDE_COLS];
-    Source source = {matrix->data, matrix->n_in, 1};
+    Strided source = {matrix->data, matrix->n_in, 1};
     for (size_t out = 0; out < matrix->n_out; out += WIDE_ROWS)
         for (size_t in = 0; in < matrix->n_in; in += WIDE_COLS) {
             View wide = view_of(buffer, size_min(WIDE_ROWS, matrix->n_out - out),
@@ -37,17 +40,17 @@ static void multiply_widened(Multiply *multiply, const Matrix *matrix, View x, V
             for (size_t row = 0; row < wide.n_rows; row++)
                 kernel_widen(matrix->dtype, source_at(source, matrix->dtype, out + row, in).data,
                              view_row(wide, row), wide.n_cols);
-            multiply(view_cols(x, in, wide.n_cols), wide, 1, in > 0,
-                     view_cols(y, out, wide.n_rows));
+            kernel_table.products.product_transposed(view_cols(x, in, wide.n_cols), wide, 1, in > 0,
+                                                     view_cols(y, out, wide.n_rows));
         }
 }
 
-void dense_apply(Multiply *multiply, const Matrix *matrix, View x, const Epilogue *epilogue,
-                 View y) {
+void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
     if (matrix->dtype == DTYPE_F32)
-        multiply(x, view_of(matrix->data, matrix->n_out, matrix->n_in), 1, false, y);
+        kernel_table.products.product_transposed(
+            x, view_of(matrix->data, matrix->n_out, matrix->n_in), 1, false, y);
     else
-        multiply_widened(multiply, matrix, x, y);
+        multiply_widened(matrix, x, y);
     epilogue_apply(epilogue, y);
 }
 
@@ -65,17 +68,13 @@ static float dot(const float *a, const float *b, size_t n) {
     return sum;
 }
 
-static void plain_multiply(View a, View b, float scale, bool adds, View c) {
+static void product_transposed(View a, View b, float scale, bool adds, View c) {
     for (size_t row = 0; row < c.n_rows; row++)
         for (size_t col = 0; col < c.n_cols; col++) {
             float *result = view_row(c, row) + col;
             float sum = scale * dot(view_row(a, row), view_row(b, col), a.n_cols);
             *result = adds ? *result + sum : sum;
         }
-}
-
-static void plain_product_transposed(View a, View b, float scale, View c) {
-    plain_multiply(a, b, scale, false, c);
 }
 
 /* c += a b, where element (row, k) of a is a[row * row_stride + k * depth_stride]. */
@@ -87,29 +86,29 @@ static void add_terms(const float *a, size_t row_stride, size_t depth_stride, Vi
                     a[row * row_stride + k * depth_stride] * view_row(b, k)[col];
 }
 
-static void plain_product(View a, View b, bool adds, View c) {
+static void product(View a, View b, bool adds, View c) {
     if (!adds)
         view_fill(c, 0);
     add_terms(a.data, a.stride, 1, b, c);
 }
 
-static void plain_add_outer_products(View a, View b, View c) {
+static void add_outer_products(View a, View b, View c) {
     add_terms(a.data, 1, a.stride, b, c);
 }
 
-static void plain_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    dense_apply(plain_multiply, matrix, x, epilogue, y);
-}
+static const MatrixKernels ROW_MAJOR = {
+    .panel_width = 1,
+    .pack = row_major_pack,
+    .transpose = row_major_transpose,
+    .apply = row_major_apply,
+    .unit_rows = 128,
+    .unit_cols = 16,
+    .thin_unit_cols = 16,
+};
 
-void dense_install(KernelTable *table) {
-    table->product_transposed = plain_product_transposed;
-    table->product = plain_product;
-    table->add_outer_products = plain_add_outer_products;
-    table->panel_width = 1;
-    table->pack = pack;
-    table->transpose = transpose;
-    table->apply = plain_apply;
-    table->unit_rows = 128;
-    table->unit_cols = 16;
-    table->thin_unit_cols = 16;
-}
+const ProductKernels PLAIN_PRODUCTS = {
+    .product_transposed = product_transposed,
+    .product = product,
+    .add_outer_products = add_outer_products,
+    .matrices = {[DTYPE_F32] = &ROW_MAJOR, [DTYPE_F16] = &ROW_MAJOR, [DTYPE_BF16] = &ROW_MAJOR},
+};

@@ -1,18 +1,19 @@
 /*
- * The formatter of digits.c, eight floats at a time and with the same text.
+ * The formatter of plain/digits.c, eight floats at a time and with the same text.
  *
  * A float becomes sixteen characters in fixed places: its nine digits, its exponent's two, and
  * the punctuation. One byte shuffle, chosen by sign, exponent and digit count, puts them in order.
- * The odd float that does not fit this scheme goes to digits.c.
+ * The odd float that does not fit this scheme goes to the plain one.
  */
+#ifdef __x86_64__
+
 #include <string.h>
 
 #include "core/base/size.h"
+#include "core/kernels/avx2/vec.h"
 #include "core/kernels/decimal.h"
-#include "core/kernels/digits.h"
-#include "core/kernels/simd.h"
-
-#ifdef __x86_64__
+#include "core/kernels/plain/digits.h"
+#include "core/kernels/simd/common.h"
 
 enum {
     N_DIGITS = 9,
@@ -39,7 +40,7 @@ typedef struct {
     uint32_t layouts[LANES];
 } Spelled;
 
-/* Learns a layout from digits.c, by having it write the names of the places. */
+/* Learns a layout from the plain formatter, by having it write the names of the places. */
 static void prepare_layout(size_t layout) {
     int exponent = (int)(layout / N_DIGITS % N_EXPONENTS) - LONG_EXPONENT;
     char text[2 * TEXT_SIZE];

@@ -1,4 +1,7 @@
-/* Products by OpenBLAS, on weights stored as dense.c stores them. */
+/*
+ * Products by OpenBLAS, for processors on which ours are not known to be faster. It rounds by the
+ * shape of a call, so here alone a row's result may depend on the rows beside it.
+ */
 #include <cblas.h>
 
 #include "core/base/size.h"
@@ -9,8 +12,7 @@ static blasint stride_of(View view) {
     return (blasint)size_max(view.stride, view.n_cols);
 }
 
-static void multiply_as(enum CBLAS_TRANSPOSE b_order, View a, View b, float scale, bool adds,
-                        View c) {
+static void multiply(enum CBLAS_TRANSPOSE b_order, View a, View b, float scale, bool adds, View c) {
     /* For one row sgemv is five times faster, as it does not repack b. */
     if (a.n_rows == 1)
         cblas_sgemv(CblasRowMajor, b_order == CblasTrans ? CblasNoTrans : CblasTrans,
@@ -22,16 +24,12 @@ static void multiply_as(enum CBLAS_TRANSPOSE b_order, View a, View b, float scal
                     adds ? 1 : 0, c.data, stride_of(c));
 }
 
-static void multiply(View a, View b, float scale, bool adds, View c) {
-    multiply_as(CblasTrans, a, b, scale, adds, c);
-}
-
-static void product_transposed(View a, View b, float scale, View c) {
-    multiply(a, b, scale, false, c);
+static void product_transposed(View a, View b, float scale, bool adds, View c) {
+    multiply(CblasTrans, a, b, scale, adds, c);
 }
 
 static void product(View a, View b, bool adds, View c) {
-    multiply_as(CblasNoTrans, a, b, 1, adds, c);
+    multiply(CblasNoTrans, a, b, 1, adds, c);
 }
 
 static void add_outer_products(View a, View b, View c) {
@@ -40,19 +38,26 @@ static void add_outer_products(View a, View b, View c) {
                 stride_of(c));
 }
 
-static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    dense_apply(multiply, matrix, x, epilogue, y);
-}
+static const MatrixKernels ROW_MAJOR = {
+    .panel_width = 1,
+    .pack = row_major_pack,
+    .transpose = row_major_transpose,
+    .apply = row_major_apply,
+    /* Every call repacks both operands, which only a large unit repays. */
+    .unit_rows = 512,
+    .unit_cols = 192,
+    .thin_unit_cols = 192,
+};
+
+static const ProductKernels PRODUCTS = {
+    .product_transposed = product_transposed,
+    .product = product,
+    .add_outer_products = add_outer_products,
+    .matrices = {[DTYPE_F32] = &ROW_MAJOR, [DTYPE_F16] = &ROW_MAJOR, [DTYPE_BF16] = &ROW_MAJOR},
+};
 
 void openblas_install(KernelTable *table) {
     /* Its own threads share one lock, spin after each call, and change results by their count. */
     openblas_set_num_threads(1);
-    table->product_transposed = product_transposed;
-    table->product = product;
-    table->add_outer_products = add_outer_products;
-    table->apply = apply;
-    /* Every call repacks both operands, which only a large unit repays. */
-    table->unit_rows = 512;
-    table->unit_cols = 192;
-    table->thin_unit_cols = 192;
+    table->products = PRODUCTS;
 }

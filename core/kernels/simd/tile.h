@@ -1,31 +1,70 @@
-#include "core/kernels/simd_tile.h"
+/*
+ * The innermost product: a few rows times a few panels, with every sum in a register.
+ *
+ * A panel is PANEL columns of the right-hand matrix, stored depth first. Each result is one chain
+ * of fused multiply-adds in order of depth, so no way of cutting up a product changes a bit of it.
+ */
+#pragma once
 
 #include <string.h>
 
-#include "core/kernels/simd_math.h"
+#include "core/kernels/simd/functions.h"
 
-#ifdef SIMD_NAME
+enum {
+    PANEL = 16,      /* a cache line of floats */
+    TILE_ROWS = 6,   /* their sums and one row of a panel all but fill the registers */
+    TILE_PANELS = 4, /* the most that a tile takes */
+    CACHE_LINE = 64,
+};
+
+/* A column of tiles. */
+typedef struct {
+    View a; /* (n_rows, depth) */
+    DType dtype;
+    const char *b;            /* (n_panels, depth, PANEL) values of that dtype */
+    size_t b_step, b_gap;     /* bytes to the next depth, and to the next panel */
+    View c;                   /* (n_rows, PANEL), or tile_panels(n_rows) times as wide */
+    bool resumes;             /* the sums start from c, not from 0 */
+    float scale;              /* multiplies the finished sums */
+    const Epilogue *epilogue; /* or NULL; with one, the scale is 1 */
+    /* What to prefetch meanwhile, and the bytes to move on at each depth. Any address will do. */
+    uintptr_t ahead;
+    size_t ahead_step;
+} Strip;
+
+/*
+ * Few rows take several panels at once. That gives enough independent sums, and a core draws more
+ * from memory in several runs than in one.
+ */
+static inline __attribute__((always_inline)) size_t tile_panels(size_t n_rows) {
+    return n_rows == 1 ? TILE_PANELS : n_rows <= 3 ? 2 : 1;
+}
+
+/* Unless it is inlined at once, gcc takes this for a function with no effect and drops the call. */
+static inline __attribute__((always_inline)) void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 enum { PANEL_VECS = PANEL / LANES, MAX_SUMS = TILE_ROWS * PANEL_VECS };
 
-/* Constants wherever it is used, so that each form compiles to a loop of its own. */
+/* Constants wherever it is used, so that each shape compiles to a loop of its own. */
 typedef struct {
     DType dtype;
     size_t n_rows, n_panels;
-} Form;
+} TileShape;
 
 /* Adds one depth's terms to sums[panel][row][vector]. */
-SIMD_INLINE void add_terms(Form form, Vec *sums, const float *a, size_t a_stride, const char *b,
-                           size_t b_gap) {
+SIMD_INLINE void add_terms(TileShape tile, Vec *sums, const float *a, size_t a_stride,
+                           const char *b, size_t b_gap) {
     UNROLLED
-    for (size_t panel = 0; panel < form.n_panels; panel++) {
+    for (size_t panel = 0; panel < tile.n_panels; panel++) {
         Vec weights[PANEL_VECS];
         UNROLLED
         for (size_t v = 0; v < PANEL_VECS; v++)
             weights[v] =
-                vec_load_stored(form.dtype, b + panel * b_gap + v * LANES * dtype_size(form.dtype));
+                vec_load_stored(tile.dtype, b + panel * b_gap + v * LANES * dtype_size(tile.dtype));
         UNROLLED
-        for (size_t row = 0; row < form.n_rows; row++) {
+        for (size_t row = 0; row < tile.n_rows; row++) {
             Vec input = vec_set(a[row * a_stride]);
             UNROLLED
             for (size_t v = 0; v < PANEL_VECS; v++, sums++)
@@ -34,19 +73,19 @@ SIMD_INLINE void add_terms(Form form, Vec *sums, const float *a, size_t a_stride
     }
 }
 
-SIMD_INLINE float *place_of_sum(Form form, View c, size_t i) {
-    size_t panel = i / PANEL_VECS / form.n_rows, row = i / PANEL_VECS % form.n_rows;
+SIMD_INLINE float *address_of_sum(TileShape tile, View c, size_t i) {
+    size_t panel = i / PANEL_VECS / tile.n_rows, row = i / PANEL_VECS % tile.n_rows;
     return view_row(c, row) + panel * PANEL + i % PANEL_VECS * LANES;
 }
 
-SIMD_INLINE size_t count_sums(Form form) {
-    return form.n_panels * form.n_rows * PANEL_VECS;
+SIMD_INLINE size_t count_sums(TileShape tile) {
+    return tile.n_panels * tile.n_rows * PANEL_VECS;
 }
 
-SIMD_INLINE void add_to_sums(Form form, Vec *sums, View terms) {
+SIMD_INLINE void add_to_sums(TileShape tile, Vec *sums, View terms) {
     UNROLLED
-    for (size_t i = 0; i < count_sums(form); i++)
-        sums[i] += vec_load(place_of_sum(form, terms, i));
+    for (size_t i = 0; i < count_sums(tile); i++)
+        sums[i] += vec_load(address_of_sum(tile, terms, i));
 }
 
 /* The other activations need the registers that the sums fill. */
@@ -54,39 +93,40 @@ SIMD_INLINE bool fits_registers(const Epilogue *epilogue) {
     return epilogue->activation == ACTIVATION_NONE || epilogue->activation == ACTIVATION_RELU;
 }
 
-SIMD_INLINE void finish_in_registers(Form form, Vec *sums, const Epilogue *epilogue, size_t row) {
+SIMD_INLINE void finish_in_registers(TileShape tile, Vec *sums, const Epilogue *epilogue,
+                                     size_t row) {
     if (epilogue->bias)
-        add_to_sums(form, sums, (View){(float *)epilogue->bias, .stride = 0});
+        add_to_sums(tile, sums, (View){(float *)epilogue->bias, .stride = 0});
     if (epilogue->activation == ACTIVATION_RELU) {
         UNROLLED
-        for (size_t i = 0; i < count_sums(form); i++)
+        for (size_t i = 0; i < count_sums(tile); i++)
             sums[i] = vec_relu(sums[i]);
     }
     if (epilogue->residual.data)
-        add_to_sums(form, sums, view_rows(epilogue->residual, row, form.n_rows));
+        add_to_sums(tile, sums, view_rows(epilogue->residual, row, tile.n_rows));
 }
 
-SIMD_INLINE void multiply_tile(Form form, const Strip *strip, size_t row, uintptr_t ahead) {
-    const size_t n_sums = count_sums(form);
-    View c = view_rows(strip->c, row, form.n_rows);
+SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, uintptr_t ahead) {
+    const size_t n_sums = count_sums(tile);
+    View c = view_rows(strip->c, row, tile.n_rows);
     Vec sums[MAX_SUMS];
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
-        sums[i] = strip->resumes ? vec_load(place_of_sum(form, c, i)) : vec_set(0);
+        sums[i] = strip->resumes ? vec_load(address_of_sum(tile, c, i)) : vec_set(0);
     const float *a = view_row(strip->a, row), *end = a + strip->a.n_cols;
     const char *b = strip->b;
 #pragma GCC unroll 4
     for (; a != end; a++, b += strip->b_step, ahead += strip->ahead_step) {
-        if (form.n_panels == 1) /* several runs at once are fetched faster unasked */
+        if (tile.n_panels == 1) /* several runs at once are fetched faster unasked */
             prefetch(ahead);
-        add_terms(form, sums, a, strip->a.stride, b, strip->b_gap);
+        add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
     }
     if (strip->epilogue && fits_registers(strip->epilogue))
-        finish_in_registers(form, sums, strip->epilogue, row);
+        finish_in_registers(tile, sums, strip->epilogue, row);
     Vec scale = vec_set(strip->scale);
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
-        vec_store(place_of_sum(form, c, i), sums[i] * scale);
+        vec_store(address_of_sum(tile, c, i), sums[i] * scale);
 }
 
 /* Asks for the lines that the tile's end will touch. */
@@ -108,7 +148,7 @@ SIMD_INLINE void finish_as(Activation activation, const Strip *strip, size_t fir
         }
 }
 
-/* Any other epilogue, on a tile that has just left the registers. One copy serves every form. */
+/* Any other epilogue, on a tile that has just left the registers. One copy serves every shape. */
 SIMD __attribute__((noinline)) static void finish(const Strip *strip, size_t first, size_t count) {
     if (strip->epilogue->activation == ACTIVATION_GELU)
         finish_as(ACTIVATION_GELU, strip, first, count);
@@ -116,15 +156,15 @@ SIMD __attribute__((noinline)) static void finish(const Strip *strip, size_t fir
         finish_as(strip->epilogue->activation, strip, first, count);
 }
 
-SIMD_INLINE void multiply_as(Form form, const Strip *strip, size_t first, size_t n_tiles) {
-    for (size_t i = 0, row = first; i < n_tiles; i++, row += form.n_rows) {
+SIMD_INLINE void multiply_as(TileShape tile, const Strip *strip, size_t first, size_t n_tiles) {
+    for (size_t i = 0, row = first; i < n_tiles; i++, row += tile.n_rows) {
         if (strip->epilogue) {
-            prefetch_rows(&strip->c, row, form.n_rows);
-            prefetch_rows(&strip->epilogue->residual, row, form.n_rows);
+            prefetch_rows(&strip->c, row, tile.n_rows);
+            prefetch_rows(&strip->epilogue->residual, row, tile.n_rows);
         }
-        multiply_tile(form, strip, row, strip->ahead + i * strip->a.n_cols * strip->ahead_step);
+        multiply_tile(tile, strip, row, strip->ahead + i * strip->a.n_cols * strip->ahead_step);
         if (strip->epilogue && !fits_registers(strip->epilogue))
-            finish(strip, row, form.n_rows);
+            finish(strip, row, tile.n_rows);
     }
 }
 
@@ -132,26 +172,27 @@ SIMD_INLINE void multiply_stored_as(DType dtype, const Strip *strip, size_t firs
                                     size_t n_tiles) {
     bool is_wide = strip->c.n_cols > PANEL;
     if (height == 6)
-        multiply_as((Form){dtype, 6, 1}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 6, 1}, strip, first, n_tiles);
     else if (height == 5)
-        multiply_as((Form){dtype, 5, 1}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 5, 1}, strip, first, n_tiles);
     else if (height == 4)
-        multiply_as((Form){dtype, 4, 1}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 4, 1}, strip, first, n_tiles);
     else if (height == 3 && !is_wide)
-        multiply_as((Form){dtype, 3, 1}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 3, 1}, strip, first, n_tiles);
     else if (height == 2 && !is_wide)
-        multiply_as((Form){dtype, 2, 1}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 2, 1}, strip, first, n_tiles);
     else if (!is_wide)
-        multiply_as((Form){dtype, 1, 1}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 1, 1}, strip, first, n_tiles);
     else if (height == 3)
-        multiply_as((Form){dtype, 3, tile_panels(3)}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 3, tile_panels(3)}, strip, first, n_tiles);
     else if (height == 2)
-        multiply_as((Form){dtype, 2, tile_panels(2)}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 2, tile_panels(2)}, strip, first, n_tiles);
     else
-        multiply_as((Form){dtype, 1, tile_panels(1)}, strip, first, n_tiles);
+        multiply_as((TileShape){dtype, 1, tile_panels(1)}, strip, first, n_tiles);
 }
 
-SIMD void tile_multiply(const Strip *strip, size_t first, size_t height, size_t n_tiles) {
+/* Computes `n_tiles` tiles of `height` rows each, at most TILE_ROWS, from row `first` down. */
+SIMD static void tile_multiply(const Strip *strip, size_t first, size_t height, size_t n_tiles) {
     if (strip->dtype == DTYPE_F32)
         multiply_stored_as(DTYPE_F32, strip, first, height, n_tiles);
     else if (strip->dtype == DTYPE_F16)
@@ -160,7 +201,11 @@ SIMD void tile_multiply(const Strip *strip, size_t first, size_t height, size_t 
         multiply_stored_as(DTYPE_BF16, strip, first, height, n_tiles);
 }
 
-SIMD void tile_multiply_row(const float *a, View b, float scale, float *c) {
+/*
+ * c = scale * a b^T for one row of a, and PANEL rows of b whose length is a multiple of LANES.
+ * Packing would cost more than the product, so b is transposed in registers. The sums are a tile's.
+ */
+SIMD static void tile_multiply_row(const float *a, View b, float scale, float *c) {
     Vec sums[PANEL_VECS] = {0};
     for (size_t k = 0; k < b.n_cols; k += LANES) {
         UNROLLED
@@ -202,7 +247,7 @@ SIMD_INLINE void transpose_square(size_t size, const char *from, size_t from_ste
 }
 
 /* Packs as much of a full panel's depth as vectors can, and returns how much that is. */
-SIMD_INLINE size_t pack_vectors(size_t size, Source source, size_t depth, char *panel) {
+SIMD_INLINE size_t pack_vectors(size_t size, Strided source, size_t depth, char *panel) {
     if (source.out_stride == 1) {
         for (size_t k = 0; k < depth; k++) {
             UNROLLED
@@ -221,8 +266,8 @@ SIMD_INLINE size_t pack_vectors(size_t size, Source source, size_t depth, char *
     return k;
 }
 
-/* Where a side is no multiple of LANES, its last square overlaps the one before. */
-SIMD void tile_turn(View from, View to) {
+/* to = from^T. Where a side is no multiple of LANES, its last square overlaps the one before. */
+SIMD static void tile_transpose(View from, View to) {
     if (from.n_rows < LANES || from.n_cols < LANES) {
         for (size_t row = 0; row < to.n_rows; row++)
             values_gather(DTYPE_F32, (const char *)(from.data + row), from.stride,
@@ -237,7 +282,8 @@ SIMD void tile_turn(View from, View to) {
         }
 }
 
-SIMD void tile_pack(DType dtype, Source source, size_t n_out, size_t depth, void *panel) {
+/* Copies up to PANEL rows of a source into a panel, padded with zeros. */
+SIMD static void tile_pack(DType dtype, Strided source, size_t n_out, size_t depth, void *panel) {
     size_t k = 0, step = PANEL * dtype_size(dtype);
     if (n_out < PANEL)
         memset(panel, 0, depth * step);
@@ -249,5 +295,3 @@ SIMD void tile_pack(DType dtype, Source source, size_t n_out, size_t depth, void
         values_gather(dtype, source_at(source, dtype, 0, k).data, source.out_stride,
                       (char *)panel + k * step, n_out);
 }
-
-#endif

@@ -1,37 +1,32 @@
-/* The reference for everything but products: plain C, with sums and functions in double. */
-#include <float.h>
-#include <math.h>
-#include <stdint.h>
+/*
+ * The reference for everything but products: plain C, with sums and functions in double. Read this
+ * file for what a kernel means, and simd/vectors.h for how it is made fast.
+ */
 #include <string.h>
 
-#include "core/kernels/digits.h"
+#include "core/kernels/plain/digits.h"
 #include "core/kernels/table.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored values are read in place");
 
-static double relu(double x) {
-    return x < 0 ? 0 : x;
-}
-
-static double gelu(double x) {
-    return 0.5 * x * erfc(-x * M_SQRT1_2);
-}
-
-static double gelu_tanh(double x) {
-    return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
-}
-
-static double silu(double x) {
-    return x / (1 + exp(-x));
+static double activation_at(Activation activation, double x) {
+    switch (activation) {
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case ACTIVATION_GELU:
+        return 0.5 * x * erfc(-x * M_SQRT1_2);
+    case ACTIVATION_GELU_TANH:
+        return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+    case ACTIVATION_SILU:
+        return x / (1 + exp(-x));
+    default:
+        return tanh(x);
+    }
 }
 
 static void activate(Activation activation, const float *x, float *y, size_t n) {
-    static double (*const functions[])(double) = {
-        [ACTIVATION_RELU] = relu, [ACTIVATION_GELU] = gelu, [ACTIVATION_GELU_TANH] = gelu_tanh,
-        [ACTIVATION_SILU] = silu, [ACTIVATION_TANH] = tanh,
-    };
     for (size_t i = 0; i < n; i++)
-        y[i] = (float)functions[activation](x[i]);
+        y[i] = (float)activation_at(activation, x[i]);
 }
 
 static double slope_at(Activation activation, double x) {
@@ -136,10 +131,7 @@ static void normalize(const float *x, double mean, const float *weight, const fl
 
 static void layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
                        size_t n) {
-    double sum = 0;
-    for (size_t i = 0; i < n; i++)
-        sum += x[i];
-    normalize(x, sum / (double)n, weight, bias, eps, y, n);
+    normalize(x, total(x, n) / (double)n, weight, bias, eps, y, n);
 }
 
 static void rms_norm(const float *x, const float *weight, float eps, float *y, size_t n) {
@@ -226,11 +218,8 @@ static void narrow_f16(const float *x, void *stored, size_t n) {
 
 bool plain_all_finite(DType dtype, const void *stored, size_t n) {
     /* Adding one to an exponent of all ones carries into the sign. A word holds 2 or 4 values. */
-    static const uint64_t exponents[] = {[DTYPE_F32] = 0x7F8000007F800000,
-                                         [DTYPE_F16] = 0x7C007C007C007C00,
-                                         [DTYPE_BF16] = 0x7F807F807F807F80};
     enum { STEP = 128 }; /* a loop of fixed length is one that compilers vectorise at -O2 */
-    const uint64_t mask = exponents[dtype], ones = mask & ~(mask << 1);
+    const uint64_t mask = DTYPE_TRAITS[dtype].exponent_bits, ones = mask & ~(mask << 1);
     const char *bytes = stored;
     size_t size = n * dtype_size(dtype);
     uint64_t seen = 0;
@@ -275,6 +264,6 @@ void plain_install(KernelTable *table) {
         .widen = widen,
         .narrow_f16 = narrow_f16,
         .write_decimals = digits_write,
+        .products = PLAIN_PRODUCTS,
     };
-    dense_install(table);
 }
