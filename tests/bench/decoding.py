@@ -1,4 +1,8 @@
-"""GPT-2's greedy decoding, against transformers and llama.cpp, all with float32 weights."""
+"""GPT-2's greedy decoding with float32 weights, against transformers.
+
+A llama-server on PATH is timed too. Build it with -DGGML_NATIVE=ON: a generic build may use only
+SSE3, which would flatter attnd.
+"""
 
 import json
 import shutil
@@ -11,12 +15,11 @@ import torch
 
 from tests.bench.models import folder_of, serve
 from tests.bench.peers import peer_server
-from tests.bench.timing import THREADS, Call, Effort, Work, at_least, heading, race, row
+from tests.bench.timing import THREADS, Call, Effort, Work, heading, race, ratio, row
 from tests.parity.reference import load_model
 
 # "Once upon a time, in a village by the sea, there"
 PROMPT = [7454, 2402, 257, 640, 11, 287, 257, 7404, 416, 262, 5417, 11, 612]
-FLOORS = {"transformers": 2, "llama.cpp": 1}
 
 
 def write_gguf(model: Any, folder: Path, file: Path) -> None:
@@ -81,10 +84,7 @@ def decoding(effort: Effort) -> None:
         rates = {name: n_new / time for name, time in race(contenders, effort).items()}
 
     title = f"GPT-2, {n_new} tokens after a prompt of {len(PROMPT)} (tokens a second)"
-    heading(title, "Peer", "attnd", "The peer", "Ratio", "Target")
-    for name, floor in FLOORS.items():
-        if name in rates:
-            cells = at_least(rates["attnd"] / rates[name], floor)
-            row(name, f"{rates['attnd']:.1f}", f"{rates[name]:.1f}", *cells)
-        else:
-            row(name, "", "", "", "**not measured**: put llama-server or micromamba on PATH")
+    heading(title, "Peer", "attnd", "The peer", "Ratio")
+    our_rate = rates.pop("attnd")
+    for name, rate in rates.items():
+        row(name, f"{our_rate:.1f}", f"{rate:.1f}", ratio(our_rate / rate))

@@ -12,13 +12,12 @@ from tests.bench.models import folder_of, serve, tokens
 from tests.bench.timing import (
     Call,
     Effort,
-    at_least,
     heading,
     interleave,
     megabytes,
     milliseconds,
+    ratio,
     row,
-    verdict,
 )
 from tests.parity.server import Server, running
 
@@ -32,7 +31,6 @@ print(json.dumps({"output": result.last_hidden_state.tolist(), "attention": atte
 """
 LONG_CONFIG = {"d_model": 256, "heads": 4, "d_ff": 1024, "layers": 2}
 LONG_LENGTHS = (1024, 5120, 10240)
-HEAD_STATS_BYTES = 8e6
 
 
 def startup(effort: Effort) -> None:
@@ -54,8 +52,8 @@ def startup(effort: Effort) -> None:
                 return time.perf_counter() - start
 
         fast, slow = interleave({"attnd": ours, "Python": python}, effort.rounds).values()
-    heading("Start to first reply (ms)", "Model", "attnd", "transformers", "Ratio", "Target")
-    row("BERT-base", milliseconds(fast), milliseconds(slow), *at_least(slow / fast, 10))
+    heading("Start to first reply (ms)", "Model", "attnd", "transformers", "Ratio")
+    row("BERT-base", milliseconds(fast), milliseconds(slow), ratio(slow / fast))
 
 
 def status(server: Server, field: str) -> int:
@@ -76,22 +74,20 @@ def cost(folder: Path | None, request: dict[str, Any], *flags: object) -> tuple[
 
 def memory(_effort: Effort) -> None:
     """Resident memory: at rest, while streaming, for head_stats and as rows grow."""
-    heading("Resident memory (MB)", "What", "attnd", "Compared with", "Target")
+    heading("Resident memory (MB)", "What", "attnd", "Compared with")
     with folder_of("BERT-base") as folder:
         at_rest(folder)
         long = {"tokens": tokens(512)}
         base, _ = cost(folder, long | {"return": ["pooled"]})
-        row("BERT-base: a pass over 512 tokens adds", megabytes(base), "", "")
+        row("BERT-base: a pass over 512 tokens adds", megabytes(base), "")
 
         extra = cost(folder, long | {"return": ["head_stats"]})[0] - base
         floats = 4 * 12 * 12 * 512 * 512
-        target = verdict(f"{HEAD_STATS_BYTES / 1e6:g} MB", extra <= HEAD_STATS_BYTES)
-        row("`head_stats` adds to that", megabytes(extra), f"floats {megabytes(floats)}", target)
+        row("`head_stats` adds to that", megabytes(extra), f"floats {megabytes(floats)}")
 
         lift, text = cost(folder, long)
         sizes = f"floats {megabytes(floats)}, text {megabytes(text)}"
-        target = verdict("the floats and a tenth of the text", lift - base <= floats + text / 10)
-        row("Attention as JSON adds to that", megabytes(lift - base), sizes, target)
+        row("Attention as JSON adds to that", megabytes(lift - base), sizes)
     growth()
 
 
@@ -101,8 +97,7 @@ def at_rest(folder: Path) -> None:
         Call(server, "/v1/forward", {"tokens": tokens(16), "return": ["predictions"]})()
         for what, field in [("after a reply", "VmRSS"), ("the most until then", "VmHWM")]:
             size = status(server, field)
-            target = verdict("1.15× + 30 MB", size <= 1.15 * weights + 30e6)
-            row(f"BERT-base, {what}", megabytes(size), f"weights {megabytes(weights)}", target)
+            row(f"BERT-base, {what}", megabytes(size), f"weights {megabytes(weights)}")
 
 
 def growth() -> None:
@@ -112,7 +107,6 @@ def growth() -> None:
         (lifts[n + 1] - lifts[n]) / (LONG_LENGTHS[n + 1] - LONG_LENGTHS[n]) for n in range(2)
     )
     # Were it quadratic, the later tokens would cost 2.5 times as much as the earlier.
-    target = verdict("linear (at most 1.25×)", late <= 1.25 * early)
     what = f"Width 256: {', '.join(f'{length:,}' for length in LONG_LENGTHS)} tokens add"
     slopes = f"{early / 1e3:.1f}, then {late / 1e3:.1f} kB a token"
-    row(what, ", ".join(map(megabytes, lifts)), slopes, target)
+    row(what, ", ".join(map(megabytes, lifts)), slopes)

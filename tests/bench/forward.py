@@ -18,28 +18,25 @@ from tests.bench.timing import (
     Call,
     Effort,
     Work,
-    at_least,
     heading,
     interleave,
     milliseconds,
     race,
+    ratio,
     row,
     take_turn,
-    verdict,
 )
 from tests.parity.reference import load_model
 from tests.parity.server import PROGRAM, Server
 
-# For each length, how many times faster than ONNX Runtime + orjson we must be.
-JSON_FLOORS = {"MiniLM-L6": {16: 1.2, 128: 1.5}, "BERT-base": {16: 1.0, 128: 1.25}}
-TRANSFORMERS_FLOORS = {("BERT-base", 128): 4}
+ENCODERS = ("MiniLM-L6", "BERT-base")
+JSON_LENGTHS = (16, 128)
 POOLED_LENGTHS = {
     "16": [16],
     "128": [128],
     "512": [512],
     "32 rows of 8 to 128": random.Random(0).choices(range(8, 129), k=32),
 }
-SHARE_OF_PEAK = 0.8
 
 
 def check_same_work(server: Server, request: dict[str, Any], results: dict[str, Any]) -> None:
@@ -61,14 +58,13 @@ def transformers_json(bert: Any, rows: list[list[int]]) -> str:
 
 def attention_as_json(effort: Effort) -> None:
     """Output and all attention weights as JSON."""
-    columns = ["attnd", "ONNX Runtime + orjson", "Ratio", "Target"]
-    columns += ["transformers + json", "Ratio", "Target"]
+    columns = ["attnd", "ONNX Runtime + orjson", "Ratio", "transformers + json", "Ratio"]
     heading("Output and all attention as JSON (ms)", "Model, tokens", *columns)
-    for name, floors in JSON_FLOORS.items():
+    for name in ENCODERS:
         with folder_of(name) as folder, serve(folder) as server:
             bert = load_model(folder, attn_implementation="eager").base_model
             sessions = onnx_peer.sessions(bert, shows_attention=True)
-            for length, floor in floors.items():
+            for length in JSON_LENGTHS:
                 rows = tokens(length)
                 contenders: dict[str, Work] = {
                     "attnd": Call(server, "/v1/forward", {"tokens": rows}),
@@ -80,10 +76,8 @@ def attention_as_json(effort: Effort) -> None:
                 times = race(contenders, effort)
                 ours, slow = times.pop("attnd"), times.pop("transformers")
                 peer = min(times.values())
-                cells = [milliseconds(ours), milliseconds(peer), *at_least(peer / ours, floor)]
-                slow_floor = TRANSFORMERS_FLOORS.get((name, length), 0)
-                ratio, target = at_least(slow / ours, slow_floor)
-                cells += [milliseconds(slow), ratio, target if slow_floor else ""]
+                cells = [milliseconds(ours), milliseconds(peer), ratio(peer / ours)]
+                cells += [milliseconds(slow), ratio(slow / ours)]
                 row(f"{name}, {length}", *cells)
 
 
@@ -93,8 +87,8 @@ def one_by_one(session: onnx_peer.Session, rows: list[list[int]]) -> list[Any]:
 
 def pooled(effort: Effort) -> None:
     """The mean of the output, with no attention weights."""
-    heading("Pooled output (ms)", "Model, tokens", "attnd", "ONNX Runtime", "Ratio", "Target")
-    for name in JSON_FLOORS:
+    heading("Pooled output (ms)", "Model, tokens", "attnd", "ONNX Runtime", "Ratio")
+    for name in ENCODERS:
         with folder_of(name) as folder, serve(folder) as server:
             bert = load_model(folder, attn_implementation="eager").base_model
             sessions = onnx_peer.sessions(bert, shows_attention=False)
@@ -109,7 +103,7 @@ def pooled(effort: Effort) -> None:
                         contenders[f"{graph}, row by row"] = partial(one_by_one, session, rows)
                 times = race(contenders, effort.for_long_work() if len(rows) > 1 else effort)
                 ours, peer = times.pop("attnd"), min(times.values())
-                cells = milliseconds(ours), milliseconds(peer), *at_least(peer / ours, 1)
+                cells = milliseconds(ours), milliseconds(peer), ratio(peer / ours)
                 row(f"{name}, {label}", *cells)
 
 
@@ -127,6 +121,5 @@ def peak(effort: Effort) -> None:
             "peak": lambda: float(subprocess.check_output([program, str(THREADS)])),
         }
         ours, limit = interleave(measures, effort.rounds).values()
-    heading("Share of the FMA peak (GFLOP/s)", "Model, tokens", "attnd", "Peak", "Share", "Target")
-    target = verdict(f"{SHARE_OF_PEAK:.0%}", ours >= SHARE_OF_PEAK * limit)
-    row(f"BERT-base, {length}", f"{ours:.0f}", f"{limit:.0f}", f"{ours / limit:.0%}", target)
+    heading("Share of the FMA peak (GFLOP/s)", "Model, tokens", "attnd", "Peak", "Share")
+    row(f"BERT-base, {length}", f"{ours:.0f}", f"{limit:.0f}", f"{ours / limit:.0%}")

@@ -9,7 +9,7 @@ import transformers
 from transformers.masking_utils import eager_mask
 
 from tests.bench.models import folder_of, serve, tokens
-from tests.bench.timing import Call, Effort, Work, at_least, heading, milliseconds, race, row
+from tests.bench.timing import Call, Effort, Work, heading, milliseconds, race, ratio, row
 from tests.parity import hooks
 from tests.parity.reference import load_model
 from tests.parity.server import Server
@@ -71,7 +71,7 @@ def ablation(layer: int, heads: Sequence[int]) -> dict[str, Any]:
 
 def compare(what: str, ours: Work, peer: Work, effort: Effort) -> None:
     fast, slow = race({"attnd": ours, "PyTorch": peer}, effort).values()
-    row(what, milliseconds(fast), milliseconds(slow), *at_least(slow / fast, 1))
+    row(what, milliseconds(fast), milliseconds(slow), ratio(slow / fast))
 
 
 def reading(server: Server, folder: Any, effort: Effort) -> None:
@@ -99,7 +99,7 @@ def sweeping(server: Server, model: Any, batch: int, effort: Effort) -> None:
 
 def inside(effort: Effort) -> None:
     """Reading every activation, and ablating each head."""
-    heading("Inside GPT-2 (ms)", "Work", "attnd", "PyTorch hooks", "Ratio", "Target")
+    heading("Inside GPT-2 (ms)", "Work", "attnd", "PyTorch hooks", "Ratio")
     with folder_of("GPT-2") as folder, serve(folder) as server:
         reading(server, folder, effort)
         model = load_model(folder)

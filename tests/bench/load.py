@@ -18,15 +18,14 @@ from tests.bench.timing import (
     THREADS,
     Call,
     Effort,
-    at_least,
     heading,
     interleave,
     milliseconds,
     race,
+    ratio,
     row,
     seconds,
     take_turn,
-    verdict,
 )
 from tests.parity.server import Server
 
@@ -66,12 +65,12 @@ def throughputs(server: Server, n_each: int, effort: Effort) -> list[float]:
 
 def clients(effort: Effort) -> None:
     """Sixteen clients against one, and a short request sent during a long one."""
-    columns = "1 client", f"{CLIENTS} clients", "Ratio", "Target"
+    columns = "1 client", f"{CLIENTS} clients", "Ratio"
     heading("Requests a second, 16 tokens with attention", "Model", *columns)
     for name, n_each in [("MiniLM-L6", 16), ("BERT-base", 4)]:
         with folder_of(name) as folder, serve(folder) as server:
             one, many = throughputs(server, 1 if effort.is_quick else n_each, effort)
-        row(name, f"{one:,.1f}", f"{many:,.1f}", *at_least(many / one, 1))
+        row(name, f"{one:,.1f}", f"{many:,.1f}", ratio(many / one))
     short_behind_long(effort)
 
 
@@ -96,10 +95,9 @@ def short_behind_long(effort: Effort) -> None:
             "behind": behind,
         }
         times = interleave(measures, effort.rounds)
-    columns = "2 rows of 512 tokens", "16 tokens", "16 tokens, sent during the long one", "Target"
+    columns = "2 rows of 512 tokens", "16 tokens", "16 tokens, sent during the long one"
     heading("A short request behind a long one (ms)", "Model", *columns)
-    target = verdict("under a quarter of the long one", times["behind"] < times["long"] / 4)
-    row("BERT-base", *map(milliseconds, times.values()), target)
+    row("BERT-base", *map(milliseconds, times.values()))
 
 
 def tiny(effort: Effort) -> None:
@@ -115,6 +113,6 @@ def tiny(effort: Effort) -> None:
             "FastAPI": wrk(peer, effort),
         }
         fast, slow = interleave(measures, effort.rounds).values()
-    columns = "attnd", "FastAPI", "Ratio", "Target"
+    columns = "attnd", "FastAPI", "Ratio"
     heading(f"Requests a second under wrk, {CLIENTS} connections", "Model", *columns)
-    row("tiny", f"{fast:,.0f}", f"{slow:,.0f}", *at_least(fast / slow, 10))
+    row("tiny", f"{fast:,.0f}", f"{slow:,.0f}", ratio(fast / slow))

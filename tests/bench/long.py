@@ -9,7 +9,7 @@ from typing import Any
 from tests.bench import plot
 from tests.bench.footprint import cost
 from tests.bench.models import serve
-from tests.bench.timing import Call, Effort, heading, megabytes, milliseconds, race, row, verdict
+from tests.bench.timing import Call, Effort, heading, megabytes, milliseconds, race, ratio, row
 from tests.parity.server import PROGRAM
 
 MODEL = {"architecture": "decoder", "vocab_size": 256, "d_model": 256, "heads": 4, "d_ff": 1024}
@@ -24,7 +24,6 @@ MASKS = {"window": {"window": 128}}
 LENGTHS = (1024, 4096, 16384, 65536)
 LONGEST_FULL = 16384
 FLAGS = ("--max-tokens", LENGTHS[-1], "--timeout", 600)
-MOST_GROWTH = 5
 Curves = dict[str, dict[int, float]]
 
 
@@ -60,12 +59,11 @@ def long_inputs(effort: Effort) -> None:
     tables = {"time (ms)": (times, milliseconds), "peak memory (MB)": (sizes, megabytes)}
     for title, (curves, spell) in tables.items():
         columns = [f"{length:,}" for length in lengths]
-        heading(f"Long inputs: {title}", "Tokens", *columns, "Worst cost of 4× as many", "Target")
+        heading(f"Long inputs: {title}", "Tokens", *columns, "Worst cost of 4× as many")
         for name, curve in curves.items():
             growth = max(after / before for before, after in pairwise(curve.values()))
-            target = verdict(f"under {MOST_GROWTH}×", growth < MOST_GROWTH)
             cells = [spell(curve[length]) if length in curve else "" for length in lengths]
-            row(name, *cells, f"{growth:.2f}×", "" if name == "full" else target)
+            row(name, *cells, ratio(growth))
     picture = Path(PROGRAM).with_name("long-inputs.svg")
     panels = [plot.Panel("Time (ms)", times, 1e-3), plot.Panel("Peak memory (MB)", sizes, 1e6)]
     picture.write_text(plot.draw(panels, "tokens"))

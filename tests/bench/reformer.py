@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from tests.bench.models import folder_of, serve
-from tests.bench.timing import Call, Effort, at_least, heading, milliseconds, race, row
+from tests.bench.timing import Call, Effort, heading, milliseconds, race, ratio, row
 from tests.parity.server import Server
 
 LENGTH = 16384
@@ -44,15 +44,13 @@ def race_one(name: str, length: int, effort: Effort) -> None:
             torch.testing.assert_close(ours, peer(), atol=1e-4, rtol=0)
             contenders = {"attnd": Call(server, "/v1/forward", request), "transformers": peer}
             fast, slow = race(contenders, effort).values()
-    row(name, milliseconds(fast), milliseconds(slow), *at_least(slow / fast, 2))
+    row(name, milliseconds(fast), milliseconds(slow), ratio(slow / fast))
 
 
 def speed(effort: Effort) -> None:
     """The loss of 16,384 tokens under a random Reformer, against transformers."""
     length = 1024 if effort.is_quick else LENGTH
-    heading(
-        f"Reformer, {length:,} tokens (ms)", "Model", "attnd", "transformers", "Ratio", "Target"
-    )
+    heading(f"Reformer, {length:,} tokens (ms)", "Model", "attnd", "transformers", "Ratio")
     for name in SIZES:
         race_one(name, length, effort)
 

@@ -1,4 +1,4 @@
-"""Times attnd against its peers, and prints Markdown tables with each target, met or not."""
+"""Times attnd against its peers, and prints Markdown tables."""
 
 import argparse
 import os

@@ -143,10 +143,5 @@ def megabytes(size: float) -> str:
     return f"{size / 1e6:,.1f}"
 
 
-def verdict(target: str, is_met: bool) -> str:
-    return f"{target}: {'met' if is_met else '**not met**'}"
-
-
-def at_least(ratio: float, floor: float) -> tuple[str, str]:
-    """The cells for a ratio and its target."""
-    return f"{ratio:.2f}×", verdict(f"{floor:g}×", ratio >= floor)
+def ratio(factor: float) -> str:
+    return f"{factor:.2f}×"

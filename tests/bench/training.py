@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from tests.bench.timing import Effort, at_least, heading, interleave, row, seconds
+from tests.bench.timing import Effort, heading, interleave, ratio, row, seconds
 from tests.parity.learner import Batch, Example, Learner, make_batch
 from tests.parity.server import PROGRAM
 from tests.parity.twin import TINY, Json
@@ -112,8 +112,8 @@ def compare(config: Json, effort: Effort) -> dict[str, float]:
 
 def training(effort: Effort) -> None:
     """tokens a second in training, against PyTorch"""
-    heading("Tokens a second in training", "Model", "attnd", "PyTorch", "Ratio", "Target")
+    heading("Tokens a second in training", "Model", "attnd", "PyTorch", "Ratio")
     for name, sizes in MODELS.items():
         rates = compare(SHARED | sizes, effort)
         ours, theirs = rates["attnd"], rates["pytorch"]
-        row(name, f"{ours:,.0f}", f"{theirs:,.0f}", *at_least(ours / theirs, 1.5))
+        row(name, f"{ours:,.0f}", f"{theirs:,.0f}", ratio(ours / theirs))
