@@ -115,6 +115,7 @@ def forward_fields(two_stacks: bool, width: int) -> Iterator[tuple[str, Json]]:
     later_faults: dict[str, Json] = {
         "an edit": edit("layers.1.attn.z"),
         "a wrong edit": {"edits": [{"at": "layers.1.attn.z", "op": "zero", "heads": [99]}]},
+        "an overflow": {"edits": [{"at": "layers.1.ffn.*", "op": "scale", "value": 3e38}]},
         "no visible key": {"tokens": PADDED, "masks": {"blocked": MASKS["blocked"]}},
         "no visible target key": {"target_masks": {"blocked": [1, 0, 0, 0, 0]}},
         "no visible source key": {"cross_masks": {"blocked": [1] * 11}},
@@ -161,13 +162,14 @@ def forward_fields(two_stacks: bool, width: int) -> Iterator[tuple[str, Json]]:
     yield "labels of text", scored | text | {"target_text": TEXTS[::-1]}
 
     integrated = {"method": "integrated_gradients", "steps": 18}
-    for name, fields in {
+    attributions: dict[str, Json] = {
         "of one logit": {"attribute": {"id": 1, "position": 1}},
         "integrated": {"attribute": integrated},
         "from a baseline": {"attribute": integrated | {"baseline_id": 1, "steps": 30}},
         "with edits": edit("layers.*.*"),
         "with a copy": edit("embed", "copy"),
-    }.items():
+    }
+    for name, fields in attributions.items():
         yield f"attribution {name}", returning("attribution") | fields
 
 
@@ -226,3 +228,71 @@ def stored_requests(file: Path, choice: Json) -> Iterator[Request]:
     for case in json.loads(file.read_text("utf-8")):
         body = case["raw"].encode() if "raw" in case else case.get("request")
         yield Request(f"case {case['name']}", case["path"], choice | body if choice else body)
+
+
+def memory_requests(choice: Json, memory: Json) -> Iterator[Request]:
+    """`memory` is what the base returned for ROWS."""
+    rows = choice | {"tokens": ROWS[::-1], "memory": memory}
+    for result in RESULTS:
+        yield Request(f"memory {result}", "/v1/forward", rows | returning(result))
+    inside = {"activations": ["*.*.*.*"], "reduce": {"top_k": 2}} | edit("layers.*.*")
+    yield Request("memory inside", "/v1/forward", rows | inside)
+    yield Request("memory early", "/v1/forward", rows | returning(activations=["layers.0.attn.*"]))
+    for beams in (1, 2):
+        search = returning("attention", max_new_tokens=5, beams=beams)
+        yield Request(f"memory generate {beams}", "/v1/generate", rows | search)
+
+
+def long_requests(config: Json) -> Iterator[Request]:
+    """Rows that span several of attention's tiles, of the kernels' and of the feed-forward's."""
+    wide = config | {"d_model": 72, "heads": 3, "layers": 2}
+    wide |= {name: 40 for name in ("chunk_length", "segment_length") if name in config}
+    rows = {"config": wide, "tokens": [[i * i % 9 + 1 for i in range(n)] for n in (210, 101)]}
+    rows["encoding"] = "base64"
+    # With no positions equal tokens tie, and rounding would choose the top ones.
+    less = (
+        {"select": {"positions": [-1]}}
+        if config.get("positions") == "none"
+        else {"reduce": {"top_k": 3}}
+    )
+    wanted = returning("output", "attention", "head_stats", "attribution", **less)
+    yield Request("long forward", "/v1/forward", rows | wanted)
+    yield Request("long generate", "/v1/generate", rows | returning("logprobs", max_new_tokens=3))
+    many = {"tokens": [[i * j % 10 for i in range(100)] for j in range(16)]}
+    yield Request("long batch", "/v1/forward", rows | many | returning("pooled"))
+
+
+ONE_TOKEN = {"tokens": [1]}
+ORIGIN = {"Origin": "https://example.org", "Access-Control-Request-Method": "POST"}
+PROTOCOL = [
+    Request("health", "/health"),
+    Request("models", "/v1/models"),
+    Request("viewer", "/", method="HEAD"),
+    Request("preflight", "/v1/forward", method="OPTIONS", headers=ORIGIN),
+    Request("no such route", "/v1/forwards", ONE_TOKEN),
+    Request("no such model", "/v1/models/none"),
+    Request("NUL in the path", "/v1/models/%00"),
+    Request("wrong method", "/health", method="DELETE"),
+    Request("no body", "/v1/forward", b""),
+    Request("not an object", "/v1/forward", [1]),
+    Request("not UTF-8", "/v1/forward", b'{"text": "\xff"}'),
+    Request("a BOM", "/v1/forward", b'\xef\xbb\xbf{"tokens": [2.0]}'),
+    Request("compressed", "/v1/forward", ONE_TOKEN, headers={"Content-Encoding": "gzip"}),
+    Request("metrics", "/metrics"),
+]
+
+LIMITS = ["--api-key=key", "--max-body=2K", "--max-batch=2", "--max-tokens=8", "--max-values=500"]
+LIMITS += ["--max-parameters=1M", "--max-memory=1MiB"]
+KEY = {"Authorization": "Bearer key"}
+PAST_LIMITS = [
+    Request("no key", "/v1/forward", ONE_TOKEN),
+    Request("wrong key", "/v1/forward", ONE_TOKEN, {"Authorization": "Bearer other"}),
+    Request("within them", "/v1/forward", ONE_TOKEN, KEY),
+    Request("body", "/v1/forward", {"tokens": [1] * 1000}, KEY),
+    Request("batch", "/v1/forward", {"tokens": [[1]] * 3}, KEY),
+    Request("tokens", "/v1/forward", {"tokens": [1] * 9}, KEY),
+    Request("values", "/v1/forward", {"tokens": [1] * 8, "activations": ["*.*.*.*"]}, KEY),
+    Request("parameters", "/v1/forward", ONE_TOKEN | {"config": {"d_model": 1024}}, KEY),
+    Request("memory", "/v1/forward", ONE_TOKEN | {"config": {"d_model": 256}}, KEY),
+    Request("new tokens", "/v1/generate", ONE_TOKEN | {"config": DECODER}, KEY),
+]

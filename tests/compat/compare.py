@@ -11,15 +11,13 @@ import json
 import math
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tests.compat.program import Reply
+from tests.compat.program import Reply, Request
 
-ROUNDING = 1e-4  # a float may move by this much, or by this share of its size
-PROSE = {"message", "warnings", "description", "summary", "example", "examples", "version"}
-# Lists that may gain items anywhere. `data` and `results` are such only outside of a computation.
-CATALOGUES = {"trace", "enum", "required", "type", "anyOf", "oneOf", "lines"}
-MODEL_CATALOGUES = {"data", "results"}
+PROSE = {"message", "warnings"}
+PROSE_METRICS = ("# HELP", "attnd_build_info{")
 FORMATS = {"F32": "f", "F16": "e", "F64": "d", "I32": "i", "I64": "q", "BOOL": "?", "U8": "B"}
 
 
@@ -53,13 +51,14 @@ def parse_safetensors(data: bytes) -> dict[str, Any]:
 
 def decode(reply: Reply) -> dict[str, Any]:
     kind = reply.headers.get("content-type", "").split(";")[0]
-    body: Any = {"lines": reply.body.decode(errors="replace").splitlines()}
+    lines = reply.body.decode(errors="replace").splitlines()
+    body: Any = {"lines": [line for line in lines if not line.startswith(PROSE_METRICS)]}
     if reply.body and kind == "application/json":
         body = parse(reply.body)
     elif kind == "application/octet-stream":
         body = parse_safetensors(reply.body)
     elif kind == "text/event-stream":
-        events = [line.removeprefix("data: ") for line in body["lines"] if line]
+        events = [line.removeprefix("data: ") for line in lines if line]
         body = [event if event == "[DONE]" else parse(event) for event in events]
     return {"status": reply.status, "headers": reply.headers, "body": body}
 
@@ -69,12 +68,16 @@ def show(value: Any) -> str:
     return text if len(text) <= 300 else text[:300] + "..."
 
 
+@dataclass(frozen=True)
 class Comparison:
-    def __init__(self, exact: bool) -> None:
-        self.exact = exact
+    exact: bool
+    rounding: float = 1e-4  # a float may move by this much, or by this share of its size
+    catalogues: tuple[str, ...] = ("trace", "lines")  # lists that may gain items anywhere
 
     def values(self, old: Any, new: Any, path: str, key: str = "") -> Iterator[str]:
         """Each difference below `path`, whose last field is `key`."""
+        if old == new and repr(old) == repr(new):
+            return
         if isinstance(old, dict) and isinstance(new, dict):
             for name in old | new if self.exact else old:
                 here = f"{path}.{name}".lstrip(".")
@@ -92,9 +95,9 @@ class Comparison:
             yield f"{path} was {show(old)}, and is {show(new)}"
 
     def lists(self, old: list[Any], new: list[Any], path: str, key: str) -> Iterator[str]:
-        if not self.exact and key in CATALOGUES:
+        if not self.exact and key in self.catalogues:
             for item in old:
-                if all(any(self.values(item, other, path)) for other in new):
+                if item not in new and all(any(self.values(item, other, path)) for other in new):
                     yield f"{path} has lost {show(item)}"
         elif len(old) != len(new):
             yield f"{path} had {len(old)} items, {show(old)}, and has {len(new)}, {show(new)}"
@@ -107,7 +110,7 @@ class Comparison:
             return True
         kinds = {type(old), type(new)}
         rounded = not self.exact and kinds in ({float}, {int, float})
-        return rounded and math.isclose(old, new, rel_tol=ROUNDING, abs_tol=ROUNDING)
+        return rounded and math.isclose(old, new, rel_tol=self.rounding, abs_tol=self.rounding)
 
     def data(self, old: bytes, new: bytes, path: str) -> Iterator[str]:
         """For what decoding hides, such as the order of fields."""
@@ -117,9 +120,21 @@ class Comparison:
             near = slice(max(at - 40, 0), at + 40)
             yield f"{path} differs from byte {at}: {old[near]!r} is now {new[near]!r}"
 
-    def replies(self, old: Reply, new: Reply) -> Iterator[str]:
-        if old.status != new.status:
-            yield f"status was {old.status} {old.body[:300]!r}, is {new.status} {new.body[:300]!r}"
-        elif old != new:
-            yield from self.values(decode(old), decode(new), "")
+    def suited_to(self, request: Request) -> "Comparison":
+        if request.path.startswith("/v1/models"):
+            return replace(self, catalogues=("data", "results"))
+        fields = request.body if isinstance(request.body, dict) else {}
+        if fields.get("dtype") == "f16":
+            return replace(self, rounding=1e-3)
+        if fields.get("decimals") in range(5):
+            return replace(self, rounding=1.5 * 10 ** -fields["decimals"])
+        return self
+
+    def replies(self, request: Request, old: Reply, new: Reply) -> Iterator[str]:
+        if old.status == new.status and old != new:
+            yield from self.suited_to(request).values(decode(old), decode(new), "")
             yield from self.data(old.body, new.body, "body")
+        # To do what was refused as unsupported is an addition.
+        added = new.status == 200 and b'"code":"unsupported_' in old.body
+        if old.status != new.status and (self.exact or not added):
+            yield f"status was {old.status} {old.body[:300]!r}, is {new.status} {new.body[:300]!r}"

@@ -18,6 +18,7 @@ ENVIRONMENT = {
     for name, value in os.environ.items()
     if not name.startswith("ATTND_") or name == "ATTND_KERNELS"
 } | {"HF_HUB_OFFLINE": "1"}
+UNSTEADY_HEADERS = {"date", "x-request-id", "server-timing", "etag"}
 
 
 class Failure(Exception):
@@ -29,8 +30,8 @@ class Request:
     name: str
     path: str
     body: Any = None  # bytes go as they are, None makes it a GET, and all else goes as JSON
-    method: str = ""
     headers: dict[str, str] = field(default_factory=dict)
+    method: str = ""
 
     @property
     def verb(self) -> str:
@@ -66,13 +67,16 @@ class Server:
         except (OSError, http.client.HTTPException) as error:
             raise Failure(f"{self.program} gave no reply ({error!r}) to {request}") from error
         headers = {name.lower(): value for name, value in response.getheaders()}
-        headers |= dict.fromkeys(headers.keys() & {"date", "x-request-id", "server-timing"}, "")
+        headers |= dict.fromkeys(headers.keys() & UNSTEADY_HEADERS, "")
         headers.pop("content-length", None)
         if request.path.startswith("/v1/models"):
             body = re.sub(rb'"created":\d+', b'"created":0', body)
         if request.path == "/metrics":
             body = re.sub(rb"(?m)^([^#].*) \S+$", rb"\1", body)
         return Reply(response.status, headers, body)
+
+    def json(self, path: str, body: Any = None) -> Any:
+        return json.loads(self.ask(Request(path, path, body)).body)
 
 
 @dataclass(frozen=True)
@@ -102,3 +106,4 @@ class Program:
                     yield server
             finally:
                 child.kill()
+                print(child.communicate()[1], end="")  # such as an assertion's last words

@@ -14,5 +14,6 @@ compat compat-promises:
 	    $$base $(BUILD)/attnd
 
 $(BUILD)/compat/%/build/attnd:
+	@echo "BUILD $*"
 	@mkdir -p $(BUILD)/compat/$* && git archive $* | tar -x -C $(BUILD)/compat/$*
-	+@$(SUBMAKE) -C $(BUILD)/compat/$* BUILD=build all
+	+@$(SUBMAKE) -C $(BUILD)/compat/$* BUILD=build all >/dev/null

@@ -1,23 +1,29 @@
 """Compares this build with a base: `make compat` and `make compat-promises`.
 
-The checks come in parts, such as `models/gpt2`, `configs/reformer` or `training/xl`, and --only
-chooses among those. Fixtures are read from the base's tree, so both builds know every model.
+The checks come in parts, which --only chooses among: models/NAME, configs/NAME, cases/FILE,
+protocol, mistakes, openapi, limits, flags/COMMAND and training/DESIGN.
+Fixtures are read from the base's tree, so both builds know every model.
 """
 
 import argparse
 import collections
-import json
+import contextlib
 import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tests.compat import cases, training
+from tests.compat import cases, surface, training
+from tests.compat.cases import Json
 from tests.compat.compare import Comparison
 from tests.compat.program import Failure, Program, Request, Server
 
-SHOWN = 3  # differences in full, for each part
+Servers = tuple[Server, Server]  # the base's, and this build's
+
+SHOWN_PARTS, SHOWN_IN_A_PART = 10, 3  # further differences are only counted
+# To correct a wrong result breaks no promise. A pattern for "part: check", and what was wrong.
+CORRECTED: dict[str, str] = {}
 
 
 class Session:
@@ -30,36 +36,65 @@ class Session:
         self.failures: collections.Counter[str] = collections.Counter()
 
     def check(self, part: str, name: str, differences: Iterator[str], detail: object = "") -> None:
+        if not self.comparison.exact and any(re.match(x, f"{part}: {name}") for x in CORRECTED):
+            return
         self.checks += 1
         if difference := next(differences, None):
             self.failures[part] += 1
-            if self.failures[part] <= SHOWN and len(self.failures) <= 10:
+            if self.failures[part] <= SHOWN_IN_A_PART and len(self.failures) <= SHOWN_PARTS:
                 print(
                     f"DIFFERS {part}: {name}\n    {difference}\n    {detail}".rstrip(), flush=True
                 )
 
-    def send(self, part: str, old: Server, new: Server, requests: Iterable[Request]) -> None:
+    def compare(self, part: str, name: str, old: Json, new: Json) -> None:
+        if self.wants(part):
+            self.check(part, name, self.comparison.values(old, new, ""))
+
+    def send(self, part: str, servers: Servers, requests: Iterable[Request]) -> None:
         for request in requests if self.wants(part) else ():
-            differences = self.comparison.replies(old.ask(request), new.ask(request))
+            differences = self.comparison.replies(request, *(x.ask(request) for x in servers))
             self.check(part, request.name, differences, request)
 
-    def replies(self) -> None:
-        models = {
-            x.parent.name: x.parent for x in sorted(self.fixtures.glob("models/*/cases.json"))
-        }
-        with self.old.serve(models) as old, self.new.serve(models) as new:
-            for name in ["tiny", "dates", *models]:
-                self.send(f"models/{name}", old, new, loaded_model_requests(old, name))
-            for name, folder in models.items():
+    @contextlib.contextmanager
+    def serve(self, models: dict[str, Path], *flags: str) -> Iterator[Servers]:
+        with self.old.serve(models, *flags) as old, self.new.serve(models, *flags) as new:
+            yield old, new
+
+    def models(self) -> None:
+        files = sorted(self.fixtures.glob("models/*/cases.json"))
+        folders = {file.parent.name: file.parent for file in files}
+        with self.serve(folders) as servers:
+            for name in ["tiny", "dates", *folders]:
+                self.send(f"models/{name}", servers, loaded_model_requests(servers[0], name))
+            for name, folder in folders.items():
                 stored = cases.stored_requests(folder / "cases.json", {"model": name})
-                self.send(f"models/{name}", old, new, stored)
+                self.send(f"models/{name}", servers, stored)
+
+    def configs(self) -> None:
+        with self.serve({}) as servers:
             for name, config in cases.CONFIGS.items():
-                two_stacks = config.get("architecture") == "encoder-decoder"
-                choice = {"config": {"layers": 3, "d_model": 8} | config}
-                self.send(f"configs/{name}", old, new, cases.model_requests(choice, two_stacks, 8))
-        with self.old.serve({}) as old, self.new.serve({}) as new:
+                self.send(f"configs/{name}", servers, config_requests(servers[0], config))
             for file in sorted(self.fixtures.glob("cases/*.json")):
-                self.send(f"cases/{file.stem}", old, new, cases.stored_requests(file, {}))
+                self.send(f"cases/{file.stem}", servers, cases.stored_requests(file, {}))
+
+    def service(self) -> None:
+        with self.serve({}) as servers:
+            self.send("protocol", servers, cases.PROTOCOL)
+            old, new = (server.json("/openapi.json") for server in servers)
+            self.send("mistakes", servers, surface.mistakes(old))
+            self.compare("openapi", "what is offered", surface.offered(old), surface.offered(new))
+            if self.comparison.exact:
+                self.send("openapi", servers, [Request("the document", "/openapi.json")])
+        with self.serve({}, *cases.LIMITS) as servers:
+            self.send("limits", servers, cases.PAST_LIMITS)
+
+    def flags(self, command: str, folder: Path) -> None:
+        part, programs = f"flags/{command}", (self.old, self.new)
+        old, new = (surface.flags(program, command) for program in programs)
+        self.compare(part, "flags and their defaults", old, new)
+        for flag in old:
+            outcomes = (surface.variable_outcome(x, command, flag, folder) for x in programs)
+            self.compare(part, f"the variable of {flag}", *outcomes)
 
     def training(self, design: str, folder: Path) -> None:
         part = f"training/{design}"
@@ -71,14 +106,41 @@ class Session:
         by_new = training.resume(self.new, stored, folder / "resumed-by-new")
         differences = training.differences(self.comparison, by_old, by_new)
         self.check(part, "the base's checkpoint, resumed", differences)
-        with self.old.serve({design: stored}) as old, self.new.serve({design: stored}) as new:
-            self.send(part, old, new, loaded_model_requests(old, design))
+        with self.serve({design: stored}) as servers:
+            self.send(part, servers, loaded_model_requests(servers[0], design))
+
+    def run(self, scratch: Path) -> None:
+        self.models()
+        self.configs()
+        self.service()
+        for command in ("serve", "train"):
+            if self.wants(f"flags/{command}"):
+                self.flags(command, scratch)
+        for design in training.DESIGNS:
+            if self.wants(f"training/{design}"):
+                (scratch / design).mkdir()
+                self.training(design, scratch / design)
 
 
-def loaded_model_requests(server: Server, name: str) -> Iterator[Request]:
-    model = json.loads(server.ask(Request(name, f"/v1/models/{name}")).body)
-    two_stacks = model["architecture"] == "encoder-decoder"
-    yield from cases.model_requests({"model": name}, two_stacks, model["sizes"]["d_model"])
+def any_model_requests(
+    base: Server, choice: Json, architecture: str, width: int
+) -> Iterator[Request]:
+    yield from cases.model_requests(choice, architecture == "encoder-decoder", width)
+    reply = base.json("/v1/forward", choice | {"tokens": cases.ROWS, "return": ["memory"]})
+    if "memory" in reply:
+        yield from cases.memory_requests(choice, reply["memory"])
+
+
+def loaded_model_requests(base: Server, name: str) -> Iterator[Request]:
+    model = base.json(f"/v1/models/{name}")
+    width = model["sizes"]["d_model"]
+    yield from any_model_requests(base, {"model": name}, model["architecture"], width)
+
+
+def config_requests(base: Server, config: Json) -> Iterator[Request]:
+    choice = {"config": config | {"layers": 3, "d_model": 8}}
+    yield from any_model_requests(base, choice, config.get("architecture", "encoder"), 8)
+    yield from cases.long_requests(config)
 
 
 def main() -> int:
@@ -88,13 +150,10 @@ def main() -> int:
     parser.add_argument("--exact", action="store_true", help="allow no difference at all")
     parser.add_argument("--only", default="", help="a regular expression for the parts to run")
     session = Session(**vars(parser.parse_args()))
-    session.replies()
-    for design in training.DESIGNS:
-        if session.wants(f"training/{design}"):
-            with tempfile.TemporaryDirectory() as folder:
-                session.training(design, Path(folder))
+    with tempfile.TemporaryDirectory() as scratch:
+        session.run(Path(scratch))
     if not session.checks:
-        raise Failure("ONLY matches no part. Try models/gpt2, configs, cases or training.")
+        raise Failure("ONLY matches no part. The top of tests/compat/run.py lists them.")
     print(f"{session.failures.total()} of {session.checks} checks differ from the base")
     if session.failures:
         print("in", ", ".join(f"{part} ({n})" for part, n in session.failures.items()))

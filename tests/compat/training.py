@@ -1,5 +1,6 @@
 """Short runs of training with both builds, and what each makes of the other's files."""
 
+import csv
 import json
 import random
 import shutil
@@ -51,6 +52,11 @@ def resume(program: Program, run: Path, out: Path) -> Path:
     return train(program, shutil.copytree(run, out), "--resume", "--steps=14")
 
 
+def read_log(data: bytes) -> list[dict[str, float]]:
+    rows = csv.DictReader(data.decode().splitlines())
+    return [{column: float(cell) for column, cell in row.items() if cell} for row in rows]
+
+
 def differences(comparison: Comparison, old: Path, new: Path) -> Iterator[str]:
     """Between the folders of two runs."""
     for file in sorted(old.iterdir()):
@@ -58,9 +64,13 @@ def differences(comparison: Comparison, old: Path, new: Path) -> Iterator[str]:
             yield f"{file.name} is not written"
             continue
         before, after = file.read_bytes(), (new / file.name).read_bytes()
-        if file.suffix == ".safetensors":
+        # Adam makes whole steps of the rounding in a gradient that should be 0, such as a key
+        # bias's. So where rounding is allowed, the losses in the log stand for the weights.
+        if file.suffix == ".safetensors" and comparison.exact:
             tensors = [parse_safetensors(data)["tensors"] for data in (before, after)]
             yield from comparison.values(tensors[0], tensors[1], file.name)
+        elif file.suffix == ".csv":
+            yield from comparison.values(read_log(before), read_log(after), file.name)
         elif file.suffix == ".json":
             yield from comparison.values(json.loads(before), json.loads(after), file.name)
         if file.name != "checkpoint.safetensors":  # which also holds the time that the run took
