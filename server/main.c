@@ -1,10 +1,11 @@
+/* The table of commands, and from an error to its line on standard error and the exit status. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "core/kernels/kernels.h"
-#include "server/commands.h"
-#include "server/flags.h"
-#include "server/signals.h"
+#include "server/cli/flags.h"
+#include "server/cli/options.h"
+#include "server/cli/signals.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -73,12 +74,15 @@ static bool check_operand(const Command *command, const char *operand, Error *er
     return true;
 }
 
+static bool apply_kernels(const Options *options, Error *error) {
+    Error refusal = {0};
+    return kernels_select(options->kernels, &refusal) || usage_error(error, "%s", refusal.message);
+}
+
 static int status_of(const Error *error) {
     if (error->kind == ERROR_CANCELLED && signals_noted())
         return signals_status(signals_noted());
-    const char *code = error->code ? error->code : "";
-    bool is_usage = strcmp(code, CODE_USAGE) == 0 || strcmp(code, CODE_UNKNOWN_KERNELS) == 0;
-    return is_usage ? EXIT_USAGE : EXIT_FAILURE;
+    return error->code && strcmp(error->code, CODE_USAGE) == 0 ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 static bool run(char *const *words, Arena *arena, Error *error) {
@@ -94,7 +98,8 @@ static bool run(char *const *words, Arena *arena, Error *error) {
     else if (options.wants_version)
         puts("attnd " ATTND_VERSION);
     else
-        return check_operand(command, options.operand, error) && command->run(&options, error);
+        return check_operand(command, options.operand, error) && apply_kernels(&options, error) &&
+               command->run(&options, error);
     return true;
 }
 

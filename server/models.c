@@ -1,9 +1,12 @@
 #include "server/models.h"
 
 #include <dirent.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "server/assets.h"
+#include "server/cli/options.h"
+#include "server/cli/signals.h"
 #include "server/hub/hub.h"
 
 static bool resolve(ModelSource *found, const char *value, Arena *arena, Error *error) {
@@ -57,4 +60,13 @@ size_t models_weigh(const ModelSources *sources) {
     for (size_t i = 0; i < sources->count; i++)
         total = size_add(total, weigh(sources->items[i].folder));
     return total;
+}
+
+bool command_pull(const Options *options, Error *error) {
+    Path folder;
+    signals_abort();
+    if (!hub_pull(options->operand, &folder, error))
+        return false;
+    puts(folder.text);
+    return true;
 }

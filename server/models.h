@@ -1,7 +1,10 @@
-/* From the values of --model to loaded models. */
+/*
+ * From the values of --model to loaded models, in two steps: every source is resolved to a folder
+ * while the process has one thread, as downloads need, and then the pool loads them.
+ */
 #pragma once
 
-#include "server/options.h"
+#include "server/cli/options.h"
 
 typedef struct {
     const char *name, *folder;

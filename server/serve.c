@@ -1,17 +1,22 @@
-/* The server's life: start, keep watch, drain, stop. */
+/*
+ * The server's life: start, keep watch, drain, stop.
+ *
+ * What can fail quickly comes first, so that a wrong key or a port in use is reported before a
+ * model is downloaded. Once connections have their threads, the main thread only looks after them:
+ * it cuts off slow clients and trims the heap until a signal comes.
+ */
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "core/base/clock.h"
-#include "core/kernels/kernels.h"
-#include "server/commands.h"
-#include "server/cors.h"
-#include "server/daemon.h"
-#include "server/heap.h"
+#include "server/admission/heap.h"
+#include "server/admission/machine.h"
+#include "server/cli/options.h"
+#include "server/cli/signals.h"
+#include "server/http/access.h"
+#include "server/http/daemon.h"
 #include "server/models.h"
-#include "server/signals.h"
-#include "server/sizing.h"
 
 #define WATCH_SECONDS 0.5
 #define DRAIN_WATCH_SECONDS 0.02
@@ -37,7 +42,7 @@ static bool load(Server *server, const Machine *machine, Heap *heap, Error *erro
 }
 
 static void announce(const Server *server, const Address *address) {
-    if (address->reach != REACH_LOOPBACK && !key_is_set(&server->key))
+    if (address->scope != SCOPE_LOOPBACK && !key_is_set(&server->key))
         fprintf(stderr,
                 "attnd: warning: anyone who can reach this machine can use the server, since it "
                 "listens on %s with no key. Set --api-key or --api-key-file.\n",
@@ -104,7 +109,7 @@ bool command_serve(const Options *options, Error *error) {
 
     Listener listener;
     if (!signals_install(error) || !key_load(&server.key, options, error) ||
-        !cors_validate(&options->cors_origins, error) || !kernels_select(options->kernels, error) ||
+        !cors_validate(&options->cors_origins, error) ||
         !listener_bind(&listener, options->host, options->port, error))
         return false;
     bool ok = run(&server, &listener, &machine, error);

@@ -34,7 +34,7 @@ bool kernels_select(const char *name, Error *error) {
         name = set && set->beats_openblas ? set->name : "openblas";
     bool is_plain = strcmp(name, "plain") == 0, is_openblas = strcmp(name, "openblas") == 0;
     if (!is_plain && !is_openblas && !(set && strcmp(name, set->name) == 0))
-        return error_invalid(error, CODE_UNKNOWN_KERNELS, NULL,
+        return error_invalid(error, "unknown_kernels", NULL,
                              "There are no kernels \"%s\" for this processor. "
                              "Choose auto, %s%sopenblas or plain.",
                              name, set ? set->name : "", set ? ", " : "");

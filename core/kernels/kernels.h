@@ -17,7 +17,6 @@
  * rest), or an instruction set. Call it before any Matrix exists; without a call it is "auto".
  */
 bool kernels_select(const char *name, Error *error);
-#define CODE_UNKNOWN_KERNELS "unknown_kernels"
 const char *kernels_name(void);
 
 typedef enum {

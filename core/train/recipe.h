@@ -12,7 +12,7 @@
 #define RECIPE_AUTO SIZE_MAX
 #define RECIPE_AUTO_REAL (-1.0)
 
-/* server/flags.c describes each field. */
+/* server/cli/flags.c describes each field. */
 typedef struct {
     size_t steps;   /* either limit may stay open, */
     double minutes; /* and then does not apply */

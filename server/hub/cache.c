@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "core/io/output.h"
+#include "server/cli/progress.h"
 #include "server/hub/settings.h"
-#include "server/progress.h"
 
 static Path below(const HubCache *cache, const char *folder, const char *name) {
     return path_join(path_join(cache->model.text, folder).text, name);

@@ -8,7 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "server/progress.h"
+#include "server/cli/progress.h"
 
 /* The second is from the start, in case what an earlier run left was at fault. */
 enum { N_PASSES = 2 };

@@ -1,4 +1,7 @@
-/* Brings one file from the hub into the cache. */
+/*
+ * Brings one file from the hub into the cache. Other processes, Python's among them, share that
+ * cache, so a blob is written under its lock and gets its name only when it is whole and checked.
+ */
 #pragma once
 
 #include "server/hub/cache.h"

@@ -20,7 +20,8 @@ typedef struct {
     const char *path; /* below the endpoint, already escaped */
     bool is_hurried;  /* gives up after a few seconds */
     uint64_t offset;  /* the first byte wanted */
-    /* Takes the body's bytes with their place in the file; false stops. NULL for a HEAD request. */
+    /* Takes the body's bytes with their offset in the file; false stops. NULL for a HEAD request.
+     */
     bool (*receive)(void *context, Text bytes, uint64_t offset);
     void *context;
 } HttpRequest;

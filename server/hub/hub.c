@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "server/cli/progress.h"
 #include "server/hub/download.h"
 #include "server/hub/model_files.h"
 #include "server/hub/settings.h"
-#include "server/progress.h"
 
 typedef struct {
     ModelId id;

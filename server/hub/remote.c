@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "server/progress.h"
+#include "server/cli/progress.h"
 
 enum { MAX_ATTEMPTS = 6, FIRST_WAIT_MS = 250, MAX_WAIT_SECONDS = 300 };
 

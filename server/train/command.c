@@ -5,12 +5,11 @@
  */
 #include "core/base/clock.h"
 #include "core/io/json_value.h"
-#include "core/kernels/kernels.h"
 #include "core/train/out_dir.h"
-#include "server/commands.h"
-#include "server/machine.h"
-#include "server/progress.h"
-#include "server/signals.h"
+#include "server/admission/machine.h"
+#include "server/cli/options.h"
+#include "server/cli/progress.h"
+#include "server/cli/signals.h"
 #include "server/train/report.h"
 #include "server/train/settings.h"
 
@@ -190,7 +189,7 @@ bool command_train(const Options *options, Error *error) {
                .loop = {.folder = flags->out, .trainer = &job.trainer, .started = clock_now()}};
     Machine machine = machine_measure();
     signals_abort(); /* until there is something to save */
-    if (!settings_check(flags, error) || !kernels_select(options->kernels, error))
+    if (!settings_check(flags, error))
         return false;
     Pool *pool =
         pool_create(options->threads == OPTION_AUTO ? machine.n_cpus : options->threads, error);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "core/base/clock.h"
-#include "server/progress.h"
+#include "server/cli/progress.h"
 
 static const double TERMINAL_INTERVAL = 0.1, LOG_INTERVAL = 30;
 

@@ -2,7 +2,7 @@
 
 #include "core/io/json_value.h"
 #include "core/io/json_watch.h"
-#include "server/flags.h"
+#include "server/cli/flags.h"
 
 static bool check_corpus(const TrainOptions *train, Error *error) {
     const CorpusPaths *paths = &train->corpus;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/train/corpus.h"
-#include "server/options.h"
+#include "server/cli/options.h"
 
 /* Refuses flags that contradict each other, and a run without those that it needs. */
 bool settings_check(const TrainOptions *train, Error *error);

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 
 #include "core/base/clock.h"
-#include "server/gate.h"
+#include "server/admission/gate.h"
 #include "tests/support/test.h"
 
 typedef struct {
@@ -40,8 +40,8 @@ static void join_queue(Visitor *visitor, Gate *gate) {
         sched_yield();
 }
 
-static void expect_load(Gate *gate, size_t n_inside, size_t n_waiting) {
-    ck_assert_uint_eq(gate_load(gate).n_inside, n_inside);
+static void expect_load(Gate *gate, size_t n_active, size_t n_waiting) {
+    ck_assert_uint_eq(gate_load(gate).n_active, n_active);
     ck_assert_uint_eq(gate_load(gate).n_waiting, n_waiting);
 }
 

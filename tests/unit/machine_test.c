@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
-#include "server/flags.h"
-#include "server/sizing.h"
+#include "server/admission/machine.h"
+#include "server/cli/flags.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/numeral.h"
+#include "server/telemetry/numeral.h"
 #include "tests/support/test.h"
 
 static const uint64_t VALUES[] = {0, 9, 10, 255, 1000, 1234567, UINT64_MAX};

@@ -1,4 +1,4 @@
-#include "server/flags.h"
+#include "server/cli/flags.h"
 #include "tests/support/test.h"
 
 #define WORDS(...) ((char *[]){__VA_ARGS__, NULL})

@@ -1,32 +1,32 @@
 /* What the server makes of a client: where it is, and what it accepts. */
 #include <netdb.h>
 
-#include "server/address.h"
-#include "server/headers.h"
+#include "server/http/address.h"
+#include "server/http/headers.h"
 #include "tests/support/test.h"
 
 /* Only parsed: nothing here opens a socket. */
 static const struct {
     const char *text;
-    Reach reach;
+    Scope scope;
     const char *written; /* if not as `text` */
 } ADDRESSES[] = {
-    {"127.8.0.1", REACH_LOOPBACK},
-    {"::1", REACH_LOOPBACK},
-    {"::ffff:127.0.0.1", REACH_LOOPBACK, "127.0.0.1"},
-    {"10.1.2.3", REACH_PRIVATE},
-    {"172.15.255.255", REACH_PUBLIC},
-    {"172.16.0.0", REACH_PRIVATE},
-    {"172.31.255.255", REACH_PRIVATE},
-    {"172.32.0.0", REACH_PUBLIC},
-    {"192.168.0.9", REACH_PRIVATE},
-    {"100.127.0.1", REACH_PRIVATE},
-    {"fd12::1", REACH_PRIVATE},
-    {"fe80::1", REACH_PRIVATE},
-    {"::ffff:203.0.113.5", REACH_PUBLIC, "203.0.113.5"},
-    {"2001:db8::1", REACH_PUBLIC},
-    {"0.0.0.0", REACH_PUBLIC},
-    {"::", REACH_PUBLIC},
+    {"127.8.0.1", SCOPE_LOOPBACK},
+    {"::1", SCOPE_LOOPBACK},
+    {"::ffff:127.0.0.1", SCOPE_LOOPBACK, "127.0.0.1"},
+    {"10.1.2.3", SCOPE_PRIVATE},
+    {"172.15.255.255", SCOPE_PUBLIC},
+    {"172.16.0.0", SCOPE_PRIVATE},
+    {"172.31.255.255", SCOPE_PRIVATE},
+    {"172.32.0.0", SCOPE_PUBLIC},
+    {"192.168.0.9", SCOPE_PRIVATE},
+    {"100.127.0.1", SCOPE_PRIVATE},
+    {"fd12::1", SCOPE_PRIVATE},
+    {"fe80::1", SCOPE_PRIVATE},
+    {"::ffff:203.0.113.5", SCOPE_PUBLIC, "203.0.113.5"},
+    {"2001:db8::1", SCOPE_PUBLIC},
+    {"0.0.0.0", SCOPE_PUBLIC},
+    {"::", SCOPE_PUBLIC},
 };
 
 TEST_EACH(addresses_are_placed, COUNT_OF(ADDRESSES)) {
@@ -37,7 +37,7 @@ TEST_EACH(addresses_are_placed, COUNT_OF(ADDRESSES)) {
     freeaddrinfo(parsed);
     ck_assert_str_eq(address.text, written ? written : text);
     ck_assert_uint_eq(address.port, 8080);
-    ck_assert_int_eq(address.reach, ADDRESSES[row].reach);
+    ck_assert_int_eq(address.scope, ADDRESSES[row].scope);
 }
 
 static const struct {

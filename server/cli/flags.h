@@ -1,0 +1,60 @@
+/*
+ * The one table of flags. It gives the parser, the ATTND_* variables and --help, so they cannot
+ * disagree.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "server/cli/options.h"
+#include "server/cli/quantity.h"
+
+typedef enum {
+    FLAG_COUNT = QUANTITY_COUNT,     /* size_t */
+    FLAG_BYTES = QUANTITY_BYTES,     /* size_t */
+    FLAG_SECONDS = QUANTITY_SECONDS, /* double */
+    FLAG_REAL = QUANTITY_REAL,       /* double */
+    FLAG_TEXT,                       /* const char * */
+    FLAG_SWITCH,                     /* bool: it takes no value, or =true or =false */
+    FLAG_LIST,   /* StringList: repeat the flag, or put commas in its variable */
+    FLAG_CHOICE, /* unsigned: an index into the placeholder's "a|b|c" */
+} FlagType;
+
+typedef struct {
+    const char *name;        /* with its dashes */
+    const char *placeholder; /* stands for the value in --help */
+    FlagType type;
+    unsigned commands; /* the CommandIds that take it */
+    size_t offset;     /* in Options */
+    const char *help;
+    double least, most;  /* of a number; a `most` of 0 means no bound */
+    const char *heading; /* starts a section of --help */
+} Flag;
+
+extern const Flag FLAGS[]; /* ends with a NULL name */
+extern const Options OPTIONS_DEFAULT;
+
+bool flag_is_for(const Flag *flag, CommandId command);
+
+/* Whether it names one of a corpus's files, and whether it sets a field of the Recipe. */
+bool flag_is_corpus(const Flag *flag);
+bool flag_is_in_recipe(const Flag *flag);
+
+/* Whether the command line or a variable set it. */
+static inline bool flag_is_given(const Flag *flag, const Options *options) {
+    return options->is_given[flag - FLAGS];
+}
+
+/* Reads one value. A text is borrowed. The error does not name the flag. */
+bool flag_set(const Flag *flag, Options *options, const char *text, Error *error);
+
+/* The reverse, for a number or a switch. OPTION_AUTO and OPTION_AUTO_REAL are "auto". */
+QuantityText flag_spell(const Flag *flag, const Options *options);
+
+/* ATTND_MAX_BODY for --max-body. */
+typedef struct {
+    char text[48];
+} FlagVariable;
+FlagVariable flag_variable(const Flag *flag);
+
+void flags_print_help(CommandId command, FILE *out);
