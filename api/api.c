@@ -1,4 +1,9 @@
-/* A request's life: routing, checking, handling, and its reply's body until the last byte. */
+/*
+ * A request's life: routing, checking its fields, its handler, and its reply's body until the last
+ * byte. A Reply owns the request's Run, so the results stay floats until they are read, and a
+ * stream computes each event only when the one before has gone.
+ */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "api/endpoints/endpoint.h"
@@ -6,13 +11,56 @@
 #include "api/request/json_pad.h"
 #include "api/response/render.h"
 #include "api/response/spool.h"
-#include "core/io/json_watch.h"
+
+const Endpoint *const ENDPOINTS[] = {
+    &ENDPOINT_FORWARD,
+    &ENDPOINT_GENERATE,
+    &ENDPOINT_EMBEDDINGS,
+    &ENDPOINT_ATTENTION,
+    &ENDPOINT_POSITIONAL_ENCODING,
+    &ENDPOINT_MASK,
+    &ENDPOINT_LAYER_NORM,
+    &ENDPOINT_FEED_FORWARD,
+    &ENDPOINT_LEARNING_RATE,
+    &ENDPOINT_TOKENIZE,
+    &ENDPOINT_DETOKENIZE,
+    &ENDPOINT_MODELS,
+    &ENDPOINT_MODEL,
+    &ENDPOINT_SELFTEST,
+    &ENDPOINT_HEALTH,
+    &ENDPOINT_OPENAPI,
+    NULL,
+};
+
+/* The endpoint at a path, or NULL. *tail is set to what matched {name}. */
+static const Endpoint *endpoint_find(const char *path, const char **tail) {
+    for (const Endpoint *const *endpoint = ENDPOINTS; *endpoint; endpoint++) {
+        const char *pattern = (*endpoint)->path;
+        size_t n_fixed = strcspn(pattern, "{");
+        /* A name may hold slashes, as a hub id does. */
+        if (strncmp(path, pattern, n_fixed) == 0 && !pattern[n_fixed] == !path[n_fixed]) {
+            *tail = path + n_fixed;
+            return *endpoint;
+        }
+    }
+    return NULL;
+}
+
+Route api_route(const char *path) {
+    const char *tail;
+    const Endpoint *endpoint = endpoint_find(path, &tail);
+    if (!endpoint)
+        return (Route){0};
+    return (Route){endpoint->path, endpoint->method, .needs_key = !endpoint->is_open,
+                   .computes = !endpoint->is_instant};
+}
 
 struct Reply {
     ReplyInfo info;
     Run run;
     Call call;
-    json_t *body; /* kept while there are events to come */
+    Document document; /* the reply, or the event, that is being built */
+    json_t *body;      /* kept while there are events to come, as call.preamble is */
     size_t n_body_bytes;
     Spool spool;
     ArenaMark before_event;
@@ -47,11 +95,12 @@ static Reply *reply_create(const RunOptions *options) {
     return reply;
 }
 
-static void release_body(Reply *reply) {
+static void release_json(Reply *reply) {
     JsonPad *before = json_pad_use(&reply->pad);
     json_decref(reply->body);
+    json_decref(reply->call.preamble);
     json_pad_use(before);
-    reply->body = NULL;
+    reply->body = reply->call.preamble = NULL;
     budget_return(&reply->run.budget, reply->n_body_bytes);
     reply->n_body_bytes = 0;
 }
@@ -59,7 +108,7 @@ static void release_body(Reply *reply) {
 void reply_free(Reply *reply) {
     if (!reply)
         return;
-    release_body(reply);
+    release_json(reply);
     run_finish(&reply->run);
     free(reply);
 }
@@ -76,7 +125,7 @@ static bool play(Reply *reply, const Fragment *fragments, Arena *arena) {
 
 /* Drops the work, and starts a run free of the limits that may have ended it, to say why. */
 static bool play_error(Reply *reply, Error error) {
-    release_body(reply);
+    release_json(reply);
     run_finish(&reply->run);
     run_start(&reply->run, NULL);
     reply->info.error_code = error.code;
@@ -85,15 +134,14 @@ static bool play_error(Reply *reply, Error error) {
         reply->info.status = FAULTS[error.kind].status;
         reply->info.content_type = "application/json";
     }
-    Document document;
-    document_start(&document, &reply->run);
-    document_put(&document, "error",
+    document_start(&reply->document, &reply->run);
+    document_put(&reply->document, "error",
                  json_pack("{s:s,s:s,s:s?,s:s}", "type", FAULTS[error.kind].type, "code",
                            error.code, "param", error.param[0] ? error.param : NULL, "message",
                            error.message));
     Fragment *fragments =
-        (reply->info.is_events ? render_event : render_body)(&document, &reply->run.kept);
-    document_finish(&document);
+        (reply->info.is_events ? render_event : render_body)(&reply->document, &reply->run.kept);
+    document_finish(&reply->document);
     return play(reply, fragments, &reply->run.kept);
 }
 
@@ -145,62 +193,69 @@ static void handle(Reply *reply, const Endpoint *endpoint, Text body) {
         endpoint->handle(call, request);
 }
 
+/* A document's values lie on the reply's pad. Returns the pad that was in use. */
+static JsonPad *begin_document(Reply *reply) {
+    JsonPad *before = json_pad_use(&reply->pad);
+    document_start(&reply->document, &reply->run);
+    return before;
+}
+
+static void end_document(Reply *reply, JsonPad *before) {
+    document_finish(&reply->document);
+    json_pad_use(before);
+    run_pause(&reply->run);
+}
+
 static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
     Run *run = &reply->run;
-    JsonPad *before = json_pad_use(&reply->pad);
-    Document document;
-    document_start(&document, run);
-    reply->call.document = &document;
-    size_t n_failures = json_watch_failures();
+    Document *document = &reply->document;
+    /*
+     * The caller has charged the body to the shared budget. It also counts as the run's own, or a
+     * request that can never fit beside it would be told that others hold the memory, and to retry.
+     */
+    run->budget.used += body.size;
+    JsonPad *before = begin_document(reply);
     handle(reply, endpoint, body);
-    if (json_watch_failures() > n_failures)
-        error_no_memory(&run->error);
-    if (run_ok(run) && reply->call.events) {
+    if (document_is_whole(document) && reply->call.events) {
         reply->info.is_events = true;
         reply->info.content_type = "text/event-stream";
         reply->info.size = REPLY_SIZE_UNKNOWN;
+        reply->call.preamble = json_incref(document->root);
         reply->before_event = arena_mark(&run->scratch);
     } else if (run_ok(run)) {
         if (endpoint->fields)
-            document_put(&document, "shapes", json_incref(document.shapes));
-        if (document.format.encoding == ENCODING_SAFETENSORS)
+            document_put(document, "shapes", json_incref(document->shapes));
+        if (document->format.encoding == ENCODING_SAFETENSORS)
             reply->info.content_type = SAFETENSORS_TYPE;
-        play(reply, render_body(&document, &run->kept), &run->kept);
+        play(reply, render_body(document, &run->kept), &run->kept);
         reply->is_done = true;
-        release_body(reply);
+        release_json(reply);
         arena_free(&run->scratch);
     }
-    document_finish(&document);
-    reply->call.document = NULL;
-    json_pad_use(before);
-    run_pause(run);
-}
-
-/*
- * The caller has charged the body to the shared budget. It also counts as the run's own, or a
- * request that can never fit beside it would be told that others hold the memory, and to retry.
- */
-static void answer_holding_body(Reply *reply, const Endpoint *endpoint, Text body) {
-    reply->run.budget.used += body.size;
-    answer(reply, endpoint, body);
-    reply->run.budget.used -= body.size;
+    end_document(reply, before);
+    run->budget.used -= body.size;
 }
 
 Reply *api_handle(const Service *service, const Request *request) {
     const char *tail = NULL;
     const Endpoint *endpoint = endpoint_find(request->path, &tail);
-    RunOptions options = {service->pool,    service->budget,         service->limits.max_memory,
-                          request->started, service->limits.timeout, request->is_abandoned,
-                          request->context};
+    RunOptions options = {.pool = service->pool,
+                          .budget = service->budget,
+                          .max_memory = service->limits.max_memory,
+                          .started = request->started,
+                          .timeout = service->limits.timeout,
+                          .is_abandoned = request->is_abandoned,
+                          .context = request->context};
     /* An instant route's needs are small and fixed, and others' use of a limit must not fail it. */
     Reply *reply = reply_create(endpoint && !endpoint->is_instant ? &options : NULL);
     if (!reply)
         return NULL;
-    reply->call = (Call){&reply->run, service, .path_tail = tail, .info = &reply->info};
+    reply->call = (Call){&reply->run, service, .path_tail = tail, .document = &reply->document,
+                         .info = &reply->info};
     if (!endpoint)
         refuse_path(&reply->run, request->path);
     else if (check_method(&reply->run, endpoint, request))
-        answer_holding_body(reply, endpoint, request->body);
+        answer(reply, endpoint, request->body);
     return run_ok(&reply->run) ? reply : refuse(reply, &reply->run.error);
 }
 
@@ -214,23 +269,18 @@ static bool play_next_event(Reply *reply) {
     static const Fragment last = {.bytes = done, .n_items = sizeof done - 1};
     Run *run = &reply->run;
     arena_release(&run->scratch, reply->before_event);
-    Document document;
-    document_start(&document, run);
-    reply->call.document = &document;
-    size_t n_failures = json_watch_failures();
+    JsonPad *before = begin_document(reply);
     reply->is_done =
         !run_continue(run) || !reply->call.events(&reply->call, reply->call.events_context);
-    if (json_watch_failures() > n_failures)
-        error_no_memory(&run->error);
-    if (run_ok(run))
-        play(reply, reply->is_done ? &last : render_event(&document, &run->scratch), &run->scratch);
-    document_finish(&document);
-    reply->call.document = NULL;
-    run_pause(run);
+    if (document_is_whole(&reply->document))
+        play(reply, reply->is_done ? &last : render_event(&reply->document, &run->scratch),
+             &run->scratch);
+    end_document(reply, before);
     return run_ok(run) || play_error(reply, run->error);
 }
 
 ssize_t reply_read(Reply *reply, char *buffer, size_t capacity) {
+    assert(capacity > 0);
     size_t size;
     while ((size = spool_read(&reply->spool, buffer, capacity)) == 0 && !reply->is_done)
         if (!play_next_event(reply))

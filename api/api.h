@@ -1,4 +1,11 @@
-/* The whole API as one call, from method, path and body to status and body. It knows no sockets. */
+/*
+ * The whole API as one call, from method, path and body to status and body. It knows no sockets, so
+ * most of its tests need none.
+ *
+ *   endpoints/   one table and one handler for each route
+ *   request/     fields that routes share: each checks its part, and resolves it against the model
+ *   response/    from the tree that a handler builds to bytes, made as they are read
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -42,6 +49,9 @@ bool service_load(Service *service, const char *name, const char *folder, Error 
 /* Lists a model after `tiny`, unless one that was loaded has taken the name. Call it last. */
 bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,
                           Error *error);
+
+/* What the models' weights come to once every mapped page has been read. */
+size_t service_weight_bytes(const Service *service);
 
 /* What a server needs to know before it reads the body. */
 typedef struct {

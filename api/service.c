@@ -94,6 +94,13 @@ bool service_add_built_in(Service *service, const char *name, const EmbeddedFold
            add(service, name, folder_load_embedded(folder, error), NULL, error);
 }
 
+size_t service_weight_bytes(const Service *service) {
+    size_t total = 0;
+    for (const Served *served = service->models; served; served = served->next)
+        total += served->model->n_parameters * dtype_size(served->model->dtype);
+    return total;
+}
+
 const Served *service_find(const Service *service, const char *name, Error *error) {
     for (const Served *served = service->models; served; served = served->next)
         if (!name || strcmp(served->name, name) == 0)

@@ -1,4 +1,7 @@
-/* The inside of a Service, for endpoints. */
+/*
+ * A Service as endpoints see it: the limits, and the models, which never change once they are
+ * loaded.
+ */
 #pragma once
 
 #include "api/api.h"

@@ -1,8 +1,6 @@
 #include "server/models.h"
 
-#include <dirent.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "server/assets.h"
 #include "server/cli/options.h"
@@ -38,28 +36,6 @@ bool models_load(const ModelSources *sources, Service *service, Error *error) {
         if (!service_load(service, sources->items[i].name, sources->items[i].folder, error))
             return false;
     return service_add_built_in(service, "dates", &ASSET_DATES, error);
-}
-
-static size_t weigh(const char *path) {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return 0;
-    size_t total = 0;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        struct stat file;
-        if (text_ends_with(entry->d_name, ".safetensors") &&
-            fstatat(dirfd(folder), entry->d_name, &file, 0) == 0)
-            total = size_add(total, (size_t)file.st_size);
-    }
-    closedir(folder);
-    return total;
-}
-
-size_t models_weigh(const ModelSources *sources) {
-    size_t total = 0;
-    for (size_t i = 0; i < sources->count; i++)
-        total = size_add(total, weigh(sources->items[i].folder));
-    return total;
 }
 
 bool command_pull(const Options *options, Error *error) {

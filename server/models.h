@@ -20,6 +20,3 @@ bool models_resolve(ModelSources *sources, const StringList *values, Arena *aren
 
 /* Those, and then the built-in `dates`. */
 bool models_load(const ModelSources *sources, Service *service, Error *error);
-
-/* The bytes of their weight files: what they come to once every mapped page has been read. */
-size_t models_weigh(const ModelSources *sources);

@@ -33,7 +33,7 @@ static bool load(Server *server, const Machine *machine, Heap *heap, Error *erro
               models_load(&models, server->service, error);
     if (ok) {
         *heap = heap_settle();
-        size_t n_taken = size_max(heap_resident(), models_weigh(&models));
+        size_t n_taken = size_max(heap_resident(), service_weight_bytes(server->service));
         server->budget.limit = options->memory_budget =
             sizing_memory_budget(options, machine, n_taken);
     }

@@ -19,8 +19,8 @@ static const Field FIELDS[] = {
     {"skip_special_tokens", FIELD_BOOL, IN(skip_special_tokens),
      "Leaves out such tokens as [CLS]."},
     {"side", FIELD_CHOICE, IN(side),
-     "Whose ids these are. Required if the model has a vocabulary for each.", FIELD_UNSET,
-     .choices = SIDE_NAMES},
+     "Whose ids these are. Required if the model has a vocabulary for each.",
+     .initial = FIELD_UNSET, .choices = SIDE_NAMES},
     {0},
 };
 
@@ -30,7 +30,7 @@ static void handle(Call *call, void *fields) {
     const Rows *rows = &request->tokens;
     const Model *model = model_choose_loaded(call, request->model);
     if (model && model->target_tokenizer && request->side == FIELD_UNSET)
-        field_error(run, PATH_KEY(NULL, "side"), "missing_field",
+        field_error(run, PATH("side"), "missing_field",
                     "is required, since this model has two vocabularies: \"target\" for ids that "
                     "it generated, \"source\" for those of `text`.");
     const char *param = call_has(call, "input_ids") ? "input_ids" : "tokens";
@@ -58,14 +58,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_DETOKENIZE = {
-    "POST",
-    "/v1/detokenize",
-    "detokenize",
-    "Tokens to text",
-    "Joins tokens as the model's own tokenizer does.",
-    FIELDS,
-    sizeof(DetokenizeRequest),
-    "{\"tokens\":[1,2,3]}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/detokenize",
+    .operation = "detokenize",
+    .summary = "Tokens to text",
+    .description = "Joins tokens as the model's own tokenizer does.",
+    .fields = FIELDS,
+    .request_size = sizeof(DetokenizeRequest),
+    .example = "{\"tokens\":[1,2,3]}",
+    .reply = REPLY,
     .handle = handle,
 };

@@ -1,4 +1,7 @@
-/* POST /v1/embeddings, as OpenAI defines it. */
+/*
+ * POST /v1/embeddings, in OpenAI's form so that its clients work unchanged. The first stack runs,
+ * and its output is pooled as the model's sentence-transformers settings say.
+ */
 #include "api/endpoints/endpoint.h"
 #include "api/request/input.h"
 #include "api/request/model_choice.h"
@@ -30,7 +33,7 @@ static const Field FIELDS[] = {
      .choices = FORMAT_NAMES},
     {"dimensions", FIELD_INTEGER, IN(dimensions),
      "Keeps this many leading values, scaled to length 1 again if the model normalises.",
-     FIELD_UNSET, 1, FIELD_LARGE},
+     .initial = FIELD_UNSET, .min = 1, .max = FIELD_LARGE},
     {"truncate", FIELD_BOOL, IN(truncate),
      "Cuts text to the model's limit instead of refusing it. The reply says what was cut."},
     {"user", FIELD_STRING, IN(user), "Accepted for OpenAI's clients, and not used."},
@@ -140,14 +143,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_EMBEDDINGS = {
-    "POST",
-    "/v1/embeddings",
-    "embeddings",
-    "Embed texts",
-    "OpenAI's embeddings API. Each vector is what /v1/forward returns as `pooled`.",
-    FIELDS,
-    sizeof(EmbeddingsRequest),
-    "{\"model\":\"tiny\",\"input\":[1,2,3,4]}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/embeddings",
+    .operation = "embeddings",
+    .summary = "Embed texts",
+    .description = "OpenAI's embeddings API. Each vector is what /v1/forward returns as `pooled`.",
+    .fields = FIELDS,
+    .request_size = sizeof(EmbeddingsRequest),
+    .example = "{\"model\":\"tiny\",\"input\":[1,2,3,4]}",
+    .reply = REPLY,
     .handle = handle,
 };

@@ -1,4 +1,7 @@
-/* An endpoint is a table row: its route, its fields, what it answers, and one function. */
+/*
+ * An endpoint is a table row: its route, its fields, what it answers, and one function. The same
+ * row checks requests and writes /openapi.json, so the two cannot disagree.
+ */
 #pragma once
 
 #include "api/endpoints/endpoint.h"
@@ -27,6 +30,3 @@ extern const Endpoint ENDPOINT_FORWARD, ENDPOINT_GENERATE, ENDPOINT_EMBEDDINGS, 
     ENDPOINT_POSITIONAL_ENCODING, ENDPOINT_MASK, ENDPOINT_LAYER_NORM, ENDPOINT_FEED_FORWARD,
     ENDPOINT_LEARNING_RATE, ENDPOINT_TOKENIZE, ENDPOINT_DETOKENIZE, ENDPOINT_MODELS, ENDPOINT_MODEL,
     ENDPOINT_SELFTEST, ENDPOINT_HEALTH, ENDPOINT_OPENAPI;
-
-/* The endpoint at a path, or NULL. *tail is set to what matched {name}. */
-const Endpoint *endpoint_find(const char *path, const char **tail);

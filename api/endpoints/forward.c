@@ -1,4 +1,9 @@
-/* POST /v1/forward */
+/*
+ * POST /v1/forward: one pass, and whatever was asked of it.
+ *
+ * `handle` resolves the request into a Forward, plans the results' shapes, and only then builds a
+ * `config`'s weights and computes. So a request that is wrong or too large costs almost nothing.
+ */
 #include "core/tasks/forward.h"
 #include "api/endpoints/endpoint.h"
 #include "api/request/activations.h"
@@ -65,11 +70,13 @@ static const Field FIELDS[] = {
     {"attribute", FIELD_OBJECT, IN(attribute), "Which logit `attribution` explains, and how.",
      .fields = ATTRIBUTE_FIELDS},
     {"top_k", FIELD_INTEGER, IN(top_k),
-     "How many `predictions` to give at each place, or all if there are fewer.", 5, 1, FIELD_LARGE},
+     "How many `predictions` to give at each place, or all if there are fewer.", .initial = 5,
+     .min = 1, .max = FIELD_LARGE},
     {"logit_ids", FIELD_INTEGERS, IN(logit_ids),
      "Keeps only these ids, in this order, on the last axis of `logits`.", .max = FIELD_LARGE},
     {NULL, FIELD_GROUP, IN(target), .fields = TARGET_FIELDS},
-    {"label_smoothing", FIELD_NUMBER, IN(label_smoothing), "For `loss`, as in PyTorch.", 0, 0, 1},
+    {"label_smoothing", FIELD_NUMBER, IN(label_smoothing), "For `loss`, as in PyTorch.",
+     .initial = 0, .max = 1},
     {"target_masks", FIELD_OBJECT, IN(masks[1]), "For an encoder-decoder's decoder self-attention.",
      .fields = MASK_FIELDS},
     {"cross_masks", FIELD_OBJECT, IN(cross_masks),
@@ -433,15 +440,16 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_FORWARD = {
-    "POST",
-    "/v1/forward",
-    "forward",
-    "Run a model",
-    "One pass over tokens, text or embeddings, returning outputs, attention weights and whatever "
-    "else is asked for.",
-    FIELDS,
-    sizeof(ForwardRequest),
-    "{\"tokens\":[[1,2,3,4]],\"masks\":{\"causal\":true}}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/forward",
+    .operation = "forward",
+    .summary = "Run a model",
+    .description = "One pass over tokens, text or embeddings, returning outputs, attention weights "
+                   "and whatever "
+                   "else is asked for.",
+    .fields = FIELDS,
+    .request_size = sizeof(ForwardRequest),
+    .example = "{\"tokens\":[[1,2,3,4]],\"masks\":{\"causal\":true}}",
+    .reply = REPLY,
     .handle = handle,
 };

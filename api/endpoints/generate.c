@@ -1,4 +1,8 @@
-/* POST /v1/generate */
+/*
+ * POST /v1/generate: checks a request into a Generate, and plans it. generate_reply.c takes the
+ * steps. All that can be refused is refused here, since a stream's status goes out before its first
+ * token.
+ */
 #include <sys/random.h>
 
 #include "api/endpoints/endpoint.h"
@@ -42,19 +46,24 @@ static const Field FIELDS[] = {
     {NULL, FIELD_GROUP, IN(model), .fields = MODEL_CHOICE_FIELDS},
     {NULL, FIELD_GROUP, IN(input), .fields = INPUT_FIELDS},
     {NULL, FIELD_GROUP, IN(memory), .fields = XL_MEMORY_FIELDS},
-    {"max_new_tokens", FIELD_INTEGER, IN(max_new_tokens), "The most tokens to add to a row.", 32, 1,
-     FIELD_LARGE},
+    {"max_new_tokens", FIELD_INTEGER, IN(max_new_tokens), "The most tokens to add to a row.",
+     .initial = 32, .min = 1, .max = FIELD_LARGE},
     {"temperature", FIELD_NUMBER, IN(temperature),
-     "0 takes the likeliest token. Above 0, divides the logits and samples.", 0, 0, 1000},
+     "0 takes the likeliest token. Above 0, divides the logits and samples.", .initial = 0,
+     .max = 1000},
     {"top_k", FIELD_INTEGER, IN(top_k),
-     "Samples among this many of the likeliest tokens; 0 is all.", 0, 0, FIELD_LARGE},
+     "Samples among this many of the likeliest tokens; 0 is all.", .initial = 0,
+     .max = FIELD_LARGE},
     {"top_p", FIELD_NUMBER, IN(top_p),
-     "Samples among the fewest of the likeliest tokens that hold this share.", 1, 0, 1},
+     "Samples among the fewest of the likeliest tokens that hold this share.", .initial = 1,
+     .max = 1},
     {"seed", FIELD_INTEGER, IN(seed), "Makes sampling repeatable. Without it one is drawn.",
-     FIELD_UNSET, 0, UINT32_MAX},
-    {"beams", FIELD_INTEGER, IN(beams), "Above 1, the width of a beam search.", 1, 1, FIELD_LARGE},
+     .initial = FIELD_UNSET, .max = UINT32_MAX},
+    {"beams", FIELD_INTEGER, IN(beams), "Above 1, the width of a beam search.", .initial = 1,
+     .min = 1, .max = FIELD_LARGE},
     {"length_penalty", FIELD_NUMBER, IN(length_penalty),
-     "A beam's log-probability is divided by its length to this power.", 1, -10, 10},
+     "A beam's log-probability is divided by its length to this power.", .initial = 1, .min = -10,
+     .max = 10},
     {"stop", FIELD_TEXTS, IN(stop),
      "A row ends when its text holds one of these, which is cut off."},
     {"stream", FIELD_BOOL, IN(stream), "Sends a server-sent event for each token, then [DONE]."},
@@ -285,16 +294,18 @@ static void handle(Call *call, void *fields) {
 }
 
 const Endpoint ENDPOINT_GENERATE = {
-    "POST",
-    "/v1/generate",
-    "generate",
-    "Generate tokens",
-    "Continues a prompt, or answers a source, greedily, by sampling or by beam search, with the "
-    "attention behind each new token.",
-    FIELDS,
-    sizeof(GenerateRequest),
-    "{\"config\":{\"architecture\":\"decoder\"},\"tokens\":[1,2,3],\"max_new_tokens\":4}",
-    GENERATE_REPLY,
-    GENERATE_EVENT,
+    .method = "POST",
+    .path = "/v1/generate",
+    .operation = "generate",
+    .summary = "Generate tokens",
+    .description = "Continues a prompt, or answers a source, greedily, by sampling or by beam "
+                   "search, with the "
+                   "attention behind each new token.",
+    .fields = FIELDS,
+    .request_size = sizeof(GenerateRequest),
+    .example =
+        "{\"config\":{\"architecture\":\"decoder\"},\"tokens\":[1,2,3],\"max_new_tokens\":4}",
+    .reply = GENERATE_REPLY,
+    .event = GENERATE_EVENT,
     .handle = handle,
 };

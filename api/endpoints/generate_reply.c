@@ -110,7 +110,6 @@ typedef struct {
     Generate generate;
     Generation *generation;
     Format format;
-    Text preamble;  /* as JSON, since nothing would free a tree if the client left */
     size_t n_steps; /* taken so far */
     size_t row;     /* the next to look at in this step */
 } Stream;
@@ -146,8 +145,7 @@ static bool next_event(Call *call, void *context) {
     document_put(document, "text", tokenizer ? document_text(link->transcript.fresh) : json_null());
     document_put(document, "finish_reason", finish_reason(link));
     if (call->info->n_generated_tokens++ == 0 &&
-        json_object_update_new(document->root,
-                               json_loadb(stream->preamble.data, stream->preamble.size, 0, NULL)))
+        json_object_update(document->root, call->preamble) != 0)
         error_no_memory(&call->run->error);
     if (link->n_tokens == 1)
         set_keys(call, &stream->generate, row, link, document->root);
@@ -158,14 +156,8 @@ static bool next_event(Call *call, void *context) {
 }
 
 void generate_reply_stream(Call *call, const Generate *generate, Generation *generation) {
-    Run *run = call->run;
-    size_t size = json_dumpb(call->document->root, NULL, 0, JSON_COMPACT);
-    char *preamble = arena_alloc(&run->kept, size + 1, 1);
-    if (preamble &&
-        (!size || json_dumpb(call->document->root, preamble, size, JSON_COMPACT) != size))
-        error_no_memory(&run->error);
-    Stream stream = {*generate, generation, call->document->format, {preamble, size}};
-    call->events_context = arena_copy(&run->kept, &stream, sizeof stream);
+    Stream stream = {*generate, generation, call->document->format};
+    call->events_context = arena_copy(&call->run->kept, &stream, sizeof stream);
     call->events = next_event;
 }
 

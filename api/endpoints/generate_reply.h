@@ -1,4 +1,7 @@
-/* The two ways to answer a planned generation. Each does the work, too. */
+/*
+ * The two ways to answer a planned generation: whole, or as an event for each token. Each takes the
+ * steps itself, so a stream computes no faster than its client reads.
+ */
 #pragma once
 
 #include "api/endpoints/endpoint.h"

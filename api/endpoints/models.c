@@ -212,22 +212,22 @@ static const ReplyField LIST[] = {
 };
 
 const Endpoint ENDPOINT_MODELS = {
-    "GET",
-    "/v1/models",
-    "models",
-    "List the models",
-    "Every loaded model, then the built-in `tiny` and `dates`.",
+    .method = "GET",
+    .path = "/v1/models",
+    .operation = "models",
+    .summary = "List the models",
+    .description = "Every loaded model, then the built-in `tiny` and `dates`.",
     .reply = LIST,
     .is_instant = true,
     .handle = handle_list,
 };
 
 const Endpoint ENDPOINT_MODEL = {
-    "GET",
-    "/v1/models/{name}",
-    "model",
-    "Describe a model",
-    "Its architecture, sizes, limits, results and activation names.",
+    .method = "GET",
+    .path = "/v1/models/{name}",
+    .operation = "model",
+    .summary = "Describe a model",
+    .description = "Its architecture, sizes, limits, results and activation names.",
     .reply = MODEL,
     .is_instant = true,
     .handle = handle_one,

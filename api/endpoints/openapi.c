@@ -172,11 +172,11 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_OPENAPI = {
-    "GET",
-    "/openapi.json",
-    "openapi",
-    "This document",
-    "Every route, field, default and bound, as OpenAPI 3.1.",
+    .method = "GET",
+    .path = "/openapi.json",
+    .operation = "openapi",
+    .summary = "This document",
+    .description = "Every route, field, default and bound, as OpenAPI 3.1.",
     .reply = REPLY,
     .is_open = true,
     .is_instant = true,

@@ -1,4 +1,7 @@
-/* GET /health and POST /v1/selftest */
+/*
+ * GET /health and POST /v1/selftest. Both run a real pass and check its masks, so that a build or a
+ * processor that computes wrongly is taken out of service.
+ */
 #include "core/tasks/selftest.h"
 #include "api/endpoints/endpoint.h"
 #include "api/request/model_choice.h"
@@ -72,12 +75,13 @@ static const ReplyField REPLY_WITH_MODEL[] = {
 };
 
 const Endpoint ENDPOINT_HEALTH = {
-    "GET",
-    "/health",
-    "health",
-    "The mask self-test",
-    "Runs `tiny` through the serving code with and without masks, on every call. 503, with the "
-    "same body, if a check fails.",
+    .method = "GET",
+    .path = "/health",
+    .operation = "health",
+    .summary = "The mask self-test",
+    .description =
+        "Runs `tiny` through the serving code with and without masks, on every call. 503, with the "
+        "same body, if a check fails.",
     .reply = REPLY,
     .is_selftest = true,
     .is_open = true,
@@ -86,15 +90,15 @@ const Endpoint ENDPOINT_HEALTH = {
 };
 
 const Endpoint ENDPOINT_SELFTEST = {
-    "POST",
-    "/v1/selftest",
-    "selftest",
-    "The mask self-test on any model",
-    "The checks of /health, on the last stack of a loaded model.",
-    FIELDS,
-    sizeof(const char *),
-    "{\"model\":\"tiny\"}",
-    REPLY_WITH_MODEL,
+    .method = "POST",
+    .path = "/v1/selftest",
+    .operation = "selftest",
+    .summary = "The mask self-test on any model",
+    .description = "The checks of /health, on the last stack of a loaded model.",
+    .fields = FIELDS,
+    .request_size = sizeof(const char *),
+    .example = "{\"model\":\"tiny\"}",
+    .reply = REPLY_WITH_MODEL,
     .is_selftest = true,
     .handle = handle_selftest,
 };

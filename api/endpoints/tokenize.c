@@ -22,7 +22,7 @@ static void handle(Call *call, void *fields) {
     request->text.may_be_long = true;
     Document *document = call->document;
     if (!request->text.text.items)
-        field_error(call->run, PATH_KEY(NULL, "text"), "missing_field",
+        field_error(call->run, PATH("text"), "missing_field",
                     "is required: a string, or a list of them.");
     const Model *model = run_ok(call->run) ? model_choose_loaded(call, request->model) : NULL;
     Tokenized tokenized;
@@ -55,14 +55,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_TOKENIZE = {
-    "POST",
-    "/v1/tokenize",
-    "tokenize",
-    "Text to tokens",
-    "Cuts text as the model's own tokenizer does.",
-    FIELDS,
-    sizeof(TokenizeRequest),
-    "{\"text\":\"The cat sat.\"}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/tokenize",
+    .operation = "tokenize",
+    .summary = "Text to tokens",
+    .description = "Cuts text as the model's own tokenizer does.",
+    .fields = FIELDS,
+    .request_size = sizeof(TokenizeRequest),
+    .example = "{\"text\":\"The cat sat.\"}",
+    .reply = REPLY,
     .handle = handle,
 };

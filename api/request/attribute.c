@@ -13,11 +13,11 @@ const Field ATTRIBUTE_FIELDS[] = {
     {"position", FIELD_INTEGER, IN(position),
      "Whose logit, in the last stack; negative from each row's own end. Unless given, the last, or "
      "for a span head the best. A classifier of rows needs none.",
-     FIELD_UNSET, -FIELD_LARGE, FIELD_LARGE},
+     .initial = FIELD_UNSET, .min = -FIELD_LARGE, .max = FIELD_LARGE},
     {"id", FIELD_INTEGER, IN(id),
      "The token or class; each row's predicted one unless given. Of a span head, 0 (the default) "
      "is the start and 1 the end.",
-     FIELD_UNSET, 0, FIELD_LARGE},
+     .initial = FIELD_UNSET, .max = FIELD_LARGE},
     {"method", FIELD_CHOICE, IN(method),
      "Each token's vector times the logit's gradient, either at the input or averaged along the "
      "path from zero vectors.",
@@ -25,14 +25,14 @@ const Field ATTRIBUTE_FIELDS[] = {
     {"baseline_id", FIELD_INTEGER, IN(baseline_id),
      "Integrated gradients then start from this token's vector at every position. T5 and Llama "
      "need it: their logits jump near zero vectors.",
-     FIELD_UNSET, 0, FIELD_LARGE},
+     .initial = FIELD_UNSET, .max = FIELD_LARGE},
     {"tolerance", FIELD_NUMBER, IN(tolerance),
      "Integrated gradients sum to the change in the logit within this share of it (of 0.1, if it "
      "is less), or the reply warns.",
-     0.01, 1e-5, 1},
+     .initial = 0.01, .min = 1e-5, .max = 1},
     {"steps", FIELD_INTEGER, IN(steps),
-     "The most points of the path that integrated gradients may compute for a row.", USUAL_STEPS,
-     PATH_LEAST_STEPS, MOST_STEPS},
+     "The most points of the path that integrated gradients may compute for a row.",
+     .initial = USUAL_STEPS, .min = PATH_LEAST_STEPS, .max = MOST_STEPS},
     {0},
 };
 
@@ -45,7 +45,7 @@ static bool check_position(Run *run, const Layout *layout, int64_t position, boo
         const Sequence *sequence = &layout->sequences[b];
         if (positions_at((Indices){&position, 1}, 0, sequence) >= sequence->length)
             return field_refuse(
-                run, PATH_KEY(PATH_KEY(NULL, "attribute"), "position"), "out_of_range",
+                run, PATH_KEY(PATH("attribute"), "position"), "out_of_range",
                 "is %lld, but row %zu of the %s has only %s before its end.%s", (long long)position,
                 b, is_target ? "decoder's input" : "input",
                 counted(sequence->length - (position < 0 ? sequence->n_trailing : 0), "position")
@@ -82,11 +82,11 @@ static bool check_edits(Run *run, const Forward *forward) {
     for (size_t i = 0; i < forward->edits.count; i++) {
         const Edit *edit = &forward->edits.items[i];
         if (edit->op == EDIT_COPY)
-            return field_refuse(run, PATH_KEY(NULL, "edits"), "conflicting_fields",
+            return field_refuse(run, PATH("edits"), "conflicting_fields",
                                 "copies between rows, but `attribution` explains each row by its "
                                 "own tokens. Read the value with `activations`, and `set` it.");
         if (site_form(&forward->model->arch, edit->site).width == WIDTH_KEYS)
-            return field_refuse(run, PATH_KEY(NULL, "edits"), "conflicting_fields",
+            return field_refuse(run, PATH("edits"), "conflicting_fields",
                                 "changes `%s`, and `attribution` has no gradient through an edit "
                                 "of scores or weights. Edit `z` instead, or use `masks`.",
                                 site_name(edit->site, false).text);
@@ -95,10 +95,9 @@ static bool check_edits(Run *run, const Forward *forward) {
 }
 
 static bool check_id(Run *run, const char *key, int64_t id, size_t n, const char *whose) {
-    return id < (int64_t)n ||
-           field_refuse(run, PATH_KEY(PATH_KEY(NULL, "attribute"), key), "out_of_range",
-                        "is %lld, but this model's %s has ids from 0 to %zu.", (long long)id, whose,
-                        n - 1);
+    return id < (int64_t)n || field_refuse(run, PATH_KEY(PATH("attribute"), key), "out_of_range",
+                                           "is %lld, but this model's %s has ids from 0 to %zu.",
+                                           (long long)id, whose, n - 1);
 }
 
 bool attribute_resolve(Call *call, const AttributeRequest *request, Forward *forward) {

@@ -1,4 +1,7 @@
-/* The `attribute` field of /v1/forward, and the reply's `attributed`. */
+/*
+ * The `attribute` field of /v1/forward, which says which logit to explain by its gradients, and the
+ * reply's `attributed`, which says what was explained and how well.
+ */
 #pragma once
 
 #include "api/request/call.h"

@@ -24,6 +24,7 @@ struct Call {
     ReplyInfo *info;
     EventSource *events; /* a handler sets these two to answer with events instead */
     void *events_context;
+    json_t *preamble; /* while events are sent: what the handler had put in the document */
 };
 
 /* Whether the request has this top-level field, and not as null. */

@@ -16,7 +16,7 @@ const Field EDIT_FIELDS[] = {
     {"value", FIELD_TENSOR, offsetof(EditRequest, value),
      "For scale, add and set: a number, or a vector along the last axis."},
     {"from_row", FIELD_INTEGER, offsetof(EditRequest, from_row),
-     "For copy: the row of the batch to copy from.", FIELD_UNSET, 0, FIELD_LARGE},
+     "For copy: the row of the batch to copy from.", .initial = FIELD_UNSET, .max = FIELD_LARGE},
     {"rows", FIELD_INTEGERS, offsetof(EditRequest, rows),
      "The rows of the batch to change; all unless given.", ANY_INDEX},
     {"heads", FIELD_INTEGERS, offsetof(EditRequest, heads),

@@ -30,7 +30,7 @@ bool input_is_given(const InputRequest *request) {
 bool input_check_below(Run *run, const char *param, const Rows *rows, size_t bound,
                        const char *what) {
     const int32_t *item = rows->items;
-    const FieldPath *field = PATH_KEY(NULL, param);
+    const FieldPath *field = PATH(param);
     for (size_t b = 0; b < rows->n_rows; b++)
         for (size_t i = 0; i < rows->lengths[b]; i++, item++)
             if (*item >= 0 && (size_t)*item >= bound)
@@ -42,7 +42,7 @@ bool input_check_below(Run *run, const char *param, const Rows *rows, size_t bou
 
 bool input_check_parallel(Run *run, const char *param, const Rows *rows, const Layout *layout,
                           const char *other) {
-    const FieldPath *field = PATH_KEY(NULL, param);
+    const FieldPath *field = PATH(param);
     if (rows->n_rows != layout->n_sequences)
         return field_refuse(run, field, "shape_mismatch",
                             "has %s, but %s has %zu. Give one for each.",
@@ -65,11 +65,11 @@ static bool check_lengths(Call *call, const char *param, const Layout *layout, s
     for (size_t b = 0; b < layout->n_sequences; b++) {
         size_t length = layout->sequences[b].length;
         if (length == 0 && !(text && text->request->may_be_empty))
-            return field_refuse(call->run, PATH_KEY(NULL, param), "empty_input",
+            return field_refuse(call->run, PATH(param), "empty_input",
                                 "has no tokens in row %zu. Send some text.", b);
         if (length > limit)
             return field_refuse(
-                call->run, PATH_KEY(NULL, param), "too_many_tokens",
+                call->run, PATH(param), "too_many_tokens",
                 "has %s%zu tokens in row %zu, and this model takes at most %zu. Shorten it%s.",
                 bound, length, b, limit, or_cut);
     }
@@ -104,7 +104,7 @@ bool input_from_text(Call *call, const Model *model, size_t stack, const char *p
     for (size_t i = 0; i < tokenized->layout.n_tokens; i++)
         if ((size_t)tokenized->ids[i] >= arch_vocab_size(&model->arch, stack) ||
             (input->batch.type_ids && (size_t)tokenized->type_ids[i] >= model->arch.n_token_types))
-            return field_refuse(call->run, PATH_KEY(NULL, param), "out_of_range",
+            return field_refuse(call->run, PATH(param), "out_of_range",
                                 "gives token %d, which the model has no embedding for. Its "
                                 "tokenizer and its weights do not match.",
                                 tokenized->ids[i]);
@@ -114,7 +114,7 @@ bool input_from_text(Call *call, const Model *model, size_t stack, const char *p
 static bool from_embeddings(Call *call, const Arch *arch, const Tensor *tensor, Batch *batch) {
     const Shape *shape = &tensor->shape;
     if (shape->rank < 2 || shape->rank > 3 || tensor_width(tensor) != arch->d_model)
-        return tensor_refuse_shape(call->run, PATH_KEY(NULL, "embeddings"), tensor,
+        return tensor_refuse_shape(call->run, PATH("embeddings"), tensor,
                                    "(B,T,D) or (T,D), where D = %zu", arch->d_model);
     size_t n_rows = shape->rank == 3 ? shape->dims[0] : 1;
     if (!call_check_batch(call, "embeddings", n_rows))
@@ -146,7 +146,7 @@ static bool add_types(Run *run, const Arch *arch, const Rows *types, Batch *batc
 static bool add_positions(Run *run, const Arch *arch, const Rows *positions, Batch *batch) {
     if (arch->positions.kind == POSITIONS_NONE || arch->positions.kind == POSITIONS_RELATIVE)
         return field_refuse(
-            run, PATH_KEY(NULL, "position_ids"), "unsupported_field",
+            run, PATH("position_ids"), "unsupported_field",
             "would have no effect: this model has no absolute positions. Remove it.");
     size_t bound = arch->positions.n_positions ? arch->positions.n_positions : SIZE_MAX;
     if (!input_check_below(run, "position_ids", positions, bound, "this model has positions"))
@@ -173,10 +173,10 @@ static bool check_one_input(Call *call, const InputRequest *request) {
                            "`text` or `embeddings`.");
     if (n_given > 1)
         return field_refuse(
-            call->run, PATH_KEY(NULL, has_text ? "text" : "embeddings"), "conflicting_fields",
+            call->run, PATH(has_text ? "text" : "embeddings"), "conflicting_fields",
             "is a second input. Send exactly one of `tokens`, `text` and `embeddings`.");
     if (request->text.pair.items && !has_text)
-        return field_refuse(call->run, PATH_KEY(NULL, "text_pair"), "conflicting_fields",
+        return field_refuse(call->run, PATH("text_pair"), "conflicting_fields",
                             "is the second half of `text`, which is missing.");
     bool has_any_text = has_text || call_has(call, "target_text");
     call_warn_if_idle(call, "add_special_tokens", has_any_text, "`text`");

@@ -1,4 +1,7 @@
-/* What a model reads: tokens, text or embeddings, checked against it and packed into a Batch. */
+/*
+ * What a model reads: tokens, text or embeddings, checked against it and packed into a Batch. Every
+ * id and position is checked here, so the pass indexes its tables without a test.
+ */
 #pragma once
 
 #include "api/request/texts.h"

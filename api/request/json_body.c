@@ -47,10 +47,10 @@ static bool touches(Text body, size_t stop, const char *word) {
 }
 
 static bool is_in_string(Text body, size_t stop) {
-    bool is_inside = false;
+    bool is_quoted = false;
     for (size_t i = 0; i < size_min(stop, body.size); i += body.data[i] == '\\' ? 2 : 1)
-        is_inside ^= body.data[i] == '"';
-    return is_inside;
+        is_quoted ^= body.data[i] == '"';
+    return is_quoted;
 }
 
 /* The last character before `end` that is not white space, or NUL. */

@@ -1,4 +1,7 @@
-/* A request's bytes as a jansson tree, within the limits. */
+/*
+ * A request's bytes as a jansson tree. Its depth and memory are counted before it is parsed, and a
+ * body that is not JSON is told its likely slip, such as Python's None.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -12,7 +12,7 @@ const Field MASK_FIELDS[] = {
      "Query i sees keys j <= i + S - T. A decoder's self-attention is causal unless this is "
      "false."},
     {"window", FIELD_INTEGER, IN(window), "Query i sees keys j with |i + S - T - j| < window.",
-     FIELD_UNSET, 1, FIELD_LARGE},
+     .initial = FIELD_UNSET, .min = 1, .max = FIELD_LARGE},
     {"padding", FIELD_TENSOR, IN(padding), "(S) or (B,S). True or 1: this key is padding.",
      .tensor_kind = TENSOR_FLAGS},
     {"lengths", FIELD_INTEGERS, IN(lengths),
@@ -119,7 +119,7 @@ static bool mark_padding(Run *run, const MaskRequest *request, const Layout *key
 
 bool masks_resolve(Run *run, const char *param, const MaskRequest *request, MaskTarget target,
                    Mask *mask, bool **is_padding) {
-    const FieldPath *path = PATH_KEY(NULL, param);
+    const FieldPath *path = PATH(param);
     if (request->causal != FIELD_UNSET)
         mask->causal = request->causal;
     mask->window = request->window == FIELD_UNSET ? 0 : (size_t)request->window;

@@ -1,4 +1,7 @@
-/* The `masks` object of a request. */
+/*
+ * The `masks` object of a request. Nothing is expanded to (B,H,T,S): a tensor gets a stride of 0 on
+ * each axis that it lacks, and `causal` and `window` stay rules.
+ */
 #pragma once
 
 #include "core/json/fields.h"

@@ -1,4 +1,7 @@
-/* Which model a request is for: a loaded one, or one that it describes. */
+/*
+ * Which model a request is for: a loaded one, or one that its `config` describes. The second is
+ * built in the request's own memory, and lasts as long.
+ */
 #pragma once
 
 #include "api/request/call.h"

@@ -65,7 +65,7 @@ static bool check_padding(Run *run, const Batch *batch) {
     for (size_t b = 0; batch->is_padding && b < batch->layout.n_sequences; b++)
         if (batch_first_real(batch, &batch->layout.sequences[b]) ==
             batch->layout.sequences[b].length)
-            return field_refuse(run, PATH_KEY(NULL, "attention_mask"), "empty_input",
+            return field_refuse(run, PATH("attention_mask"), "empty_input",
                                 "marks all of row %zu as padding. Mark real tokens with 1.", b);
     return true;
 }
@@ -93,7 +93,7 @@ static bool check_room(Call *call, const Generate *generate) {
     size_t limit = size_min(arch_max_tokens(arch), INT32_MAX);
     size_t room = limit - size_min(n_used, limit);
     if (n_new > room)
-        return field_refuse(call->run, PATH_KEY(NULL, "max_new_tokens"), "too_many_tokens",
+        return field_refuse(call->run, PATH("max_new_tokens"), "too_many_tokens",
                             "is %zu, but this model takes at most %s and the %s uses %zu, "
                             "which leaves room for %zu. %s.",
                             n_new, counted(limit, "token").text,
@@ -129,7 +129,7 @@ bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate)
 
     if (request->token_type_ids.items && generate->model->arch.types_are_tokens)
         return field_refuse(
-            run, PATH_KEY(NULL, "token_type_ids"), "unsupported_field",
+            run, PATH("token_type_ids"), "unsupported_field",
             "would change this model's results, and new tokens have none. Remove it.");
     Input input;
     if (!read_input(call, request, generate, &input))

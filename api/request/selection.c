@@ -20,20 +20,20 @@ static const char *const MERGE_NAMES[] = {"mean", "max", NULL};
 
 const Field REDUCE_FIELDS[] = {
     {"heads", FIELD_CHOICE, offsetof(ReduceRequest, heads),
-     "Merges the chosen heads, leaving an axis of 1.", FIELD_UNSET, .choices = MERGE_NAMES},
+     "Merges the chosen heads, leaving an axis of 1.", .initial = FIELD_UNSET,
+     .choices = MERGE_NAMES},
     {"words", FIELD_BOOL, offsetof(ReduceRequest, words),
      "Sums each word's keys and averages its queries, and adds `words`."},
     {"top_k", FIELD_INTEGER, offsetof(ReduceRequest, top_k),
      "Keeps the largest weights of each row, best first, and adds their positions as "
      "`attention_keys`.",
-     FIELD_UNSET, 1, FIELD_LARGE},
+     .initial = FIELD_UNSET, .min = 1, .max = FIELD_LARGE},
     {0},
 };
 
 Reduction selection_reduction(const ReduceRequest *request) {
-    HeadMerge heads = request->heads == FIELD_UNSET ? HEADS_APART
-                      : request->heads              ? HEADS_MAX
-                                                    : HEADS_MEAN;
+    static const HeadMerge merges[] = {HEADS_MEAN, HEADS_MAX}; /* as in MERGE_NAMES */
+    HeadMerge heads = request->heads == FIELD_UNSET ? HEADS_APART : merges[request->heads];
     return (Reduction){heads, request->words,
                        request->top_k == FIELD_UNSET ? 0 : (size_t)request->top_k};
 }
@@ -100,7 +100,7 @@ bool selection_check_positions(Run *run, const FieldPath *path, Indices position
 
 bool selection_check(Run *run, const char *param, const Selection *select, const Arch *arch,
                      size_t stack, const Layout *layout) {
-    const FieldPath *path = PATH_KEY(NULL, param);
+    const FieldPath *path = PATH(param);
     return selection_check_indices(run, PATH_KEY(path, "layers"), select->layers,
                                    arch->n_layers[stack], "layers") &&
            selection_check_indices(run, PATH_KEY(path, "heads"), select->heads, arch->n_heads,

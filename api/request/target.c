@@ -19,7 +19,7 @@ const Field TARGET_FIELDS[] = {
 
 static bool check_label_values(Run *run, const Arch *arch, const Rows *labels) {
     const int32_t *label = labels->items;
-    const FieldPath *field = PATH_KEY(NULL, "labels");
+    const FieldPath *field = PATH("labels");
     if (arch->head.kind == HEAD_NONE)
         return field_refuse(run, field, "unsupported_field",
                             "needs a head to predict them, and this checkpoint has none.");
@@ -43,7 +43,7 @@ static bool check_label_count(Run *run, const Arch *arch, const Rows *labels,
     for (size_t b = 0; b < labels->n_rows; b++)
         count += labels->lengths[b];
     return count == layout->n_sequences ||
-           field_refuse(run, PATH_KEY(NULL, "labels"), "shape_mismatch",
+           field_refuse(run, PATH("labels"), "shape_mismatch",
                         "has %s, but this model classifies whole rows, and the batch has %zu. Give "
                         "one for each.",
                         counted(count, "item").text, layout->n_sequences);
@@ -68,7 +68,7 @@ static bool read_decoder_input(Call *call, const Model *model, const TargetReque
     const Arch *arch = &model->arch;
     Batch *batch = &target->input.batch;
     if (request->text.items && (request->tokens.items || request->labels.items))
-        return field_refuse(run, PATH_KEY(NULL, "target_text"), "conflicting_fields",
+        return field_refuse(run, PATH("target_text"), "conflicting_fields",
                             "gives both the labels and the decoder's input. Send it without "
                             "`labels` and `target_tokens`.");
     const char *param = call_has(call, "decoder_input_ids") ? "decoder_input_ids"
@@ -83,11 +83,11 @@ static bool read_decoder_input(Call *call, const Model *model, const TargetReque
     } else if (arch->targets_own_source && source->ids) {
         *batch = batch_shift_right(run, &source->layout, source->ids, arch);
     } else { /* shifting one token a row leaves the start token alone */
-        Layout single = layout_pack(run, source->layout.n_sequences, NULL, 1);
-        *batch = batch_shift_right(run, &single, NULL, arch);
+        Layout one_each = layout_pack(run, source->layout.n_sequences, NULL, 1);
+        *batch = batch_shift_right(run, &one_each, NULL, arch);
     }
     return run_ok(run) && (batch->layout.n_sequences == source->layout.n_sequences ||
-                           field_refuse(run, PATH_KEY(NULL, param), "shape_mismatch",
+                           field_refuse(run, PATH(param), "shape_mismatch",
                                         "has %s, but the source has %zu. Give one for each.",
                                         counted(batch->layout.n_sequences, "row").text,
                                         source->layout.n_sequences));

@@ -1,4 +1,7 @@
-/* The labels of a forward request, and what an encoder-decoder's second stack reads. */
+/*
+ * The labels of a forward request, and what an encoder-decoder's decoder reads. The rules are
+ * transformers': with labels alone it reads them shifted right, and -100 is left out.
+ */
 #pragma once
 
 #include "api/request/input.h"

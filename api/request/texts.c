@@ -119,7 +119,7 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
     if (!tokenizer || !call_check_batch(call, param, n_rows))
         return false;
     if (request->pair.items && request->pair.count != n_rows)
-        return field_refuse(run, PATH_KEY(NULL, "text_pair"), "shape_mismatch",
+        return field_refuse(run, PATH("text_pair"), "shape_mismatch",
                             "has %s, but `text` has %zu. Give one for each row.",
                             counted(request->pair.count, "text").text, n_rows);
     size_t limit = size_min(texts_limit(model), call->service->limits.max_tokens);

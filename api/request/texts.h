@@ -1,4 +1,7 @@
-/* Text in a request: tokenizing it, and describing its tokens in the reply. */
+/*
+ * Text in a request: tokenizing it within the limits, and describing its tokens in the reply as
+ * pieces, offsets and words.
+ */
 #pragma once
 
 #include "api/request/call.h"

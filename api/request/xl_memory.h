@@ -1,4 +1,7 @@
-/* Transformer-XL's segments and memory in requests and replies. The server keeps no memory. */
+/*
+ * Transformer-XL's segments and memory in requests and replies. The server keeps no state between
+ * requests: a reply hands the memory out, and the next request sends it back.
+ */
 #pragma once
 
 #include "api/request/call.h"

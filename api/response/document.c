@@ -4,6 +4,7 @@
 
 #include "api/response/fragment.h"
 #include "core/base/size.h"
+#include "core/io/json_watch.h"
 #include "core/kernels/decimal.h"
 #include "core/kernels/kernels.h"
 #include "core/ops/op.h"
@@ -16,27 +17,28 @@ const Field FORMAT_FIELDS[] = {
      "file whose `__metadata__.json` holds the other fields.",
      .choices = ENCODING_NAMES},
     {"dtype", FIELD_CHOICE, offsetof(Format, dtype),
-     "For base64 and safetensors; f32 unless given.", FIELD_UNSET, .choices = DTYPE_NAMES},
+     "For base64 and safetensors; f32 unless given.", .initial = FIELD_UNSET,
+     .choices = DTYPE_NAMES},
     {"decimals", FIELD_INTEGER, offsetof(Format, decimals),
      "Rounds floats in JSON to this many places. Without it they read back as the same float32.",
-     FIELD_UNSET, 0, DECIMAL_MAX_PLACES},
+     .initial = FIELD_UNSET, .max = DECIMAL_MAX_PLACES},
     {0},
 };
 
 bool format_check(Run *run, const Format *format) {
     if (format->encoding == ENCODING_JSON && format->dtype == DTYPE_F16)
-        return field_refuse(run, PATH_KEY(NULL, "dtype"), "conflicting_fields",
+        return field_refuse(run, PATH("dtype"), "conflicting_fields",
                             "applies to binary tensors. Add \"encoding\": \"base64\", or shorten "
                             "JSON with `decimals`.");
     if (format->encoding != ENCODING_JSON && format->decimals != FIELD_UNSET)
-        return field_refuse(run, PATH_KEY(NULL, "decimals"), "conflicting_fields",
+        return field_refuse(run, PATH("decimals"), "conflicting_fields",
                             "applies to tensors written as JSON. Remove it, and shorten binary "
                             "ones with \"dtype\": \"f16\".");
     return true;
 }
 
 void document_start(Document *document, Run *run) {
-    *document = (Document){run, json_object(), json_object()};
+    *document = (Document){run, json_object(), json_object(), json_watch_failures()};
     fields_set_defaults(FORMAT_FIELDS, &document->format);
     if (!document->root || !document->shapes)
         error_no_memory(&run->error);
@@ -46,6 +48,12 @@ void document_finish(Document *document) {
     json_decref(document->root);
     json_decref(document->shapes);
     document->root = document->shapes = NULL;
+}
+
+bool document_is_whole(Document *document) {
+    if (json_watch_failures() > document->n_failures)
+        error_no_memory(&document->run->error);
+    return run_ok(document->run);
 }
 
 static json_t *checked(Document *document, int failure, json_t *value) {
@@ -121,7 +129,7 @@ static bool check_floats(const Document *document, const char *name, const Resul
     float value = ((const float *)result->data)[scan.culprit];
     if (!isfinite(value))
         return results_refuse_overflow(document->run, name);
-    return field_refuse(document->run, PATH_KEY(NULL, "dtype"), "overflow",
+    return field_refuse(document->run, PATH("dtype"), "overflow",
                         "is f16, which ends at 65504, but `%s` holds %g. Ask for f32.", name,
                         (double)value);
 }

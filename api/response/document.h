@@ -29,6 +29,7 @@ bool format_check(Run *run, const Format *format);
 typedef struct {
     Run *run;
     json_t *root, *shapes;
+    size_t n_failures; /* of jansson's allocations, before it was started */
     Format format;
     /* For document_label. Without it, an id is called by its number. */
     Text (*label)(const void *context, Arena *arena, int32_t id);
@@ -37,6 +38,10 @@ typedef struct {
 
 void document_start(Document *document, Run *run);
 void document_finish(Document *document);
+
+/* run_ok, after counting as an error any allocation that has failed inside jansson since the start.
+ */
+bool document_is_whole(Document *document);
 
 /* These take over `value`, and return it, or NULL on failure. `object` NULL is a failure too. */
 json_t *document_set(Document *document, json_t *object, const char *key, json_t *value);

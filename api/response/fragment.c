@@ -1,5 +1,6 @@
 #include "api/response/fragment.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "core/base/size.h"
@@ -98,6 +99,7 @@ static char *write_base64_f16(const float *values, size_t n_values, char *out) {
 char *fragment_write(const Fragment *fragment, size_t first, size_t n_items, char *out) {
     if (fragment->kind == FRAGMENT_JSON)
         return write_lists(fragment, first, n_items, out);
+    assert(fragment->kind != FRAGMENT_BYTES && first % FRAGMENT_STEP == 0);
     const float *values = (const float *)fragment->tensor->data + first;
     if (fragment->kind == FRAGMENT_F16) {
         kernel_narrow_f16(values, out, n_items);

@@ -182,8 +182,9 @@ static void write_tensor(Writer *writer, const Result *tensor) {
 }
 
 /* In a safetensors reply, moves a tensor from the JSON into the file. Returns whether it did. */
-static bool file_away(Writer *writer, const json_t *node) {
-    static const char *const dtypes[] = {"F32", "I32", "BOOL"};
+static bool move_to_file(Writer *writer, const json_t *node) {
+    static const char *const dtypes[] = {
+        [ELEMENT_FLOAT] = "F32", [ELEMENT_INDEX] = "I32", [ELEMENT_FLAG] = "BOOL"};
     const char *name;
     const Result *tensor = writer->entries ? document_placeholder(node, &name) : NULL;
     if (!tensor || !is_array(tensor))
@@ -211,7 +212,7 @@ static void write_object(Writer *writer, const json_t *object) {
     const json_t *value;
     write_char(writer, '{');
     json_object_foreach ((json_t *)object, key, value) {
-        if (file_away(writer, value))
+        if (move_to_file(writer, value))
             continue;
         if (!is_first)
             write_char(writer, ',');

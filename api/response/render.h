@@ -1,4 +1,7 @@
-/* From a Document to the fragments of a body. Large tensors stay floats until they are read. */
+/*
+ * From a Document to the fragments of a body. We write the JSON ourselves, since jansson would need
+ * a node for every float: large tensors stay floats until they are read.
+ */
 #pragma once
 
 #include "api/response/document.h"

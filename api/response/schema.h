@@ -1,4 +1,4 @@
-/* JSON Schema for the tables that describe requests and replies. */
+/* The tables that describe replies, and JSON Schema from those and from the tables of requests. */
 #pragma once
 
 #include "api/response/document.h"

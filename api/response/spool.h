@@ -1,4 +1,7 @@
-/* Plays fragments out as bytes, a buffer at a time, formatting tensors on every core. */
+/*
+ * Plays fragments out as bytes, a buffer at a time. Formatting floats can take longer than
+ * computing them, so each buffer's parts are formatted on every core.
+ */
 #pragma once
 
 #include "api/response/fragment.h"

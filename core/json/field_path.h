@@ -1,4 +1,7 @@
-/* Where in a request or a config a value stands, and errors about it. */
+/*
+ * A field's path in a request or a config, such as `masks.bias[0]`, and errors about it. Readers
+ * pass the path down as they descend, so every refusal names the exact value.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -12,6 +15,7 @@ typedef struct FieldPath {
     size_t index;                   /* it is this item of a list */
 } FieldPath;
 
+#define PATH(key) PATH_KEY(NULL, key) /* of a field at the top */
 #define PATH_KEY(parent, key) (&(FieldPath){parent, key, 0})
 #define PATH_ITEM(parent, index) (&(FieldPath){parent, NULL, index})
 

@@ -1,5 +1,7 @@
 #include "core/json/fields.h"
 
+#include <assert.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "core/base/size.h"
@@ -86,6 +88,7 @@ static bool read_choices(Run *run, const FieldPath *path, const json_t *value, c
         int choice = 0;
         if (!read_choice(run, PATH_ITEM(path, i), json_array_get(value, i), field, &choice))
             return false;
+        assert(choice < (int)sizeof(unsigned) * CHAR_BIT);
         *(unsigned *)out |= 1U << choice;
     }
     return true;

@@ -1,4 +1,7 @@
-/* Tensors in requests: nested lists, or {"dtype", "shape", "data"} with base64 data. */
+/*
+ * Tensors in requests: nested lists, or {"dtype", "shape", "data"} with base64 data. Either becomes
+ * float32 with every value checked, so no NaN enters a pass.
+ */
 #pragma once
 
 #include "core/base/shape.h"

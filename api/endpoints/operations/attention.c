@@ -1,4 +1,4 @@
-/* POST /v1/attention */
+/* POST /v1/attention. The weights and scores are read by the hooks that read them in a model. */
 #include "core/ops/attention.h"
 #include "api/endpoints/operations/operation.h"
 #include "api/request/masks.h"
@@ -24,10 +24,11 @@ static const Field FIELDS[] = {
     {"v", FIELD_TENSOR, IN(v), "The values, one for each key. They may have another width.",
      .is_required = true},
     {"heads", FIELD_INTEGER, IN(heads),
-     "Splits the last axis of the first two forms into this many heads.", FIELD_UNSET, 1,
-     FIELD_LARGE},
+     "Splits the last axis of the first two forms into this many heads.", .initial = FIELD_UNSET,
+     .min = 1, .max = FIELD_LARGE},
     {"scale", FIELD_NUMBER, IN(scale),
-     "Multiplies the scores; 1 / sqrt(a head's width) unless given.", FIELD_UNSET, -3.4e38, 3.4e38},
+     "Multiplies the scores; 1 / sqrt(a head's width) unless given.", .initial = FIELD_UNSET,
+     .min = -3.4e38, .max = 3.4e38},
     {"masks", FIELD_OBJECT, IN(masks),
      "What each query may see. All that are given apply together.", .fields = MASK_FIELDS},
     {"return", FIELD_CHOICES, IN(wanted), "The results; `output` and `attention` unless given.",
@@ -53,23 +54,23 @@ static bool agree(const Tensor *a, const Tensor *b, size_t free_axis) {
 static bool check_shapes(Run *run, const AttentionRequest *request, size_t *n_heads) {
     const Tensor *q = &request->q, *k = &request->k, *v = &request->v;
     if (q->shape.rank < 2 || q->shape.rank > 4)
-        return tensor_refuse_shape(run, PATH_KEY(NULL, "q"), q, "(T,d), (B,T,d) or (B,H,T,d)");
+        return tensor_refuse_shape(run, PATH("q"), q, "(T,d), (B,T,d) or (B,H,T,d)");
     if (!agree(q, k, 2))
-        return tensor_refuse_shape(run, PATH_KEY(NULL, "k"), k,
+        return tensor_refuse_shape(run, PATH("k"), k,
                                    "like `q`, %s, but for the number of positions",
                                    shape_text(&q->shape).text);
     if (!agree(k, v, 1))
-        return tensor_refuse_shape(run, PATH_KEY(NULL, "v"), v,
+        return tensor_refuse_shape(run, PATH("v"), v,
                                    "like `k`, %s, but for its width: each key has one value",
                                    shape_text(&k->shape).text);
     bool is_split = q->shape.rank == 4, is_given = request->heads != FIELD_UNSET;
     *n_heads = is_split ? q->shape.dims[1] : is_given ? (size_t)request->heads : 1;
     if (is_split && is_given && (size_t)request->heads != *n_heads)
-        return field_refuse(run, PATH_KEY(NULL, "heads"), "shape_mismatch",
+        return field_refuse(run, PATH("heads"), "shape_mismatch",
                             "is %lld, but `q` is already split into %s. Remove it.",
                             (long long)request->heads, counted(*n_heads, "head").text);
     if (!is_split && (tensor_width(q) % *n_heads != 0 || tensor_width(v) % *n_heads != 0))
-        return field_refuse(run, PATH_KEY(NULL, "heads"), "shape_mismatch",
+        return field_refuse(run, PATH("heads"), "shape_mismatch",
                             "is %zu, but must divide the widths of `q` and `v`, %zu and %zu.",
                             *n_heads, tensor_width(q), tensor_width(v));
     return true;
@@ -163,14 +164,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_ATTENTION = {
-    "POST",
-    "/v1/attention",
-    "attention",
-    "Scaled dot-product attention",
-    "softmax(scale * Q K^T + bias) V on your own queries, keys and values.",
-    FIELDS,
-    sizeof(AttentionRequest),
-    "{\"q\":[[1]],\"k\":[[2],[1],[0]],\"v\":[[10],[20],[30]]}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/attention",
+    .operation = "attention",
+    .summary = "Scaled dot-product attention",
+    .description = "softmax(scale * Q K^T + bias) V on your own queries, keys and values.",
+    .fields = FIELDS,
+    .request_size = sizeof(AttentionRequest),
+    .example = "{\"q\":[[1]],\"k\":[[2],[1],[0]],\"v\":[[10],[20],[30]]}",
+    .reply = REPLY,
     .handle = handle,
 };

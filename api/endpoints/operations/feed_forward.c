@@ -27,13 +27,12 @@ static const Field FIELDS[] = {
 static bool check_shapes(Call *call, const FeedForwardRequest *request) {
     size_t d = tensor_width(&request->input), f = request->w1.shape.dims[0];
     if (request->input.shape.rank == 0)
-        return tensor_refuse_shape(call->run, PATH_KEY(NULL, "input"), &request->input,
-                                   "a list, (..., D)");
+        return tensor_refuse_shape(call->run, PATH("input"), &request->input, "a list, (..., D)");
     if (!shape_equal(&request->w1.shape, &SHAPE(f, d)))
-        return tensor_refuse_shape(call->run, PATH_KEY(NULL, "w1"), &request->w1,
+        return tensor_refuse_shape(call->run, PATH("w1"), &request->w1,
                                    "(F,D), where D = %zu: a row for each hidden unit", d);
     if (!shape_equal(&request->w2.shape, &SHAPE(d, f)))
-        return tensor_refuse_shape(call->run, PATH_KEY(NULL, "w2"), &request->w2,
+        return tensor_refuse_shape(call->run, PATH("w2"), &request->w2,
                                    "(D,F) = [%zu, %zu]: a row for each output", d, f);
     return operation_check_vector(call, "b1", &request->b1, f, "one for each row of `w1`") &&
            operation_check_vector(call, "b2", &request->b2, d, "one for each row of `w2`");
@@ -67,14 +66,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_FEED_FORWARD = {
-    "POST",
-    "/v1/feed-forward",
-    "feedForward",
-    "The feed-forward sublayer",
-    "activation(x w1^T + b1) w2^T + b2.",
-    FIELDS,
-    sizeof(FeedForwardRequest),
-    "{\"input\":[[1,-2]],\"w1\":[[1,0],[0,1],[1,1]],\"w2\":[[1,1,1],[0,1,0]]}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/feed-forward",
+    .operation = "feedForward",
+    .summary = "The feed-forward sublayer",
+    .description = "activation(x w1^T + b1) w2^T + b2.",
+    .fields = FIELDS,
+    .request_size = sizeof(FeedForwardRequest),
+    .example = "{\"input\":[[1,-2]],\"w1\":[[1,0],[0,1],[1,1]],\"w2\":[[1,1,1],[0,1,0]]}",
+    .reply = REPLY,
     .handle = handle,
 };

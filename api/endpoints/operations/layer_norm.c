@@ -15,7 +15,7 @@ static const Field FIELDS[] = {
      .is_required = true},
     {"weight", FIELD_TENSOR, IN(weight), "(D): multiplies the result."},
     {"bias", FIELD_TENSOR, IN(bias), "(D): is added after that."},
-    {"eps", FIELD_NUMBER, IN(eps), "Added to the variance.", 1e-5, 0, 1e30},
+    {"eps", FIELD_NUMBER, IN(eps), "Added to the variance.", .initial = 1e-5, .max = 1e30},
     FIELD_FORMAT(IN(format)),
     {"gamma", FIELD_MISTAKE, 0, "is called `weight` here."},
     {"beta", FIELD_MISTAKE, 0, "is called `bias` here."},
@@ -26,8 +26,7 @@ static void handle(Call *call, void *fields) {
     const NormRequest *request = fields;
     size_t d = tensor_width(&request->input);
     if (request->input.shape.rank == 0)
-        tensor_record_shape(call->run, PATH_KEY(NULL, "input"), &request->input,
-                            "a list, (..., D)");
+        tensor_record_shape(call->run, PATH("input"), &request->input, "a list, (..., D)");
     operation_check_vector(call, "weight", &request->weight, d, "the width of `input`");
     operation_check_vector(call, "bias", &request->bias, d, "the width of `input`");
     Results results = {0};
@@ -42,14 +41,14 @@ static void handle(Call *call, void *fields) {
 static const ReplyField REPLY[] = {{"output", SCHEMA_TENSOR, "Shaped as `input`."}, {0}};
 
 const Endpoint ENDPOINT_LAYER_NORM = {
-    "POST",
-    "/v1/layer-norm",
-    "layerNorm",
-    "LayerNorm",
-    "(x - mean) / sqrt(variance + eps) * weight + bias.",
-    FIELDS,
-    sizeof(NormRequest),
-    "{\"input\":[[1,2,3,4]]}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/layer-norm",
+    .operation = "layerNorm",
+    .summary = "LayerNorm",
+    .description = "(x - mean) / sqrt(variance + eps) * weight + bias.",
+    .fields = FIELDS,
+    .request_size = sizeof(NormRequest),
+    .example = "{\"input\":[[1,2,3,4]]}",
+    .reply = REPLY,
     .handle = handle,
 };

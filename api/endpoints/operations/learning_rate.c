@@ -13,9 +13,10 @@ typedef struct {
 static const Field FIELDS[] = {
     {"steps", FIELD_INTEGERS, IN(steps), "The steps to give the rate at, counting from 1.",
      .min = 1, .max = 1e15, .is_required = true},
-    {"d_model", FIELD_INTEGER, IN(d_model), "The model's width.", 512, 1, FIELD_LARGE},
-    {"warmup", FIELD_INTEGER, IN(warmup), "The step at which the rate peaks.", 4000, 1,
-     FIELD_LARGE},
+    {"d_model", FIELD_INTEGER, IN(d_model), "The model's width.", .initial = 512, .min = 1,
+     .max = FIELD_LARGE},
+    {"warmup", FIELD_INTEGER, IN(warmup), "The step at which the rate peaks.", .initial = 4000,
+     .min = 1, .max = FIELD_LARGE},
     FIELD_FORMAT(IN(format)),
     {0},
 };
@@ -37,14 +38,14 @@ static void handle(Call *call, void *fields) {
 static const ReplyField REPLY[] = {{"output", SCHEMA_TENSOR, "The rate at each step."}, {0}};
 
 const Endpoint ENDPOINT_LEARNING_RATE = {
-    "POST",
-    "/v1/learning-rate",
-    "learningRate",
-    "The warm-up schedule",
-    "d_model^-0.5 * min(step^-0.5, step * warmup^-1.5).",
-    FIELDS,
-    sizeof(RateRequest),
-    "{\"steps\":[1,4000,16000]}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/learning-rate",
+    .operation = "learningRate",
+    .summary = "The warm-up schedule",
+    .description = "d_model^-0.5 * min(step^-0.5, step * warmup^-1.5).",
+    .fields = FIELDS,
+    .request_size = sizeof(RateRequest),
+    .example = "{\"steps\":[1,4000,16000]}",
+    .reply = REPLY,
     .handle = handle,
 };

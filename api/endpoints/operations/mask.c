@@ -15,7 +15,7 @@ static const Field FIELDS[] = {
     {"queries", FIELD_INTEGER, IN(queries), "T, the number of queries.", .min = 1,
      .max = FIELD_LARGE, .is_required = true},
     {"keys", FIELD_INTEGER, IN(keys), "S, the number of keys; as `queries` unless given.",
-     FIELD_UNSET, 1, FIELD_LARGE},
+     .initial = FIELD_UNSET, .min = 1, .max = FIELD_LARGE},
     {"masks", FIELD_OBJECT, IN(masks), "The masks to combine.", .fields = MASK_FIELDS},
     FIELD_FORMAT(IN(format)),
     {NULL, FIELD_GROUP, .fields = MASK_MISTAKES},
@@ -72,14 +72,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_MASK = {
-    "POST",
-    "/v1/mask",
-    "mask",
-    "Combine masks",
-    "Shows which keys a set of masks hides from each query.",
-    FIELDS,
-    sizeof(MaskQuery),
-    "{\"queries\":4,\"masks\":{\"causal\":true}}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/mask",
+    .operation = "mask",
+    .summary = "Combine masks",
+    .description = "Shows which keys a set of masks hides from each query.",
+    .fields = FIELDS,
+    .request_size = sizeof(MaskQuery),
+    .example = "{\"queries\":4,\"masks\":{\"causal\":true}}",
+    .reply = REPLY,
     .handle = handle,
 };

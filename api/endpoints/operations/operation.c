@@ -19,5 +19,5 @@ void operation_fill(Call *call, const Result *result, View values) {
 bool operation_check_vector(Call *call, const char *param, const Tensor *tensor, size_t n,
                             const char *what) {
     return !tensor->data || shape_equal(&tensor->shape, &SHAPE(n)) ||
-           tensor_refuse_shape(call->run, PATH_KEY(NULL, param), tensor, "[%zu], %s", n, what);
+           tensor_refuse_shape(call->run, PATH(param), tensor, "[%zu], %s", n, what);
 }

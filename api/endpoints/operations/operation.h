@@ -1,4 +1,7 @@
-/* What the single-computation routes share: they plan a result or two, then fill them. */
+/*
+ * The routes in this folder each run one operation of core/ on the caller's own tensors, through
+ * the code that models use. They plan a result or two, then fill them.
+ */
 #pragma once
 
 #include "api/endpoints/endpoint.h"

@@ -15,9 +15,10 @@ static const Field FIELDS[] = {
      .is_required = true},
     {"d_model", FIELD_INTEGER, IN(d_model), "The width; it may be odd.", .min = 1,
      .max = FIELD_LARGE, .is_required = true},
-    {"offset", FIELD_INTEGER, IN(offset), "The first position.", 0, 0, 1e9},
+    {"offset", FIELD_INTEGER, IN(offset), "The first position.", .initial = 0, .max = 1e9},
     {"base", FIELD_NUMBER, IN(base),
-     "Columns 2i and 2i + 1 turn by position / base^(2i / d_model).", 10000, 1e-30, 1e30},
+     "Columns 2i and 2i + 1 turn by position / base^(2i / d_model).", .initial = 10000,
+     .min = 1e-30, .max = 1e30},
     FIELD_FORMAT(IN(format)),
     {0},
 };
@@ -44,14 +45,14 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_POSITIONAL_ENCODING = {
-    "POST",
-    "/v1/positional-encoding",
-    "positionalEncoding",
-    "Sinusoidal positions",
-    "The table that the 2017 Transformer adds to its embeddings.",
-    FIELDS,
-    sizeof(EncodingRequest),
-    "{\"length\":4,\"d_model\":8}",
-    REPLY,
+    .method = "POST",
+    .path = "/v1/positional-encoding",
+    .operation = "positionalEncoding",
+    .summary = "Sinusoidal positions",
+    .description = "The table that the 2017 Transformer adds to its embeddings.",
+    .fields = FIELDS,
+    .request_size = sizeof(EncodingRequest),
+    .example = "{\"length\":4,\"d_model\":8}",
+    .reply = REPLY,
     .handle = handle,
 };
