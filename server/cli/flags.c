@@ -199,16 +199,15 @@ static bool set_number(void *field, const Flag *flag, const char *text, Error *e
             *(size_t *)field = OPTION_AUTO;
         return true;
     }
-    Quantity quantity = (Quantity)flag->type;
     double value;
-    if (!quantity_parse(quantity, text, &value))
+    if (!quantity_parse(flag->type, text, &value))
         return usage_error(error, "\"%s\" is not %s.", text, EXPECTED[flag->type]);
     if (value < flag->least)
         return usage_error(error, "%s is too small; the least is %s.", text,
-                           quantity_text(quantity, flag->least).text);
+                           quantity_text(flag->type, flag->least).text);
     if (flag->most > 0 && value > flag->most)
         return usage_error(error, "%s is too large; the most is %s.", text,
-                           quantity_text(quantity, flag->most).text);
+                           quantity_text(flag->type, flag->most).text);
     if (flag->type == FLAG_SECONDS || flag->type == FLAG_REAL)
         *(double *)field = value;
     else
@@ -266,7 +265,7 @@ QuantityText flag_spell(const Flag *flag, const Options *options) {
     if (flag->type == FLAG_SWITCH)
         return *(const bool *)value ? (QuantityText){"true"} : (QuantityText){"false"};
     bool is_real = flag->type == FLAG_SECONDS || flag->type == FLAG_REAL;
-    return quantity_text((Quantity)flag->type,
+    return quantity_text(flag->type,
                          is_real ? *(const double *)value : (double)*(const size_t *)value);
 }
 

@@ -7,17 +7,16 @@
 #include <stdio.h>
 
 #include "server/cli/options.h"
-#include "server/cli/quantity.h"
 
 typedef enum {
-    FLAG_COUNT = QUANTITY_COUNT,     /* size_t */
-    FLAG_BYTES = QUANTITY_BYTES,     /* size_t */
-    FLAG_SECONDS = QUANTITY_SECONDS, /* double */
-    FLAG_REAL = QUANTITY_REAL,       /* double */
-    FLAG_TEXT,                       /* const char * */
-    FLAG_SWITCH,                     /* bool: it takes no value, or =true or =false */
-    FLAG_LIST,   /* StringList: repeat the flag, or put commas in its variable */
-    FLAG_CHOICE, /* unsigned: an index into the placeholder's "a|b|c" */
+    FLAG_COUNT,   /* size_t */
+    FLAG_BYTES,   /* size_t */
+    FLAG_SECONDS, /* double */
+    FLAG_REAL,    /* double */
+    FLAG_TEXT,    /* const char * */
+    FLAG_SWITCH,  /* bool: it takes no value, or =true or =false */
+    FLAG_LIST,    /* StringList: repeat the flag, or put commas in its variable */
+    FLAG_CHOICE,  /* unsigned: an index into the placeholder's "a|b|c" */
 } FlagType;
 
 typedef struct {
@@ -44,6 +43,15 @@ bool flag_is_in_recipe(const Flag *flag);
 static inline bool flag_is_given(const Flag *flag, const Options *options) {
     return options->is_given[flag - FLAGS];
 }
+
+/* Never negative. Counts and bytes are whole and fit a size_t. K, M and G are powers of 1024. */
+bool quantity_parse(FlagType type, const char *text, double *value);
+
+/* In the largest unit that divides it, so that it reads back the same. */
+typedef struct {
+    char text[32];
+} QuantityText;
+QuantityText quantity_text(FlagType type, double value);
 
 /* Reads one value. A text is borrowed. The error does not name the flag. */
 bool flag_set(const Flag *flag, Options *options, const char *text, Error *error);

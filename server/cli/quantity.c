@@ -1,13 +1,10 @@
-#include "server/cli/quantity.h"
-
+/* The numbers of flags, as operators write them: 8, 64M, 32MiB, 1.5GB, 500ms, 1e-9. */
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
-#include "core/base/size.h"
+#include "server/cli/flags.h"
 
 typedef struct {
     const char *suffix;
@@ -23,32 +20,32 @@ static const Unit BYTE_UNITS[] = {
 static const Unit SECOND_UNITS[] = {{"s", 1}, {"", 1}, {"ms", 1e-3}, {"m", 60}, {"h", 3600}, {0}};
 static const Unit NO_UNITS[] = {{"", 1}, {0}};
 
-static const Unit *const UNITS[] = {[QUANTITY_COUNT] = COUNT_UNITS,
-                                    [QUANTITY_BYTES] = BYTE_UNITS,
-                                    [QUANTITY_SECONDS] = SECOND_UNITS,
-                                    [QUANTITY_REAL] = NO_UNITS};
+static const Unit *const UNITS[] = {[FLAG_COUNT] = COUNT_UNITS,
+                                    [FLAG_BYTES] = BYTE_UNITS,
+                                    [FLAG_SECONDS] = SECOND_UNITS,
+                                    [FLAG_REAL] = NO_UNITS};
 
-bool quantity_parse(Quantity quantity, const char *text, double *value) {
+bool quantity_parse(FlagType type, const char *text, double *value) {
     /* strtod alone would also take signs, "inf" and hexadecimal. */
     const char *suffix = text + strspn(text, "0123456789.");
-    if (quantity == QUANTITY_REAL && suffix > text)
+    if (type == FLAG_REAL && suffix > text)
         suffix += strspn(suffix, "eE+-0123456789");
     char *end;
     double number = strtod(text, &end);
     if (end == text || end != suffix)
         return false;
-    for (const Unit *unit = UNITS[quantity]; unit->suffix; unit++) {
+    for (const Unit *unit = UNITS[type]; unit->suffix; unit++) {
         if (strcasecmp(suffix, unit->suffix) != 0)
             continue;
         double exact = number * unit->worth;
-        *value = quantity == QUANTITY_SECONDS || quantity == QUANTITY_REAL ? exact : round(exact);
+        *value = type == FLAG_SECONDS || type == FLAG_REAL ? exact : round(exact);
         return (*value == exact || unit->worth > 1) && *value <= (double)(SIZE_MAX / 4);
     }
     return false;
 }
 
-QuantityText quantity_text(Quantity quantity, double value) {
-    const Unit *unit = UNITS[quantity];
+QuantityText quantity_text(FlagType type, double value) {
+    const Unit *unit = UNITS[type];
     while (unit->worth > 1 && (value == 0 || fmod(value, unit->worth) != 0))
         unit++;
     QuantityText result;

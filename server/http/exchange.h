@@ -10,10 +10,11 @@
  */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "server/assets.h"
 #include "server/http/address.h"
 #include "server/http/body.h"
-#include "server/http/headers.h"
 #include "server/server.h"
 
 enum { STATUS_CLIENT_LEFT = 499 }; /* nginx's word for it */
@@ -26,6 +27,14 @@ typedef struct {
     Address peer;
     char small_block[16 * 1024]; /* holds a small reply, which then needs no allocation */
 } Connection;
+
+/* The headers that we act on. Each is NULL if absent, and lives until the request has ended. */
+typedef struct {
+    const char *accept_encoding, *authorization, *content_encoding, *content_length, *expect;
+    const char *if_none_match, *origin, *request_id, *transfer_encoding;
+    const char *preflight_headers, *preflight_network;
+    bool has_two_lengths;
+} Headers;
 
 /* Which part of the server answers. */
 typedef enum { HANDLER_API, HANDLER_METRICS, HANDLER_ASSET, HANDLER_PREFLIGHT } Handler;
@@ -89,6 +98,9 @@ bool dispatch(Exchange *exchange);
 
 /* Replaces the reply with the JSON form of `exchange->error`. Returns as dispatch does. */
 bool dispatch_refusal(Exchange *exchange);
+
+/* Whether the Accept-Encoding header, which may be NULL, takes gzip. */
+bool headers_accept_gzip(const char *accept_encoding);
 
 /* Returns false if the connection must end with no reply. */
 bool respond(Exchange *exchange);

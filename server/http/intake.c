@@ -7,6 +7,53 @@
 
 #include "server/http/exchange.h"
 
+static const struct {
+    const char *name;
+    size_t offset;
+} HEADERS[] = {
+    {"Accept-Encoding", offsetof(Headers, accept_encoding)},
+    {"Access-Control-Request-Headers", offsetof(Headers, preflight_headers)},
+    {"Access-Control-Request-Private-Network", offsetof(Headers, preflight_network)},
+    {"Authorization", offsetof(Headers, authorization)},
+    {"Content-Encoding", offsetof(Headers, content_encoding)},
+    {"Content-Length", offsetof(Headers, content_length)},
+    {"Expect", offsetof(Headers, expect)},
+    {"If-None-Match", offsetof(Headers, if_none_match)},
+    {"Origin", offsetof(Headers, origin)},
+    {"Transfer-Encoding", offsetof(Headers, transfer_encoding)},
+    {"X-Request-Id", offsetof(Headers, request_id)},
+};
+
+static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const char *name,
+                                   const char *value) {
+    (void)kind;
+    Headers *headers = context;
+    for (size_t i = 0; i < COUNT_OF(HEADERS); i++) {
+        if (strcasecmp(name, HEADERS[i].name) != 0)
+            continue;
+        const char **field = (const char **)((char *)headers + HEADERS[i].offset);
+        if (field == &headers->content_length || field == &headers->transfer_encoding)
+            headers->has_two_lengths |= headers->content_length || headers->transfer_encoding;
+        if (!*field)
+            *field = value;
+        break;
+    }
+    return MHD_YES;
+}
+
+/* Fails if a proxy in front of us might see the body end somewhere else than we do. */
+static bool check_framing(const Headers *headers, Error *error) {
+    if (headers->has_two_lengths)
+        return error_set(error, ERROR_SYNTAX, "ambiguous_length", NULL,
+                         "The body's length is given twice. Send one Content-Length or one "
+                         "Transfer-Encoding header.");
+    if (headers->transfer_encoding && strcasecmp(headers->transfer_encoding, "chunked") != 0)
+        return error_set(error, ERROR_SYNTAX, "unsupported_encoding", NULL,
+                         "Transfer-Encoding is \"%.40s\". Send \"chunked\", or a Content-Length.",
+                         headers->transfer_encoding);
+    return true;
+}
+
 /* For the log, which holds none of the client's own words. */
 static const char *method_label(const char *method) {
     static const char *const METHODS[] = {"POST", "GET",   "OPTIONS", "HEAD",
@@ -101,13 +148,14 @@ bool intake_start(Exchange *exchange, const char *method, const char *path, cons
     exchange->path = path;
     exchange->takes_chunks = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
     exchange->outcome.method = method_label(method);
-    exchange->headers = headers_read(exchange->connection->handle);
+    MHD_get_connection_values(exchange->connection->handle, MHD_HEADER_KIND, note_header,
+                              &exchange->headers);
     adopt_id(exchange);
     if (!exchange->has_nul_in_path)
         find_handler(exchange);
 
     const Headers *headers = &exchange->headers;
-    if (!headers_check_framing(headers, &exchange->error))
+    if (!check_framing(headers, &exchange->error))
         return false;
     if (headers->content_length)
         exchange->n_announced = strtoull(headers->content_length, NULL, 10);

@@ -4,6 +4,8 @@
  */
 #include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
 
 #include "server/http/access.h"
 #include "server/http/exchange.h"
@@ -86,6 +88,19 @@ static void add_purpose(Draft *draft, const Exchange *exchange) {
         add(draft, "Cache-Control", "no-cache");
         add(draft, "X-Accel-Buffering", "no"); /* or nginx would gather the events */
     }
+}
+
+/* The header is a list such as "br, gzip;q=0.8", in which a quality of 0 means "never". */
+bool headers_accept_gzip(const char *accept_encoding) {
+    for (const char *item = accept_encoding; item && *item; item += strcspn(item, ",")) {
+        item += strspn(item, ", \t");
+        size_t n_name = strcspn(item, ",; \t");
+        if (n_name == strlen("gzip") && strncasecmp(item, "gzip", n_name) == 0) {
+            const char *quality = memchr(item, '=', strcspn(item, ","));
+            return !quality || strtod(quality + 1, NULL) > 0;
+        }
+    }
+    return false;
 }
 
 /* zlib's best speed is below that of any local network, so there it would only slow a reply. */

@@ -13,35 +13,27 @@
 /* The second is from the start, in case what an earlier run left was at fault. */
 enum { N_PASSES = 2 };
 
-static bool digest_content(int descriptor, const RemoteFile *file, EVP_MD_CTX *digest) {
-    bool is_git_blob = strlen(file->hash) == SHA1_DIGITS;
-    if (!EVP_DigestInit_ex(digest, is_git_blob ? EVP_sha1() : EVP_sha256(), NULL))
-        return false;
-    char buffer[64 * 1024];
-    if (is_git_blob) {
-        int size = snprintf(buffer, sizeof buffer, "blob %ju", (uintmax_t)file->size);
-        EVP_DigestUpdate(digest, buffer, (size_t)size + 1);
-    }
-    ssize_t n_read;
-    while ((n_read = read(descriptor, buffer, sizeof buffer)) > 0)
-        EVP_DigestUpdate(digest, buffer, (size_t)n_read);
-    return n_read == 0;
+static bool digest_content(MappedFile content, bool is_git_blob, EVP_MD_CTX *digest) {
+    char header[32];
+    size_t n_header = (size_t)snprintf(header, sizeof header, "blob %zu", content.size) + 1;
+    return EVP_DigestInit_ex(digest, is_git_blob ? EVP_sha1() : EVP_sha256(), NULL) &&
+           EVP_DigestUpdate(digest, header, is_git_blob ? n_header : 0) &&
+           EVP_DigestUpdate(digest, content.data, content.size);
 }
 
 /* Hashes what is on the disk, not what came over the wire, so that a bad write shows too. */
 static bool is_intact(const Path *path, const RemoteFile *file) {
-    int descriptor = open(path->text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
+    MappedFile content;
+    if (!file_map(path->text, &content, &(Error){0}))
         return false;
-    struct stat status;
     EVP_MD_CTX *digest = EVP_MD_CTX_new();
     unsigned char hash[EVP_MAX_MD_SIZE];
     unsigned n_bytes = 0;
-    bool ok = digest && fstat(descriptor, &status) == 0 && (uint64_t)status.st_size == file->size &&
-              digest_content(descriptor, file, digest) &&
+    bool ok = digest && content.size == file->size &&
+              digest_content(content, strlen(file->hash) == SHA1_DIGITS, digest) &&
               EVP_DigestFinal_ex(digest, hash, &n_bytes);
     EVP_MD_CTX_free(digest);
-    close(descriptor);
+    file_unmap(&content);
     char text[2 * EVP_MAX_MD_SIZE + 1] = "";
     for (size_t i = 0; ok && i < n_bytes; i++)
         snprintf(text + 2 * i, 3, "%02x", hash[i]);

@@ -15,28 +15,28 @@ static Options parsed(char **words, char **variables) {
 }
 
 static const struct {
-    Quantity quantity;
+    FlagType quantity;
     const char *text;
     double value; /* negative: refused */
 } QUANTITIES[] = {
-    {QUANTITY_COUNT, "0", 0},        {QUANTITY_COUNT, "64M", 67108864},
-    {QUANTITY_COUNT, "010", 10},     {QUANTITY_COUNT, "2.5", -1},
-    {QUANTITY_COUNT, "-1", -1},      {QUANTITY_COUNT, "0x10", -1},
-    {QUANTITY_COUNT, "1e3", -1},     {QUANTITY_COUNT, "8MiB", -1},
-    {QUANTITY_COUNT, "", -1},        {QUANTITY_COUNT, "99999999999999999999", -1},
-    {QUANTITY_BYTES, "1000", 1000},  {QUANTITY_BYTES, "32MiB", 33554432},
-    {QUANTITY_BYTES, "2gi", 0x1p31}, {QUANTITY_BYTES, "1.5GB", 1.5e9},
-    {QUANTITY_BYTES, "0.1KiB", 102}, {QUANTITY_BYTES, "MiB", -1},
-    {QUANTITY_BYTES, "1.2.3", -1},   {QUANTITY_BYTES, "99999999999G", -1},
-    {QUANTITY_SECONDS, ".5", 0.5},   {QUANTITY_SECONDS, "250ms", 0.25},
-    {QUANTITY_SECONDS, "2m", 120},   {QUANTITY_SECONDS, "inf", -1},
-    {QUANTITY_REAL, "3e-4", 3e-4},   {QUANTITY_REAL, "0.30000000000000004", 0.1 + 0.2},
-    {QUANTITY_REAL, "1e", -1},       {QUANTITY_REAL, "1e999", -1},
-    {QUANTITY_REAL, "-0.1", -1},     {QUANTITY_REAL, "nan", -1},
+    {FLAG_COUNT, "0", 0},        {FLAG_COUNT, "64M", 67108864},
+    {FLAG_COUNT, "010", 10},     {FLAG_COUNT, "2.5", -1},
+    {FLAG_COUNT, "-1", -1},      {FLAG_COUNT, "0x10", -1},
+    {FLAG_COUNT, "1e3", -1},     {FLAG_COUNT, "8MiB", -1},
+    {FLAG_COUNT, "", -1},        {FLAG_COUNT, "99999999999999999999", -1},
+    {FLAG_BYTES, "1000", 1000},  {FLAG_BYTES, "32MiB", 33554432},
+    {FLAG_BYTES, "2gi", 0x1p31}, {FLAG_BYTES, "1.5GB", 1.5e9},
+    {FLAG_BYTES, "0.1KiB", 102}, {FLAG_BYTES, "MiB", -1},
+    {FLAG_BYTES, "1.2.3", -1},   {FLAG_BYTES, "99999999999G", -1},
+    {FLAG_SECONDS, ".5", 0.5},   {FLAG_SECONDS, "250ms", 0.25},
+    {FLAG_SECONDS, "2m", 120},   {FLAG_SECONDS, "inf", -1},
+    {FLAG_REAL, "3e-4", 3e-4},   {FLAG_REAL, "0.30000000000000004", 0.1 + 0.2},
+    {FLAG_REAL, "1e", -1},       {FLAG_REAL, "1e999", -1},
+    {FLAG_REAL, "-0.1", -1},     {FLAG_REAL, "nan", -1},
 };
 
 TEST_EACH(quantities_are_read_and_written, COUNT_OF(QUANTITIES)) {
-    Quantity quantity = QUANTITIES[row].quantity;
+    FlagType quantity = QUANTITIES[row].quantity;
     double value = -1, again = -1;
     bool is_read = quantity_parse(quantity, QUANTITIES[row].text, &value);
     ck_assert_int_eq(is_read, QUANTITIES[row].value >= 0);

@@ -1,8 +1,7 @@
 /* What the server makes of a client: where it is, and what it accepts. */
 #include <netdb.h>
 
-#include "server/http/address.h"
-#include "server/http/headers.h"
+#include "server/http/exchange.h"
 #include "tests/support/test.h"
 
 /* Only parsed: nothing here opens a socket. */
