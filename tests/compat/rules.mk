@@ -10,7 +10,7 @@ compat-promises: ## The same, but allow additions, rewording and rounding
 compat compat-promises:
 	+@commit=$$(git rev-parse --verify '$(BASE)^{commit}') && base=$(BUILD)/compat/$$commit && \
 	    $(SUBMAKE) -s all $$base/build/attnd && \
-	    $(PYTHON) -m tests.compat.run $(if $(filter compat,$@),--exact) --only '$(ONLY)' \
+	    $(PYTHON) -m tests.compat.run $(if $(filter compat,$@),--exact) --only '$(value ONLY)' \
 	    $$base $(BUILD)/attnd
 
 $(BUILD)/compat/%/build/attnd:

@@ -44,7 +44,7 @@ def spell(keys: Keys) -> str:
     return ".".join(map(str, keys))
 
 
-def offered(openapi: Json) -> dict[str, bool]:
+def offered(openapi: Json) -> dict[str, str]:
     """Each route, status, field and choice of a value."""
     names = []
     for path, operations in openapi["paths"].items():
@@ -55,7 +55,7 @@ def offered(openapi: Json) -> dict[str, bool]:
                 for keys, part in fields(openapi, schema):
                     name = f"{method} {path} {status} {spell(keys)}"
                     names += [name, *(f"{name} = {value}" for value in part.get("enum", []))]
-    return dict.fromkeys(names, True)
+    return dict.fromkeys(names, "offered")
 
 
 def replaced(body: Any, keys: Keys, value: Any) -> Any:
