@@ -2,7 +2,8 @@
 
 PREFIX ?= /usr/local
 BUILD ?= build
-CFLAGS ?= -O2 -g
+# The sanitized and fuzzed builds bring flags of their own, and so keep their asserts.
+CFLAGS ?= -O2 -g -DNDEBUG
 PKG_CONFIG ?= pkg-config
 # The distribution's interpreter, which sees the packages that .ci/setup installs.
 PYTHON ?= /usr/bin/python3

@@ -14,6 +14,7 @@ LAYERS = [
     "core/text/",
     "core/ops/",
     "core/model/",
+    "core/variants/",
     "core/families/",
     "core/tasks/",
     "core/train/",

@@ -15,7 +15,7 @@ static bool build_tiny(Model *model, Error *error) {
     TorchConfig config;
     fields_set_defaults(TORCH_FIELDS, &config);
     *model = (Model){.family = "torch", .memory = {.error = &run.error}};
-    bool ok = torch_resolve(&config, &model->arch, &run.error) &&
+    bool ok = torch_resolve(&config, &model->arch, &model->memory, &run.error) &&
               torch_build(&run, &model->memory, model, (uint32_t)config.seed, NULL, 0);
     model->memory.error = NULL;
     *error = run.error;

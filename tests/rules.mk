@@ -4,7 +4,7 @@ TEST_OBJECTS := $(call objects,$(call sources,tests/support tests/unit tests/api
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
     -fno-sanitize-recover=all
 # Functions that a test stands in for, through the linker: __wrap_NAME gets every call to NAME.
-TEST_WRAPS += mask_reach mask_hide
+TEST_WRAPS += mask_visible mask_hide
 
 .PHONY: test test-unit test-sanitized test-http lint lint-c lint-scripts format
 

@@ -5,9 +5,8 @@
 #include "api/endpoints/endpoint.h"
 #include "api/request/input.h"
 #include "api/request/model_choice.h"
-#include "core/model/head.h"
-#include "core/model/memory.h"
-#include "core/model/stack.h"
+#include "core/model/pass.h"
+#include "core/tasks/pooling.h"
 
 typedef struct {
     const char *model, *user;
@@ -65,15 +64,6 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
     return ok;
 }
 
-/* Only the first stack runs, and cutting before pooling lets that normalise what is left. */
-static void embed(Run *run, const Model *model, Batch *batch, View pooled) {
-    batch->memory = memory_initial(run, &model->arch, batch->layout.n_sequences);
-    Pass pass = {model, 0, batch, {.causal = arch_is_decoder(&model->arch, 0)}};
-    View output = stack_forward(run, &pass);
-    if (run_ok(run))
-        head_pool(model->pooling, batch, view_cols(output, 0, pooled.n_cols), pooled);
-}
-
 static void report(Call *call, View pooled, size_t n_tokens) {
     Document *document = call->document;
     Result *rows = ARENA_NEW(&call->run->kept, Result, pooled.n_rows);
@@ -112,10 +102,10 @@ static void handle(Call *call, void *fields) {
     const Result *all =
         results_add(run, &results, (Result){.name = "data", .shape = SHAPE(n_rows, width)});
     if (!all || !results_allocate(run, &results, call->service->limits.max_values) ||
-        !run_expect_memory(run, stack_least_memory(&model->arch, batch.layout.n_tokens)))
+        !run_expect_memory(run, pass_least_memory(&model->arch, batch.layout.n_tokens)))
         return;
     View pooled = view_of(all->data, n_rows, width);
-    embed(run, model, &batch, pooled);
+    pooling_embed(run, model, batch, pooled);
     report(call, pooled, batch.layout.n_tokens);
 }
 

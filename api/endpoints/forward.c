@@ -200,8 +200,8 @@ static bool finish_side(Call *call, const ForwardRequest *request, size_t stack,
     const Arch *arch = &forward->model->arch;
     Side *side = &forward->sides[stack];
     side->mask.causal = arch_is_decoder(arch, stack);
-    MaskTarget target = {arch->n_heads, batch->layout.longest, &batch->layout,
-                         memory_n_slots(batch)};
+    MaskTarget target = {arch_n_heads(arch, stack), batch->layout.longest, &batch->layout,
+                         batch->n_memory};
     if (!masks_resolve(call->run, stack ? "target_masks" : "masks", &request->masks[stack], target,
                        &side->mask, &batch->is_padding))
         return false;
@@ -214,8 +214,8 @@ static bool finish_side(Call *call, const ForwardRequest *request, size_t stack,
 
 static bool finish_cross(Call *call, const ForwardRequest *request, Forward *forward) {
     const Batch *source = &forward->sides[0].batch;
-    MaskTarget target = {forward->model->arch.n_heads, forward->sides[1].batch.layout.longest,
-                         &source->layout};
+    MaskTarget target = {arch_n_heads(&forward->model->arch, 1),
+                         forward->sides[1].batch.layout.longest, &source->layout};
     bool *is_padding = source->is_padding ? arena_copy(&call->run->kept, source->is_padding,
                                                        source->layout.n_tokens)
                                           : NULL;
@@ -255,7 +255,7 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
                             "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
     const Batch *first = &forward->sides[0].batch;
-    if (forward->reduce.words && first->memory)
+    if (forward->reduce.words && first->n_memory)
         return field_refuse(call->run, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
                             "conflicting_fields",
                             "cannot merge the keys in memory, which has no text. Remove it.");
@@ -263,7 +263,7 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
         return false;
     return activations_find(call->run, arch, request->activations, layers, &forward->activations,
                             &forward->n_activations) &&
-           edits_resolve(call->run, arch, request->edits, layouts, memory_n_slots(first),
+           edits_resolve(call->run, arch, request->edits, layouts, first->n_memory,
                          &forward->edits);
 }
 
@@ -331,8 +331,7 @@ static void handle(Call *call, void *fields) {
     call->document->format = request->format;
     const Model *model =
         format_check(call->run, &request->format) ? model_choose(call, &request->model) : NULL;
-    model = xl_memory_adjust(call, model, &request->memory);
-    if (!model)
+    if (!model || !xl_memory_check(call, &model->arch, &request->memory))
         return;
     bool has_target = arch_n_stacks(&model->arch) > 1;
     Forward forward = {model, .max_values = call->service->limits.max_values};

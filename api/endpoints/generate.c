@@ -176,8 +176,8 @@ static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
             return field_refuse(call->run, PATH_ITEM(path, i), "out_of_range",
                                 "has %zu bytes, but must have 1 to %d.", stops.items[i].size,
                                 LONGEST_STOP);
-    generate->ending.transcriber =
-        (Transcriber){model_tokenizer_of(generate->model, stack), stops.items, stops.count};
+    generate->stopping.detokenizer =
+        (Detokenizer){model_tokenizer_of(generate->model, stack), stops.items, stops.count};
     return true;
 }
 
@@ -199,7 +199,7 @@ static bool check_beams(Call *call, const Generate *generate) {
 
 static bool check_selection(Run *run, const Generate *generate) {
     const Arch *arch = &generate->model->arch;
-    Sequence row = {.length = generate->ending.max_new_tokens};
+    Sequence row = {.length = generate->stopping.max_new_tokens};
     return selection_check(run, "select", &generate->select, arch, arch_last_stack(arch),
                            &(Layout){&row, 1, row.length, row.length});
 }
@@ -227,12 +227,12 @@ static bool resolve_edits(Run *run, List requests, Generate *generate) {
     if (!lengths)
         return false;
     for (size_t b = 0; b < prompt->n_sequences; b++)
-        lengths[b] = prompt->sequences[b].length + generate->ending.max_new_tokens - 1;
+        lengths[b] = prompt->sequences[b].length + generate->stopping.max_new_tokens - 1;
     Layout longest = layout_pack(run, prompt->n_sequences, lengths, 0);
     const Layout *layouts[] = {arch->kind == ARCH_DECODER ? &longest : &generate->source.layout,
                                &longest};
-    if (!run_ok(run) || !edits_resolve(run, arch, requests, layouts,
-                                       memory_n_slots(&generate->prompt), &generate->edits))
+    if (!run_ok(run) ||
+        !edits_resolve(run, arch, requests, layouts, generate->prompt.n_memory, &generate->edits))
         return false;
     for (size_t i = 0; i < generate->edits.count; i++)
         if (!check_edit(run, generate, &generate->edits.items[i]))
@@ -255,7 +255,7 @@ static Generate describe(const Call *call, const GenerateRequest *request, const
     return (Generate){
         .model = model,
         .settings = settings,
-        .ending = {settings.ends, (size_t)request->max_new_tokens},
+        .stopping = {settings.ends, (size_t)request->max_new_tokens},
         .sampling = {request->temperature, (size_t)request->top_k, request->top_p},
         .n_beams = (size_t)request->beams,
         .length_penalty = request->length_penalty,
@@ -275,9 +275,8 @@ static void handle(Call *call, void *fields) {
     call->document->format = request->format;
     if (!format_check(run, &request->format) || !check_conflicts(run, request))
         return;
-    const Model *model =
-        xl_memory_adjust(call, model_choose(call, &request->model), &request->memory);
-    if (!model)
+    const Model *model = model_choose(call, &request->model);
+    if (!model || !xl_memory_check(call, &model->arch, &request->memory))
         return;
     Generate generate = describe(call, request, model);
     warn_of_idle_fields(call, request);

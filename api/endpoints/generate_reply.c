@@ -3,10 +3,10 @@
 #include "api/request/texts.h"
 #include "api/request/xl_memory.h"
 
-static json_t *finish_reason(const Link *link) {
+static json_t *finish_reason(const Hypothesis *step) {
     static const char *const names[] = {
         [FINISH_EOS] = "eos", [FINISH_LENGTH] = "length", [FINISH_STOP] = "stop"};
-    return link->finish == FINISH_NONE ? json_null() : json_string(names[link->finish]);
+    return step->finish == FINISH_NONE ? json_null() : json_string(names[step->finish]);
 }
 
 /* Sets `{prefix}tokens` and `{prefix}pieces`. A token that came as an embedding is null in both. */
@@ -30,7 +30,7 @@ static void set_labels(Call *call, const Tokenizer *tokenizer, json_t *object, c
 /* A row's ids, after NO_ID for any memory and with room for `n_more`, in run->scratch. */
 static int32_t *copy_row(Run *run, const Batch *batch, size_t row, size_t n_more) {
     const Sequence *sequence = &batch->layout.sequences[row];
-    size_t n_slots = memory_n_slots(batch), n_keys = n_slots + sequence->length;
+    size_t n_slots = batch->n_memory, n_keys = n_slots + sequence->length;
     int32_t *ids = arena_alloc(&run->scratch, n_keys + n_more, sizeof *ids);
     for (size_t i = 0; ids && i < n_keys; i++)
         ids[i] = batch->ids && i >= n_slots ? batch->ids[sequence->first + i - n_slots] : NO_ID;
@@ -38,17 +38,16 @@ static int32_t *copy_row(Run *run, const Batch *batch, size_t row, size_t n_more
 }
 
 /* Labels the columns of both attentions, as they were when `last` was chosen. */
-static void set_keys(Call *call, const Generate *generate, size_t row, const Link *last,
+static void set_keys(Call *call, const Generate *generate, size_t row, const Hypothesis *last,
                      json_t *object) {
-    size_t n_prompt =
-        memory_n_slots(&generate->prompt) + generate->prompt.layout.sequences[row].length;
+    size_t n_prompt = generate->prompt.n_memory + generate->prompt.layout.sequences[row].length;
     int32_t *keys = copy_row(call->run, &generate->prompt, row, last->n_tokens);
     if (!keys)
         return;
-    trail_tokens(last, keys + n_prompt);
-    set_labels(call, generate->ending.transcriber.tokenizer, object, "key_", keys,
+    hypothesis_tokens(last, keys + n_prompt);
+    set_labels(call, generate->stopping.detokenizer.tokenizer, object, "key_", keys,
                n_prompt + last->n_tokens - 1);
-    if (generate->model->arch.positions.kind == POSITIONS_RELATIVE)
+    if (xl_of(generate->prompt.variant))
         document_set(
             call->document, object, "key_positions",
             xl_memory_key_positions(call->document, &generate->prompt, row, last->n_tokens - 1));
@@ -60,9 +59,10 @@ static void set_keys(Call *call, const Generate *generate, size_t row, const Lin
 
 /* `shapes` has each by its path: from the top of a whole reply, or of an event. */
 static void set_tensors(Call *call, const Generation *generation, size_t row, json_t *object) {
-    const Table *table = generate_results(call->run, generation, row);
-    const Result *results[] = {table->logprobs, table->weights[GAZE_SELF], table->keys[GAZE_SELF],
-                               table->weights[GAZE_CROSS], table->keys[GAZE_CROSS]};
+    const RowResults *table = generate_results(call->run, generation, row);
+    const Result *results[] = {table->logprobs, table->weights[SELF_ATTENTION],
+                               table->keys[SELF_ATTENTION], table->weights[CROSS_ATTENTION],
+                               table->keys[CROSS_ATTENTION]};
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         if (!results[i])
             continue;
@@ -78,15 +78,15 @@ static void set_tensors(Call *call, const Generation *generation, size_t row, js
 static void set_result(Call *call, const Generate *generate, const Generation *generation,
                        size_t row, json_t *result) {
     Run *run = call->run;
-    const Link *last = generate_last(generation, row);
+    const Hypothesis *last = generate_last(generation, row);
     int32_t *tokens = arena_alloc(&run->scratch, last->n_tokens, sizeof *tokens);
     if (!tokens)
         return;
-    trail_tokens(last, tokens);
+    hypothesis_tokens(last, tokens);
     call->info->n_generated_tokens += last->n_tokens;
-    const Tokenizer *tokenizer = generate->ending.transcriber.tokenizer;
+    const Tokenizer *tokenizer = generate->stopping.detokenizer.tokenizer;
     document_set(call->document, result, "text",
-                 tokenizer ? document_text(trail_text(run, last)) : json_null());
+                 tokenizer ? document_text(hypothesis_text(run, last)) : json_null());
     document_set(call->document, result, "finish_reason", finish_reason(last));
     set_labels(call, tokenizer, result, "", tokens, last->n_tokens);
     set_keys(call, generate, row, last, result);
@@ -115,13 +115,13 @@ typedef struct {
 } Stream;
 
 /* Finds the next row with a token that has not been sent, taking a step if need be. */
-static const Link *next_link(Run *run, Stream *stream, size_t *row) {
+static const Hypothesis *next_link(Run *run, Stream *stream, size_t *row) {
     for (;;) {
         while (stream->n_steps > 0 && stream->row < stream->generate.prompt.layout.n_sequences) {
             *row = stream->row++;
-            const Link *link = generate_last(stream->generation, *row);
-            if (link->n_tokens == stream->n_steps)
-                return link;
+            const Hypothesis *step = generate_last(stream->generation, *row);
+            if (step->n_tokens == stream->n_steps)
+                return step;
         }
         if (!generate_step(run, stream->generation))
             return NULL;
@@ -133,22 +133,22 @@ static const Link *next_link(Run *run, Stream *stream, size_t *row) {
 static bool next_event(Call *call, void *context) {
     Stream *stream = context;
     Document *document = call->document;
-    const Tokenizer *tokenizer = stream->generate.ending.transcriber.tokenizer;
+    const Tokenizer *tokenizer = stream->generate.stopping.detokenizer.tokenizer;
     size_t row = 0;
-    const Link *link = next_link(call->run, stream, &row);
-    if (!link)
+    const Hypothesis *step = next_link(call->run, stream, &row);
+    if (!step)
         return false;
     document->format = stream->format;
     document_put(document, "index", json_integer((json_int_t)row));
-    document_put(document, "token", json_integer(link->token));
-    document_put(document, "piece", texts_piece(call, tokenizer, link->token));
-    document_put(document, "text", tokenizer ? document_text(link->transcript.fresh) : json_null());
-    document_put(document, "finish_reason", finish_reason(link));
+    document_put(document, "token", json_integer(step->token));
+    document_put(document, "piece", texts_piece(call, tokenizer, step->token));
+    document_put(document, "text", tokenizer ? document_text(step->text.fresh) : json_null());
+    document_put(document, "finish_reason", finish_reason(step));
     if (call->info->n_generated_tokens++ == 0 &&
         json_object_update(document->root, call->preamble) != 0)
         error_no_memory(&call->run->error);
-    if (link->n_tokens == 1)
-        set_keys(call, &stream->generate, row, link, document->root);
+    if (step->n_tokens == 1)
+        set_keys(call, &stream->generate, row, step, document->root);
     set_tensors(call, stream->generation, row, document->root);
     if (json_object_size(document->shapes) > 0)
         document_put(document, "shapes", json_incref(document->shapes));

@@ -2,6 +2,7 @@
 #include "api/endpoints/endpoint.h"
 #include "api/request/texts.h"
 #include "core/tasks/forward.h"
+#include "core/variants/reformer/reformer.h"
 
 static json_t *size_or_null(size_t size) {
     return size == 0 || size == SIZE_MAX ? json_null() : json_integer((json_int_t)size);
@@ -9,9 +10,12 @@ static json_t *size_or_null(size_t size) {
 
 static json_t *describe_sizes(Document *document, const Model *model) {
     const Arch *arch = &model->arch;
-    const Hashing *hashing = &arch->attention.hashing;
-    bool has_lsh = arch->attention.kind == ATTENTION_LSH;
-    bool has_local = arch->attention.kind == ATTENTION_LOCAL || arch->attention.local_layers;
+    const LayerSpec *layer = arch_layer(arch, 0, 0);
+    const Reformer *reformer = reformer_of(arch);
+    bool has_lsh = arch_has_attention(arch, ATTENTION_LSH);
+    bool has_local = arch_has_attention(arch, ATTENTION_LOCAL);
+    Hashing hashing = has_lsh ? reformer->hashing : (Hashing){0};
+    Segmenting segments = xl_of(arch->variant) ? xl_of(arch->variant)->segments : (Segmenting){0};
     const struct {
         const char *name;
         size_t size;
@@ -19,18 +23,18 @@ static json_t *describe_sizes(Document *document, const Model *model) {
         {"vocab_size", arch->vocab_size},
         {"d_model", arch->d_model},
         {"d_output", arch_d_output(arch)},
-        {"d_ff", arch->d_ff},
-        {"heads", arch->n_heads},
-        {"key_heads", arch->n_key_heads},
-        {"d_head", arch->d_head},
+        {"d_ff", layer->d_ff},
+        {"heads", layer->n_heads},
+        {"key_heads", layer->n_key_heads},
+        {"d_head", layer->d_head},
         {"layers", arch->n_layers[0]},
         {"decoder_layers", arch->n_layers[1]},
-        {"local_chunk_length", has_local ? arch->attention.local.length : 0},
-        {"lsh_chunk_length", has_lsh ? arch->attention.lsh.length : 0},
-        {"hashes", has_lsh ? hashing->n_rounds : 0},
-        {"buckets", has_lsh && hashing->buckets.factors[0] ? hashing_count(hashing->buckets) : 0},
-        {"segment_length", arch->positions.segments.length},
-        {"memory_length", arch->positions.segments.memory_length},
+        {"local_chunk_length", has_local ? reformer->local.length : 0},
+        {"lsh_chunk_length", has_lsh ? reformer->lsh.length : 0},
+        {"hashes", hashing.n_rounds},
+        {"buckets", hashing.buckets.factors[0] ? hashing_count(hashing.buckets) : 0},
+        {"segment_length", segments.length},
+        {"memory_length", segments.memory_length},
         {"outputs", arch->head.n_outputs},
         {"parameters", model->n_parameters},
     };
@@ -44,21 +48,22 @@ static json_t *describe_attention(Document *document, const Arch *arch) {
     json_t *kinds = json_array();
     for (size_t layer = 0; layer < arch->n_layers[0]; layer++)
         document_append(document, kinds,
-                        json_string(ARCH_ATTENTION_NAMES[arch_attention(arch, layer)]));
+                        json_string(ARCH_ATTENTION_NAMES[arch_layer(arch, 0, layer)->attention]));
     return kinds;
 }
 
 static json_t *describe_mechanisms(Document *document, const Model *model) {
     const Arch *arch = &model->arch;
+    const LayerSpec *layer = arch_layer(arch, 0, 0);
     return json_pack(
         "{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o}", "norm",
-        ARCH_NORM_PLACE_NAMES[arch->norm.place], "norm_kind",
+        ARCH_NORM_PLACE_NAMES[layer->norm], "norm_kind",
         arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm", arch->norm.on_embeddings,
         "final_norm", arch->norm.is_final, "positions", ARCH_POSITION_NAMES[arch->positions.kind],
         "relative_bias", arch->positions.buckets.n_buckets > 0, "activation",
-        ARCH_ACTIVATION_NAMES[arch->activation], "gated", arch->is_gated, "scale_scores",
-        arch->scales_scores, "scale_embeddings", arch->scales_embeddings, "reversible",
-        arch->is_reversible, "attention", describe_attention(document, arch));
+        ARCH_ACTIVATION_NAMES[layer->activation], "gated", layer->is_gated, "scale_scores",
+        layer->scale != 1 || layer->d_head == 1, "scale_embeddings", arch->scales_embeddings,
+        "reversible", arch->residual != NULL, "attention", describe_attention(document, arch));
 }
 
 static json_t *describe_limits(const Limits *limits, const Model *model) {
@@ -78,9 +83,9 @@ static json_t *describe_activations(Document *document, const Arch *arch) {
     Site site = {0};
     do {
         SiteForm form = site_form(arch, site);
-        const char *heads = !form.n_heads                   ? NULL
-                            : form.n_heads == arch->n_heads ? "head"
-                                                            : "key_head";
+        const char *heads = !form.n_heads                                    ? NULL
+                            : form.n_heads == arch_n_heads(arch, site.stack) ? "head"
+                                                                             : "key_head";
         const char *rows = form.row_stack == site.stack ? "position" : "source_position";
         if (site.layer == 0 || site.point == POINT_BUCKETS)
             document_set(document, names, site_name(site, true).text,

@@ -162,7 +162,7 @@ static void describe_row(Document *document, const Forward *forward, const Attri
 }
 
 static const char *advice_for(const Forward *forward, PathEnd end) {
-    if (forward->model->arch.attention.kind == ATTENTION_LSH)
+    if (arch_has_attention(&forward->model->arch, ATTENTION_LSH))
         return "The logit jumps as tokens move between LSH buckets, and no gradient sees a jump. "
                "Use `gradient_x_input`.";
     if (end == PATH_OUT_OF_STEPS)

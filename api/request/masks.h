@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/json/fields.h"
-#include "core/ops/mask.h"
+#include "core/ops/attention/mask.h"
 
 typedef struct {
     int causal; /* or FIELD_UNSET */

@@ -57,7 +57,7 @@ const Model *model_choose(Call *call, ModelChoice *choice) {
         field_error(run, PATH_KEY(NULL, "config"), "conflicting_fields",
                     "builds a model, and `model` names another. Give only one.");
     Model *model = ARENA_NEW(&run->kept, Model, 1);
-    if (!model || !torch_resolve(&choice->config, &model->arch, &run->error) ||
+    if (!model || !torch_resolve(&choice->config, &model->arch, &run->kept, &run->error) ||
         !check_size(call, &model->arch))
         return NULL;
     if (choice->config.dropout > 0)

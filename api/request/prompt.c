@@ -73,21 +73,21 @@ static bool check_padding(Run *run, const Batch *batch) {
 static bool read_input(Call *call, const InputRequest *request, const Generate *generate,
                        Input *input) {
     InputRequest own = *request;
-    Model model = *generate->model;
-    size_t limit = size_min(arch_max_tokens(&model.arch), call->service->limits.max_tokens);
-    size_t n_new = generate->ending.max_new_tokens;
-    if (model.arch.kind == ARCH_DECODER) {
+    const Model *model = generate->model;
+    size_t limit = size_min(arch_max_tokens(&model->arch), call->service->limits.max_tokens);
+    size_t n_new = generate->stopping.max_new_tokens;
+    if (model->arch.kind == ARCH_DECODER) {
         own.text.may_be_empty = true;
         if (own.text.truncate && n_new < limit) /* the cut must leave room for the new tokens */
-            model.max_text_tokens = size_min(texts_limit(&model), limit - n_new);
+            own.text.most_tokens = limit - n_new;
     }
-    return input_resolve(call, &model, &own, input) && check_padding(call->run, &input->batch);
+    return input_resolve(call, model, &own, input) && check_padding(call->run, &input->batch);
 }
 
 static bool check_room(Call *call, const Generate *generate) {
     const Batch *prompt = &generate->prompt;
     const Arch *arch = &generate->model->arch;
-    size_t n_new = generate->ending.max_new_tokens, n_used = prompt->layout.longest;
+    size_t n_new = generate->stopping.max_new_tokens, n_used = prompt->layout.longest;
     for (size_t i = 0; prompt->positions && i < prompt->layout.n_tokens; i++)
         n_used = size_max(n_used, (size_t)prompt->positions[i] + 1);
     size_t limit = size_min(arch_max_tokens(arch), INT32_MAX);

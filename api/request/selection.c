@@ -103,8 +103,8 @@ bool selection_check(Run *run, const char *param, const Selection *select, const
     const FieldPath *path = PATH(param);
     return selection_check_indices(run, PATH_KEY(path, "layers"), select->layers,
                                    arch->n_layers[stack], "layers") &&
-           selection_check_indices(run, PATH_KEY(path, "heads"), select->heads, arch->n_heads,
-                                   "heads") &&
+           selection_check_indices(run, PATH_KEY(path, "heads"), select->heads,
+                                   arch_n_heads(arch, stack), "heads") &&
            selection_check_positions(run, PATH_KEY(path, "positions"), select->positions, layout,
                                      (Indices){0}, "positions");
 }

@@ -122,7 +122,9 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
         return field_refuse(run, PATH("text_pair"), "shape_mismatch",
                             "has %s, but `text` has %zu. Give one for each row.",
                             counted(request->pair.count, "text").text, n_rows);
-    size_t limit = size_min(texts_limit(model), call->service->limits.max_tokens);
+    size_t limit =
+        size_min(texts_limit(model),
+                 request->most_tokens ? request->most_tokens : call->service->limits.max_tokens);
     *tokenized = (Tokenized){request,
                              {request->add_special_tokens, is_target, request->truncate ? limit : 0,
                               (OffsetUnit)request->offset_unit}};

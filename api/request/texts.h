@@ -13,6 +13,7 @@ typedef struct {
     int offset_unit;
     /* Not fields: the endpoint can use a row of no tokens, or of more than the model takes. */
     bool may_be_empty, may_be_long;
+    size_t most_tokens; /* a limit below the server's, or 0 */
 } TextRequest;
 
 /* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */

@@ -56,7 +56,7 @@ static bool check_fields(Call *call, const Arch *arch) {
         if (call_has(call, "config") && strcmp(names[i], "memory") != 0)
             return field_refuse(call->run, PATH_KEY(NULL, names[i]), "conflicting_fields",
                                 "changes a loaded model. Move it into `config`.");
-        if (arch->positions.kind != POSITIONS_RELATIVE)
+        if (!xl_of(arch->variant))
             return field_refuse(call->run, PATH_KEY(NULL, names[i]), "unsupported_field",
                                 "is for Transformer-XL, and this model has no memory. Remove it, "
                                 "or use a `config` with \"positions\": \"xl\".");
@@ -64,16 +64,20 @@ static bool check_fields(Call *call, const Arch *arch) {
     return true;
 }
 
-const Model *xl_memory_adjust(Call *call, const Model *model, const XlMemoryRequest *request) {
-    if (!model || !check_fields(call, &model->arch))
-        return NULL;
-    if (model->arch.positions.kind != POSITIONS_RELATIVE)
-        return model;
-    Segmenting rule = model->arch.positions.segments;
+/* The model's settings, with the request's lengths. */
+static Xl settings_of(const Arch *arch, const XlMemoryRequest *request) {
+    Xl xl = *xl_of(arch->variant);
     if (request->segment_length != FIELD_UNSET)
-        rule.length = (size_t)request->segment_length;
+        xl.segments.length = (size_t)request->segment_length;
     if (request->memory_length != FIELD_UNSET)
-        rule.memory_length = (size_t)request->memory_length;
+        xl.segments.memory_length = (size_t)request->memory_length;
+    return xl;
+}
+
+bool xl_memory_check(Call *call, const Arch *arch, const XlMemoryRequest *request) {
+    if (!check_fields(call, arch) || !xl_of(arch->variant))
+        return run_ok(call->run);
+    Segmenting rule = settings_of(arch, request).segments;
     if (rule.slides && rule.memory_length == 0)
         field_error(call->run, PATH_KEY(NULL, "memory_length"), "out_of_range",
                     "is 0, which under this model's `same_length` leaves a query no key to see. "
@@ -81,12 +85,7 @@ const Model *xl_memory_adjust(Call *call, const Model *model, const XlMemoryRequ
     document_put(call->document, "segment_length",
                  rule.length ? json_integer((json_int_t)rule.length) : json_null());
     document_put(call->document, "memory_length", json_integer((json_int_t)rule.memory_length));
-    if (call_has(call, "config")) /* its weights are still to come */
-        return model;
-    Model *adjusted = arena_copy(&call->run->kept, model, sizeof *model);
-    if (adjusted)
-        adjusted->arch.positions.segments = rule;
-    return adjusted;
+    return run_ok(call->run);
 }
 
 static bool check_one_each(Run *run, const FieldPath *path, Indices list, size_t n_rows) {
@@ -113,9 +112,9 @@ static bool check(Run *run, const Arch *arch, const SentXlMemory *request, size_
            check_one_each(run, PATH_KEY(path, "positions"), request->positions, n_rows);
 }
 
-static void warn_of_excess(Document *document, const Arch *arch, const Memory *memory) {
+static void warn_of_excess(Document *document, Segmenting rule, const Memory *memory) {
     for (size_t b = 0; b < memory->n_rows; b++) {
-        size_t n_needed = segments_n_remembered(arch->positions.segments, memory->positions[b]);
+        size_t n_needed = segments_memory_needed(rule, memory->positions[b]);
         if (memory->lengths[b] > n_needed) {
             document_warn(document,
                           "Row %zu of `memory` has %zu states, and only the last %zu are within "
@@ -129,7 +128,7 @@ static void warn_of_excess(Document *document, const Arch *arch, const Memory *m
 /* Zeros cost as tokens do, and unlike a memory that is sent they take no room in the request. */
 static bool check_zeros(Call *call, const Arch *arch, const XlMemoryRequest *request) {
     size_t limit = call->service->limits.max_tokens;
-    if (!arch->positions.starts_with_zeros || request->memory_length == FIELD_UNSET ||
+    if (!xl_of(arch->variant)->starts_with_zeros || request->memory_length == FIELD_UNSET ||
         (size_t)request->memory_length <= limit)
         return true;
     return error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", "memory_length",
@@ -142,9 +141,12 @@ bool xl_memory_resolve(Call *call, const Arch *arch, const XlMemoryRequest *requ
     Run *run = call->run;
     const SentXlMemory *sent = &request->sent;
     size_t n_rows = batch->layout.n_sequences;
+    if (!xl_of(arch->variant))
+        return true;
+    Xl xl = settings_of(arch, request);
     if (!sent->states.data) {
         if (check_zeros(call, arch, request))
-            batch->memory = memory_initial(run, arch, n_rows);
+            xl_give(run, xl, batch);
         return run_ok(run);
     }
     Memory *memory = check(run, arch, sent, n_rows) ? memory_create(run, n_rows) : NULL;
@@ -156,14 +158,15 @@ bool xl_memory_resolve(Call *call, const Arch *arch, const XlMemoryRequest *requ
         memory->lengths[b] = sent->lengths.count ? (size_t)sent->lengths.items[b] : memory->n_slots;
         memory->positions[b] = (size_t)sent->positions.items[b];
     }
-    warn_of_excess(call->document, arch, memory);
+    warn_of_excess(call->document, xl.segments, memory);
     if (call_has(call, "text") && !call_has(call, "add_special_tokens") && batch->ids &&
         batch->ids[0] == arch->ids.start)
         document_warn(call->document,
                       "The start token was put before `text`, in the midst of what `memory` began. "
                       "To go straight on, set \"add_special_tokens\": false.");
-    batch->memory = memory;
-    return true;
+    xl.memory = memory;
+    xl_give(run, xl, batch);
+    return run_ok(run);
 }
 
 bool xl_memory_check_padding(Run *run, const Batch *batch) {
@@ -183,20 +186,20 @@ bool xl_memory_check_padding(Run *run, const Batch *batch) {
 json_t *xl_memory_key_positions(Document *document, const Batch *batch, size_t row, size_t n_more) {
     const Sequence *sequence = &batch->layout.sequences[row];
     Origin origin = memory_origin(batch, sequence);
-    size_t n_slots = memory_n_slots(batch), n_keys = n_slots + sequence->length + n_more;
+    size_t n_slots = batch->n_memory, n_keys = n_slots + sequence->length + n_more;
     json_t *list = document_expect_tokens(document, n_keys) ? json_array() : NULL;
     for (size_t key = 0; list && key < n_keys && run_continue(document->run); key++) {
         bool is_real = key < n_slots ? key >= origin.memory.first
                                      : key - n_slots >= sequence->length ||
                                            batch_is_real(batch, sequence->first + key - n_slots);
-        json_int_t position = (json_int_t)origin.position + origin_place(&origin, key);
+        json_int_t position = (json_int_t)origin.position + origin_offset(&origin, key);
         document_append(document, list, is_real ? json_integer(position) : json_null());
     }
     return list;
 }
 
 void xl_memory_put_key_positions(Document *document, const Arch *arch, const Batch *batch) {
-    if (arch->positions.kind != POSITIONS_RELATIVE)
+    if (!xl_of(arch->variant))
         return;
     json_t *rows = document_put(document, "key_positions", json_array());
     for (size_t b = 0; b < batch->layout.n_sequences; b++)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "api/request/call.h"
-#include "core/model/memory.h"
+#include "core/variants/xl/xl.h"
 
 typedef struct {
     Tensor states;
@@ -23,10 +23,10 @@ extern const Field XL_MEMORY_FIELDS[];
 /* A reply's group of `segment_length` and `memory_length`, and the fields of its `memory`. */
 extern const ReplyField XL_MEMORY_LENGTHS_REPLY[], XL_MEMORY_REPLY[];
 
-/* The model with the request's lengths, which go in the reply. NULL on failure or for NULL. */
-const Model *xl_memory_adjust(Call *call, const Model *model, const XlMemoryRequest *request);
+/* Checks the request's lengths, and puts those in use in the reply. */
+bool xl_memory_check(Call *call, const Arch *arch, const XlMemoryRequest *request);
 
-/* Gives the batch the memory that was sent, else the one that the model starts with. */
+/* Gives the batch those lengths, and the memory that was sent or else the model's first. */
 bool xl_memory_resolve(Call *call, const Arch *arch, const XlMemoryRequest *request, Batch *batch);
 
 /* Refuses a batch whose memory could not be handed back. */

@@ -3,18 +3,15 @@
 
 static const KeyRow KEYS[] = {
     {"d_model", KEY_SIZE, IN_ARCH(d_model)},
-    {"encoder_ffn_dim", KEY_SIZE, IN_ARCH(d_ff)},
-    {"decoder_ffn_dim", KEY_SAME, IN_ARCH(d_ff)},
-    {"encoder_attention_heads", KEY_SIZE, IN_ARCH(n_heads)},
-    {"decoder_attention_heads", KEY_SAME, IN_ARCH(n_heads)},
+    {"encoder_ffn_dim", KEY_SIZE, IN_LAYER(d_ff)},
+    {"encoder_attention_heads", KEY_SIZE, IN_LAYER(n_heads)},
     {"encoder_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
     {"decoder_layers", KEY_SIZE, IN_ARCH(n_layers[1])},
-    {"activation_function", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"activation_function", KEY_ACTIVATION, IN_LAYER(activation)},
     {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
     {"scale_embedding", KEY_BOOL, IN_ARCH(scales_embeddings)},
     {"decoder_start_token_id", KEY_ID, IN_ARCH(ids.start)},
     {"share_encoder_decoder_embeddings", KEY_FIXED, .only = "true"},
-    {"decoder_vocab_size", KEY_SAME, IN_ARCH(vocab_size)},
     {"normalize_before", KEY_FIXED, .only = "false"},
     {"add_final_layer_norm", KEY_FIXED, .only = "false"},
     {"is_causal", KEY_FIXED, .only = "true"},
@@ -59,41 +56,65 @@ static const HeadRow HEADS[] = {
     {0},
 };
 
-#define BART_LARGE                                                                   \
-    .kind = ARCH_ENCODER_DECODER, .d_model = 1024, .d_ff = 4096, .n_heads = 16,      \
-    .n_layers = {12, 12}, .activation = ACTIVATION_GELU, .has_attention_bias = true, \
-    .has_ffn_bias = true, .scales_scores = true, .head = {.is_tied = true}
+#define BART_ARCH \
+    .kind = ARCH_ENCODER_DECODER, .d_model = 1024, .n_layers = {12, 12}, .head.is_tied = true
+#define BART_LAYER                                                                      \
+    {                                                                                   \
+        .n_heads = 16, .d_ff = 4096, .activation = ACTIVATION_GELU, .norm = NORM_AFTER, \
+        .has_attention_bias = true, .has_ffn_bias = true                                \
+    }
+
+/* The decoder has sizes of its own. */
+static bool vary_layers(Draft *draft) {
+    LayerSpec defaults = BART_LAYER, *layer = &draft->layer;
+    layer->n_heads = defaults.n_heads;
+    layer->d_ff = defaults.d_ff;
+    size_t n_ids = draft->arch.vocab_size;
+    bool ok = family_read(draft, "decoder_attention_heads", KEY_SIZE, &layer->n_heads) &&
+              family_read(draft, "decoder_ffn_dim", KEY_SIZE, &layer->d_ff) &&
+              family_read(draft, "decoder_vocab_size", KEY_SIZE, &n_ids);
+    for (size_t i = 0; i < draft->arch.n_layers[1]; i++)
+        *arch_layer(&draft->arch, 1, i) = *layer;
+    return ok && (n_ids == draft->arch.vocab_size ||
+                  family_refuse("decoder_vocab_size",
+                                json_object_get(draft->config, "decoder_vocab_size"),
+                                "the same size in both stacks", draft->error));
+}
 
 const Family FAMILY_BART = {
     .model_type = "bart",
     .prefixes = {"model."},
-    .defaults =
+    .arch =
         {
-            BART_LARGE,
+            BART_ARCH,
             .vocab_size = 50265,
-            .norm = {NORM_LAYER, NORM_AFTER, 1e-5, .on_embeddings = true},
+            .norm = {NORM_LAYER, .eps = 1e-5, .on_embeddings = true},
             .positions = {POSITIONS_LEARNED, .n_positions = 1024, .offset = 2},
             .ids = {.start = 2, .eos = 2, .pad = 1},
             .targets_own_source = true,
         },
+    .layer = BART_LAYER,
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,
+    .vary_layers = vary_layers,
 };
 
 const Family FAMILY_MARIAN = {
     .model_type = "marian",
     .prefixes = {"model."},
-    .defaults =
+    .arch =
         {
-            BART_LARGE,
+            BART_ARCH,
             .vocab_size = 58101,
-            .norm = {NORM_LAYER, NORM_AFTER, 1e-5},
+            .norm = {NORM_LAYER, .eps = 1e-5},
             .positions = {POSITIONS_SINUSOIDAL, .n_positions = 1024,
                           .sinusoid = {10000, .in_halves = true}},
             .ids = {.start = 58100, .eos = 0, .pad = 58100},
         },
+    .layer = BART_LAYER,
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,
+    .vary_layers = vary_layers,
 };

@@ -3,10 +3,10 @@
 
 const KeyRow BERT_KEYS[] = {
     {"hidden_size", KEY_SIZE, IN_ARCH(d_model)},
-    {"intermediate_size", KEY_SIZE, IN_ARCH(d_ff)},
-    {"num_attention_heads", KEY_SIZE, IN_ARCH(n_heads)},
+    {"intermediate_size", KEY_SIZE, IN_LAYER(d_ff)},
+    {"num_attention_heads", KEY_SIZE, IN_LAYER(n_heads)},
     {"num_hidden_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
-    {"hidden_act", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"hidden_act", KEY_ACTIVATION, IN_LAYER(activation)},
     {"layer_norm_eps", KEY_NUMBER, IN_ARCH(norm.eps)},
     {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
     {"type_vocab_size", KEY_COUNT, IN_ARCH(n_token_types)},
@@ -56,15 +56,16 @@ static const HeadRow HEADS[] = {
 const Family FAMILY_BERT = {
     .model_type = "bert",
     .prefixes = {"bert."},
-    .defaults =
+    .arch =
         {
-            BERT_BASE,
+            BERT_ARCH,
             .n_layers = {12},
             .vocab_size = 30522,
             .n_token_types = 2,
             .positions = {POSITIONS_LEARNED, .n_positions = 512},
             .ids = {.start = NO_ID, .eos = NO_ID, .pad = 0},
         },
+    .layer = BERT_LAYER,
     .keys = BERT_KEYS,
     .tensors = BERT_TENSORS,
     .heads = HEADS,

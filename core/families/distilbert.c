@@ -3,9 +3,9 @@
 
 static const KeyRow KEYS[] = {
     {"dim", KEY_SIZE, IN_ARCH(d_model)},
-    {"hidden_dim", KEY_SIZE, IN_ARCH(d_ff)},
-    {"n_heads", KEY_SIZE, IN_ARCH(n_heads)},
-    {"activation", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"hidden_dim", KEY_SIZE, IN_LAYER(d_ff)},
+    {"n_heads", KEY_SIZE, IN_LAYER(n_heads)},
+    {"activation", KEY_ACTIVATION, IN_LAYER(activation)},
     {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
     {"n_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
     /* `sinusoidal_pos_embds` needs no row: it only says how the stored table began. */
@@ -50,14 +50,15 @@ static const HeadRow HEADS[] = {
 const Family FAMILY_DISTILBERT = {
     .model_type = "distilbert",
     .prefixes = {"distilbert."},
-    .defaults =
+    .arch =
         {
-            BERT_BASE,
+            BERT_ARCH,
             .n_layers = {6},
             .vocab_size = 30522,
             .positions = {POSITIONS_LEARNED, .n_positions = 512},
             .ids = {.start = NO_ID, .eos = NO_ID, .pad = 0},
         },
+    .layer = BERT_LAYER,
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,

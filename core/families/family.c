@@ -114,22 +114,23 @@ static bool read_key(const KeyRow *row, const json_t *value, void *out, Error *e
         return read_id(row->key, value, out, error);
     case KEY_ACTIVATION:
         return read_activation(row->key, value, out, error);
-    case KEY_FIXED:
-        return is_spelt(value, row->only) || family_refuse(row->key, value, row->only, error);
     default:
-        return (size_t)json_integer_value(value) == *(size_t *)out ||
-               family_refuse(row->key, value, "the same size in both stacks", error);
+        return is_spelt(value, row->only) || family_refuse(row->key, value, row->only, error);
     }
 }
 
-bool family_read_keys(const json_t *object, const KeyRow *keys, Arch *arch, Error *error) {
+bool family_read_keys(const json_t *object, const KeyRow *keys, void *into, Error *error) {
     for (const KeyRow *row = keys; row->type != KEY_END; row++) {
         const json_t *value = json_object_get(object, row->key);
         bool is_given = value && (row->type == KEY_ID || !json_is_null(value));
-        if (is_given && !read_key(row, value, (char *)arch + row->offset, error))
+        if (is_given && !read_key(row, value, (char *)into + row->offset, error))
             return false;
     }
     return true;
+}
+
+bool family_read(const Draft *draft, const char *key, KeyType type, void *into) {
+    return family_read_keys(draft->config, (KeyRow[]){{key, type}, {0}}, into, draft->error);
 }
 
 static const Family *find_family(const json_t *config, Error *error) {
@@ -154,13 +155,26 @@ static const Family *find_family(const json_t *config, Error *error) {
     return NULL;
 }
 
-const Family *family_read_config(const json_t *config, Arch *arch, Error *error) {
+/* Layers cost memory before the weights can show that there are not so many. */
+static bool create_layers(Draft *draft) {
+    enum { MOST_LAYERS = 1 << 16 };
+    size_t n = size_max(draft->arch.n_layers[0], draft->arch.n_layers[1]);
+    if (n > MOST_LAYERS)
+        return error_invalid(draft->error, "invalid_config", NULL,
+                             "No checkpoint holds %zu layers. Correct the number of layers.", n);
+    return arch_create_layers(&draft->arch, draft->layer, draft->arena);
+}
+
+const Family *family_read_config(const json_t *config, Arch *arch, Arena *arena, Error *error) {
     const Family *family = find_family(config, error);
     if (!family)
         return NULL;
-    *arch = family->defaults;
-    bool ok = family_read_keys(config, COMMON_KEYS, arch, error) &&
-              family_read_keys(config, family->keys, arch, error) &&
-              (!family->read_more || family->read_more(config, arch, error));
+    Draft draft = {family->arch, family->layer, config, arena, error};
+    bool ok = family_read_keys(config, COMMON_KEYS, &draft, error) &&
+              family_read_keys(config, family->keys, &draft, error) &&
+              (!family->read_more || family->read_more(&draft)) && create_layers(&draft) &&
+              (!family->vary_layers || family->vary_layers(&draft)) &&
+              arch_resolve(&draft.arch, error);
+    *arch = draft.arch;
     return ok ? family : NULL;
 }

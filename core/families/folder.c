@@ -46,7 +46,8 @@ static void describe_head(const HeadRow *head, const json_t *config, const Weigh
     arch->head.n_outputs = arch->vocab_size;
     if (head->kind != HEAD_VOCABULARY) /* a wrong shape is reported when the tensor is loaded */
         arch->head.n_outputs = weight->shape.rank == 2 ? size_max(weight->shape.dims[0], 1) : 1;
-    arch->head.transform = head->transform_follows_model ? arch->activation : head->transform;
+    arch->head.transform =
+        head->transform_follows_model ? arch->layers[0].activation : head->transform;
     arch->head.has_norm = head->has_norm;
     arch->head.has_bias = !head->may_lack_bias || find_head_part(source, arch, ROLE_HEAD, true);
     arch->head.pick = head->pick;
@@ -75,8 +76,8 @@ static void read_labels(const json_t *config, Model *model) {
 static bool read_network(Run *run, const char *folder, const char *config_path,
                          const json_t *config, Model *model) {
     Error *error = &run->error;
-    const Family *family = family_read_config(config, &model->arch, error);
-    if (!family || !arch_resolve(&model->arch, error)) {
+    const Family *family = family_read_config(config, &model->arch, &model->memory, error);
+    if (!family) {
         error_add_context(error, "%s", config_path);
         return false;
     }

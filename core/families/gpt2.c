@@ -3,13 +3,12 @@
 
 static const KeyRow KEYS[] = {
     {"n_embd", KEY_SIZE, IN_ARCH(d_model)},
-    {"n_inner", KEY_SIZE, IN_ARCH(d_ff)},
-    {"n_head", KEY_SIZE, IN_ARCH(n_heads)},
+    {"n_inner", KEY_SIZE, IN_LAYER(d_ff)},
+    {"n_head", KEY_SIZE, IN_LAYER(n_heads)},
     {"n_layer", KEY_SIZE, IN_ARCH(n_layers[0])},
     {"n_positions", KEY_SIZE, IN_ARCH(positions.n_positions)},
-    {"activation_function", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"activation_function", KEY_ACTIVATION, IN_LAYER(activation)},
     {"layer_norm_epsilon", KEY_NUMBER, IN_ARCH(norm.eps)},
-    {"scale_attn_weights", KEY_BOOL, IN_ARCH(scales_scores)},
     {"bos_token_id", KEY_ID, IN_ARCH(ids.start)},
     {"scale_attn_by_inverse_layer_idx", KEY_FIXED, .only = "false"},
     {"is_causal", KEY_FIXED, .only = "true"},
@@ -44,33 +43,35 @@ static const HeadRow HEADS[] = {
     {0},
 };
 
-static bool read_more(const json_t *config, Arch *arch, Error *error) {
-    (void)config, (void)error;
-    if (arch->d_ff == 0)
-        arch->d_ff = 4 * arch->d_model;
-    return true;
+static bool read_more(Draft *draft) {
+    bool is_scaled = true, ok = family_read(draft, "scale_attn_weights", KEY_BOOL, &is_scaled);
+    if (!is_scaled)
+        draft->layer.scale = 1;
+    if (draft->layer.d_ff == 0)
+        draft->layer.d_ff = 4 * draft->arch.d_model;
+    return ok;
 }
 
 const Family FAMILY_GPT2 = {
     .model_type = "gpt2",
     .prefixes = {"transformer."},
-    .defaults =
+    .arch =
         {
             .kind = ARCH_DECODER,
             .vocab_size = 50257,
             .types_are_tokens = true,
             .d_model = 768,
-            .n_heads = 12,
             .n_layers = {12},
-            .activation = ACTIVATION_GELU_TANH,
-            .has_attention_bias = true,
-            .has_ffn_bias = true,
-            .scales_scores = true,
-            .norm = {NORM_LAYER, NORM_BEFORE, 1e-5, .is_final = true},
+            .norm = {NORM_LAYER, .eps = 1e-5, .is_final = true},
             .positions = {POSITIONS_LEARNED, .n_positions = 1024},
             .head = {.is_tied = true},
             .ids = {.start = 50256, .eos = 50256, .pad = NO_ID},
         },
+    .layer = {.n_heads = 12,
+              .activation = ACTIVATION_GELU_TANH,
+              .has_attention_bias = true,
+              .has_ffn_bias = true,
+              .norm = NORM_BEFORE},
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,

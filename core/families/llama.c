@@ -4,16 +4,16 @@
 
 static const KeyRow KEYS[] = {
     {"hidden_size", KEY_SIZE, IN_ARCH(d_model)},
-    {"intermediate_size", KEY_SIZE, IN_ARCH(d_ff)},
-    {"num_attention_heads", KEY_SIZE, IN_ARCH(n_heads)},
-    {"num_key_value_heads", KEY_SIZE, IN_ARCH(n_key_heads)},
-    {"head_dim", KEY_SIZE, IN_ARCH(d_head)},
+    {"intermediate_size", KEY_SIZE, IN_LAYER(d_ff)},
+    {"num_attention_heads", KEY_SIZE, IN_LAYER(n_heads)},
+    {"num_key_value_heads", KEY_SIZE, IN_LAYER(n_key_heads)},
+    {"head_dim", KEY_SIZE, IN_LAYER(d_head)},
     {"num_hidden_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
-    {"hidden_act", KEY_ACTIVATION, IN_ARCH(activation)},
+    {"hidden_act", KEY_ACTIVATION, IN_LAYER(activation)},
     {"rms_norm_eps", KEY_NUMBER, IN_ARCH(norm.eps)},
     {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
-    {"attention_bias", KEY_BOOL, IN_ARCH(has_attention_bias)},
-    {"mlp_bias", KEY_BOOL, IN_ARCH(has_ffn_bias)},
+    {"attention_bias", KEY_BOOL, IN_LAYER(has_attention_bias)},
+    {"mlp_bias", KEY_BOOL, IN_LAYER(has_ffn_bias)},
     {"bos_token_id", KEY_ID, IN_ARCH(ids.start)},
     {"rope_theta", KEY_NUMBER, IN_ARCH(positions.rotary.theta)},
     {"partial_rotary_factor", KEY_FIXED, .only = "1.0"},
@@ -68,7 +68,9 @@ static const char *rotary_key(const json_t *config) {
     return is_empty ? "rope_parameters" : "rope_scaling";
 }
 
-static bool read_rotary(const json_t *config, Arch *arch, Error *error) {
+static bool read_rotary(Draft *draft) {
+    const json_t *config = draft->config;
+    Error *error = draft->error;
     static const char *const scalings[] = {"default", "linear", "llama3"};
     const char *key = rotary_key(config);
     const json_t *settings = json_value_member(config, key);
@@ -77,35 +79,35 @@ static bool read_rotary(const json_t *config, Arch *arch, Error *error) {
     const json_t *type = json_object_get(settings, "rope_type");
     type = type ? type : json_object_get(settings, "type");
 
-    Rotary *rotary = &arch->positions.rotary;
-    rotary->original_length = arch->positions.n_positions;
+    Rotary *rotary = &draft->arch.positions.rotary;
+    rotary->original_length = draft->arch.positions.n_positions;
     for (rotary->scaling = ROTARY_PLAIN; rotary->scaling <= ROTARY_LLAMA3; rotary->scaling++)
         if (!type ||
             (json_is_string(type) && !strcmp(json_string_value(type), scalings[rotary->scaling])))
-            return family_read_keys(settings, ROTARY_KEYS, arch, error);
+            return family_read_keys(settings, ROTARY_KEYS, draft, error);
     return family_refuse("rope_type", type, "default, linear and llama3", error);
 }
 
 const Family FAMILY_LLAMA = {
     .model_type = "llama",
     .prefixes = {"model.", "transformer."},
-    .defaults =
+    .arch =
         {
             .kind = ARCH_DECODER,
             .vocab_size = 32000,
             .d_model = 4096,
-            .d_ff = 11008,
-            .n_heads = 32,
             .n_layers = {32},
-            .activation = ACTIVATION_SILU,
-            .is_gated = true,
-            .scales_scores = true,
-            .norm = {NORM_RMS, NORM_BEFORE, 1e-6, .is_final = true},
+            .norm = {NORM_RMS, .eps = 1e-6, .is_final = true},
             .positions =
                 {POSITIONS_ROTARY, .n_positions = 2048,
                  .rotary = {.theta = 10000, .factor = 1, .low_factor = 1, .high_factor = 4}},
             .ids = {.start = 1, .eos = 2, .pad = NO_ID},
         },
+    .layer = {.d_ff = 11008,
+              .n_heads = 32,
+              .activation = ACTIVATION_SILU,
+              .is_gated = true,
+              .norm = NORM_BEFORE},
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,

@@ -25,23 +25,24 @@ static const KeyRow FIXED_KEYS[] = {
     {0},
 };
 
-static bool read_more(const json_t *config, Arch *arch, Error *error) {
-    arch->n_token_types = 0;
-    return family_read_keys(config, FIXED_KEYS, arch, error);
+static bool read_more(Draft *draft) {
+    draft->arch.n_token_types = 0;
+    return family_read_keys(draft->config, FIXED_KEYS, draft, draft->error);
 }
 
 const Family FAMILY_MPNET = {
     .model_type = "mpnet",
     .prefixes = {"mpnet."},
-    .defaults =
+    .arch =
         {
-            BERT_BASE,
+            BERT_ARCH,
             .n_layers = {12},
             .vocab_size = 30527,
             .positions = {POSITIONS_LEARNED, .n_positions = 512, .follow_pad_id = true,
                           .buckets = {32, 128}},
             .ids = {.start = NO_ID, .eos = 2, .pad = 1},
         },
+    .layer = BERT_LAYER,
     .keys = BERT_KEYS,
     .tensors = TENSORS,
     .heads = ROBERTA_HEADS,

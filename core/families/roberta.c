@@ -25,15 +25,16 @@ const Family FAMILY_ROBERTA = {
     .model_type = "roberta",
     .twin_type = "xlm-roberta",
     .prefixes = {"roberta."},
-    .defaults =
+    .arch =
         {
-            BERT_BASE,
+            BERT_ARCH,
             .n_layers = {12},
             .vocab_size = 50265,
             .n_token_types = 2,
             .positions = {POSITIONS_LEARNED, .n_positions = 512, .follow_pad_id = true},
             .ids = {.start = NO_ID, .eos = 2, .pad = 1},
         },
+    .layer = BERT_LAYER,
     .keys = BERT_KEYS,
     .tensors = BERT_TENSORS,
     .heads = ROBERTA_HEADS,

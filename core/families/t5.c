@@ -4,9 +4,9 @@
 
 static const KeyRow KEYS[] = {
     {"d_model", KEY_SIZE, IN_ARCH(d_model)},
-    {"d_ff", KEY_SIZE, IN_ARCH(d_ff)},
-    {"d_kv", KEY_SIZE, IN_ARCH(d_head)},
-    {"num_heads", KEY_SIZE, IN_ARCH(n_heads)},
+    {"d_ff", KEY_SIZE, IN_LAYER(d_ff)},
+    {"d_kv", KEY_SIZE, IN_LAYER(d_head)},
+    {"num_heads", KEY_SIZE, IN_LAYER(n_heads)},
     {"num_layers", KEY_SIZE, IN_ARCH(n_layers[0])},
     {"num_layers", KEY_SIZE, IN_ARCH(n_layers[1])},
     {"num_decoder_layers", KEY_SIZE, IN_ARCH(n_layers[1])},
@@ -61,12 +61,12 @@ static const HeadRow HEADS[] = {
 
 /* These say again what `feed_forward_proj` says. Where they disagree with it, they win. */
 static const KeyRow FEED_FORWARD_KEYS[] = {
-    {"dense_act_fn", KEY_ACTIVATION, IN_ARCH(activation)},
-    {"is_gated_act", KEY_BOOL, IN_ARCH(is_gated)},
+    {"dense_act_fn", KEY_ACTIVATION, IN_LAYER(activation)},
+    {"is_gated_act", KEY_BOOL, IN_LAYER(is_gated)},
     {0},
 };
 
-static bool read_feed_forward(const json_t *config, Arch *arch, Error *error) {
+static bool read_feed_forward(Draft *draft) {
     static const struct {
         const char *name;
         bool is_gated;
@@ -76,46 +76,44 @@ static bool read_feed_forward(const json_t *config, Arch *arch, Error *error) {
         {"gated-relu", true, ACTIVATION_RELU},      {"gated-silu", true, ACTIVATION_SILU},
         {"gated-gelu", true, ACTIVATION_GELU_TANH},
     };
-    const json_t *value = json_object_get(config, "feed_forward_proj");
+    const json_t *value = json_object_get(draft->config, "feed_forward_proj");
     const char *name = value ? json_string_value(value) : "relu";
     WordList known = {0};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (name && strcmp(name, kinds[i].name) == 0) {
-            arch->is_gated = kinds[i].is_gated;
-            arch->activation = kinds[i].activation;
-            return family_read_keys(config, FEED_FORWARD_KEYS, arch, error);
+            draft->layer.is_gated = kinds[i].is_gated;
+            draft->layer.activation = kinds[i].activation;
+            return family_read_keys(draft->config, FEED_FORWARD_KEYS, draft, draft->error);
         }
         word_list_add(&known, kinds[i].name);
     }
-    return family_refuse("feed_forward_proj", value, known.text, error);
+    return family_refuse("feed_forward_proj", value, known.text, draft->error);
 }
 
 /* The tied head is always there, so tensors alone would hide a head of another kind. */
-static bool read_more(const json_t *config, Arch *arch, Error *error) {
-    const json_t *named = json_array_get(json_object_get(config, "architectures"), 0);
+static bool read_more(Draft *draft) {
+    const json_t *named = json_array_get(json_object_get(draft->config, "architectures"), 0);
     const char *name = json_is_string(named) ? json_string_value(named) : "";
     if (text_ends_with(name, "Classification") || text_ends_with(name, "QuestionAnswering") ||
         text_ends_with(name, "EncoderModel"))
-        return family_refuse("architectures", named, "T5 as a text-to-text model", error);
-    return read_feed_forward(config, arch, error);
+        return family_refuse("architectures", named, "T5 as a text-to-text model", draft->error);
+    return read_feed_forward(draft);
 }
 
 const Family FAMILY_T5 = {
     .model_type = "t5",
-    .defaults =
+    .arch =
         {
             .kind = ARCH_ENCODER_DECODER,
             .vocab_size = 32128,
             .d_model = 512,
-            .d_ff = 2048,
-            .n_heads = 8,
-            .d_head = 64,
             .n_layers = {6, 6},
-            .norm = {NORM_RMS, NORM_BEFORE, 1e-6, .is_final = true},
+            .norm = {NORM_RMS, .eps = 1e-6, .is_final = true},
             .positions = {POSITIONS_NONE, .buckets = {32, 128}},
             .head = {.is_tied = true, .scales_input = true},
             .ids = {.start = 0, .eos = 1, .pad = 0},
         },
+    .layer = {.d_ff = 2048, .n_heads = 8, .d_head = 64, .scale = 1, .norm = NORM_BEFORE},
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,

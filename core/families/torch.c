@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "core/base/size.h"
+#include "core/variants/reformer/reformer.h"
+#include "core/variants/xl/xl.h"
 
 const char *const TORCH_PRESET_NAMES[] = {"tiny", "base", "big", NULL};
 
@@ -179,52 +181,64 @@ static size_t or_zero(int64_t size) {
     return size < 0 ? 0 : (size_t)size;
 }
 
-static void describe_reformer_parts(const TorchConfig *c, Arch *arch) {
-    arch->is_reversible = c->reversible == true;
-    arch->attention.kind = (AttentionKind)c->attention;
-    arch->attention.local = arch->attention.lsh =
-        (Chunking){or_zero(c->chunk_length), or_zero(c->chunks_before), or_zero(c->chunks_after)};
-    size_t n_buckets = or_zero(c->buckets);
-    arch->attention.hashing = (Hashing){or_zero(c->hashes),
-                                        n_buckets > MOST_WHOLE_BUCKETS ? hashing_split(n_buckets)
-                                                                       : (BucketCount){{n_buckets}},
-                                        MOST_WHOLE_BUCKETS, (uint32_t)c->seed};
-    if (c->positions == POSITIONS_AXIAL) {
-        size_t n_columns = (size_t)ceil(sqrt((double)c->max_positions)), d = arch->d_model;
-        arch->positions.grid = (Grid){
-            {size_div_up(arch->positions.n_positions, n_columns), n_columns}, {d / 2, d - d / 2}};
-    }
+static Grid square_grid(size_t n_positions, size_t d_model) {
+    size_t n_columns = (size_t)ceil(sqrt((double)n_positions));
+    return (Grid){.lengths = {size_div_up(n_positions, n_columns), n_columns},
+                  .widths = {d_model / 2, d_model - d_model / 2}};
 }
 
-bool torch_resolve(TorchConfig *config, Arch *arch, Error *error) {
+static bool install_variant(const TorchConfig *c, Arch *arch, Arena *arena, Error *error) {
+    if (c->positions == POSITIONS_RELATIVE) {
+        Segmenting segments = {(size_t)c->segment_length, (size_t)c->memory_length};
+        return xl_install((Xl){.segments = segments}, arch, arena, error);
+    }
+    if (c->attention == ATTENTION_FULL)
+        return true;
+    Chunking chunking = {.length = (size_t)c->chunk_length,
+                         .n_before = (size_t)c->chunks_before,
+                         .n_after = (size_t)c->chunks_after};
+    size_t n = or_zero(c->buckets);
+    Hashing hashing = {.n_rounds = or_zero(c->hashes),
+                       .buckets = n > MOST_WHOLE_BUCKETS ? hashing_split(n) : (BucketCount){{n}},
+                       .most_whole = MOST_WHOLE_BUCKETS,
+                       .seed = (uint32_t)c->seed};
+    Reformer reformer = {.local = chunking, .lsh = chunking, .hashing = hashing};
+    return reformer_install(reformer, arch, arena, error);
+}
+
+bool torch_resolve(TorchConfig *config, Arch *arch, Arena *arena, Error *error) {
     apply_preset(config);
     *arch = (Arch){
         .kind = (ArchKind)config->architecture,
         .vocab_size = (size_t)config->vocab_size,
         .target_vocab_size = or_zero(config->target_vocab_size),
         .d_model = (size_t)config->d_model,
-        .d_ff = (size_t)config->d_ff,
-        .n_heads = (size_t)config->heads,
-        .n_layers = {(size_t)config->layers, or_zero(config->decoder_layers)},
-        .activation = arch_chosen_activation(config->activation),
-        .has_attention_bias = true,
-        .has_ffn_bias = true,
-        .scales_scores = true,
         .scales_embeddings = config->scale_embeddings,
-        .norm = {NORM_LAYER, (NormPlace)config->norm, config->norm_eps,
-                 .is_final = config->final_norm},
-        .positions = {(PositionKind)config->positions, or_zero(config->max_positions),
-                      .is_shared = true,
-                      .sinusoid = {10000, .in_halves = config->positions == POSITIONS_RELATIVE},
-                      .segments = {or_zero(config->segment_length),
-                                   or_zero(config->memory_length)}},
-        .head = {HEAD_VOCABULARY, (size_t)n_output_ids(config), .has_bias = !config->tie_embeddings,
-                 .is_tied = config->tie_embeddings},
+        .n_layers = {(size_t)config->layers, or_zero(config->decoder_layers)},
+        .residual = config->reversible == true ? &RESIDUAL_REVERSIBLE : NULL,
+        .norm = {NORM_LAYER, .eps = config->norm_eps, .is_final = config->final_norm},
+        .positions = {(PositionKind)config->positions,
+                      .n_positions = or_zero(config->max_positions), .is_shared = true,
+                      .sinusoid = {10000, .in_halves = config->positions == POSITIONS_RELATIVE}},
+        .head = {HEAD_VOCABULARY, .n_outputs = (size_t)n_output_ids(config),
+                 .has_bias = !config->tie_embeddings, .is_tied = config->tie_embeddings},
         .ids = {(int32_t)config->bos_id, (int32_t)config->eos_id, (int32_t)config->pad_id},
         .ignores_pad_labels = true,
     };
-    describe_reformer_parts(config, arch);
-    return check(config, error) && check_mechanisms(config, error) && arch_resolve(arch, error);
+    if (config->positions == POSITIONS_AXIAL)
+        arch->positions.grid = square_grid(arch->positions.n_positions, arch->d_model);
+    LayerSpec layer = {
+        .n_heads = (size_t)config->heads,
+        .attention = (AttentionKind)config->attention,
+        .has_attention_bias = true,
+        .d_ff = (size_t)config->d_ff,
+        .activation = ARCH_CHOSEN_ACTIVATIONS[config->activation],
+        .has_ffn_bias = true,
+        .norm = (NormPlace)config->norm,
+    };
+    return check(config, error) && check_mechanisms(config, error) &&
+           arch_create_layers(arch, layer, arena) && install_variant(config, arch, arena, error) &&
+           arch_resolve(arch, error);
 }
 
 bool torch_build(Run *run, Arena *arena, Model *model, uint32_t seed, const StoredTensor *tensors,

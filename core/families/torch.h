@@ -25,7 +25,7 @@ extern const TensorRow TORCH_TENSORS[];
 extern const char *const TORCH_PRESET_NAMES[];
 
 /* Fills in what was left to the preset, and describes the result. What has no value stays -1. */
-bool torch_resolve(TorchConfig *config, Arch *arch, Error *error);
+bool torch_resolve(TorchConfig *config, Arch *arch, Arena *arena, Error *error);
 
 /* Seeds `model->arch`'s parameters in `arena`, and replaces those in `tensors`, sorted by name. */
 bool torch_build(Run *run, Arena *arena, Model *model, uint32_t seed, const StoredTensor *tensors,

@@ -1,5 +1,6 @@
 /* A TorchConfig as JSON: in a request, after `attnd train --config`, and in config.json. */
 #include "core/families/torch.h"
+#include "core/variants/reformer/reformer.h"
 
 #define IN(member) offsetof(TorchConfig, member)
 

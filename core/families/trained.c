@@ -60,7 +60,7 @@ static bool read_arch(Run *run, const char *path, const json_t *document, Model 
     TorchConfig config;
     model->family = TRAINED_MODEL_TYPE;
     if (trained_read_config(run, document, &config) &&
-        torch_resolve(&config, &model->arch, &run->error))
+        torch_resolve(&config, &model->arch, &model->memory, &run->error))
         return true;
     error_add_context(&run->error, "%s", path);
     return false;

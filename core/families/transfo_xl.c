@@ -1,22 +1,26 @@
 /* Transformer-XL: relative positions, a memory that starts as zeros, adaptive embeddings. */
 #include "core/families/family.h"
+#include "core/variants/xl/xl.h"
 
 static const KeyRow KEYS[] = {
     {"n_token", KEY_SIZE, IN_ARCH(vocab_size)},
     {"d_model", KEY_SIZE, IN_ARCH(d_model)},
-    {"d_inner", KEY_SIZE, IN_ARCH(d_ff)},
-    {"n_head", KEY_SIZE, IN_ARCH(n_heads)},
-    {"d_head", KEY_SIZE, IN_ARCH(d_head)},
+    {"d_inner", KEY_SIZE, IN_LAYER(d_ff)},
+    {"n_head", KEY_SIZE, IN_LAYER(n_heads)},
+    {"d_head", KEY_SIZE, IN_LAYER(d_head)},
     {"n_layer", KEY_SIZE, IN_ARCH(n_layers[0])},
     {"layer_norm_epsilon", KEY_NUMBER, IN_ARCH(norm.eps)},
-    {"tgt_len", KEY_SIZE, IN_ARCH(positions.segments.length)},
-    {"mem_len", KEY_COUNT, IN_ARCH(positions.segments.memory_length)},
-    {"same_length", KEY_BOOL, IN_ARCH(positions.segments.slides)},
-    {"untie_r", KEY_BOOL, IN_ARCH(positions.has_biases_by_layer)},
     {"d_embed", KEY_SIZE, IN_ARCH(clusters.d_first)},
     {"div_val", KEY_SIZE, IN_ARCH(clusters.divisor)},
     {"attn_type", KEY_FIXED, .only = "0"},
     {"sample_softmax", KEY_FIXED, .only = "-1"},
+    {0},
+};
+
+static const KeyRow SEGMENT_KEYS[] = {
+    {"tgt_len", KEY_SIZE, offsetof(Xl, segments.length)},
+    {"mem_len", KEY_COUNT, offsetof(Xl, segments.memory_length)},
+    {"same_length", KEY_BOOL, offsetof(Xl, segments.slides)},
     {0},
 };
 
@@ -70,50 +74,60 @@ static bool read_cutoffs(const json_t *cutoffs, Arch *arch, Error *error) {
     return true;
 }
 
-static bool read_more(const json_t *config, Arch *arch, Error *error) {
-    const json_t *clamp = json_object_get(config, "clamp_len");
-    const json_t *is_pre = json_object_get(config, "pre_lnorm");
+static bool read_segments(Draft *draft) {
+    Xl xl = {.segments = {.memory_length = 1600, .slides = true},
+             .max_distance = 1000,
+             .starts_with_zeros = true};
+    const json_t *clamp = json_object_get(draft->config, "clamp_len");
     if (clamp && (!json_is_integer(clamp) || json_integer_value(clamp) > INT32_MAX))
-        return family_refuse("clamp_len", clamp, "an integer of 32 bits", error);
-    if (is_pre && !json_is_boolean(is_pre))
-        return family_refuse("pre_lnorm", is_pre, "true or false", error);
+        return family_refuse("clamp_len", clamp, "an integer of 32 bits", draft->error);
     if (clamp)
-        arch->positions.max_distance =
-            json_integer_value(clamp) > 0 ? (size_t)json_integer_value(clamp) : 0;
-    arch->norm.place = json_is_true(is_pre) ? NORM_BEFORE : NORM_AFTER;
+        xl.max_distance = json_integer_value(clamp) > 0 ? (size_t)json_integer_value(clamp) : 0;
+    return family_read_keys(draft->config, SEGMENT_KEYS, &xl, draft->error) &&
+           xl_install(xl, &draft->arch, draft->arena, draft->error);
+}
+
+static bool read_more(Draft *draft) {
+    const json_t *config = draft->config;
+    Arch *arch = &draft->arch;
+    bool is_pre = false, has_biases_by_layer = true;
+    if (!family_read(draft, "pre_lnorm", KEY_BOOL, &is_pre) ||
+        !family_read(draft, "untie_r", KEY_BOOL, &has_biases_by_layer))
+        return false;
+    draft->layer.norm = is_pre ? NORM_BEFORE : NORM_AFTER;
+    arch->positions.is_shared = !has_biases_by_layer;
 
     const json_t *ties = json_object_get(config, "tie_projs");
     bool shares_later = !json_is_false(json_object_get(config, "proj_share_all_but_first"));
     for (size_t i = 0; i < MOST_CLUSTERS; i++)
         arch->clusters.shares_projection[i] =
             ties ? json_is_true(json_array_get(ties, i)) : i > 0 && shares_later;
-    return read_cutoffs(json_object_get(config, "cutoffs"), arch, error);
+    return read_cutoffs(json_object_get(config, "cutoffs"), arch, draft->error) &&
+           read_segments(draft);
 }
 
 const Family FAMILY_TRANSFO_XL = {
     .model_type = "transfo-xl",
     .prefixes = {"transformer."},
-    .defaults =
+    .arch =
         {
             .kind = ARCH_DECODER,
             .vocab_size = 267735,
             .clusters = {4, {0, 20000, 40000, 200000}, .d_first = 1024, .divisor = 4},
             .d_model = 1024,
-            .d_ff = 4096,
-            .n_heads = 16,
-            .d_head = 64,
             .n_layers = {18},
-            .activation = ACTIVATION_RELU,
-            .has_ffn_bias = true,
-            .scales_scores = true,
             .scales_embeddings = true,
-            .norm = {NORM_LAYER, NORM_AFTER, 1e-5},
-            .positions = {POSITIONS_RELATIVE, .sinusoid = {10000, .in_halves = true},
-                          .segments = {.memory_length = 1600, .slides = true}, .max_distance = 1000,
-                          .starts_with_zeros = true, .has_biases_by_layer = true},
+            .norm = {NORM_LAYER, .eps = 1e-5},
+            .positions = {POSITIONS_RELATIVE, .sinusoid = {10000, .in_halves = true}},
             .head = {.is_tied = true},
             .ids = {.start = NO_ID, .eos = 0, .pad = NO_ID},
         },
+    .layer = {.d_ff = 4096,
+              .n_heads = 16,
+              .d_head = 64,
+              .activation = ACTIVATION_RELU,
+              .has_ffn_bias = true,
+              .norm = NORM_AFTER},
     .keys = KEYS,
     .tensors = TENSORS,
     .heads = HEADS,

@@ -1,9 +1,36 @@
 #include "core/model/adaptive.h"
 
 #include "core/ops/arrange.h"
-#include "core/ops/clusters.h"
 #include "core/ops/embed.h"
-#include "core/ops/pointwise.h"
+
+Span adaptive_ids(const Arch *arch, size_t cluster) {
+    const size_t *firsts = arch->clusters.firsts;
+    size_t end = cluster + 1 < arch->clusters.count ? firsts[cluster + 1] : arch->vocab_size;
+    return (Span){firsts[cluster], end > firsts[cluster] ? end - firsts[cluster] : 0};
+}
+
+size_t adaptive_width(const Arch *arch, size_t cluster) {
+    size_t width = arch->clusters.d_first;
+    for (size_t i = 0; i < cluster; i++)
+        width /= arch->clusters.divisor;
+    return width;
+}
+
+bool adaptive_check(const Arch *arch, Error *error) {
+    for (size_t i = 0; i < arch->clusters.count; i++) {
+        if (adaptive_ids(arch, i).count == 0)
+            return error_invalid(error, "invalid_config", NULL,
+                                 "Cluster %zu of the vocabulary is empty. Its cutoffs must be "
+                                 "rising integers, above 0 and below %zu.",
+                                 i, arch->vocab_size);
+        if (adaptive_width(arch, i) == 0)
+            return error_invalid(error, "invalid_config", NULL,
+                                 "Dividing a width of %zu by %zu for each cluster leaves nothing "
+                                 "for cluster %zu. Correct one of the two.",
+                                 arch->clusters.d_first, arch->clusters.divisor, i);
+    }
+    return true;
+}
 
 /* Vectors of the model's own width may go without a projection. */
 static View project(Run *run, const Linear *linear, View x) {
@@ -13,15 +40,15 @@ static View project(Run *run, const Linear *linear, View x) {
 View adaptive_embed(Run *run, const Model *model, const int32_t *ids, size_t n) {
     const Arch *arch = &model->arch;
     int32_t *sorted = ARENA_NEW(&run->scratch, int32_t, n); /* by cluster, and within it */
-    size_t *places = ARENA_NEW(&run->scratch, size_t, n);   /* of each token among those */
+    size_t *ranks = ARENA_NEW(&run->scratch, size_t, n);    /* of each token among those */
     View parts[MOST_CLUSTERS];
     size_t n_parts = 0;
-    for (size_t c = 0, n_sorted = 0; places && c < arch->clusters.count; c++) {
-        Span own = arch_cluster(arch, c);
+    for (size_t c = 0, n_sorted = 0; ranks && c < arch->clusters.count; c++) {
+        Span own = adaptive_ids(arch, c);
         size_t first = n_sorted;
         for (size_t i = 0; i < n; i++) {
             if ((size_t)ids[i] - own.first < own.count) {
-                places[i] = n_sorted;
+                ranks[i] = n_sorted;
                 sorted[n_sorted++] = ids[i] - (int32_t)own.first;
             }
         }
@@ -31,7 +58,7 @@ View adaptive_embed(Run *run, const Model *model, const int32_t *ids, size_t n) 
         parts[n_parts++] =
             project(run, &model->clusters[arch->clusters.divisor > 1 ? c : 0].up, rows);
     }
-    return op_join(run, parts, n_parts, places, n);
+    return op_join(run, parts, n_parts, ranks, n);
 }
 
 View adaptive_log_softmax(Run *run, const Model *model, View x) {

@@ -1,21 +1,45 @@
-/* What a model is, in mechanisms and sizes. The forward pass never learns a family's name. */
+/*
+ * What a model is, in mechanisms and sizes. A family of checkpoints fills this in from its
+ * config.json, and the forward pass reads nothing else: it never learns a family's name.
+ */
 #pragma once
 
+#include <assert.h>
+
 #include "core/ops/clusters.h"
-#include "core/ops/hashing.h"
 #include "core/ops/norm.h"
 #include "core/ops/position.h"
-#include "core/ops/segments.h"
 
 typedef enum { ARCH_ENCODER, ARCH_DECODER, ARCH_ENCODER_DECODER } ArchKind;
+
+/* Of a sublayer: on the sum that it leaves in the stream, or on what it reads from there. */
 typedef enum { NORM_AFTER, NORM_BEFORE } NormPlace;
+
+/* Of a stack to itself. All but the first need a Variant. */
+typedef enum { ATTENTION_FULL, ATTENTION_LOCAL, ATTENTION_LSH } AttentionKind;
+
+/* One layer. Those of a stack may differ in all but their heads' number and width. */
+typedef struct {
+    size_t n_heads, n_key_heads, d_head; /* the last two default to H and D / H */
+    AttentionKind attention;
+    size_t n_hashes; /* of LSH */
+    double scale;    /* of q . k; defaults to 1 / sqrt(d_head) */
+    bool has_attention_bias;
+
+    size_t d_ff;
+    Activation activation;
+    bool is_gated; /* the feed-forward is down(activation(gate x) * up x) */
+    bool has_ffn_bias;
+
+    NormPlace norm;
+} LayerSpec;
 
 typedef enum {
     POSITIONS_SINUSOIDAL,
     POSITIONS_LEARNED,
     POSITIONS_NONE,
     POSITIONS_AXIAL,
-    POSITIONS_RELATIVE, /* Transformer-XL's, which come with segments and a memory */
+    POSITIONS_RELATIVE, /* needs a Variant */
     POSITIONS_ROTARY,
 } PositionKind;
 
@@ -24,9 +48,13 @@ typedef struct {
     size_t lengths[2], widths[2];
 } Grid;
 
-typedef enum { ATTENTION_FULL, ATTENTION_LOCAL, ATTENTION_LSH } AttentionKind;
-/* Only so many of the first layers can differ in their kind of attention: see `local_layers`. */
-enum { ARCH_MIXED_LAYERS = 64 };
+/* An adaptive vocabulary: see adaptive.h. */
+typedef struct {
+    size_t count;                 /* 0: one plain table */
+    size_t firsts[MOST_CLUSTERS]; /* each cluster's first id */
+    size_t d_first, divisor;      /* the first one's width, and by how much each next shrinks */
+    bool shares_projection[MOST_CLUSTERS]; /* between its embeddings and its softmax */
+} Clusters;
 
 typedef enum {
     HEAD_NONE,
@@ -44,34 +72,28 @@ enum { NO_ID = -1 };
 /* Far above any size of a real model, and so small that a product of two cannot overflow. */
 enum { ARCH_LARGEST_SIZE = 1 << 24 };
 
+/* The two ways to depart from the usual block: see pass.h. */
+typedef struct Variant Variant;
+typedef struct Residual Residual;
+
+/* A stack is an encoder or a decoder. Stack 0 reads the tokens, and a second one the target. */
 typedef struct {
     ArchKind kind;
     size_t vocab_size;
     size_t target_vocab_size; /* 0: both stacks share one table */
-    size_t n_token_types;     /* 0: no such table */
-    bool types_are_tokens;    /* token types, if any are given, are looked up among the tokens */
-    size_t d_model, d_ff;
-    size_t n_heads, n_key_heads, d_head; /* the last two default to H and D / H */
-    size_t n_layers[2];                  /* of the stack that reads the tokens, and of the second */
-
-    Activation activation;
-    bool is_gated; /* the feed-forward is down(activation(gate x) * up x) */
-    bool has_attention_bias, has_ffn_bias;
-    bool scales_scores;     /* by 1 / sqrt(d_head) */
+    Clusters clusters;
+    size_t n_token_types;  /* 0: no such table */
+    bool types_are_tokens; /* token types, if any are given, are looked up among the tokens */
+    size_t d_model;
     bool scales_embeddings; /* by sqrt(d_model) */
-    bool is_reversible;     /* the residual is two streams: see reversible.h */
 
-    /* Of a stack to itself. */
-    struct {
-        AttentionKind kind;
-        uint64_t local_layers; /* bit n: layer n is local, whatever the kind */
-        Chunking local, lsh;
-        Hashing hashing;
-    } attention;
+    size_t n_layers[2];       /* of each stack */
+    LayerSpec *layers;        /* the first stack's, then the second's */
+    const Variant *variant;   /* of self-attention, or NULL */
+    const Residual *residual; /* NULL: one stream */
 
     struct {
         NormKind kind;
-        NormPlace place;
         double eps;
         bool on_embeddings, is_final;
     } norm;
@@ -81,24 +103,12 @@ typedef struct {
         size_t n_positions; /* that the model has room for; 0: any number */
         size_t offset;      /* rows of the learned table before position 0 */
         bool follow_pad_id; /* count from pad + 1, skipping pad tokens, which get pad itself */
-        bool is_shared;     /* one learned table serves both stacks */
+        bool is_shared;     /* stacks may share a learned table, and layers their relative biases */
         Sinusoid sinusoid;
         Rotary rotary;
         Grid grid;
-        Buckets buckets; /* a relative bias, beside any of the kinds */
-        Segmenting segments;
-        size_t max_distance;      /* longer ones count as this; 0: no limit */
-        bool starts_with_zeros;   /* the first memory is full of zeros, not empty */
-        bool has_biases_by_layer; /* else a checkpoint may store one pair for all */
+        Buckets buckets; /* T5's bias by distance, beside any of the kinds */
     } positions;
-
-    /* Adaptive embeddings and softmax. */
-    struct {
-        size_t count;                 /* 0: one plain table */
-        size_t firsts[MOST_CLUSTERS]; /* each cluster's first id */
-        size_t d_first, divisor;      /* the first one's width, and by how much each next shrinks */
-        bool shares_projection[MOST_CLUSTERS]; /* between its embeddings and its softmax */
-    } clusters;
 
     struct {
         HeadKind kind;
@@ -120,8 +130,20 @@ typedef struct {
     bool targets_own_source; /* given no target, the decoder reads the source, shifted */
 } Arch;
 
+/* Makes all the layers, in `arena`, like this one. The caller may then change some. */
+bool arch_create_layers(Arch *arch, LayerSpec like, Arena *arena);
+
 /* Fills in the sizes that follow from others, and checks that they all fit together. */
 bool arch_resolve(Arch *arch, Error *error);
+
+static inline LayerSpec *arch_layer(const Arch *arch, size_t stack, size_t layer) {
+    assert(layer < arch->n_layers[stack]);
+    return &arch->layers[stack * arch->n_layers[0] + layer];
+}
+
+static inline size_t arch_n_heads(const Arch *arch, size_t stack) {
+    return arch_layer(arch, stack, 0)->n_heads;
+}
 
 static inline size_t arch_n_stacks(const Arch *arch) {
     return arch->kind == ARCH_ENCODER_DECODER ? 2 : 1;
@@ -140,29 +162,11 @@ static inline size_t arch_vocab_size(const Arch *arch, size_t stack) {
     return stack == 1 && arch->target_vocab_size ? arch->target_vocab_size : arch->vocab_size;
 }
 
-/* The width of a stack's output. */
-static inline size_t arch_d_output(const Arch *arch) {
-    return arch->is_reversible ? 2 * arch->d_model : arch->d_model;
-}
+/* The width of a stack's output: that of all its residual streams. */
+size_t arch_d_output(const Arch *arch);
 
-static inline AttentionKind arch_attention(const Arch *arch, size_t layer) {
-    bool is_local = layer < ARCH_MIXED_LAYERS && arch->attention.local_layers >> layer & 1;
-    return is_local ? ATTENTION_LOCAL : arch->attention.kind;
-}
-
-/* Zeroed for full attention. */
-Chunking arch_chunking(const Arch *arch, AttentionKind kind);
-
-/* Whether a causal pass leaves earlier tokens' values as they were, so that they can be cached. */
-bool arch_can_cache(const Arch *arch);
-
-static inline bool arch_has_adaptive_head(const Arch *arch) {
-    return arch->clusters.count > 0 && arch->head.kind == HEAD_VOCABULARY;
-}
-
-/* A cluster's ids, and the width of their vectors. */
-Span arch_cluster(const Arch *arch, size_t cluster);
-size_t arch_cluster_width(const Arch *arch, size_t cluster);
+/* Whether some layer has attention of this kind. */
+bool arch_has_attention(const Arch *arch, AttentionKind kind);
 
 /* The most tokens in a row; SIZE_MAX if the model sets no limit. */
 size_t arch_max_tokens(const Arch *arch);
@@ -178,7 +182,5 @@ extern const char *const ARCH_ACTIVATION_NAMES[];
 extern const char *const ARCH_POSITION_CHOICES[];
 extern const char *const ARCH_ACTIVATION_CHOICES[];
 
-/* The activation at an index of ARCH_ACTIVATION_CHOICES. */
-static inline Activation arch_chosen_activation(int choice) {
-    return (Activation)(ACTIVATION_RELU + choice);
-}
+/* The activation at each index of ARCH_ACTIVATION_CHOICES. */
+extern const Activation ARCH_CHOSEN_ACTIVATIONS[];

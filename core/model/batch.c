@@ -19,6 +19,22 @@ size_t batch_first_real(const Batch *batch, const Sequence *sequence) {
     return i;
 }
 
+Layout batch_keys(Arena *arena, const Batch *batch) {
+    if (batch->n_memory == 0)
+        return batch->layout;
+    Layout keys = {.sequences = ARENA_NEW(arena, Sequence, batch->layout.n_sequences)};
+    for (size_t b = 0; keys.sequences && b < batch->layout.n_sequences; b++) {
+        Sequence sequence = batch->layout.sequences[b];
+        sequence.first = keys.n_tokens;
+        if (sequence.n_past > 0)
+            sequence.n_past += batch->n_memory;
+        else
+            sequence.length += batch->n_memory;
+        layout_append(&keys, sequence);
+    }
+    return keys;
+}
+
 /* RoBERTa goes by the ids, not by the mask. */
 static void count_past_pad_id(const Batch *batch, const Sequence *sequence, int32_t pad,
                               int32_t *positions) {

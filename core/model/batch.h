@@ -1,4 +1,7 @@
-/* What a stack reads: rows of tokens, packed end to end. Each array has one item a token. */
+/*
+ * What a stack reads: rows of tokens, packed end to end, so that rows of unequal length cost no
+ * padding. Each array has one item a token. Padding that a caller sends itself is kept, and masked.
+ */
 #pragma once
 
 #include "core/model/arch.h"
@@ -6,12 +9,14 @@
 
 typedef struct {
     Layout layout;
-    int32_t *ids;                /* within the vocabulary; NULL if `embeddings` stands in */
-    View embeddings;             /* (tokens, D), or empty */
-    int32_t *type_ids;           /* NULL: all 0 */
-    int32_t *positions;          /* NULL: the architecture's own counting */
-    bool *is_padding;            /* NULL: none is. Set through batch_set_padding. */
-    const struct Memory *memory; /* of what came before, or NULL: see memory.h */
+    int32_t *ids;       /* within the vocabulary; NULL if `embeddings` stands in */
+    View embeddings;    /* (tokens, D), or empty */
+    int32_t *type_ids;  /* NULL: all 0 */
+    int32_t *positions; /* NULL: the architecture's own counting */
+    bool *is_padding;   /* NULL: none is. Set through batch_set_padding. */
+
+    const Variant *variant; /* the architecture's, with settings of this batch's own; or NULL */
+    size_t n_memory;        /* keys that the variant puts before each row's tokens */
 } Batch;
 
 static inline bool batch_is_real(const Batch *batch, size_t token) {
@@ -23,6 +28,9 @@ void batch_set_padding(Batch *batch, bool *is_padding);
 
 /* The index of a sequence's first token that is not padding; its length if there is none. */
 size_t batch_first_real(const Batch *batch, const Sequence *sequence);
+
+/* The keys that a pass computes: each row's tokens, after its memory unless a cache holds that. */
+Layout batch_keys(Arena *arena, const Batch *batch);
 
 /* Each token's position, in run->scratch unless the batch brought its own. */
 const int32_t *batch_positions(Run *run, const Batch *batch, const Arch *arch);

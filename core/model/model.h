@@ -1,4 +1,7 @@
-/* An architecture with its weights. Immutable once built, so any number of requests share one. */
+/*
+ * An architecture with its weights. Immutable once built, so any number of requests share one. A
+ * part that the architecture lacks stays zeroed, and tied matrices share their data.
+ */
 #pragma once
 
 #include "core/model/arch.h"
@@ -7,7 +10,9 @@
 #include "core/text/tokenizer.h"
 
 typedef struct {
-    Linear q, k, v, out;
+    Linear q;    /* D to H * d */
+    Linear k, v; /* D to G * d */
+    Linear out;  /* H * d to D */
     Norm norm;
 } AttentionWeights;
 
@@ -19,15 +24,16 @@ typedef struct {
 
 typedef struct {
     AttentionWeights self, cross; /* cross only in the second stack */
-    Linear gate, up, down;        /* gate only if the architecture is gated */
+    Linear gate, up;              /* D to F */
+    Linear down;                  /* F to D */
     Norm ffn_norm;
     RelativeWeights relative;
 } Layer;
 
-/* A part that the architecture lacks stays zeroed. Tied matrices share their data. */
 typedef struct {
-    Matrix embedding, positions, token_types, relative_bias;
-    Matrix grid[2];
+    Matrix embedding, positions, token_types; /* (V, D), (positions, D) and (types, D) */
+    Matrix grid[2];       /* (rows, width) and (columns, width) of axial positions */
+    Matrix relative_bias; /* (buckets, H) */
     Norm embedding_norm, final_norm;
     Layer *layers;
 } Stack;

@@ -1,6 +1,7 @@
 #include "core/model/params.h"
 
 #include "core/base/size.h"
+#include "core/model/adaptive.h"
 
 typedef struct {
     const Arch *arch;
@@ -51,44 +52,63 @@ static void norm(Walk *walk, Role role, Norm *module) {
                             .vector = &module->bias});
 }
 
+typedef struct {
+    Role q, k, v, out, norm;
+} AttentionRoles;
+
+static const AttentionRoles SELF = {ROLE_Q, ROLE_K, ROLE_V, ROLE_OUT, ROLE_ATTENTION_NORM};
+static const AttentionRoles CROSS = {ROLE_CROSS_Q, ROLE_CROSS_K, ROLE_CROSS_V, ROLE_CROSS_OUT,
+                                     ROLE_CROSS_NORM};
+
 /* PyTorch fuses Q, K and V, so their three weights are drawn before their three biases. */
-static void attention(Walk *walk, Role q_role, AttentionWeights *weights) {
-    const Arch *arch = walk->arch;
-    size_t d_queries = arch->n_heads * arch->d_head, d_keys = arch->n_key_heads * arch->d_head;
-    Linear *parts[] = {&weights->q, &weights->k, &weights->v};
-    bool has_keys = q_role != ROLE_Q || arch_attention(arch, walk->layer) != ATTENTION_LSH;
-    unsigned stride = has_keys ? 1 : 2;
-    for (unsigned i = 0; i < 3; i += stride)
-        weight(walk, q_role + i, parts[i], i ? d_keys : d_queries, arch->d_model, NULL);
-    for (unsigned i = 0; i < 3 && arch->has_attention_bias; i += stride)
-        bias(walk, q_role + i, parts[i], i ? d_keys : d_queries, arch->d_model);
-    linear(walk, q_role + (ROLE_OUT - ROLE_Q), &weights->out, arch->d_model, d_queries,
-           arch->has_attention_bias);
-    norm(walk, q_role + (ROLE_ATTENTION_NORM - ROLE_Q), &weights->norm);
+static void attention(Walk *walk, const LayerSpec *spec, AttentionRoles roles,
+                      AttentionWeights *weights) {
+    size_t d = walk->arch->d_model;
+    size_t d_queries = spec->n_heads * spec->d_head, d_keys = spec->n_key_heads * spec->d_head;
+    bool has_keys = roles.k != ROLE_K || spec->attention != ATTENTION_LSH;
+    weight(walk, roles.q, &weights->q, d_queries, d, NULL);
+    if (has_keys)
+        weight(walk, roles.k, &weights->k, d_keys, d, NULL);
+    weight(walk, roles.v, &weights->v, d_keys, d, NULL);
+    if (spec->has_attention_bias) {
+        bias(walk, roles.q, &weights->q, d_queries, d);
+        if (has_keys)
+            bias(walk, roles.k, &weights->k, d_keys, d);
+        bias(walk, roles.v, &weights->v, d_keys, d);
+    }
+    linear(walk, roles.out, &weights->out, d, d_queries, spec->has_attention_bias);
+    norm(walk, roles.norm, &weights->norm);
 }
 
-static void relative(Walk *walk, RelativeWeights *weights) {
+static void relative(Walk *walk, const LayerSpec *spec, RelativeWeights *weights) {
     const Arch *arch = walk->arch;
-    size_t d_queries = arch->n_heads * arch->d_head;
+    size_t d_queries = spec->n_heads * spec->d_head;
     weight(walk, ROLE_DISTANCE, &weights->distance, d_queries, arch->d_model, NULL);
-    float **biases[] = {&weights->content_bias, &weights->distance_bias};
-    for (unsigned i = 0; i < 2; i++)
-        visit(walk, (Param){ROLE_CONTENT_BIAS + i, .n_rows = d_queries, .n_cols = 1,
-                            .init = INIT_UNIFORM, .fan_in = arch->d_model, .vector = biases[i],
-                            .is_shared = !arch->positions.has_biases_by_layer});
+    Param vector = {ROLE_CONTENT_BIAS,
+                    .n_rows = d_queries,
+                    .n_cols = 1,
+                    .init = INIT_UNIFORM,
+                    .fan_in = arch->d_model,
+                    .vector = &weights->content_bias,
+                    .is_shared = arch->positions.is_shared};
+    visit(walk, vector);
+    vector.role = ROLE_DISTANCE_BIAS;
+    vector.vector = &weights->distance_bias;
+    visit(walk, vector);
 }
 
 static void layer(Walk *walk, Layer *weights) {
-    const Arch *arch = walk->arch;
-    attention(walk, ROLE_Q, &weights->self);
-    if (arch->positions.kind == POSITIONS_RELATIVE)
-        relative(walk, &weights->relative);
+    const LayerSpec *spec = arch_layer(walk->arch, walk->stack, walk->layer);
+    size_t d = walk->arch->d_model;
+    attention(walk, spec, SELF, &weights->self);
+    if (walk->arch->positions.kind == POSITIONS_RELATIVE)
+        relative(walk, spec, &weights->relative);
     if (walk->stack == 1)
-        attention(walk, ROLE_CROSS_Q, &weights->cross);
-    if (arch->is_gated)
-        linear(walk, ROLE_GATE, &weights->gate, arch->d_ff, arch->d_model, arch->has_ffn_bias);
-    linear(walk, ROLE_UP, &weights->up, arch->d_ff, arch->d_model, arch->has_ffn_bias);
-    linear(walk, ROLE_DOWN, &weights->down, arch->d_model, arch->d_ff, arch->has_ffn_bias);
+        attention(walk, spec, CROSS, &weights->cross);
+    if (spec->is_gated)
+        linear(walk, ROLE_GATE, &weights->gate, spec->d_ff, d, spec->has_ffn_bias);
+    linear(walk, ROLE_UP, &weights->up, spec->d_ff, d, spec->has_ffn_bias);
+    linear(walk, ROLE_DOWN, &weights->down, d, spec->d_ff, spec->has_ffn_bias);
     norm(walk, ROLE_FFN_NORM, &weights->ffn_norm);
 }
 
@@ -104,14 +124,14 @@ static void tables(Walk *walk, Stack *stacks) {
                   arch->positions.n_positions + arch->positions.offset, d,
                   i == 1 && arch->positions.is_shared ? &stacks[0].positions : NULL);
         const Grid *grid = &arch->positions.grid;
-        for (unsigned axis = 0; axis < 2 && arch->positions.kind == POSITIONS_AXIAL; axis++)
-            table(walk, ROLE_GRID_ROWS + axis, &stacks[i].grid[axis], grid->lengths[axis],
-                  grid->widths[axis], i == 1 ? &stacks[0].grid[axis] : NULL);
+        for (size_t axis = 0; axis < 2 && arch->positions.kind == POSITIONS_AXIAL; axis++)
+            table(walk, axis ? ROLE_GRID_COLUMNS : ROLE_GRID_ROWS, &stacks[i].grid[axis],
+                  grid->lengths[axis], grid->widths[axis], i == 1 ? &stacks[0].grid[axis] : NULL);
         if (arch->n_token_types)
             table(walk, ROLE_TOKEN_TYPES, &stacks[i].token_types, arch->n_token_types, d, NULL);
         if (arch->positions.buckets.n_buckets)
             table(walk, ROLE_RELATIVE_BIAS, &stacks[i].relative_bias,
-                  arch->positions.buckets.n_buckets, arch->n_heads, NULL);
+                  arch->positions.buckets.n_buckets, arch_n_heads(arch, i), NULL);
     }
 }
 
@@ -119,8 +139,8 @@ static void tables(Walk *walk, Stack *stacks) {
 static void cluster(Walk *walk, Model *model, size_t index) {
     const Arch *arch = walk->arch;
     Cluster *weights = &model->clusters[index];
-    Span ids = arch_cluster(arch, index);
-    size_t d = arch->d_model, width = arch_cluster_width(arch, index);
+    Span ids = adaptive_ids(arch, index);
+    size_t d = arch->d_model, width = adaptive_width(arch, index);
     bool is_slice = arch->clusters.divisor == 1, has_projections = !is_slice || width != d;
     bool is_shared = arch->clusters.shares_projection[index];
     Param rows = {ROLE_EMBEDDING,
@@ -187,7 +207,7 @@ bool params_visit(Model *model, ParamVisitor *visitor, void *context) {
         if (arch->norm.is_final)
             norm(&walk, ROLE_FINAL_NORM, &stack->final_norm);
     }
-    if (arch->head.kind != HEAD_NONE && !arch_has_adaptive_head(arch))
+    if (arch->head.kind != HEAD_NONE && !adaptive_has_head(arch))
         head(&walk, model);
     return walk.ok;
 }

@@ -1,4 +1,7 @@
-/* The one enumeration of a model's parameters, for counting, seeding, loading, saving and Adam. */
+/*
+ * The one enumeration of a model's parameters, for counting, seeding, loading, saving and Adam.
+ * Each is known by its role and layer, so a family's table need only say where a role is stored.
+ */
 #pragma once
 
 #include "core/model/model.h"
@@ -37,6 +40,7 @@ typedef enum {
     ROLE_CLUSTER_UP,
     ROLE_CLUSTER_DOWN,
     ROLE_CLUSTER_GATES,
+    N_ROLES,
 } Role;
 
 /* How PyTorch's module of that kind starts. */

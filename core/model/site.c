@@ -39,9 +39,12 @@ static bool is_cross(Point point) {
 }
 
 SiteForm site_form(const Arch *arch, Site site) {
-    const size_t n_heads[] = {0, arch->n_heads, arch->n_key_heads};
-    const size_t n_cols[] = {arch->d_model, arch->d_ff, arch->d_head, 0,
-                             arch->attention.hashing.n_rounds};
+    const LayerSpec *layer = arch_layer(arch, site.stack, site.layer);
+    const size_t n_heads[] = {[QUERY_HEADS] = layer->n_heads, [KEY_HEADS] = layer->n_key_heads};
+    const size_t n_cols[] = {[WIDTH_MODEL] = arch->d_model,
+                             [WIDTH_FFN] = layer->d_ff,
+                             [WIDTH_HEAD] = layer->d_head,
+                             [WIDTH_ROUNDS] = layer->n_hashes};
     Heads heads = POINTS[site.point].heads;
     Width width = POINTS[site.point].width;
     size_t key_stack = is_cross(site.point) ? 0 : site.stack;
@@ -49,12 +52,18 @@ SiteForm site_form(const Arch *arch, Site site) {
                       heads == KEY_HEADS ? key_stack : site.stack, key_stack};
 }
 
+bool site_precedes(Site a, Site b) {
+    if (a.stack != b.stack)
+        return a.stack < b.stack;
+    return a.layer != b.layer ? a.layer < b.layer : a.point < b.point;
+}
+
 bool site_exists(const Arch *arch, Site site) {
     PositionKind kind = arch->positions.kind;
     if (site.point == POINT_POS_EMBED)
         return kind == POSITIONS_SINUSOIDAL || kind == POSITIONS_LEARNED || kind == POSITIONS_AXIAL;
     if (site.point == POINT_BUCKETS)
-        return arch_attention(arch, site.layer) == ATTENTION_LSH;
+        return arch_layer(arch, site.stack, site.layer)->attention == ATTENTION_LSH;
     return site.stack == 1 || !is_cross(site.point);
 }
 
@@ -86,6 +95,8 @@ void hooks_add(Run *run, Hooks *hooks, const Arch *arch, Site site, Hook *hook) 
     Hook ***lists = &hooks->lists[site.stack];
     if (!*lists)
         *lists = ARENA_NEW(&run->kept, Hook *, arch->n_layers[site.stack] * N_POINTS);
+    if (site_precedes(hooks->last, site))
+        hooks->last = site;
     if (*lists && hook)
         hook_append(&(*lists)[site.layer * N_POINTS + site.point], hook);
 }

@@ -1,4 +1,8 @@
-/* The named points of a pass, at which hooks read and edit. */
+/*
+ * The hook points of a pass, at which a request reads and edits. A Point is a kind of value, such
+ * as `attn.q`, and a Site is that value in one stack and layer. One table in site.c gives each
+ * point its name and its axes, and everything that lists or checks names walks it.
+ */
 #pragma once
 
 #include "core/model/arch.h"
@@ -44,9 +48,8 @@ typedef enum { WIDTH_MODEL, WIDTH_FFN, WIDTH_HEAD, WIDTH_KEYS, WIDTH_ROUNDS } Wi
 typedef struct {
     size_t n_heads; /* 0: no such axis */
     Width width;
-    size_t n_cols; /* of the last axis; 0 for WIDTH_KEYS, where the input decides */
-    size_t
-        row_stack; /* the stack whose tokens its rows are: cross-attention's keys are the first's */
+    size_t n_cols;    /* of the last axis; 0 for WIDTH_KEYS, where the input decides */
+    size_t row_stack; /* whose tokens its rows are: cross-attention's keys are the first stack's */
     size_t key_stack; /* the same for the columns of WIDTH_KEYS */
 } SiteForm;
 
@@ -55,6 +58,14 @@ SiteForm site_form(const Arch *arch, Site site);
 static inline bool site_is_in_layer(Site site) {
     return site.point >= POINT_RESID_PRE;
 }
+
+/* Past all of a stack's layers, where its output is. */
+static inline Site site_of_output(size_t stack) {
+    return (Site){.stack = stack, .layer = SIZE_MAX};
+}
+
+/* Whether a pass comes to `a` before `b`. */
+bool site_precedes(Site a, Site b);
 
 /* Whether the architecture has this point at all. */
 bool site_exists(const Arch *arch, Site site);
@@ -70,7 +81,8 @@ SiteName site_name(Site site, bool any_layer);
 
 /* The hooks of one pass, by site. A zeroed one has none. */
 typedef struct {
-    Hook **lists[2];
+    Hook **lists[2]; /* for each stack, (layers, N_POINTS) */
+    Site last;       /* that has one */
 } Hooks;
 
 /* `hook` lives as long as the pass. A NULL one, from a failed allocation, is ignored. */

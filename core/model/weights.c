@@ -33,14 +33,20 @@ static Name spell(const char *prefix, const TensorRow *row, const Arch *arch, co
     return name;
 }
 
+/* Outside the layers, and for one past them, any will do. */
+static const LayerSpec *layer_of(const Arch *arch, const Param *param) {
+    return arch_layer(arch, param->stack, size_min(param->layer, arch->n_layers[param->stack] - 1));
+}
+
 static bool row_applies(const TensorRow *row, const Arch *arch, const Param *param) {
-    bool is_hashed = arch_attention(arch, param->layer) == ATTENTION_LSH;
+    const LayerSpec *layer = layer_of(arch, param);
+    bool is_hashed = layer->attention == ATTENTION_LSH;
     return row->role == param->role &&
            !(row->flags & (is_hashed ? ONLY_IF_UNHASHED : ONLY_IF_HASHED)) &&
            !(row->flags & (param->stack == 0 ? ONLY_SECOND_STACK : ONLY_FIRST_STACK)) &&
            (arch->head.is_tied || !(row->flags & ONLY_IF_TIED)) &&
            (param->is_shared || !(row->flags & ONLY_IF_SHARED)) &&
-           !(row->flags & (arch->is_gated ? ONLY_IF_UNGATED : ONLY_IF_GATED)) &&
+           !(row->flags & (layer->is_gated ? ONLY_IF_UNGATED : ONLY_IF_GATED)) &&
            (strchr(row->name, '*') || param->is_bias == !!(row->flags & ONLY_BIAS));
 }
 
@@ -79,32 +85,34 @@ const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, c
 }
 
 /* All but the name. */
-static WeightPlace place_by(const TensorRow *row, const Arch *arch, const Param *param) {
+static WeightSlice slice_by(const TensorRow *row, const Arch *arch, const Param *param) {
     bool is_third = row->flags & STORED_THIRD;
-    size_t third =
-        is_third ? param->role - (param->role < ROLE_CROSS_Q ? ROLE_Q : ROLE_CROSS_Q) : 0;
+    static const size_t thirds[N_ROLES] = {
+        [ROLE_K] = 1, [ROLE_V] = 2, [ROLE_CROSS_K] = 1, [ROLE_CROSS_V] = 2};
+    size_t third = is_third ? thirds[param->role] : 0;
+    const LayerSpec *layer = layer_of(arch, param);
     size_t n_rows = size_max(param->n_stored_rows, param->n_rows * (is_third ? 3 : 1));
     size_t first_row = param->first_row + third * param->n_rows;
     if (row->flags & STORED_BY_HEAD)
-        return (WeightPlace){"", SHAPE(arch->n_heads, arch->d_head), 0, 1, 1};
+        return (WeightSlice){"", SHAPE(layer->n_heads, layer->d_head), 0, 1, 1};
     if (row->flags & STORED_ON_GRID) {
         Shape shape = SHAPE(1, 1, param->n_cols);
-        shape.dims[param->role - ROLE_GRID_ROWS] = n_rows;
-        return (WeightPlace){"", shape, 0, param->n_cols, 1};
+        shape.dims[param->role == ROLE_GRID_COLUMNS] = n_rows;
+        return (WeightSlice){"", shape, 0, param->n_cols, 1};
     }
     if (param->matrix && row->flags & STORED_TRANSPOSED)
-        return (WeightPlace){"", SHAPE(param->n_cols, n_rows), first_row, 1, n_rows};
-    return (WeightPlace){"", param->matrix ? SHAPE(n_rows, param->n_cols) : SHAPE(n_rows),
+        return (WeightSlice){"", SHAPE(param->n_cols, n_rows), first_row, 1, n_rows};
+    return (WeightSlice){"", param->matrix ? SHAPE(n_rows, param->n_cols) : SHAPE(n_rows),
                          first_row * param->n_cols, param->n_cols, 1};
 }
 
-bool weights_place(const TensorRow *table, const Arch *arch, const Param *param,
-                   WeightPlace *place) {
+bool weights_locate(const TensorRow *table, const Arch *arch, const Param *param,
+                    WeightSlice *slice) {
     const TensorRow *row = find(&(WeightSource){.tables = {table}}, arch, param).row;
     if (!row)
         return false;
-    *place = place_by(row, arch, param);
-    snprintf(place->name, sizeof place->name, "%s", spell("", row, arch, param, false).text);
+    *slice = slice_by(row, arch, param);
+    snprintf(slice->name, sizeof slice->name, "%s", spell("", row, arch, param, false).text);
     return true;
 }
 
@@ -138,7 +146,7 @@ static bool check_stored(const Loader *loader, Match match, const Param *param) 
         return refuse(loader, tensor, "unsupported_dtype", fault,
                       "Use a checkpoint that is not quantised.");
     }
-    Shape expected = place_by(match.row, &loader->model->arch, param).shape;
+    Shape expected = slice_by(match.row, &loader->model->arch, param).shape;
     bool is_row_vector = param->vector && shape_equal(&tensor->shape, &SHAPE(1, expected.dims[0]));
     if (shape_equal(&tensor->shape, &expected) || is_row_vector)
         return true;
@@ -171,9 +179,9 @@ static size_t stored_size(const StoredTensor *tensor) {
 
 static bool store_tensor(Loader *loader, const Param *param, Match match) {
     const StoredTensor *tensor = match.tensor;
-    WeightPlace place = place_by(match.row, &loader->model->arch, param);
-    const char *first = (const char *)tensor->data + place.first * dtype_size(tensor->dtype);
-    return store(loader, param, tensor->dtype, first, place.row_stride, place.col_stride) ||
+    WeightSlice slice = slice_by(match.row, &loader->model->arch, param);
+    const char *first = (const char *)tensor->data + slice.first * dtype_size(tensor->dtype);
+    return store(loader, param, tensor->dtype, first, slice.row_stride, slice.col_stride) ||
            refuse(loader, tensor, "not_finite", "holds NaN or infinity",
                   "The checkpoint is damaged: download or save it again.");
 }

@@ -1,4 +1,8 @@
-/* Giving a model its parameters: from stored tensors, from a seed, or from both. */
+/*
+ * Giving a model its parameters: from stored tensors, from a seed, or from both. A table of rows
+ * says under which name, and in what arrangement, each role is stored. Every shape is checked
+ * before it costs memory, and each matrix is packed once for the kernels that will multiply by it.
+ */
 #pragma once
 
 #include "core/io/checkpoint.h"
@@ -48,11 +52,11 @@ typedef struct {
     char name[160];
     Shape shape;
     size_t first, row_stride, col_stride;
-} WeightPlace;
+} WeightSlice;
 
 /* Where the first row for a parameter puts it. False if the table has none. */
-bool weights_place(const TensorRow *table, const Arch *arch, const Param *param,
-                   WeightPlace *place);
+bool weights_locate(const TensorRow *table, const Arch *arch, const Param *param,
+                    WeightSlice *slice);
 
 /* Fills the model from a checkpoint, which must hold every parameter. */
 bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source);

@@ -5,7 +5,7 @@
 #include "core/kernels/kernels.h"
 #include "core/ops/tape.h"
 
-static void derive_concatenate(Run *run, void *saved, View dy) {
+static void concatenate_backward(Run *run, void *saved, View dy) {
     const View *parts = saved;
     tape_add(run, parts[0], view_cols(dy, 0, parts[0].n_cols));
     tape_add(run, parts[1], view_cols(dy, parts[0].n_cols, parts[1].n_cols));
@@ -17,10 +17,10 @@ View op_concatenate(Run *run, View a, View b) {
         return y;
     op_copy(run, a, view_cols(y, 0, a.n_cols));
     op_copy(run, b, view_cols(y, a.n_cols, b.n_cols));
-    return tape_record(run, y, derive_concatenate, (View[]){a, b}, 2 * sizeof(View));
+    return tape_record(run, y, concatenate_backward, (View[]){a, b}, 2 * sizeof(View));
 }
 
-static void derive_reshape(Run *run, void *saved, View dy) {
+static void reshape_backward(Run *run, void *saved, View dy) {
     const View *x = saved;
     tape_add(run, *x, view_of(dy.data, x->n_rows, x->n_cols));
 }
@@ -29,7 +29,7 @@ View op_reshape(Run *run, View x, size_t n_cols) {
     if (!run_ok(run))
         return (View){0};
     View y = view_of(x.data, x.n_rows * x.n_cols / n_cols, n_cols);
-    return tape_record(run, y, derive_reshape, &x, sizeof x);
+    return tape_record(run, y, reshape_backward, &x, sizeof x);
 }
 
 typedef struct {
@@ -54,7 +54,7 @@ static void join_row(void *context, size_t i) {
 }
 
 /* On one thread, since a row may repeat. */
-static void derive_join(Run *run, void *saved, View dy) {
+static void join_backward(Run *run, void *saved, View dy) {
     const Join *join = saved;
     for (size_t i = 0; i < dy.n_rows; i++) {
         size_t row, part = find_part(join, i, &row);
@@ -71,7 +71,7 @@ View op_join(Run *run, const View *parts, size_t n_parts, const size_t *rows, si
         return (View){0};
     join.y = op_result(run, n_rows, join.parts[0].n_cols);
     op_each_row(run, n_rows, join.y.n_cols * COST_PER_VALUE, join_row, &join);
-    return tape_record(run, join.y, derive_join, &join, sizeof join);
+    return tape_record(run, join.y, join_backward, &join, sizeof join);
 }
 
 View op_gather(Run *run, View x, const size_t *rows, size_t n_rows) {
@@ -83,7 +83,7 @@ typedef struct {
     const int32_t *columns;
 } Choice;
 
-static void derive_pick_columns(Run *run, void *saved, View dy) {
+static void pick_columns_backward(Run *run, void *saved, View dy) {
     const Choice *choice = saved;
     View dx = tape_gradient(run, choice->x);
     for (size_t i = 0; i < dx.n_rows; i++)
@@ -96,5 +96,5 @@ View op_pick_columns(Run *run, View x, const int32_t *columns, size_t n_columns)
     for (size_t i = 0; i < y.n_rows; i++)
         for (size_t j = 0; j < n_columns; j++)
             view_row(y, i)[j] = view_row(x, i)[columns[j]];
-    return tape_record(run, y, derive_pick_columns, &(Choice){x, columns}, sizeof(Choice));
+    return tape_record(run, y, pick_columns_backward, &(Choice){x, columns}, sizeof(Choice));
 }

@@ -33,7 +33,7 @@ static void normalise_row(void *context, size_t row) {
     }
 }
 
-static void derive_row(void *context, size_t row) {
+static void row_backward(void *context, size_t row) {
     const Job *job = context;
     const ClusterLogits *logits = &job->logits, *gradients = &job->gradients;
     const float *dy = view_row(job->dy, row);
@@ -51,12 +51,12 @@ static void derive_row(void *context, size_t row) {
     }
 }
 
-static void derive(Run *run, void *saved, View dy) {
+static void backward(Run *run, void *saved, View dy) {
     Job job = {*(const ClusterLogits *)saved, .dy = dy};
     for (size_t c = 0; c < job.logits.n_clusters; c++)
         job.gradients.tokens[c] = tape_gradient(run, job.logits.tokens[c]);
     job.gradients.gates = tape_gradient(run, job.logits.gates);
-    op_each_row(run, dy.n_rows, dy.n_cols * 4 * COST_PER_VALUE, derive_row, &job);
+    op_each_row(run, dy.n_rows, dy.n_cols * 4 * COST_PER_VALUE, row_backward, &job);
 }
 
 View op_cluster_log_softmax(Run *run, const ClusterLogits *logits) {
@@ -65,5 +65,5 @@ View op_cluster_log_softmax(Run *run, const ClusterLogits *logits) {
         n_tokens += logits->tokens[c].n_cols;
     Job job = {*logits, .y = op_result(run, logits->tokens[0].n_rows, n_tokens)};
     op_each_row(run, job.y.n_rows, n_tokens * COST_PER_VALUE, normalise_row, &job);
-    return tape_record(run, job.y, derive, logits, sizeof *logits);
+    return tape_record(run, job.y, backward, logits, sizeof *logits);
 }

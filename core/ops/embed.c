@@ -18,7 +18,7 @@ static void embed_row(void *context, size_t i) {
 }
 
 /* On one thread, since an id may repeat. */
-static void derive_embed(Run *run, void *saved, View dy) {
+static void embed_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     float *gradient = tape_learned(run, job->table->data);
     for (size_t i = 0; gradient && i < dy.n_rows; i++) {
@@ -30,6 +30,7 @@ static void derive_embed(Run *run, void *saved, View dy) {
 View op_embed(Run *run, const Matrix *table, const int32_t *ids, size_t n, size_t offset) {
     Job job = {table, ids, offset, op_result(run, n, table->n_in)};
     op_each_row(run, n, table->n_in * COST_PER_VALUE, embed_row, &job);
-    return tape_learned(run, table->data) ? tape_record(run, job.y, derive_embed, &job, sizeof job)
-                                          : job.y;
+    return tape_learned(run, table->data)
+               ? tape_record(run, job.y, embed_backward, &job, sizeof job)
+               : job.y;
 }

@@ -1,17 +1,21 @@
 #include "core/ops/hook.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "core/ops/chunks.h"
 #include "core/ops/op.h"
 #include "core/ops/tape.h"
+
+static int compare_keys(const void *a, const void *b) {
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
 
 size_t tile_column(const Tile *tile, size_t key) {
     if (!tile->key_ids)
         return key - tile->keys.first;
-    Span found =
-        tokens_within((TokenList){(int32_t *)tile->key_ids, tile->keys.count}, (Span){key, 1});
-    return found.count ? found.first : tile->keys.count;
+    const int32_t *found = bsearch(&(int32_t){(int32_t)key}, tile->key_ids, tile->keys.count,
+                                   sizeof *found, compare_keys);
+    return found ? (size_t)(found - tile->key_ids) : tile->keys.count;
 }
 
 void tile_spread(const Tile *tile, const float *values, float hidden, float *line) {
@@ -77,21 +81,21 @@ typedef struct {
     Layout layout;
 } Saved;
 
-static void derive_edit(Run *run, void *context, View dy) {
+static void edit_backward(Run *run, void *context, View dy) {
     const Saved *saved = context;
-    saved->hook->derive(saved->hook, run, dy, &saved->layout);
+    saved->hook->backward(saved->hook, run, dy, &saved->layout);
     tape_give(run, saved->x, dy);
 }
 
-/* On a copy, since the way back may read x as it was. */
+/* On a copy, since the backward pass may read x as it was. */
 static View edit_on_tape(Run *run, const Hook *hook, View x, const Layout *layout) {
     View y = op_result(run, x.n_rows, x.n_cols);
     op_copy(run, x, y);
-    if (!hook->derive)
+    if (!hook->backward)
         refuse_gradient(run);
     if (run_continue(run))
         hook->edit(hook, run, y, layout);
-    return tape_record(run, y, derive_edit, &(Saved){hook, x, *layout}, sizeof(Saved));
+    return tape_record(run, y, edit_backward, &(Saved){hook, x, *layout}, sizeof(Saved));
 }
 
 View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout) {

@@ -47,7 +47,7 @@ struct Hook {
      * Turns the gradient of the edited x into that of x, in place. Under a tape, an edit that has
      * none is an error, and so is any edit of scores or weights.
      */
-    void (*derive)(const Hook *hook, Run *run, View dx, const Layout *layout);
+    void (*backward)(const Hook *hook, Run *run, View dx, const Layout *layout);
 
     /* Sees x after every edit. For scores and weights x is empty: all tiles have been read. */
     void (*read)(const Hook *hook, Run *run, View x, const Layout *layout);

@@ -55,7 +55,7 @@ static void learn(Run *run, const Linear *linear, View x, View dy) {
 }
 
 /* dx = dy W. Packing W^T anew takes as long as a few rows do, and keeps no second copy of it. */
-static void derive_linear(Run *run, void *context, View dy) {
+static void linear_backward(Run *run, void *context, View dy) {
     const Saved *saved = context;
     const Matrix *weight = &saved->linear.weight;
     learn(run, &saved->linear, saved->x, dy);
@@ -72,7 +72,7 @@ static void derive_linear(Run *run, void *context, View dy) {
 static View project(Run *run, const Linear *linear, View x, Activation activation, View residual) {
     View y = op_result(run, x.n_rows, linear->weight.n_out);
     multiply(run, &linear->weight, x, (Epilogue){linear->bias, activation, residual}, y);
-    return tape_record(run, y, derive_linear, &(Saved){*linear, x, residual}, sizeof(Saved));
+    return tape_record(run, y, linear_backward, &(Saved){*linear, x, residual}, sizeof(Saved));
 }
 
 View op_linear(Run *run, const Linear *linear, View x) {

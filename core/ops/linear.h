@@ -1,4 +1,7 @@
-/* The product with a matrix of weights, where most of a pass's time goes. */
+/*
+ * The product with a matrix of weights, where most of a pass's time goes. The bias, the activation
+ * and the residual can be applied while each sum is still in a register.
+ */
 #pragma once
 
 #include "core/kernels/matrix.h"

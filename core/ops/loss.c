@@ -10,7 +10,7 @@ typedef struct {
     const int32_t *labels;
     double smoothing;
     LabelScore *scores;
-    View losses, d_logits; /* on the way back, `losses` holds their gradient */
+    View losses, d_logits; /* in the backward pass, `losses` holds their gradient */
 } Job;
 
 static void score_row(void *context, size_t i) {
@@ -23,7 +23,7 @@ static void score_row(void *context, size_t i) {
 }
 
 /* The probabilities, less the smoothed label. */
-static void derive_row(void *context, size_t i) {
+static void row_backward(void *context, size_t i) {
     const Job *job = context;
     int32_t label = job->labels[i];
     if (label < 0) {
@@ -39,11 +39,11 @@ static void derive_row(void *context, size_t i) {
                  gradient, gradient, n);
 }
 
-static void derive_cross_entropy(Run *run, void *saved, View dy) {
+static void cross_entropy_backward(Run *run, void *saved, View dy) {
     Job *job = saved;
     job->losses = dy;
     job->d_logits = tape_room(run, job->logits);
-    op_each_row(run, job->d_logits.n_rows, job->logits.n_cols * COST_PER_VALUE, derive_row, job);
+    op_each_row(run, job->d_logits.n_rows, job->logits.n_cols * COST_PER_VALUE, row_backward, job);
     tape_give(run, job->logits, job->d_logits);
 }
 
@@ -51,5 +51,5 @@ View op_cross_entropy(Run *run, View logits, const int32_t *labels, double smoot
                       LabelScore *scores) {
     Job job = {logits, labels, smoothing, scores, op_result(run, logits.n_rows, 1)};
     op_each_row(run, logits.n_rows, logits.n_cols * COST_PER_VALUE, score_row, &job);
-    return tape_record(run, job.losses, derive_cross_entropy, &job, sizeof job);
+    return tape_record(run, job.losses, cross_entropy_backward, &job, sizeof job);
 }

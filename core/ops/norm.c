@@ -24,18 +24,18 @@ static void norm_row(void *context, size_t i) {
         kernel_layer_norm(x, norm->weight, norm->bias, norm->eps, y, job->x.n_cols);
 }
 
-/* Each band of rows sums the parameters' gradients by itself, so threads change no bit. */
-enum { BAND_ROWS = 64 };
+/* Each group of rows sums the parameters' gradients by itself, so threads change no bit. */
+enum { GROUP_ROWS = 64 };
 enum { SUM_FOR_WEIGHT, SUM_FOR_BIAS, NORMALIZED, PRODUCT, N_LINES };
 
 typedef struct {
     const Job *forward;
     View dy;    /* becomes dx */
-    View lines; /* N_LINES for each band */
+    View lines; /* N_LINES for each group */
 } Backward;
 
 /* With u the normalised row and g = weight * dy: dx = (g - mean(g) - u mean(g u)) / deviation. */
-static void derive_row(const Norm *norm, const float *x, float *dy, View lines) {
+static void row_backward(const Norm *norm, const float *x, float *dy, View lines) {
     size_t n = lines.n_cols;
     double share = 1 / (double)n, centring = norm->kind == NORM_LAYER ? share : 0;
     float *u = view_row(lines, NORMALIZED), *product = view_row(lines, PRODUCT);
@@ -53,13 +53,14 @@ static void derive_row(const Norm *norm, const float *x, float *dy, View lines) 
     kernel_blend(blend, dy, u, dy, n);
 }
 
-static void derive_band(void *context, size_t band, size_t worker) {
+static void group_backward(void *context, size_t group, size_t worker) {
     (void)worker;
     const Backward *job = context;
-    View lines = view_rows(job->lines, band * N_LINES, N_LINES);
+    View lines = view_rows(job->lines, group * N_LINES, N_LINES);
     view_fill(view_rows(lines, 0, NORMALIZED), 0);
-    for (size_t i = band * BAND_ROWS; i < size_min(job->dy.n_rows, (band + 1) * BAND_ROWS); i++)
-        derive_row(&job->forward->norm, view_row(job->forward->x, i), view_row(job->dy, i), lines);
+    for (size_t i = group * GROUP_ROWS; i < size_min(job->dy.n_rows, (group + 1) * GROUP_ROWS); i++)
+        row_backward(&job->forward->norm, view_row(job->forward->x, i), view_row(job->dy, i),
+                     lines);
 }
 
 static void collect(View lines, size_t which, float *gradient) {
@@ -67,11 +68,11 @@ static void collect(View lines, size_t which, float *gradient) {
         kernel_add(view_row(lines, row), gradient, gradient, lines.n_cols);
 }
 
-static void derive_norm(Run *run, void *saved, View dy) {
+static void norm_backward(Run *run, void *saved, View dy) {
     const Job *forward = saved;
-    size_t n_bands = size_div_up(dy.n_rows, BAND_ROWS);
-    Backward job = {forward, dy, op_result(run, n_bands * N_LINES, dy.n_cols)};
-    op_parallel(run, n_bands, dy.n_cols * BAND_ROWS * 3 * COST_PER_VALUE, derive_band, &job);
+    size_t n_groups = size_div_up(dy.n_rows, GROUP_ROWS);
+    Backward job = {forward, dy, op_result(run, n_groups * N_LINES, dy.n_cols)};
+    op_parallel(run, n_groups, dy.n_cols * GROUP_ROWS * 3 * COST_PER_VALUE, group_backward, &job);
     if (!run_ok(run))
         return;
     collect(job.lines, SUM_FOR_WEIGHT, tape_learned(run, forward->norm.weight));
@@ -82,5 +83,5 @@ static void derive_norm(Run *run, void *saved, View dy) {
 View op_norm(Run *run, const Norm *norm, View x) {
     Job job = {*norm, x, op_result(run, x.n_rows, x.n_cols)};
     op_each_row(run, x.n_rows, x.n_cols * COST_PER_VALUE, norm_row, &job);
-    return tape_record(run, job.y, derive_norm, &job, sizeof job);
+    return tape_record(run, job.y, norm_backward, &job, sizeof job);
 }

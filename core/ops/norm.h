@@ -1,4 +1,7 @@
-/* LayerNorm and RMSNorm. */
+/*
+ * LayerNorm, (x - mean) / sqrt(variance + eps) * weight + bias, and RMSNorm, which leaves out the
+ * mean and the bias.
+ */
 #pragma once
 
 #include "core/ops/op.h"

@@ -30,7 +30,7 @@ static void add_row(void *context, size_t i) {
     kernel_add(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
 }
 
-static void derive_add(Run *run, void *saved, View dy) {
+static void add_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     View copy = tape_room(run, job->a);
     op_copy(run, view_rows(dy, 0, copy.n_rows), copy);
@@ -39,10 +39,10 @@ static void derive_add(Run *run, void *saved, View dy) {
 }
 
 View op_add(Run *run, View a, View b) {
-    return map_rows(run, a.n_rows, LIGHT, add_row, derive_add, (Job){.a = a, .b = b});
+    return map_rows(run, a.n_rows, LIGHT, add_row, add_backward, (Job){.a = a, .b = b});
 }
 
-static void derive_add_bias(Run *run, void *saved, View dy) {
+static void add_bias_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     float *sum = tape_learned(run, job->b.data);
     for (size_t i = 0; sum && i < dy.n_rows; i++)
@@ -52,7 +52,7 @@ static void derive_add_bias(Run *run, void *saved, View dy) {
 
 View op_add_bias(Run *run, View x, float *bias) {
     View repeated = {bias, x.n_rows, x.n_cols, .stride = 0};
-    return map_rows(run, x.n_rows, LIGHT, add_row, derive_add_bias, (Job){.a = x, .b = repeated});
+    return map_rows(run, x.n_rows, LIGHT, add_row, add_bias_backward, (Job){.a = x, .b = repeated});
 }
 
 static void multiply_row(void *context, size_t i) {
@@ -60,14 +60,14 @@ static void multiply_row(void *context, size_t i) {
     kernel_multiply(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
 }
 
-static void derive_multiply(Run *run, void *saved, View dy) {
+static void multiply_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     pass_back(run, job->a, LIGHT, multiply_row, (Job){dy, job->b, tape_room(run, job->a)});
     pass_back(run, job->b, LIGHT, multiply_row, (Job){dy, job->a, dy});
 }
 
 View op_multiply(Run *run, View a, View b) {
-    return map_rows(run, a.n_rows, LIGHT, multiply_row, derive_multiply, (Job){.a = a, .b = b});
+    return map_rows(run, a.n_rows, LIGHT, multiply_row, multiply_backward, (Job){.a = a, .b = b});
 }
 
 static void scale_row(void *context, size_t i) {
@@ -75,13 +75,14 @@ static void scale_row(void *context, size_t i) {
     kernel_scale(view_row(job->a, i), job->factor, view_row(job->y, i), job->y.n_cols);
 }
 
-static void derive_scale(Run *run, void *saved, View dy) {
+static void scale_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     pass_back(run, job->a, LIGHT, scale_row, (Job){.a = dy, .y = dy, .factor = job->factor});
 }
 
 View op_scale(Run *run, View x, float factor) {
-    return map_rows(run, x.n_rows, LIGHT, scale_row, derive_scale, (Job){.a = x, .factor = factor});
+    return map_rows(run, x.n_rows, LIGHT, scale_row, scale_backward,
+                    (Job){.a = x, .factor = factor});
 }
 
 static void activate_row(void *context, size_t i) {
@@ -94,21 +95,21 @@ static void slope_row(void *context, size_t i) {
     kernel_slope(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
 }
 
-static void derive_activate(Run *run, void *saved, View dy) {
+static void activate_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     pass_back(run, job->a, HEAVY, slope_row,
               (Job){.a = job->a, .y = dy, .activation = job->activation});
 }
 
 View op_activate(Run *run, View x, Activation activation) {
-    return map_rows(run, x.n_rows, HEAVY, activate_row, derive_activate,
+    return map_rows(run, x.n_rows, HEAVY, activate_row, activate_backward,
                     (Job){.a = x, .activation = activation});
 }
 
-/* SplitMix64, twice, so that neighbouring seeds and places lead far apart. */
-Dropout dropout_at(Dropout dropout, uint64_t place) {
+/* SplitMix64, twice, so that neighbouring seeds and keys lead far apart. */
+Dropout dropout_at(Dropout dropout, uint64_t key) {
     for (int round = 0; round < 2; round++) {
-        uint64_t z = dropout.seed + (round ? place : 1) * 0x9E3779B97F4A7C15;
+        uint64_t z = dropout.seed + (round ? key : 1) * 0x9E3779B97F4A7C15;
         z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
         z = (z ^ z >> 27) * 0x94D049BB133111EB;
         dropout.seed = z ^ z >> 31;
@@ -123,7 +124,7 @@ static void dropout_row(void *context, size_t i) {
                    job->y.n_cols);
 }
 
-static void derive_dropout(Run *run, void *saved, View dy) {
+static void dropout_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     pass_back(run, job->a, LIGHT, dropout_row, (Job){.a = dy, .y = dy, .dropout = job->dropout});
 }
@@ -131,6 +132,6 @@ static void derive_dropout(Run *run, void *saved, View dy) {
 View op_dropout(Run *run, View x, Dropout dropout) {
     if (dropout.rate == 0)
         return x;
-    return map_rows(run, x.n_rows, LIGHT, dropout_row, derive_dropout,
+    return map_rows(run, x.n_rows, LIGHT, dropout_row, dropout_backward,
                     (Job){.a = x, .dropout = dropout});
 }

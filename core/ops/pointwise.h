@@ -18,8 +18,8 @@ typedef struct {
     size_t first_row; /* that x starts at, if it is a part of something larger */
 } Dropout;
 
-/* The same rate, with draws of its own for each `place`. */
-Dropout dropout_at(Dropout dropout, uint64_t place);
+/* The same rate, with draws of its own for each `key`. */
+Dropout dropout_at(Dropout dropout, uint64_t key);
 
 /* Zeroes values at random and scales up the rest. At a rate of 0 it returns x itself. */
 View op_dropout(Run *run, View x, Dropout dropout);

@@ -98,7 +98,7 @@ static void rotate_row(void *context, size_t row) {
     }
 }
 
-static void derive_rotate(Run *run, void *saved, View dy) {
+static void rotate_backward(Run *run, void *saved, View dy) {
     const RotateJob *forward = saved;
     RotateJob job = {dy, forward->angles, tape_room(run, forward->x), -1};
     op_each_row(run, job.y.n_rows, dy.n_cols * ROTATION_COST, rotate_row, &job);
@@ -108,7 +108,7 @@ static void derive_rotate(Run *run, void *saved, View dy) {
 View op_rotate(Run *run, View x, View angles) {
     RotateJob job = {x, angles, op_result(run, x.n_rows, x.n_cols), 1};
     op_each_row(run, x.n_rows, x.n_cols * ROTATION_COST, rotate_row, &job);
-    return tape_record(run, job.y, derive_rotate, &job, sizeof job);
+    return tape_record(run, job.y, rotate_backward, &job, sizeof job);
 }
 
 /* Near distances get a bucket each, far ones share. Float32, to round as transformers does. */
@@ -122,21 +122,21 @@ static size_t bucket_of(size_t distance, size_t n_buckets, size_t max_distance) 
 }
 
 View op_relative_bias(Run *run, const Matrix *table, Buckets buckets, bool looks_ahead,
-                      size_t reach) {
+                      size_t longest) {
     View by_bucket = op_result(run, table->n_out, table->n_in);
-    View y = op_result(run, table->n_in, 2 * reach - 1);
+    View y = op_result(run, table->n_in, 2 * longest - 1);
     if (!run_ok(run))
         return y;
     for (size_t i = 0; i < table->n_out; i++)
         matrix_row(table, i, view_row(by_bucket, i));
 
     size_t n_each_way = looks_ahead ? buckets.n_buckets / 2 : buckets.n_buckets;
-    for (size_t distance = 0; distance < reach; distance++) {
+    for (size_t distance = 0; distance < longest; distance++) {
         size_t behind = bucket_of(distance, n_each_way, buckets.max_distance);
         size_t ahead = looks_ahead && distance > 0 ? n_each_way + behind : 0;
         for (size_t head = 0; head < y.n_rows; head++) {
-            view_row(y, head)[reach - 1 - distance] = view_row(by_bucket, behind)[head];
-            view_row(y, head)[reach - 1 + distance] = view_row(by_bucket, ahead)[head];
+            view_row(y, head)[longest - 1 - distance] = view_row(by_bucket, behind)[head];
+            view_row(y, head)[longest - 1 + distance] = view_row(by_bucket, ahead)[head];
         }
     }
     return y;

@@ -40,9 +40,9 @@ typedef struct {
 } Buckets;
 
 /*
- * T5's learned bias by distance, from a (n_buckets, H) table. The result is (H, 2 * reach - 1),
- * where column reach - 1 + d is for a key d places after its query. It is a constant to a
+ * T5's learned bias by distance, from a (n_buckets, H) table. The result is (H, 2 * longest - 1),
+ * where column longest - 1 + d is for a key d positions after its query. It is a constant to a
  * tape: no model that can be trained has one.
  */
 View op_relative_bias(Run *run, const Matrix *table, Buckets buckets, bool looks_ahead,
-                      size_t reach);
+                      size_t longest);

@@ -1,7 +1,6 @@
 /*
  * Gradients. While a run has a tape, each operation records its result and its derivative, and
- * nothing is released; tape_backward then runs the derivatives in reverse, which comments call the
- * way back.
+ * nothing is released; tape_backward then runs the derivatives in reverse.
  *
  * A recorded View, and any rows or columns of it, points to its Node. A View with no Node is a
  * constant. What a derivative reads must last until then: inputs, layouts, masks and weights.
@@ -34,7 +33,8 @@ void tape_start(Run *run, Tape *tape, const Learned *learned, size_t n_learned);
 /* Ends recording, and frees the gradients and all scratch taken since the start. */
 void tape_finish(Run *run);
 
-/* Returns x as an input whose gradient is kept, for tape_gradient to read after the way back. */
+/* Returns x as an input whose gradient is kept, for tape_gradient to read after the backward pass.
+ */
 View tape_watch(Run *run, View x);
 
 /* The gradient that has reached x so far, to read or to add to. Empty if x is a constant. */

@@ -65,7 +65,7 @@ static void apply(const Hook *hook, Run *run, View x, const Layout *layout) {
 }
 
 /* Each edit is x * a + b. Its derivative is the same edit without b. */
-static void derive(const Hook *hook, Run *run, View dx, const Layout *layout) {
+static void backward(const Hook *hook, Run *run, View dx, const Layout *layout) {
     Editor editor = *(const Editor *)hook;
     Edit linear = *editor.edit;
     linear.op = linear.op == EDIT_SET ? EDIT_ZERO : linear.op;
@@ -81,7 +81,7 @@ void edits_attach(Run *run, Hooks *hooks, const Arch *arch, Edits edits, size_t 
         bool *is_chosen = ARENA_NEW(&run->kept, bool, n_heads);
         for (size_t h = 0; is_chosen && h < indices_count(edit->heads, n_heads); h++)
             is_chosen[indices_at(edit->heads, h, n_heads)] = true;
-        Hook hook = {.edit = apply, .derive = edit->op == EDIT_COPY ? NULL : derive};
+        Hook hook = {.edit = apply, .backward = edit->op == EDIT_COPY ? NULL : backward};
         Editor editor = {hook, edit, n_heads, n_rows, is_chosen};
         hooks_add(run, hooks, arch, edit->site, arena_copy(&run->kept, &editor, sizeof editor));
     }

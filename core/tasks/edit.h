@@ -1,4 +1,7 @@
-/* Changing a value in the middle of a pass. */
+/*
+ * Changing a value in the middle of a pass: ablation, steering and patching. An edit is a hook, so
+ * it works alike in a forward pass, in generation and under a gradient.
+ */
 #pragma once
 
 #include "core/model/site.h"

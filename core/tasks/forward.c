@@ -3,14 +3,13 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/model/head.h"
-#include "core/tasks/answers.h"
 #include "core/tasks/attention/head_stats.h"
 #include "core/tasks/attention/patterns.h"
 #include "core/tasks/attention/rollout.h"
 #include "core/tasks/attribution/attribution.h"
+#include "core/tasks/head_results.h"
+#include "core/tasks/pooling.h"
 #include "core/tasks/record.h"
-#include "core/tasks/remember.h"
 
 const char *const WANT_NAMES[N_WANTS + 1] = {
     "output",
@@ -53,7 +52,7 @@ const char *forward_why_not(const Arch *arch, Want want) {
         return "its head scores each class by itself, so there is no cross-entropy";
     if (want == WANT_LOGIT_LENS && arch->head.kind == HEAD_SEQUENCE)
         return "its head classifies whole rows, not tokens";
-    if (want == WANT_MEMORY && arch->positions.kind != POSITIONS_RELATIVE)
+    if (want == WANT_MEMORY && !xl_of(arch->variant))
         return "only Transformer-XL, with `xl` positions, has one";
     return NULL;
 }
@@ -67,8 +66,8 @@ typedef struct ForwardPlan {
     Results *results;
     Layout keys[2]; /* of each stack: any memory, then its tokens */
     Recording final, encoded;
-    const Result *pooled, *attribution;
-    Answers answers;
+    const Result *pooled, *attribution, *states;
+    HeadResults head;
     ArenaMark mark;
 } Plan;
 
@@ -85,9 +84,9 @@ static Recording site_recording(const Forward *forward, Site site) {
         .layout = &forward->sides[form.row_stack].batch.layout,
         .positions = forward->sides[form.row_stack].select.positions,
         .heads = forward->sides[site.stack].select.heads,
-        .n_heads = form.n_heads ? arch->n_heads : 0,
+        .n_heads = form.n_heads ? arch_n_heads(arch, site.stack) : 0,
         .n_value_heads = form.n_heads,
-        .width = form.n_cols ? form.n_cols : memory_n_slots(keys) + keys->layout.longest,
+        .width = form.n_cols ? form.n_cols : keys->n_memory + keys->layout.longest,
         .hidden = is_scores ? -INFINITY : 0,
     };
 }
@@ -185,22 +184,48 @@ static void plan_analyses(Plan *plan) {
     }
 }
 
-/* Runs the stacks, and leaves each one's output. Returns whether some query saw no key. */
-static bool run_stacks(Plan *plan, View outputs[2]) {
-    const Forward *forward = plan->forward;
-    bool has_blind_query = false;
-    for (size_t stack = 0; stack < arch_n_stacks(plan->arch); stack++) {
-        const Side *side = &forward->sides[stack];
-        Pass pass = {forward->model, stack, &side->batch, side->mask, &plan->hooks};
-        if (stack == 1) {
-            pass.source = &forward->sides[0].batch;
-            pass.source_output = outputs[0];
-            pass.cross_mask = forward->cross_mask;
-        }
-        outputs[stack] = stack_forward(plan->run, &pass);
-        has_blind_query |= pass.has_blind_query;
-    }
-    return has_blind_query;
+static Result *plan_memory(Plan *plan, ForwardOutput *output) {
+    const Arch *arch = plan->arch;
+    output->memory = memory_attach(plan->run, arch, &plan->forward->sides[0].batch, &plan->hooks);
+    if (!output->memory)
+        return NULL;
+    Result states = {.group = "memory", .name = "states", .needs_zeroes = true};
+    states.shape =
+        SHAPE(arch->n_layers[0], output->memory->n_rows, output->memory->n_slots, arch->d_model);
+    return results_add(plan->run, plan->results, states);
+}
+
+static bool has_tensor(const Mask *mask) {
+    return mask->blocked.data || mask->allowed.data || mask->bias.data;
+}
+
+/*
+ * The last thing that is needed, hooks aside. Masks that leave a query no key are warned of
+ * whatever was asked, and that shows in the first layer to which they apply.
+ */
+static Site last_needed(const Forward *forward) {
+    const unsigned of_first = WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_POOLED);
+    const unsigned of_last = WANTED(WANT_OUTPUT) | WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) |
+                             WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS) | WANTED(WANT_ATTRIBUTION);
+    const Side *target = &forward->sides[1];
+    const Mask *cross = &forward->cross_mask;
+    if (forward->wanted & of_last)
+        return site_of_output(arch_last_stack(&forward->model->arch));
+    if (target->batch.is_padding || has_tensor(&target->mask) || has_tensor(cross) ||
+        cross->is_padding || cross->causal || cross->window)
+        return (Site){1, 0, POINT_CROSS_Z};
+    return forward->wanted & of_first ? site_of_output(0) : (Site){0, 0, POINT_Z};
+}
+
+Pass forward_pass(const Forward *forward, const Hooks *hooks) {
+    return (Pass){
+        .model = forward->model,
+        .batches = {&forward->sides[0].batch, &forward->sides[1].batch},
+        .masks = {forward->sides[0].mask, forward->sides[1].mask},
+        .cross_mask = forward->cross_mask,
+        .last = last_needed(forward),
+        .hooks = hooks,
+    };
 }
 
 bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
@@ -215,7 +240,7 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
         (Plan){run, forward, arch, .results = &output->results, .mark = arena_mark(&run->scratch)};
 
     for (size_t stack = 0; stack <= last; stack++)
-        plan->keys[stack] = memory_keys(&run->kept, &forward->sides[stack].batch);
+        plan->keys[stack] = batch_keys(&run->kept, &forward->sides[stack].batch);
     edits_attach(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
     plan->final = plan_output(plan, WANT_OUTPUT, last);
     plan_patterns(plan, WANT_ATTENTION, 0, POINT_PATTERN);
@@ -224,34 +249,36 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     plan->encoded = plan_output(plan, WANT_ENCODER_OUTPUT, 0);
     plan_hidden_states(plan, WANT_HIDDEN_STATES, 0);
     plan_hidden_states(plan, WANT_DECODER_HIDDEN_STATES, 1);
-    plan->answers = answers_plan(run, forward, &plan->hooks, plan->results);
+    plan->head = head_results_plan(run, forward, &plan->hooks, plan->results);
     Result pooled = {.name = WANT_NAMES[WANT_POOLED],
                      .shape = SHAPE(layout->n_sequences, arch_d_output(arch))};
     plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
     plan_analyses(plan);
-    if (wants(plan, WANT_MEMORY))
-        output->memory =
-            remember_attach(run, arch, &forward->sides[0].batch, &plan->hooks, plan->results);
+    plan->states = wants(plan, WANT_MEMORY) ? plan_memory(plan, output) : NULL;
 
     size_t n_tokens = size_max(layout->n_tokens, forward->sides[last].batch.layout.n_tokens);
     return results_allocate(run, plan->results, forward->max_values) &&
-           run_expect_memory(run, stack_least_memory(arch, n_tokens)) &&
+           run_expect_memory(run, pass_least_memory(arch, n_tokens)) &&
            (!plan->attribution || run_expect_memory(run, attribution_least_memory(forward)));
 }
 
 bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
     Plan *plan = output->plan;
-    View outputs[2] = {0};
-    output->has_blind_query = run_stacks(plan, outputs);
+    if (plan->states)
+        output->memory->states = plan->states->data;
+    Pass pass = forward_pass(forward, &plan->hooks);
+    transformer_forward(run, &pass);
+    output->has_blind_query = pass.has_blind_query;
+    const View *outputs = pass.outputs;
     View final = outputs[arch_last_stack(plan->arch)];
     if (plan->final.result)
         record_view(run, &plan->final, final);
     if (plan->encoded.result)
         record_view(run, &plan->encoded, outputs[0]);
     if (plan->pooled && run_ok(run))
-        head_pool(forward->model->pooling, &forward->sides[0].batch, outputs[0],
-                  view_of(plan->pooled->data, plan->pooled->shape.dims[0], outputs[0].n_cols));
-    answers_fill(run, forward, &plan->answers, final);
+        pooling_apply(forward->model->pooling, &forward->sides[0].batch, outputs[0],
+                      view_of(plan->pooled->data, plan->pooled->shape.dims[0], outputs[0].n_cols));
+    head_results_fill(run, forward, &plan->head, final);
     if (plan->attribution && run_ok(run))
         output->attributed = attribution_aim(run, forward, final);
     arena_release(&run->scratch, plan->mark);

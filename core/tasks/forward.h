@@ -1,9 +1,14 @@
-/* One pass through a model, and whatever was asked of it. */
+/*
+ * One pass through a model, and whatever was asked of it. It goes in two steps. Planning works out
+ * every result's shape and hangs hooks on the pass, so that limits refuse a request before it costs
+ * anything. Computing then runs as far as the last thing that was asked for.
+ */
 #pragma once
 
-#include "core/model/stack.h"
+#include "core/model/transformer.h"
 #include "core/tasks/attention/reduce.h"
 #include "core/tasks/edit.h"
+#include "core/variants/xl/xl.h"
 
 /* In the order of a reply. WANT_NAMES has each one's name there, and ends with NULL. */
 typedef enum {
@@ -73,8 +78,8 @@ typedef struct ForwardPlan ForwardPlan;
 typedef struct {
     Results results;
     bool has_blind_query;
-    Attributed *attributed;      /* for each row, with `attribution` */
-    const struct Memory *memory; /* if that is wanted; its states are among the results */
+    Attributed *attributed; /* for each row, with `attribution` */
+    Memory *memory;         /* if that is wanted; its states are among the results */
     ForwardPlan *plan;
 } ForwardOutput;
 
@@ -83,6 +88,9 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output);
 
 /* Fills the planned results, and releases the scratch taken since planning began. */
 bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output);
+
+/* The pass that its results need, with these hooks. */
+Pass forward_pass(const Forward *forward, const Hooks *hooks);
 
 /* The whole shape of the value at a site. */
 Shape forward_site_shape(const Forward *forward, Site site);

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/model/head.h"
+#include "core/model/transformer.h"
 #include "core/ops/arrange.h"
 #include "core/ops/rank.h"
 
@@ -88,7 +88,7 @@ static size_t list_rows(Job *job, size_t n_rows, size_t *rows) {
 
 static void read_chunk(Run *run, const Model *model, View x, Job *job, size_t n_rows) {
     ArenaMark mark = arena_mark(&run->scratch);
-    job->logits = head_forward(run, model, op_gather(run, x, job->rows, n_rows));
+    job->logits = transformer_logits(run, model, op_gather(run, x, job->rows, n_rows), ALL_OUTPUTS);
     op_parallel(run, n_rows, job->logits.n_cols * COST_PER_LOGIT, read_row, job);
     for (size_t i = 0; i < n_rows && run_ok(run); i++) {
         job->readout->loss += job->losses[i];
@@ -108,7 +108,7 @@ static void read_chosen_logits(Run *run, const Model *model, View x, const Reado
     for (size_t first = 0, line = 0; first < n_rows; first += CHUNK_ROWS) {
         ArenaMark mark = arena_mark(&run->scratch);
         View chunk = op_gather(run, x, rows + first, size_min(CHUNK_ROWS, n_rows - first));
-        View logits = head_forward_some(run, model, chunk, readout->logit_ids, n);
+        View logits = transformer_logits(run, model, chunk, (Ids){readout->logit_ids, n});
         for (size_t i = 0; run_ok(run) && i < logits.n_rows; line++)
             if (readout->shown[line] != READOUT_NONE)
                 memcpy(readout->logits + line * n, view_row(logits, i++), n * sizeof(float));

@@ -1,4 +1,8 @@
-/* Everything that comes from the head: logits, predictions, log-probabilities and the loss. */
+/*
+ * Running the head, and reading logits, predictions, log-probabilities and the loss from it. With a
+ * large vocabulary the logits of a whole batch would outweigh all else, so the head sees only the
+ * rows that are needed, a few at a time.
+ */
 #pragma once
 
 #include "core/model/model.h"

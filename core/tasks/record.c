@@ -79,26 +79,26 @@ void record_view(Run *run, const Recording *recording, View x) {
 void record_index_positions(Run *run, Recording *recording) {
     Indices positions = recording->positions;
     size_t longest = recording->layout->longest;
-    if (!positions.count || recording->places)
+    if (!positions.count || recording->ranks)
         return;
     size_t *table = ARENA_NEW(&run->kept, size_t, 2 * longest);
     if (!table)
         return;
-    size_t *places = table + longest;
+    size_t *ranks = table + longest;
     for (size_t i = 0; i < positions.count; i++)
-        places[positions.items[i]] = i + 1;
-    recording->places = places;
+        ranks[positions.items[i]] = i + 1;
+    recording->ranks = ranks;
 }
 
 /* A query may be chosen twice: from the row's start, and from its last real token. */
-static size_t find_places(const Recording *recording, const Sequence *sequence, size_t query,
-                          size_t found[2]) {
+static size_t find_lines(const Recording *recording, const Sequence *sequence, size_t query,
+                         size_t found[2]) {
     size_t n = 0, end = sequence->length - sequence->n_trailing;
-    const size_t *places = recording->places;
-    if (!places || places[query])
-        found[n++] = places ? places[query] - 1 : query;
-    if (places && query < end && places[-(ptrdiff_t)(end - query)])
-        found[n++] = places[-(ptrdiff_t)(end - query)] - 1;
+    const size_t *ranks = recording->ranks;
+    if (!ranks || ranks[query])
+        found[n++] = ranks ? ranks[query] - 1 : query;
+    if (ranks && query < end && ranks[-(ptrdiff_t)(end - query)])
+        found[n++] = ranks[-(ptrdiff_t)(end - query)] - 1;
     return n;
 }
 
@@ -110,7 +110,7 @@ void record_each_line(const Recording *recording, const Tile *tile, LineTaker *t
         if (chosen_head(recording, h) != tile->head)
             continue;
         for (size_t i = 0; i < tile->queries.count; i++) {
-            size_t found[2], n = find_places(recording, sequence, tile->queries.first + i, found);
+            size_t found[2], n = find_lines(recording, sequence, tile->queries.first + i, found);
             for (size_t k = 0; k < n; k++)
                 take(context, tile, view_row(tile->values, i),
                      (tile->sequence * n_heads + h) * n_positions + found[k]);

@@ -1,4 +1,8 @@
-/* Hooks that copy what a pass computes into a Result, keeping the chosen heads and positions. */
+/*
+ * Hooks that copy what a pass computes into a Result, keeping the chosen heads and positions. This
+ * is the only place where packed rows become a padded rectangle. A line is one run of values along
+ * a result's last axis.
+ */
 #pragma once
 
 #include "core/base/view.h"
@@ -15,8 +19,8 @@ typedef struct {
     size_t n_heads;       /* that `heads` chooses among; 0 if the value has no such axis */
     size_t n_value_heads; /* that the value has: with grouped keys, fewer */
     size_t width;
-    float hidden;         /* what a key outside a tile holds */
-    const size_t *places; /* see record_index_positions */
+    float hidden;        /* what a key outside a tile holds */
+    const size_t *ranks; /* see record_index_positions */
 } Recording;
 
 /* The shape of one slot; with `n_slots` > 0, of that many stacked. */
@@ -30,7 +34,7 @@ Hook *record_tile_hook(Run *run, const Recording *recording);
 
 /*
  * Lets a tile find its chosen lines without reading all of `positions`, which for small tiles would
- * cost T^2. Sets places[p] to 1 + the index of p in that list, or 0, for p of either sign.
+ * cost T^2. Sets ranks[p] to 1 + the index of p in that list, or 0, for p of either sign.
  */
 void record_index_positions(Run *run, Recording *recording);
 

@@ -3,8 +3,6 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/model/memory.h"
-#include "core/ops/attention.h"
 #include "core/tasks/forward.h"
 
 const char *const SELFTEST_CHECK_NAMES[N_CHECKS] = {
@@ -26,7 +24,7 @@ enum { T = SELFTEST_TOKENS, T_IN_CHUNKS = 16 };
 typedef enum { UNMASKED, CAUSAL, LAST_IS_PADDING } Masking;
 
 typedef struct {
-    const Result *output, *attention, *places;
+    const Result *output, *attention, *positions;
 } Trial;
 
 /* Adds to the last token's vector, and under LSH keeps that from moving it to another bucket. */
@@ -48,8 +46,12 @@ static Edits edit_last_token(Run *run, const Arch *arch, Indices last_token, boo
     return (Edits){edits, n + is_nudged};
 }
 
-static Trial run_trial(Run *run, const Model *model, size_t n, Masking masking, bool is_nudged) {
+/* A variant cuts the row into spans of `span` tokens. */
+static Trial run_trial(Run *run, const Model *model, size_t n, size_t span, Masking masking,
+                       bool is_nudged) {
     const Arch *arch = &model->arch;
+    const Variant *variant =
+        arch->variant ? arch->variant->with_span(arch->variant, span, &run->kept) : NULL;
     size_t last = arch_last_stack(arch);
     Want attention = last ? WANT_DECODER_ATTENTION : WANT_ATTENTION;
     Forward forward = {model, .wanted = WANTED(WANT_OUTPUT) | WANTED(attention),
@@ -58,16 +60,17 @@ static Trial run_trial(Run *run, const Model *model, size_t n, Masking masking, 
     for (size_t stack = 0; stack <= last; stack++) {
         for (size_t i = 0; i < n; i++)
             ids[stack][i] = (int32_t)((i + 1) % arch_vocab_size(arch, stack));
-        forward.sides[stack].batch = (Batch){layout_pack(run, 1, NULL, n), ids[stack]};
+        forward.sides[stack].batch =
+            (Batch){layout_pack(run, 1, NULL, n), ids[stack], .variant = variant};
     }
     bool is_padding[T_IN_CHUNKS] = {0};
     is_padding[n - 1] = true;
     forward.sides[last].mask.causal = masking == CAUSAL;
     batch_set_padding(&forward.sides[last].batch, masking == LAST_IS_PADDING ? is_padding : NULL);
 
-    Site places = {last, 0, POINT_POS_EMBED};
-    forward.activations = &places;
-    forward.n_activations = site_exists(arch, places);
+    Site positions = {last, 0, POINT_POS_EMBED};
+    forward.activations = &positions;
+    forward.n_activations = site_exists(arch, positions);
     forward.edits =
         edit_last_token(run, arch, (Indices){(int64_t[]){(int64_t)n - 1}, 1}, is_nudged);
 
@@ -77,7 +80,7 @@ static Trial run_trial(Run *run, const Model *model, size_t n, Masking masking, 
         return (Trial){0};
     return (Trial){results_find(&output.results, WANT_NAMES[WANT_OUTPUT]),
                    results_find(&output.results, WANT_NAMES[attention]),
-                   results_find(&output.results, site_name(places, false).text)};
+                   results_find(&output.results, site_name(positions, false).text)};
 }
 
 /* A mask leaves no rounding error: what it hides changes not one bit. */
@@ -106,17 +109,15 @@ static void check_causal_weights(const Result *attention, Selftest *selftest) {
 /* Attention of width 1 from queries that are all 1, so that the keys are the scores. */
 static bool attends_to(Run *run, Mask mask, View keys, const float *expected, size_t n_queries) {
     float ones[] = {1, 1, 1}, values[] = {1, 2, 6};
-    Layout query_layout = layout_pack(run, 1, NULL, n_queries);
-    Layout key_layout = layout_pack(run, 1, NULL, keys.n_rows);
-    Attention attention = {view_of(ones, n_queries, 1),
-                           keys,
-                           view_of(values, keys.n_rows, 1),
-                           &query_layout,
-                           &key_layout,
+    Attention attention = {.q = view_of(ones, n_queries, 1),
+                           .k = keys,
+                           .v = view_of(values, keys.n_rows, 1),
+                           .queries = layout_pack(run, 1, NULL, n_queries),
+                           .keys = layout_pack(run, 1, NULL, keys.n_rows),
                            .n_heads = 1,
                            .n_key_heads = 1,
                            .scale = 1,
-                           .mask = &mask};
+                           .mask = mask};
     bool has_blind_query = false;
     View z = op_attention(run, &attention, &has_blind_query);
     bool holds = run_ok(run);
@@ -137,56 +138,48 @@ static void check_corners(Run *run, bool *holds) {
         attends_to(run, causal, view_of(level, 3, 1), (float[]){3}, 1);
 }
 
-/* Reads some of the tokens after *memory, replaces that, and returns the last token's output. */
-static const float *read_on(Run *run, const Model *model, Span tokens, const Memory **memory) {
+/* Reads some of the tokens after xl->memory, repositions that, and returns the last token's output.
+ */
+static const float *read_on(Run *run, const Model *model, Span tokens, Xl *xl) {
     int32_t ids[T];
     for (size_t i = 0; i < tokens.count; i++)
         ids[i] = (int32_t)((tokens.first + i + 1) % model->arch.vocab_size);
     Forward forward = {model, .wanted = WANTED(WANT_OUTPUT) | WANTED(WANT_MEMORY),
                        .max_values = SIZE_MAX};
-    forward.sides[0].batch =
-        (Batch){layout_pack(run, 1, NULL, tokens.count), ids, .memory = *memory};
+    forward.sides[0].batch = (Batch){layout_pack(run, 1, NULL, tokens.count), ids};
+    xl_give(run, *xl, &forward.sides[0].batch);
     forward.sides[0].mask.causal = true;
     ForwardOutput output;
     if (!run_ok(run) || !forward_plan(run, &forward, &output) ||
         !forward_compute(run, &forward, &output))
         return NULL;
-    *memory = output.memory;
+    xl->memory = output.memory;
     const float *outputs = results_find(&output.results, WANT_NAMES[WANT_OUTPUT])->data;
     return outputs + (tokens.count - 1) * model->arch.d_model;
 }
 
 /* In segments of two, with the last token in a request of its own. Sums may round differently. */
-static bool memory_continues(Run *run, Model model) {
-    model.arch.positions.segments.length = model.arch.positions.segments.memory_length = 2;
-    const Memory *unused = memory_initial(run, &model.arch, 1), *memory = unused;
-    const float *whole = read_on(run, &model, (Span){0, T}, &unused);
-    read_on(run, &model, (Span){0, T - 1}, &memory);
-    const float *last = read_on(run, &model, (Span){T - 1, 1}, &memory);
+static bool memory_continues(Run *run, const Model *model) {
+    Xl in_one = *xl_of(model->arch.variant);
+    in_one.segments.length = in_one.segments.memory_length = 2;
+    Xl in_two = in_one;
+    const float *whole = read_on(run, model, (Span){0, T}, &in_one);
+    read_on(run, model, (Span){0, T - 1}, &in_two);
+    const float *last = read_on(run, model, (Span){T - 1, 1}, &in_two);
     bool holds = whole && last;
-    for (size_t j = 0; holds && j < model.arch.d_model; j++)
+    for (size_t j = 0; holds && j < model->arch.d_model; j++)
         holds = fabsf(last[j] - whole[j]) <= 1e-4F * fmaxf(1, fabsf(whole[j]));
     return holds;
-}
-
-/* Gives the model chunks of this length, with any ring that it has. */
-static void set_chunks(Arch *arch, size_t length) {
-    Chunking *kinds[] = {&arch->attention.local, &arch->attention.lsh};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        kinds[i]->length = kinds[i]->ring.least = length;
-        kinds[i]->ring.multiple = kinds[i]->ring.multiple ? length : 0;
-    }
 }
 
 /*
  * No weight may fall on a later token, whatever the chunks. But under LSH a later token's bucket
  * decides where chunks end, so earlier outputs are safe from it only while that stays the same.
  */
-static void check_chunks(Run *run, Model model, Selftest *selftest) {
-    set_chunks(&model.arch, 2);
-    size_t n = size_min(T_IN_CHUNKS, arch_max_tokens(&model.arch));
-    Trial plain = run_trial(run, &model, n, CAUSAL, false);
-    Trial nudged = run_trial(run, &model, n, CAUSAL, true);
+static void check_chunks(Run *run, const Model *model, Selftest *selftest) {
+    size_t n = size_min(T_IN_CHUNKS, arch_max_tokens(&model->arch));
+    Trial plain = run_trial(run, model, n, 2, CAUSAL, false);
+    Trial nudged = run_trial(run, model, n, 2, CAUSAL, true);
     if (!run_ok(run))
         return;
     Selftest longer = {0};
@@ -203,25 +196,22 @@ bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
     if (arch_max_tokens(&model->arch) < T)
         return run_invalid(run, "too_many_tokens", "model",
                            "The self-test needs %d positions, and this model has fewer.", T);
-    /* No mask shows a query a later segment, or a far chunk, so the trials use a single one. */
-    Model unbroken = *model;
-    unbroken.arch.positions.segments.length = 0;
-    set_chunks(&unbroken.arch, T);
+    /* No mask shows a query what lies in a far span, so these trials use a single one. */
     Trial trials[3][2];
     for (Masking masking = UNMASKED; masking <= LAST_IS_PADDING; masking++)
         for (int is_nudged = 0; is_nudged < 2; is_nudged++)
-            trials[masking][is_nudged] = run_trial(run, &unbroken, T, masking, is_nudged);
+            trials[masking][is_nudged] = run_trial(run, model, T, T, masking, is_nudged);
     bool *holds = selftest->holds;
     check_corners(run, holds);
-    if (model->arch.positions.kind == POSITIONS_RELATIVE)
-        holds[CHECK_MEMORY_CONTINUES] = memory_continues(run, *model);
+    if (xl_of(model->arch.variant))
+        holds[CHECK_MEMORY_CONTINUES] = memory_continues(run, model);
     else
         selftest->is_skipped[CHECK_MEMORY_CONTINUES] = true;
     if (!run_ok(run))
         return false;
 
     Trial causal = trials[CAUSAL][0];
-    selftest->position_0 = causal.places ? causal.places->data : NULL;
+    selftest->position_0 = causal.positions ? causal.positions->data : NULL;
     selftest->output_shape = causal.output->shape;
     selftest->attention_shape = SHAPE(1, causal.attention->shape.dims[2], T, T);
     check_causal_weights(causal.attention, selftest);
@@ -230,9 +220,9 @@ bool selftest_run(Run *run, const Model *model, Selftest *selftest) {
         !earlier_outputs_equal(trials[UNMASKED][0], trials[UNMASKED][1]);
     holds[CHECK_PADDING_IGNORED] =
         earlier_outputs_equal(trials[LAST_IS_PADDING][0], trials[LAST_IS_PADDING][1]);
-    if (model->arch.attention.kind != ATTENTION_FULL)
-        check_chunks(run, *model, selftest);
-    bool is_hashed = model->arch.attention.kind == ATTENTION_LSH;
+    if (!arch_has_attention(&model->arch, ATTENTION_FULL))
+        check_chunks(run, model, selftest);
+    bool is_hashed = arch_has_attention(&model->arch, ATTENTION_LSH);
     holds[CHECK_EARLIER_UNCHANGED_SAME_BUCKETS] = holds[CHECK_EARLIER_UNCHANGED_CAUSAL];
     selftest->is_skipped[is_hashed ? CHECK_EARLIER_UNCHANGED_CAUSAL
                                    : CHECK_EARLIER_UNCHANGED_SAME_BUCKETS] = true;

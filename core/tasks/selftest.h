@@ -1,4 +1,7 @@
-/* Checks that masks really hide what they should, through the code that serves requests. */
+/*
+ * Checks that masks really hide what they should, through the code that serves requests. The idea:
+ * change the last token, and under a causal mask no earlier output may change by a single bit.
+ */
 #pragma once
 
 #include "core/base/shape.h"

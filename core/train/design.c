@@ -176,7 +176,7 @@ bool design_complete(Run *run, Design *design, const Scale *scale, const Recipe 
             fit_table(run, &config->target_vocab_size, "target_vocab_size",
                       &vocabularies->target)) &&
            choose_ids(run, design, vocabularies) &&
-           torch_resolve(config, &design->arch, &run->error);
+           torch_resolve(config, &design->arch, &run->kept, &run->error);
 }
 
 void design_free(Design *design) {

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "core/base/size.h"
-#include "core/model/head.h"
-#include "core/model/stack.h"
+#include "core/model/transformer.h"
 #include "core/ops/loss.h"
 
 /* Logits are made, scored and differentiated this many rows at a time, while still in cache. */
@@ -69,7 +68,7 @@ static void score_rows(Run *run, const Model *model, View x, const int32_t *labe
     ArenaMark scratch = arena_mark(&run->scratch);
     TapeMark mark = tape_mark(run);
     LabelScore scores[HEAD_ROWS];
-    View logits = head_forward(run, model, x);
+    View logits = transformer_logits(run, model, x, ALL_OUTPUTS);
     View losses = op_cross_entropy(run, logits, labels, smoothing, scores);
     double weight = 1 / (double)size_max(score->n_labels, 1);
     for (size_t i = 0; run_ok(run) && i < x.n_rows; i++) {
@@ -101,19 +100,19 @@ static Score score_output(Run *run, const Model *model, View output, const int32
 /* The batches stay on the stack until the backward pass is done, since the tape points to them. */
 static Score evaluate(Run *run, const Model *model, const Objective *objective) {
     const Arch *arch = &model->arch;
-    Dropout dropout = {(float)objective->dropout, objective->seed};
     Batch source = {0}, target = pack(run, objective, false);
     const int32_t *labels = shift_right(run, &target, arch);
     hide_pads(run, &target, arch->ids.pad);
-    Pass encoder = {model, 0, &source, .dropout = dropout};
-    Pass decoder = {model, arch_last_stack(arch), &target, {.causal = true}, .dropout = dropout};
     if (arch->kind == ARCH_ENCODER_DECODER) {
         source = pack(run, objective, true);
         hide_pads(run, &source, arch->ids.pad);
-        decoder.source = &source;
-        decoder.source_output = stack_forward(run, &encoder);
     }
-    View output = stack_forward(run, &decoder);
+    size_t last = arch_last_stack(arch);
+    Pass pass = {.model = model, .batches = {&source}, .last = site_of_output(last)};
+    pass.batches[last] = &target;
+    pass.masks[last].causal = true;
+    pass.dropout = (Dropout){(float)objective->dropout, objective->seed};
+    View output = transformer_forward(run, &pass);
     if (!run_ok(run))
         return (Score){0};
     Score score = score_output(run, model, output, labels, objective->label_smoothing);

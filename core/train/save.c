@@ -14,7 +14,7 @@ typedef struct {
 } Export;
 
 /* Q, K and V meet in one tensor. */
-static const StoredTensor *tensor_for(Export *export, const WeightPlace *place) {
+static const StoredTensor *tensor_for(Export *export, const WeightSlice *place) {
     for (size_t i = export->n_tensors; i-- > 0;)
         if (strcmp(export->tensors[i].name, place->name) == 0)
             return &export->tensors[i];
@@ -29,8 +29,8 @@ static const StoredTensor *tensor_for(Export *export, const WeightPlace *place) 
 
 static bool export_param(Export *export, const Arch *arch, const Param *param,
                          const float *values) {
-    WeightPlace place;
-    if (!weights_place(TORCH_TENSORS, arch, param, &place))
+    WeightSlice place;
+    if (!weights_locate(TORCH_TENSORS, arch, param, &place))
         return error_set(&export->run->error, ERROR_INTERNAL, "unnamed_parameter", NULL,
                          "The parameter of role %d has no name to be saved under.", param->role);
     const StoredTensor *tensor = tensor_for(export, &place);

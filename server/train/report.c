@@ -71,8 +71,8 @@ void report_plan(Run *run, const Trainer *trainer, const Corpora *corpora,
     snprintf(layers, sizeof layers, arch_n_stacks(arch) == 2 ? "%zu+%zu" : "%zu", arch->n_layers[0],
              arch->n_layers[1]);
     progress_note("model      %zu parameters: layers %s, d_model %zu, d_ff %zu, heads %zu, norm %s",
-                  trainer->trainable.n_values, layers, arch->d_model, arch->d_ff, arch->n_heads,
-                  ARCH_NORM_PLACE_NAMES[arch->norm.place]);
+                  trainer->trainable.n_values, layers, arch->d_model, arch->layers[0].d_ff,
+                  arch_n_heads(arch, 0), ARCH_NORM_PLACE_NAMES[arch->layers[0].norm]);
 }
 
 Report report_start(const History *history) {

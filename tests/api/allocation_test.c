@@ -324,7 +324,7 @@ static bool save_tiny(Run *run, const char *folder, Text tokenizer) {
     fields_set_defaults(TORCH_FIELDS, &config);
     Model model = {0};
     Trainable trainable;
-    return torch_resolve(&config, &model.arch, &run->error) &&
+    return torch_resolve(&config, &model.arch, &run->kept, &run->error) &&
            torch_build(run, &run->kept, &model, 1, NULL, 0) &&
            trainable_create(run, &model, &trainable) &&
            save_model(run, folder,

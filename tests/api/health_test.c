@@ -1,5 +1,5 @@
 /* /health must notice a broken mask, so these tests break the real one under it. */
-#include "core/ops/mask.h"
+#include "core/ops/attention/mask.h"
 #include "tests/support/api_client.h"
 #include "tests/support/test.h"
 
@@ -15,20 +15,20 @@ typedef enum {
 static Fault fault;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
-Span __real_mask_reach(const Mask *mask, Query query);
-Span __wrap_mask_reach(const Mask *mask, Query query);
+Span __real_mask_visible(const Mask *mask, Query query);
+Span __wrap_mask_visible(const Mask *mask, Query query);
 void __real_mask_hide(const Mask *mask, Query query, Span keys, float *values, float hidden);
 void __wrap_mask_hide(const Mask *mask, Query query, Span keys, float *values, float hidden);
 
-Span __wrap_mask_reach(const Mask *mask, Query query) {
-    Span reach = __real_mask_reach(mask, query);
+Span __wrap_mask_visible(const Mask *mask, Query query) {
+    Span reach = __real_mask_visible(mask, query);
     if (fault == (mask->causal ? SEES_FUTURE : SEES_PADDING))
         reach.count = query.keys->length - reach.first;
     if (mask->causal && fault == OFF_BY_ONE)
         reach.count = size_min(reach.count + 1, query.keys->length - reach.first);
     if (mask->causal && fault == ALIGNS_LEFT)
         reach.count = query.index + 1;
-    if (fault == FORGETS && mask->segments.origins && query.keys->length > query.queries->length)
+    if (fault == FORGETS && mask->sparsity && query.keys->length > query.queries->length)
         return (Span){query.keys->length - query.queries->length, query.index + 1};
     return reach;
 }

@@ -25,7 +25,7 @@ static void save_seeded(const char *settings) {
     Text line = text_of("abcde");
     Text tokenizer = learn_vocabulary(&run, &(Passages){&line, 1}, 1, &(LearnOptions){10});
     EXPECT(fields_read(&run, NULL, json, TORCH_FIELDS, &config) &&
-               torch_resolve(&config, &model.arch, &run.error) &&
+               torch_resolve(&config, &model.arch, &run.kept, &run.error) &&
                torch_build(&run, &run.kept, &model, (uint32_t)config.seed, NULL, 0) &&
                trainable_create(&run, &model, &trainable) &&
                save_model(&run, temp_folder(),

@@ -1,6 +1,5 @@
 /* Each operation's derivative against finite differences of the operation itself. */
 #include "core/ops/arrange.h"
-#include "core/ops/chunked_attention.h"
 #include "core/ops/clusters.h"
 #include "core/ops/embed.h"
 #include "core/ops/linear.h"
@@ -8,6 +7,8 @@
 #include "core/ops/norm.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/position.h"
+#include "core/variants/reformer/chunked_attention.h"
+#include "core/variants/xl/relative.h"
 #include "tests/support/differences.h"
 #include "tests/support/kernel_tables.h"
 #include "tests/support/test.h"
@@ -115,37 +116,40 @@ static View attention(Run *run, const Operand *in, int variant) {
     Attention operands = {.q = in[0].view,
                           .k = in[variant & SHARED ? 0 : 1].view,
                           .v = in[2].view,
-                          .queries = &queries,
-                          .keys = &keys,
+                          .queries = queries,
+                          .keys = keys,
                           .n_heads = variant & GROUPED ? 4 : 2,
                           .n_key_heads = 2,
                           .scale = 1.5F,
-                          .mask = &mask};
+                          .mask = mask};
     return op_attention(run, &operands, &(bool){false});
 }
 
 /*
  * Two sequences with 3 slots of memory, in segments of 4. The first starts within a segment, and
- * the second after padding. With SHARED, k and v stand in for their remembered selves.
+ * the second after padding. With SHARED, k and v stand in for their detached selves.
  */
 static View relative_attention(Run *run, const Operand *in, int variant) {
     static const Origin origins[] = {{{0, 3}, 3, 6}, {{1, 2}, 4, 0}};
     static const bool is_padding[18] = {[9] = true};
     Layout queries = layout_pack(run, 2, (size_t[]){3, 9}, 0);
     Layout keys = layout_pack(run, 2, (size_t[]){6, 12}, 0);
-    Mask mask = {variant & CAUSAL, .is_padding = is_padding, .segments = {{4, 2}, origins}};
+    Segments segments = segments_create((Segmenting){4, 2}, origins);
+    Mask mask = {variant & CAUSAL, .is_padding = is_padding,
+                 .sparsity = arena_copy(&run->kept, &segments, sizeof segments)};
+    Relative relative = {RELATIVE_TERM, in[3].view, {in[4].view, .n_behind = 5}};
+    if (variant & SHARED)
+        relative.detached = (KeysValues){in[1].view, in[2].view};
     Attention operands = {.q = in[0].view,
                           .k = in[1].view,
                           .v = in[2].view,
-                          .queries = &queries,
-                          .keys = &keys,
+                          .queries = queries,
+                          .keys = keys,
                           .n_heads = 2,
                           .n_key_heads = 2,
                           .scale = 1.5F,
-                          .mask = &mask,
-                          .relative = {in[3].view, in[4].view, .n_behind = 5},
-                          .remembered_k = variant & SHARED ? in[1].view : (View){0},
-                          .remembered_v = variant & SHARED ? in[2].view : (View){0}};
+                          .mask = mask,
+                          .term = arena_copy(&run->kept, &relative, sizeof relative)};
     return op_attention(run, &operands, &(bool){false});
 }
 
@@ -156,11 +160,13 @@ static View chunked_attention(Run *run, const Operand *in, int variant) {
     Layout layout = layout_pack(run, 2, (size_t[]){2, in[0].view.n_rows - 2}, 0);
     Mask mask = {variant & CAUSAL, .is_padding = variant & PADDED ? is_padding : NULL,
                  .bias = {variant & BIASED ? bias : NULL, .key_stride = 1}};
-    Attention operands = {in[0].view, in[1].view, in[2].view, &layout, &layout, 2, 2, 1.5F, &mask};
+    Attention operands = {in[0].view, in[1].view, in[2].view, layout, layout, 2, 2, 1.5F, mask};
     View buckets = variant & HASHED ? op_result(run, layout.n_tokens, 6) : (View){0};
     for (size_t i = 0; i < buckets.n_rows * buckets.n_cols; i++)
         buckets.data[i] = (float)(i * i / 7 % 4);
-    Chunking chunking = {variant & LONG_CHUNKS ? 100 : 3, 1, variant & RING ? 2 : 0,
+    Chunking chunking = {.length = variant & LONG_CHUNKS ? 100 : 3,
+                         1,
+                         variant & RING ? 2 : 0,
                          .ring = {3, variant & RING ? 6 : 0}};
     return op_chunked_attention(run, &operands, &chunking, buckets, &(bool){false});
 }

@@ -7,7 +7,9 @@ static Error read_llama(const char *settings, Arch *arch) {
     json_t *config = json_loads(settings, 0, NULL);
     ck_assert_int_eq(json_object_set_new(config, "model_type", json_string("llama")), 0);
     Error error = {0};
-    family_read_config(config, arch, &error);
+    Arena arena = {.error = &error};
+    family_read_config(config, arch, &arena, &error);
+    arena_free(&arena);
     json_decref(config);
     return error;
 }

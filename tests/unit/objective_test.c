@@ -39,7 +39,7 @@ static void build(Fixture *fixture, TensorList all, bool from_gradients, Model *
     TorchConfig config;
     EXPECT(fields_read(run, PATH_KEY(NULL, "config"), json_object_get(fixture->recorded, "config"),
                        TORCH_FIELDS, &config) &&
-               torch_resolve(&config, &model->arch, &run->error) &&
+               torch_resolve(&config, &model->arch, &run->kept, &run->error) &&
                torch_build(run, &run->kept, model, 0, tensors, count) &&
                trainable_create(run, model, trainable),
            "%s", run->error.message);

@@ -14,14 +14,14 @@ static double rise(Term term, double scale) {
     return 1 / (1 + pow(term.middle / scale, term.power));
 }
 
-static void evaluate(void *context, Probe *probes, size_t n_probes) {
+static void evaluate(void *context, PathPoint *points, size_t n_points) {
     const Term *terms = context;
-    for (Probe *probe = probes; probe < probes + n_probes; probe++) {
-        probe->logit = 3;
+    for (PathPoint *point = points; point < points + n_points; point++) {
+        point->logit = 3;
         for (size_t t = 0; t < 2; t++) {
-            double risen = rise(terms[t], probe->scale);
-            probe->logit += (float)(terms[t].height * risen);
-            probe->slopes[t] = terms[t].height * terms[t].power * risen * (1 - risen);
+            double risen = rise(terms[t], point->scale);
+            point->logit += (float)(terms[t].height * risen);
+            point->slopes[t] = terms[t].height * terms[t].power * risen * (1 - risen);
         }
     }
 }

@@ -1,11 +1,11 @@
 /* Training that computes a reversible model's layers again. Its gradients: objective_test.c. */
 #include "core/families/torch.h"
-#include "core/model/block.h"
+#include "core/model/pass.h"
 #include "core/train/objective.h"
 #include "tests/support/test.h"
 
 /* More than the feed-forward takes at once. */
-enum { LENGTH = BLOCK_FFN_ROWS + 100 };
+enum { LENGTH = FFN_ROWS + 100 };
 
 typedef struct {
     Run owner;
@@ -28,7 +28,7 @@ static void fixture_open(Fixture *fixture, const char *attention, bool is_revers
                              "layers", layers, "d_model", 32, "activation", "gelu");
     TorchConfig config;
     EXPECT(fields_read(run, PATH_KEY(NULL, "config"), json, TORCH_FIELDS, &config) &&
-               torch_resolve(&config, &fixture->model.arch, &run->error) &&
+               torch_resolve(&config, &fixture->model.arch, &run->kept, &run->error) &&
                torch_build(run, &run->kept, &fixture->model, 0, NULL, 0) &&
                trainable_create(run, &fixture->model, &fixture->trainable),
            "%s", run->error.message);

@@ -43,10 +43,12 @@ static Recipe completed(Recipe recipe) {
     config.vocab_size = 8000, config.d_model = 128, config.d_ff = 512, config.layers = 4;
     config.tie_embeddings = true;
     Arch arch;
-    ck_assert(torch_resolve(&config, &arch, &(Error){0}));
+    Arena arena = {.error = &(Error){0}};
+    ck_assert(torch_resolve(&config, &arch, &arena, arena.error));
     Corpus corpus = corpus_of(4000000);
     Dataset dataset = {.n_examples = 29000, .n_source_tokens = 430000, .n_target_tokens = 450000};
     defaults_choose_steps(&recipe, defaults_choose_scale(&recipe, &corpus), &arch, &dataset);
+    arena_free(&arena);
     return recipe;
 }
 

@@ -21,7 +21,7 @@ static Error build_tied(ArchKind kind, const float *head_values) {
     Run run;
     run_start(&run, NULL);
     Model model = {0};
-    ck_assert(torch_resolve(&config, &model.arch, &run.error));
+    ck_assert(torch_resolve(&config, &model.arch, &run.kept, &run.error));
     if (torch_build(&run, &run.kept, &model, 0, tensors, COUNT_OF(tensors)))
         ck_assert_ptr_eq(model.head.out.weight.data, model.stacks[0].embedding.data);
     run_finish(&run);
@@ -47,7 +47,7 @@ static Model seeded(uint32_t seed, int64_t width) {
     Run run;
     run_start(&run, NULL);
     Model model = {0};
-    ck_assert(torch_resolve(&config, &model.arch, &run.error));
+    ck_assert(torch_resolve(&config, &model.arch, &run.kept, &run.error));
     ck_assert(torch_build(&run, &run.kept, &model, seed, NULL, 0));
     run_finish(&run);
     return model;

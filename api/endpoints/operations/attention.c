@@ -1,5 +1,5 @@
 /* POST /v1/attention. The weights and scores are read by the hooks that read them in a model. */
-#include "core/ops/attention.h"
+#include "core/ops/attention/attention.h"
 #include "api/endpoints/operations/operation.h"
 #include "api/request/masks.h"
 #include "core/tasks/record.h"
@@ -90,10 +90,10 @@ static View join_heads(Run *run, const Tensor *tensor) {
 }
 
 static Hook *plan_matrix(Call *call, Results *results, int which, const Attention *attention) {
-    Recording recording = {.layout = attention->queries,
+    Recording recording = {.layout = &attention->queries,
                            .n_heads = attention->n_heads,
                            .n_value_heads = attention->n_heads,
-                           .width = attention->keys->longest,
+                           .width = attention->keys.longest,
                            .hidden = which == SCORES ? -INFINITY : 0};
     Result plan = {.name = RESULT_NAMES[which],
                    .shape = record_shape(&recording, 0),
@@ -122,14 +122,14 @@ static void handle(Call *call, void *fields) {
         return;
     mask.is_padding = is_padding;
 
-    Attention attention = {join_heads(run, &request->q),
-                           join_heads(run, &request->k),
-                           join_heads(run, &request->v),
-                           &queries,
-                           &keys,
-                           n_heads,
-                           n_heads,
-                           .mask = &mask};
+    Attention attention = {.q = join_heads(run, &request->q),
+                           .k = join_heads(run, &request->k),
+                           .v = join_heads(run, &request->v),
+                           .queries = queries,
+                           .keys = keys,
+                           .n_heads = n_heads,
+                           .n_key_heads = n_heads,
+                           .mask = mask};
     size_t d_head = attention.q.n_cols / n_heads;
     attention.scale =
         (float)(call_has(call, "scale") ? request->scale : 1 / sqrt((double)size_max(d_head, 1)));

@@ -53,7 +53,7 @@ static void handle(Call *call, void *fields) {
     Linear up = linear_from(run, tensor_view(&request->w1), request->b1.data);
     Linear down = linear_from(run, tensor_view(&request->w2), request->b2.data);
     View units = op_linear_fused(run, &up, tensor_view(&request->input),
-                                 arch_chosen_activation(request->activation), (View){0});
+                                 ARCH_CHOSEN_ACTIVATIONS[request->activation], (View){0});
     operation_fill(call, hidden, units);
     operation_fill(call, output, op_linear(run, &down, units));
     document_put_results(call->document, &results);

@@ -24,7 +24,7 @@ static const Field FIELDS[] = {
 
 /* Asks the code that attention asks, so the answer is what attention would do. */
 static void find_blocked(const Mask *mask, Query query, float *line, bool *blocked) {
-    Span reach = mask_reach(mask, query);
+    Span reach = mask_visible(mask, query);
     view_fill(view_of(line, 1, reach.count), 0);
     mask_hide(mask, query, reach, line, 1);
     for (size_t j = 0; j < query.keys->length; j++)

@@ -4,7 +4,6 @@
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
-#include "core/model/memory.h"
 
 enum { ENTROPY, DISTANCE, FIRST_TOKEN, PREVIOUS_TOKEN, DUPLICATE_TOKEN, INDUCTION, N_STATS };
 
@@ -120,7 +119,7 @@ static void measure(const Stats *stats, const Tile *tile, size_t first_real, siz
 /* Any memory comes before the tokens, and ends just before the first real one. It has no ids. */
 static void measure_with_memory(const Stats *stats, const Tile *tile, size_t first_real, size_t i,
                                 const float *weights, float *out) {
-    size_t n_slots = memory_n_slots(stats->batch), first = size_max(tile->keys.first, n_slots);
+    size_t n_slots = stats->batch->n_memory, first = size_max(tile->keys.first, n_slots);
     size_t n_old = size_min(first - tile->keys.first, tile->keys.count);
     Tile tokens = *tile;
     tokens.keys = (Span){first - n_slots, tile->keys.count - n_old};
@@ -179,15 +178,15 @@ static void finish_layer(const Hook *hook, Run *run, View x, const Layout *layou
 
 void head_stats_attach(Run *run, const Arch *arch, const Batch *batch, const Selection *select,
                        Hooks *hooks, Results *results) {
-    Stats *stats =
-        arena_copy(&run->kept, &(Stats){batch, select->heads, arch->n_heads}, sizeof *stats);
+    Stats *stats = arena_copy(&run->kept, &(Stats){batch, select->heads, arch_n_heads(arch, 0)},
+                              sizeof *stats);
     if (!stats)
         return;
     stats->earlier_copy = link_copies(run, batch, arch->vocab_size);
-    stats->by_query = op_result(run, batch->layout.n_tokens, arch->n_heads * N_STATS).data;
+    stats->by_query = op_result(run, batch->layout.n_tokens, stats->n_heads * N_STATS).data;
     size_t n_slots = indices_count(select->layers, arch->n_layers[0]);
     Shape shape =
-        SHAPE(n_slots, batch->layout.n_sequences, indices_count(select->heads, arch->n_heads));
+        SHAPE(n_slots, batch->layout.n_sequences, indices_count(select->heads, stats->n_heads));
     for (size_t stat = 0; stat < N_STATS; stat++)
         stats->results[stat] = results_add(
             run, results,

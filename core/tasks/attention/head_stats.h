@@ -1,4 +1,7 @@
-/* Six numbers that say what each attention head does, worked out tile by tile. */
+/*
+ * Six numbers that say what each attention head does, such as looking at the previous token or
+ * doing induction. They are worked out tile by tile, so no weights are ever held.
+ */
 #pragma once
 
 #include "core/model/batch.h"

@@ -106,15 +106,14 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
     Patterns *patterns = arena_copy(&run->kept, &(Patterns){*request}, sizeof *patterns);
     if (!patterns)
         return;
-    size_t n_layers = arch->n_layers[request->stack];
+    size_t n_layers = arch->n_layers[request->stack], n_heads = arch_n_heads(arch, request->stack);
     size_t n_slots = indices_count(request->select.layers, n_layers);
-    plan(run, patterns, arch->n_heads, n_slots, results);
+    plan(run, patterns, n_heads, n_slots, results);
 
     bool gathers = request->reduce.words;
-    patterns->gather = (Gather){request->queries, request->keys, request->select.heads,
-                                arch->n_heads, request->reduce.heads};
-    Merger merger = {request->reduce.heads, request->select.heads, arch->n_heads,
-                     request->keys->longest};
+    patterns->gather = (Gather){request->queries, request->keys, request->select.heads, n_heads,
+                                request->reduce.heads};
+    Merger merger = {request->reduce.heads, request->select.heads, n_heads, request->keys->longest};
     if (gathers)
         gather_start(run, &patterns->gather);
     else

@@ -1,4 +1,7 @@
-/* The attention weights of a stack as a result, (L, B, H, T, S), chosen from and reduced. */
+/*
+ * The attention weights of a stack as a result, (L, B, H, T, S), chosen from and reduced. Heads are
+ * merged and keys ranked as each tile comes by; only merging words needs a layer's whole matrix.
+ */
 #pragma once
 
 #include "core/model/site.h"

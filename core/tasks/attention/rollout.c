@@ -71,7 +71,7 @@ void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layo
                                             (Result){.name = "rollout",
                                                      .shape = record_shape(&rollout->recording, 0),
                                                      .needs_zeroes = true});
-    rollout->gather = (Gather){layout, keys, .n_heads = arch->n_heads, .merge = HEADS_MEAN};
+    rollout->gather = (Gather){layout, keys, .n_heads = arch_n_heads(arch, 0), .merge = HEADS_MEAN};
     gather_start(run, &rollout->gather);
     rollout->so_far = op_result(run, layout->n_tokens, layout->longest);
     rollout->next = op_result(run, layout->n_tokens, layout->longest);

@@ -1,13 +1,13 @@
 #include "core/tasks/attribution/attribution.h"
 
 #include "core/base/size.h"
-#include "core/model/head.h"
+#include "core/tasks/pooling.h"
 #include "core/tasks/readout.h"
 
 size_t attribution_least_memory(const Forward *forward) {
     size_t n_bytes = 0;
     for (size_t b = 0; b < forward->sides[0].batch.layout.n_sequences; b++)
-        n_bytes = size_max(n_bytes, probe_least_memory(forward, b));
+        n_bytes = size_max(n_bytes, gradient_least_memory(forward, b));
     return n_bytes;
 }
 
@@ -31,11 +31,12 @@ static size_t *choose_tokens(Run *run, const Forward *forward, View output, int3
     const Arch *arch = &forward->model->arch;
     const Batch *batch = last_batch(forward);
     if (arch->head.kind == HEAD_SEQUENCE)
-        return head_pick(run, arch, &forward->sides[0].batch, batch);
+        return pooling_pick(run, arch, &forward->sides[0].batch, batch);
     Indices given = forward->attribution->position;
     Indices position = given.count ? given : (Indices){(const int64_t[]){-1}, 1};
     bool is_searched = arch->head.kind == HEAD_SPAN && !given.count;
-    View logits = is_searched ? head_forward(run, forward->model, output) : (View){0};
+    View logits =
+        is_searched ? transformer_logits(run, forward->model, output, ALL_OUTPUTS) : (View){0};
     size_t *tokens = ARENA_NEW(&run->scratch, size_t, batch->layout.n_sequences);
     for (size_t b = 0; tokens && b < batch->layout.n_sequences; b++) {
         const Sequence *sequence = &batch->layout.sequences[b];
@@ -69,26 +70,26 @@ typedef struct {
     Hooks edits; /* without the readers, which have seen the request's own pass */
 } Job;
 
-static void evaluate(void *context, Probe *probes, size_t n_probes) {
+static void evaluate(void *context, PathPoint *points, size_t n_points) {
     const Job *job = context;
-    probes_run(job->run, job->forward, &job->edits, job->forward->attribution->baseline, probes,
-               n_probes);
+    gradient_at_points(job->run, job->forward, &job->edits, job->forward->attribution->baseline,
+                       points, n_points);
 }
 
 static void multiply_gradients(Job *job, const Layout *layout, Attributed *rows, View shares) {
     Run *run = job->run;
-    Probe *probes = ARENA_NEW(&run->scratch, Probe, layout->n_sequences);
+    PathPoint *points = ARENA_NEW(&run->scratch, PathPoint, layout->n_sequences);
     double *slopes = ARENA_NEW(&run->scratch, double, layout->n_tokens);
     if (!slopes)
         return;
     for (size_t b = 0; b < layout->n_sequences; b++)
-        probes[b] = (Probe){b, rows[b].position, rows[b].id, 1,
-                            .slopes = slopes + layout->sequences[b].first};
-    evaluate(job, probes, layout->n_sequences);
+        points[b] = (PathPoint){b, rows[b].position, rows[b].id, 1,
+                                .slopes = slopes + layout->sequences[b].first};
+    evaluate(job, points, layout->n_sequences);
     for (size_t b = 0; b < layout->n_sequences; b++) {
-        rows[b].outcome = (PathOutcome){probes[b].logit, .end = PATH_SETTLED};
+        rows[b].outcome = (PathOutcome){points[b].logit, .end = PATH_SETTLED};
         for (size_t t = 0; t < layout->sequences[b].length; t++)
-            view_row(shares, b)[t] = (float)probes[b].slopes[t];
+            view_row(shares, b)[t] = (float)points[b].slopes[t];
     }
 }
 

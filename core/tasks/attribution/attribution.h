@@ -1,4 +1,7 @@
-/* How much each token of the input adds to one logit of its row. */
+/*
+ * How much each token of the input adds to one logit of its row. Gradient x input takes the slope
+ * at the real vectors alone; integrated gradients (path.h) sum it along a path from a baseline.
+ */
 #pragma once
 
 #include "core/tasks/attribution/path.h"

@@ -21,15 +21,15 @@ static const double FIRST_EDGES[] = {0, -1, -2, -4, -8};
 /* The scales from 2^low to 2^high. The tail runs from 0 to 2^high, and has only its last point. */
 typedef struct {
     double low, high;
-    const Probe *points[PANEL_POINTS];
+    const PathPoint *points[PANEL_POINTS];
     double doubt; /* its estimated error, as a share of the whole */
 } Panel;
 
 typedef struct {
     Run *run;
     const GradientPath *path;
-    Probe *probes; /* the first is at the baseline, and the second at the real vectors */
-    size_t n_probes, n_done;
+    PathPoint *points; /* the first is at the baseline, and the second at the real vectors */
+    size_t n_points, n_done;
     Panel *panels;
     size_t n_panels;
     double *shares;
@@ -39,19 +39,19 @@ static bool is_tail(const Panel *panel) {
     return !panel->points[0];
 }
 
-static const Probe *add_probe(Walk *walk, double exponent) {
-    Probe *probe = &walk->probes[walk->n_probes++];
-    *probe = walk->path->aim;
-    probe->scale = exp2(exponent);
-    probe->slopes = ARENA_NEW(&walk->run->scratch, double, walk->path->n_tokens);
-    return probe;
+static const PathPoint *add_point(Walk *walk, double exponent) {
+    PathPoint *point = &walk->points[walk->n_points++];
+    *point = walk->path->aim;
+    point->scale = exp2(exponent);
+    point->slopes = ARENA_NEW(&walk->run->scratch, double, walk->path->n_tokens);
+    return point;
 }
 
 /* Adds the points that a panel lacks. */
 static Panel complete(Walk *walk, Panel panel) {
     for (int i = 0; i < PANEL_POINTS; i++)
         if (!panel.points[i])
-            panel.points[i] = add_probe(walk, panel.low + (panel.high - panel.low) * i / 4);
+            panel.points[i] = add_point(walk, panel.low + (panel.high - panel.low) * i / 4);
     return panel;
 }
 
@@ -67,7 +67,7 @@ static bool can_split(const Panel *panel) {
 }
 
 static bool has_steps_left(const Walk *walk) {
-    return walk->n_probes + PATH_SPLIT_STEPS <= walk->path->max_steps;
+    return walk->n_points + PATH_SPLIT_STEPS <= walk->path->max_steps;
 }
 
 static void split(Walk *walk, Panel *panel) {
@@ -75,7 +75,7 @@ static void split(Walk *walk, Panel *panel) {
         shorten_tail(walk, panel, fmax(2 * panel->high, LOWEST_EDGE));
         return;
     }
-    const Probe *const *old = panel->points;
+    const PathPoint *const *old = panel->points;
     double middle = (panel->low + panel->high) / 2;
     walk->panels[walk->n_panels++] =
         complete(walk, (Panel){middle, panel->high, {old[2], NULL, old[3], NULL, old[4]}});
@@ -101,7 +101,7 @@ static double weigh(const Panel *panel, const double weights[PANEL_POINTS], size
 }
 
 static double change_across(const Walk *walk, const Panel *panel) {
-    const Probe *start = is_tail(panel) ? &walk->probes[0] : panel->points[0];
+    const PathPoint *start = is_tail(panel) ? &walk->points[0] : panel->points[0];
     return (double)panel->points[4]->logit - start->logit;
 }
 
@@ -124,7 +124,7 @@ static int compare_doubts(const void *a, const void *b) {
  */
 static PathOutcome assess(Walk *walk) {
     const GradientPath *path = walk->path;
-    PathOutcome outcome = {walk->probes[1].logit, walk->probes[0].logit, .n_steps = walk->n_probes};
+    PathOutcome outcome = {walk->points[1].logit, walk->points[0].logit, .n_steps = walk->n_points};
     double change = (double)outcome.logit - outcome.baseline_logit, sum = 0, size = 0;
     for (size_t t = 0; t < path->n_tokens; t++) {
         walk->shares[t] = 0;
@@ -182,24 +182,24 @@ static bool is_over(const Walk *walk, PathOutcome *outcome) {
 }
 
 static void start(Walk *walk) {
-    add_probe(walk, -INFINITY);
+    add_point(walk, -INFINITY);
     Panel *tail = &walk->panels[walk->n_panels++];
-    *tail = (Panel){-INFINITY, FIRST_EDGES[0], {[4] = add_probe(walk, FIRST_EDGES[0])}};
+    *tail = (Panel){-INFINITY, FIRST_EDGES[0], {[4] = add_point(walk, FIRST_EDGES[0])}};
     for (size_t i = 1; i < COUNT_OF(FIRST_EDGES); i++)
         shorten_tail(walk, tail, FIRST_EDGES[i]);
 }
 
 PathOutcome path_integrate(Run *run, const GradientPath *path, float *shares) {
     ArenaMark mark = arena_mark(&run->scratch);
-    Walk walk = {run, path, ARENA_NEW(&run->scratch, Probe, path->max_steps)};
+    Walk walk = {run, path, ARENA_NEW(&run->scratch, PathPoint, path->max_steps)};
     walk.panels = ARENA_NEW(&run->scratch, Panel, path->max_steps / PATH_SPLIT_STEPS + 1);
     walk.shares = ARENA_NEW(&run->scratch, double, path->n_tokens);
     PathOutcome outcome = {0};
     if (walk.shares)
         start(&walk);
     while (run_ok(run)) {
-        path->evaluate(path->context, walk.probes + walk.n_done, walk.n_probes - walk.n_done);
-        walk.n_done = walk.n_probes;
+        path->evaluate(path->context, walk.points + walk.n_done, walk.n_points - walk.n_done);
+        walk.n_done = walk.n_points;
         outcome = assess(&walk);
         if (!run_ok(run) || is_over(&walk, &outcome))
             break;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "core/tasks/attribution/probe.h"
+#include "core/tasks/attribution/gradient.h"
 
 /* The points that every path takes, and those that each refinement adds. */
 enum { PATH_LEAST_STEPS = 18, PATH_SPLIT_STEPS = 4 };
@@ -17,12 +17,12 @@ enum { PATH_LEAST_STEPS = 18, PATH_SPLIT_STEPS = 4 };
 #define PATH_LEAST_CHANGE 0.1
 
 typedef struct {
-    Probe aim; /* its row, position and id */
+    PathPoint aim; /* its row, position and id */
     size_t n_tokens;
     size_t max_steps; /* at least PATH_LEAST_STEPS */
     double tolerance; /* as a share of the change in the logit */
-    /* Fills probes, as probes_run does. */
-    void (*evaluate)(void *context, Probe *probes, size_t n_probes);
+    /* Fills points, as gradient_at_points does. */
+    void (*evaluate)(void *context, PathPoint *points, size_t n_points);
     void *context;
 } GradientPath;
 

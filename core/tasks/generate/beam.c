@@ -23,12 +23,12 @@ static void add_finished(const BeamSettings *settings, BeamSearch *search, Beam 
         search->winner = beam.last;
 }
 
-static bool is_over(const BeamSettings *settings, const Ending *ending, const BeamSearch *search,
-                    Beam best) {
+static bool is_over(const BeamSettings *settings, const Stopping *stopping,
+                    const BeamSearch *search, Beam best) {
     if (search->n_finished < settings->width)
         return false;
     bool gains_by_length = settings->early_stop == EARLY_STOP_NEVER && settings->length_penalty > 0;
-    size_t length = gains_by_length ? ending->max_new_tokens : best.last->n_tokens;
+    size_t length = gains_by_length ? stopping->max_new_tokens : best.last->n_tokens;
     return settings->early_stop == EARLY_STOP_AT_ONCE ||
            penalized(settings, best.score, length) <= search->finished[settings->width - 1];
 }
@@ -52,26 +52,26 @@ static void settle_slots(Run *run, const Cache *cache, BeamSearch *search, size_
     }
 }
 
-void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, const Cache *cache,
-                  BeamSearch *search, const Outlook *outlooks, View scores) {
+void beam_advance(Run *run, const BeamSettings *settings, const Stopping *stopping,
+                  const Cache *cache, BeamSearch *search, const NextToken *nexts, View scores) {
     /* Enough candidates that `width` of them go on, even if every beam's best are end tokens. */
     size_t width = settings->width, n_ids = scores.n_cols, n_scores = scores.n_rows * n_ids;
-    size_t n_ranked = size_min(size_max(2, 1 + ending->ends.count) * width, n_scores);
+    size_t n_ranked = size_min(size_max(2, 1 + stopping->ends.count) * width, n_scores);
     float *best = arena_alloc(&run->scratch, n_ranked, sizeof *best);
-    int32_t *places = arena_alloc(&run->scratch, n_ranked, sizeof *places);
+    int32_t *indices = arena_alloc(&run->scratch, n_ranked, sizeof *indices);
     const Beam *parents = arena_copy(&run->scratch, search->beams, search->n_beams * sizeof(Beam));
     if (!parents)
         return;
     for (size_t i = 0; i < scores.n_rows; i++)
         for (size_t j = 0; j < n_ids; j++)
             scores.data[i * n_ids + j] += parents[i].score;
-    rank_top_k(scores.data, n_scores, n_ranked, best, places);
+    rank_top_k(scores.data, n_scores, n_ranked, best, indices);
 
     search->n_beams = 0;
     for (size_t i = 0; i < n_ranked && search->n_beams < width && best[i] > -INFINITY; i++) {
-        div_t place = div(places[i], (int)n_ids); /* the beam, and the token */
-        Beam parent = parents[place.quot];
-        Beam child = {trail_extend(run, ending, parent.last, &outlooks[place.quot], place.rem),
+        div_t which = div(indices[i], (int)n_ids); /* the beam, and the token */
+        Beam parent = parents[which.quot];
+        Beam child = {hypothesis_extend(run, stopping, parent.last, &nexts[which.quot], which.rem),
                       parent.slot, best[i]};
         if (!child.last)
             return;
@@ -80,7 +80,7 @@ void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, 
         else if (i < width)
             add_finished(settings, search, child);
     }
-    if (search->n_beams > 0 && is_over(settings, ending, search, search->beams[0]))
+    if (search->n_beams > 0 && is_over(settings, stopping, search, search->beams[0]))
         search->n_beams = 0;
     settle_slots(run, cache, search, width);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/model/cache.h"
-#include "core/tasks/generate/trail.h"
+#include "core/tasks/generate/hypothesis.h"
 
 typedef struct {
     size_t width; /* 1: no search */
@@ -12,7 +12,7 @@ typedef struct {
 
 /* A sequence that is still growing. */
 typedef struct {
-    const Link *last;
+    const Hypothesis *last;
     size_t slot; /* of the cache */
     float score; /* the sum of its tokens' scores */
 } Beam;
@@ -24,12 +24,12 @@ typedef struct {
     size_t first_slot, n_prompt;
     double *finished; /* the best scores of those that ended, best first; room for `width` */
     size_t n_finished;
-    const Link *winner; /* the best of those */
+    const Hypothesis *winner; /* the best of those */
 } BeamSearch;
 
 /*
  * Grows the beams by a token. `scores` is dense, (n_beams, V): each token's log-probability after
- * the checkpoint's rules. It is overwritten. `outlooks` has one for each beam.
+ * the checkpoint's rules. It is overwritten. `nexts` has one for each beam.
  */
-void beam_advance(Run *run, const BeamSettings *settings, const Ending *ending, const Cache *cache,
-                  BeamSearch *search, const Outlook *outlooks, View scores);
+void beam_advance(Run *run, const BeamSettings *settings, const Stopping *stopping,
+                  const Cache *cache, BeamSearch *search, const NextToken *nexts, View scores);

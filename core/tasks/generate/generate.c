@@ -2,19 +2,19 @@
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
-#include "core/model/head.h"
-#include "core/model/memory.h"
+#include "core/model/tables.h"
 #include "core/ops/arrange.h"
 #include "core/tasks/generate/beam.h"
-#include "core/tasks/generate/gaze.h"
-#include "core/tasks/generate/generate_rules.h"
+#include "core/tasks/generate/last_query.h"
+#include "core/tasks/generate/logits_processors.h"
 
 /* Without beams, a row is a search with one beam, whose winner is its newest token. */
 typedef struct {
     BeamSearch search;
     Random random;
-    Table table;
-    float *newest[N_GAZES]; /* in a stream, each token's attention takes the place of the last's */
+    RowResults table;
+    float *newest[N_ATTENTION_TYPES]; /* in a stream, each token's attention takes the place of the
+                                         last's */
 } Row;
 
 struct Generation {
@@ -23,7 +23,7 @@ struct Generation {
     size_t n_rows, n_steps;
     Cache cache; /* with no layers if the model cannot use one */
     Hooks hooks;
-    GazeCatcher catchers[N_GAZES];
+    LastQuery last_queries[N_ATTENTION_TYPES];
 };
 
 const char *generate_why_not(const Arch *arch) {
@@ -32,31 +32,33 @@ const char *generate_why_not(const Arch *arch) {
     return arch->head.kind == HEAD_VOCABULARY ? NULL : "its checkpoint has no head for tokens";
 }
 
-static TableForm table_form(const Generation *generation, size_t row) {
+static RowForm row_form(const Generation *generation, size_t row) {
     const Generate *in = &generation->in;
-    const GazeCatcher *catcher = &generation->catchers[GAZE_SELF];
-    TableForm form = {indices_count(catcher->layers, catcher->n_layers),
-                      gaze_n_heads(catcher),
-                      .has_logprobs = in->wants_logprobs,
-                      .positions = in->select.positions,
-                      .top_k = in->reduce.top_k,
-                      .n_tokens = in->ending.max_new_tokens,
-                      .is_last_only = in->is_stream};
-    if (in->wants_attention[GAZE_SELF])
-        form.n_keys[GAZE_SELF] =
-            catcher->n_remembered + in->prompt.layout.sequences[row].length + form.n_tokens - 1;
-    if (in->wants_attention[GAZE_CROSS])
-        form.n_keys[GAZE_CROSS] = in->source.layout.sequences[row].length;
+    const LastQuery *last_query = &generation->last_queries[SELF_ATTENTION];
+    RowForm form = {indices_count(last_query->layers, last_query->n_layers),
+                    last_query_n_heads(last_query),
+                    .has_logprobs = in->wants_logprobs,
+                    .positions = in->select.positions,
+                    .top_k = in->reduce.top_k,
+                    .n_tokens = in->stopping.max_new_tokens,
+                    .is_last_only = in->is_stream};
+    if (in->wants_attention[SELF_ATTENTION])
+        form.n_keys[SELF_ATTENTION] =
+            last_query->n_memory + in->prompt.layout.sequences[row].length + form.n_tokens - 1;
+    if (in->wants_attention[CROSS_ATTENTION])
+        form.n_keys[CROSS_ATTENTION] = in->source.layout.sequences[row].length;
     return form;
 }
 
-/* What a row's links will take, with their attention. Self-attention grows by a key a step. */
-static size_t trail_memory(const TableForm *form, size_t n_beams) {
-    size_t n_self = form->n_keys[GAZE_SELF] ? form->n_keys[GAZE_SELF] - form->n_tokens / 2 + 1 : 0;
-    size_t n_weights = size_mul(form->n_layers * form->n_heads, n_self + form->n_keys[GAZE_CROSS]);
-    size_t per_link =
-        size_add(2 * sizeof(Link), form->is_last_only ? 0 : size_mul(n_weights, sizeof(float)));
-    return size_mul(per_link, size_mul(form->n_tokens, n_beams));
+/* What a row's hypotheses will take, with their attention. Self-attention grows by a key a step. */
+static size_t hypotheses_memory(const RowForm *form, size_t n_beams) {
+    size_t n_self =
+        form->n_keys[SELF_ATTENTION] ? form->n_keys[SELF_ATTENTION] - form->n_tokens / 2 + 1 : 0;
+    size_t n_weights =
+        size_mul(form->n_layers * form->n_heads, n_self + form->n_keys[CROSS_ATTENTION]);
+    size_t per_step = size_add(2 * sizeof(Hypothesis),
+                               form->is_last_only ? 0 : size_mul(n_weights, sizeof(float)));
+    return size_mul(per_step, size_mul(form->n_tokens, n_beams));
 }
 
 static void start_row(Run *run, Generation *generation, size_t b, Results *results) {
@@ -65,33 +67,37 @@ static void start_row(Run *run, Generation *generation, size_t b, Results *resul
     Row *row = &generation->rows[b];
     Ids prompt =
         in->prompt.ids ? (Ids){in->prompt.ids + sequence->first, sequence->length} : (Ids){0};
-    Beam first = {trail_start(run, &in->ending, prompt), b * in->n_beams};
+    Beam first = {hypothesis_start(run, &in->stopping, prompt), b * in->n_beams};
     row->search = (BeamSearch){ARENA_NEW(&run->kept, Beam, in->n_beams), 1, first.slot,
                                sequence->length, ARENA_NEW(&run->kept, double, in->n_beams)};
     if (row->search.beams)
         row->search.beams[0] = first;
     /* Each row draws by itself, and an odd stride keeps its numbers from a neighbouring seed's. */
     random_seed(&row->random, in->seed + (uint32_t)b * 0x9E3779B9U);
-    row->table = generate_table_plan(run, table_form(generation, b), results);
-    const TableForm *form = &row->table.form;
-    for (Gaze gaze = 0; in->is_stream && gaze < N_GAZES; gaze++)
-        if (in->wants_attention[gaze])
-            row->newest[gaze] = arena_alloc(
-                &run->kept, size_mul(form->n_layers * form->n_heads, form->n_keys[gaze]),
+    row->table = row_results_plan(run, row_form(generation, b), results);
+    const RowForm *form = &row->table.form;
+    for (AttentionType type = 0; in->is_stream && type < N_ATTENTION_TYPES; type++)
+        if (in->wants_attention[type])
+            row->newest[type] = arena_alloc(
+                &run->kept, size_mul(form->n_layers * form->n_heads, form->n_keys[type]),
                 sizeof(float));
 }
 
 static void attach_hooks(Run *run, Generation *generation) {
-    static const Point points[N_GAZES] = {POINT_PATTERN, POINT_CROSS_PATTERN};
+    static const Point points[N_ATTENTION_TYPES] = {POINT_PATTERN, POINT_CROSS_PATTERN};
     const Generate *in = &generation->in;
     const Arch *arch = &in->model->arch;
     edits_attach(run, &generation->hooks, arch, in->edits, generation->n_rows);
-    for (Gaze gaze = 0; gaze < N_GAZES; gaze++) {
-        generation->catchers[gaze] = (GazeCatcher){
-            in->select.layers, in->select.heads, arch->n_layers[arch_last_stack(arch)],
-            arch->n_heads,     in->reduce.heads, memory_n_slots(&in->prompt)};
-        if (in->wants_attention[gaze])
-            gaze_attach(run, &generation->hooks, arch, points[gaze], &generation->catchers[gaze]);
+    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
+        generation->last_queries[type] = (LastQuery){in->select.layers,
+                                                     in->select.heads,
+                                                     arch->n_layers[arch_last_stack(arch)],
+                                                     arch_n_heads(arch, arch_last_stack(arch)),
+                                                     in->reduce.heads,
+                                                     in->prompt.n_memory};
+        if (in->wants_attention[type])
+            last_query_attach(run, &generation->hooks, arch, points[type],
+                              &generation->last_queries[type]);
     }
 }
 
@@ -107,21 +113,21 @@ Generation *generate_plan(Run *run, const Generate *generate) {
 
     size_t n_slots = generation->n_rows * generate->n_beams;
     size_t n_bytes = size_add(
-        stack_least_memory(arch, size_max(n_slots, size_max(prompt->n_tokens, source->n_tokens))),
+        pass_least_memory(arch, size_max(n_slots, size_max(prompt->n_tokens, source->n_tokens))),
         size_mul(n_slots + generate->n_beams, arch->head.n_outputs * sizeof(float)));
     Results results = {0};
     for (size_t b = 0; b < generation->n_rows; b++) {
         start_row(run, generation, b, &results);
-        n_bytes = size_add(n_bytes, trail_memory(&rows[b].table.form, generate->n_beams));
+        n_bytes = size_add(n_bytes, hypotheses_memory(&rows[b].table.form, generate->n_beams));
     }
     if (!run_ok(run) || !results_allocate(run, &results, generate->max_values))
         return NULL;
     /* The last token is chosen but never read. */
-    size_t n_remembered = memory_n_slots(&generate->prompt);
-    size_t capacity = n_remembered + prompt->longest + generate->ending.max_new_tokens - 1;
-    if (arch_can_cache(arch))
+    size_t n_memory = generate->prompt.n_memory;
+    size_t capacity = n_memory + prompt->longest + generate->stopping.max_new_tokens - 1;
+    if (!arch->variant || !arch->variant->forbids_cache)
         generation->cache = cache_create(run, arch, n_slots, capacity, source->n_tokens);
-    generation->cache.n_remembered = n_remembered;
+    generation->cache.n_memory = n_memory;
     return run_expect_memory(run, n_bytes) ? generation : NULL;
 }
 
@@ -131,7 +137,8 @@ static Batch next_batch(Run *run, Generation *generation) {
     size_t n_most = generation->n_rows * generation->in.n_beams, n_steps = generation->n_steps;
     Batch batch = {.layout = {ARENA_NEW(&run->scratch, Sequence, n_most)},
                    .ids = ARENA_NEW(&run->scratch, int32_t, n_most),
-                   .memory = prompt->memory};
+                   .variant = prompt->variant,
+                   .n_memory = prompt->n_memory};
     if (prompt->positions)
         batch.positions = ARENA_NEW(&run->scratch, int32_t, n_most);
     size_t *slots = ARENA_NEW(&run->scratch, size_t, n_most);
@@ -151,17 +158,17 @@ static Batch next_batch(Run *run, Generation *generation) {
 }
 
 /* Writes a beam's whole text, its prompt and its new tokens, into the batch from token `at` on. */
-static void write_text(Run *run, const Generate *in, size_t row, const Link *last, Batch *batch,
-                       size_t at) {
+static void write_text(Run *run, const Generate *in, size_t row, const Hypothesis *last,
+                       Batch *batch, size_t at) {
     const Batch *prompt = &in->prompt;
     size_t first = prompt->layout.sequences[row].first, n = prompt->layout.sequences[row].length;
     int32_t *new_ids = batch->ids + at + n;
-    trail_tokens(last, new_ids);
+    hypothesis_tokens(last, new_ids);
     if (prompt->ids) {
         memcpy(batch->ids + at, prompt->ids + first, n * sizeof *batch->ids);
     } else {
         op_copy(run, view_rows(prompt->embeddings, first, n), view_rows(batch->embeddings, at, n));
-        op_copy(run, stack_look_up(run, in->model, 0, new_ids, last->n_tokens),
+        op_copy(run, token_vectors(run, in->model, 0, new_ids, last->n_tokens),
                 view_rows(batch->embeddings, at + n, last->n_tokens));
     }
     for (size_t i = 0; prompt->positions && i < n + last->n_tokens; i++)
@@ -198,42 +205,42 @@ static Batch whole_texts(Run *run, const Generation *generation) {
 static View run_model(Run *run, Generation *generation, const Batch *batch) {
     const Generate *in = &generation->in;
     size_t stack = arch_last_stack(&in->model->arch);
-    Pass pass = {in->model, stack, batch, {.causal = true}, &generation->hooks};
+    Pass pass = {.model = in->model, .last = site_of_output(stack), .hooks = &generation->hooks};
+    pass.batches[0] = &in->source;
+    pass.batches[stack] = batch;
+    pass.masks[stack].causal = true;
     pass.cache = generation->cache.n_layers ? &generation->cache : NULL;
-    for (Gaze gaze = 0; gaze < N_GAZES; gaze++)
-        if (in->wants_attention[gaze])
-            gaze_prepare(run, &generation->catchers[gaze], &batch->layout,
-                         gaze == GAZE_CROSS ? &in->source.layout : NULL);
-    pass.source = stack > 0 ? &in->source : NULL;
     /* After the first pass, a cache holds all that is needed of the source. */
-    if (pass.source && (generation->n_steps == 0 || !pass.cache))
-        pass.source_output =
-            stack_forward(run, &(Pass){in->model, 0, pass.source, .hooks = &generation->hooks});
-    View output = stack_forward(run, &pass);
+    pass.first.stack = pass.cache && generation->n_steps > 0 ? stack : 0;
+    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++)
+        if (in->wants_attention[type])
+            last_query_prepare(run, &generation->last_queries[type], &batch->layout,
+                               type == CROSS_ATTENTION ? &in->source.layout : NULL);
+    View output = transformer_forward(run, &pass);
     size_t n = batch->layout.n_sequences, *lasts = ARENA_NEW(&run->scratch, size_t, n);
     for (size_t i = 0; lasts && i < n; i++)
         lasts[i] = batch->layout.sequences[i].first + batch->layout.sequences[i].length - 1;
-    return head_forward(run, in->model, op_gather(run, output, lasts, n));
+    return transformer_logits(run, in->model, op_gather(run, output, lasts, n), ALL_OUTPUTS);
 }
 
-static Outlook outlook_of(Run *run, const Generation *generation, const Row *row, View logits,
-                          size_t sequence) {
+static NextToken next_token_of(Run *run, const Generation *generation, const Row *row, View logits,
+                               size_t sequence) {
     const Generate *in = &generation->in;
-    Outlook outlook = {.logits = view_row(logits, sequence)};
-    if (!kernel_all_finite(outlook.logits, logits.n_cols))
+    NextToken next = {.logits = view_row(logits, sequence)};
+    if (!kernel_all_finite(next.logits, logits.n_cols))
         results_refuse_overflow(run, "logits");
     if (in->wants_logprobs || in->n_beams > 1)
-        outlook.log_total = kernel_log_sum_exp(outlook.logits, logits.n_cols);
-    for (Gaze gaze = 0; gaze < N_GAZES; gaze++)
-        if (in->wants_attention[gaze])
-            outlook.attention[gaze] =
-                gaze_keep(run, &generation->catchers[gaze], sequence, row->newest[gaze]);
-    return outlook;
+        next.log_total = kernel_log_sum_exp(next.logits, logits.n_cols);
+    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++)
+        if (in->wants_attention[type])
+            next.attention[type] =
+                last_query_keep(run, &generation->last_queries[type], sequence, row->newest[type]);
+    return next;
 }
 
 /* As in transformers, the rules see log-probabilities in a beam search, and otherwise logits. */
-static void score_tokens(Run *run, const Generate *in, size_t row, const Link *last,
-                         const Outlook *outlook, View scores) {
+static void score_tokens(Run *run, const Generate *in, size_t row, const Hypothesis *last,
+                         const NextToken *next, View scores) {
     const Sequence *prompt = &in->prompt.layout.sequences[row];
     size_t n_ids = prompt->length + last->n_tokens;
     int32_t *ids = arena_alloc(&run->scratch, n_ids, sizeof *ids);
@@ -241,20 +248,22 @@ static void score_tokens(Run *run, const Generate *in, size_t row, const Link *l
         return;
     for (size_t i = 0; i < prompt->length; i++)
         ids[i] = in->prompt.ids ? in->prompt.ids[prompt->first + i] : NO_ID;
-    trail_tokens(last, ids + prompt->length);
-    memcpy(scores.data, outlook->logits, scores.n_cols * sizeof(float));
+    hypothesis_tokens(last, ids + prompt->length);
+    memcpy(scores.data, next->logits, scores.n_cols * sizeof(float));
     for (size_t i = 0; in->n_beams > 1 && i < scores.n_cols; i++)
-        scores.data[i] -= outlook->log_total;
-    Prefix prefix = {{ids, n_ids}, last->n_tokens, last->n_tokens + 1 == in->ending.max_new_tokens};
-    generate_rules_apply(run, &in->settings, prefix, scores.data, scores.n_cols);
+        scores.data[i] -= next->log_total;
+    Prefix prefix = {
+        {ids, n_ids}, last->n_tokens, last->n_tokens + 1 == in->stopping.max_new_tokens};
+    logits_process(run, &in->settings, prefix, scores.data, scores.n_cols);
 }
 
-static void advance_alone(Run *run, const Generate *in, Row *row, const Outlook *outlook,
+static void advance_alone(Run *run, const Generate *in, Row *row, const NextToken *next,
                           View scores) {
     BeamSearch *search = &row->search;
     int32_t token = sample_token(run, in->sampling, &row->random, scores.data, scores.n_cols);
     search->winner = search->beams[0].last =
-        token < 0 ? NULL : trail_extend(run, &in->ending, search->beams[0].last, outlook, token);
+        token < 0 ? NULL
+                  : hypothesis_extend(run, &in->stopping, search->beams[0].last, next, token);
     search->n_beams = search->winner && search->winner->finish == FINISH_NONE;
 }
 
@@ -263,19 +272,19 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
     const Generate *in = &generation->in;
     Row *row = &generation->rows[b];
     BeamSearch *search = &row->search;
-    Outlook *outlooks = ARENA_NEW(&run->scratch, Outlook, search->n_beams);
+    NextToken *nexts = ARENA_NEW(&run->scratch, NextToken, search->n_beams);
     View scores = op_result(run, search->n_beams, logits.n_cols);
     for (size_t i = 0; i < search->n_beams && run_continue(run); i++) {
-        outlooks[i] = outlook_of(run, generation, row, logits, first + i);
-        score_tokens(run, in, b, search->beams[i].last, &outlooks[i], view_rows(scores, i, 1));
+        nexts[i] = next_token_of(run, generation, row, logits, first + i);
+        score_tokens(run, in, b, search->beams[i].last, &nexts[i], view_rows(scores, i, 1));
     }
     if (!run_ok(run))
         return;
     BeamSettings settings = {in->n_beams, in->length_penalty, in->settings.early_stop};
     if (in->n_beams > 1)
-        beam_advance(run, &settings, &in->ending, &generation->cache, search, outlooks, scores);
+        beam_advance(run, &settings, &in->stopping, &generation->cache, search, nexts, scores);
     else
-        advance_alone(run, in, row, outlooks, scores);
+        advance_alone(run, in, row, nexts, scores);
     if (search->n_beams == 0 && !search->winner)
         run_invalid(run, "no_token_left", "max_new_tokens",
                     "After %s in row %zu, the checkpoint's generation settings ban "
@@ -302,12 +311,12 @@ bool generate_step(Run *run, Generation *generation) {
     return has_work && run_ok(run);
 }
 
-const Link *generate_last(const Generation *generation, size_t row) {
+const Hypothesis *generate_last(const Generation *generation, size_t row) {
     return generation->rows[row].search.winner;
 }
 
-const Table *generate_results(Run *run, const Generation *generation, size_t row) {
-    const Table *table = &generation->rows[row].table;
-    generate_table_fill(run, table, generate_last(generation, row));
+const RowResults *generate_results(Run *run, const Generation *generation, size_t row) {
+    const RowResults *table = &generation->rows[row].table;
+    row_results_fill(run, table, generate_last(generation, row));
     return table;
 }

@@ -1,10 +1,14 @@
-/* Generating tokens, a step at a time, so that a stream can send each one as it is chosen. */
+/*
+ * Generating tokens, a step at a time, so that a stream can send each one as it is chosen. A step
+ * is one pass over the newest token of every running beam of every row, followed by logits
+ * processors and then sampling or beam search. All memory is taken, or refused, before the first.
+ */
 #pragma once
 
-#include "core/model/stack.h"
+#include "core/model/transformer.h"
 #include "core/tasks/attention/reduce.h"
 #include "core/tasks/edit.h"
-#include "core/tasks/generate/generate_table.h"
+#include "core/tasks/generate/row_results.h"
 #include "core/tasks/generate/sample.h"
 
 /* Everything in it has been checked against the model. */
@@ -14,14 +18,14 @@ typedef struct {
     Batch prompt; /* what the generating stack reads first; it has no padding */
     Batch source; /* of an encoder-decoder */
     Edits edits;
-    Ending ending;
+    Stopping stopping;
 
     Sampling sampling;
     uint32_t seed;
     size_t n_beams;
     double length_penalty;
 
-    bool wants_attention[N_GAZES], wants_logprobs;
+    bool wants_attention[N_ATTENTION_TYPES], wants_logprobs;
     Selection select;
     Reduction reduce; /* without words */
     bool is_stream;   /* results are read after each step, for that step's token alone */
@@ -40,7 +44,7 @@ Generation *generate_plan(Run *run, const Generate *generate);
 bool generate_step(Run *run, Generation *generation);
 
 /* A row's newest token. With beams it is NULL until some beam has finished. */
-const Link *generate_last(const Generation *generation, size_t row);
+const Hypothesis *generate_last(const Generation *generation, size_t row);
 
 /* Fills a row's results, up to that token. They hold until the next call for the row. */
-const Table *generate_results(Run *run, const Generation *generation, size_t row);
+const RowResults *generate_results(Run *run, const Generation *generation, size_t row);

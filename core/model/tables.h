@@ -1,0 +1,20 @@
+/*
+ * The tables at a model's two ends, in each form that they come in: those that turn tokens, their
+ * types and their positions into vectors, and the one that turns vectors into logits.
+ */
+#pragma once
+
+#include "core/model/batch.h"
+#include "core/model/model.h"
+
+/* (n, D), before any scaling. */
+View token_vectors(Run *run, const Model *model, size_t stack, const int32_t *ids, size_t n);
+
+/* Each is (tokens, D), or empty if the model adds nothing of the kind. */
+View type_vectors(Run *run, const Model *model, size_t stack, const Batch *batch);
+View position_vectors(Run *run, const Model *model, size_t stack, const int32_t *positions,
+                      size_t n);
+
+/* The head's last product: (rows, all outputs), or (rows, outputs.count) without reading the rest.
+ */
+View unembed(Run *run, const Model *model, View x, Ids outputs);

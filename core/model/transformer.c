@@ -1,0 +1,201 @@
+/*
+ * The Transformer, from tokens to logits:
+ *
+ *     x = embed(tokens)
+ *     for each layer:
+ *         x += self_attention(x)
+ *         x += cross_attention(x, the encoder's output)      in an encoder-decoder's decoder
+ *         x += feed_forward(x)
+ *     logits = head(norm(x))
+ *
+ * Families differ only in what their Arch, and each layer's LayerSpec, switch on here.
+ *
+ * Shapes: N is the tokens of all rows, packed end to end, and S the same of a source. D is the
+ * model's width, F the feed-forward's, H the heads, G the heads of keys, and d a head's width.
+ *
+ * Three things never show in this file. Gradients: each operation records its own derivative.
+ * Errors: after one, operations do nothing. Reading and editing: block_hook lets a request do both
+ * to the value that passes through it, and otherwise costs nothing.
+ */
+#include "core/model/transformer.h"
+
+#include <math.h>
+
+#include "core/model/tables.h"
+
+/* Ids (N) to the residual stream (N, D). */
+static View embed(const Block *block) {
+    Run *run = block->run;
+    const Arch *arch = block->arch;
+    const Batch *batch = block->batch;
+    const Model *model = block->pass->model;
+
+    View x = batch->ids
+                 ? token_vectors(run, model, block->stack, batch->ids, batch->layout.n_tokens)
+                 : batch->embeddings;
+    if (arch->scales_embeddings || !batch->ids) /* a caller's own vectors are copied, for edits */
+        x = op_scale(run, x, arch->scales_embeddings ? sqrtf((float)arch->d_model) : 1);
+    x = block_hook(block, POINT_EMBED, x);
+
+    View types = type_vectors(run, model, block->stack, batch);
+    if (types.data)
+        x = op_add(run, x, types);
+    View positions = position_vectors(run, model, block->stack, block->positions, x.n_rows);
+    if (positions.data)
+        x = op_add(run, x, block_hook(block, POINT_POS_EMBED, positions));
+
+    if (arch->norm.on_embeddings)
+        x = op_norm(run, &model->stacks[block->stack].embedding_norm, x);
+    return block_dropout(block, POINT_EMBED, x);
+}
+
+/* A sublayer begins by reading the stream, (N, D), through its norm if that comes first. */
+View sublayer_input(const Block *block, const Norm *norm, View stream) {
+    return block->spec->norm == NORM_BEFORE ? op_norm(block->run, norm, stream) : stream;
+}
+
+/* It ends by projecting its result to (N, D) and adding that to the stream. */
+static View sublayer_output(const Block *block, const Linear *projection, Point point,
+                            const Norm *norm, View result, View stream) {
+    Run *run = block->run;
+    View sum;
+    if (block_hooks(block, point) || block->pass->dropout.rate > 0) {
+        View out = block_hook(block, point, op_linear(run, projection, result));
+        out = block_dropout(block, point, out);
+        sum = stream.data ? op_add(run, out, stream) : out;
+    } else { /* the same bits, in one step */
+        sum = op_linear_fused(run, projection, result, ACTIVATION_NONE, stream);
+    }
+    return block->spec->norm == NORM_AFTER ? op_norm(run, norm, sum) : sum;
+}
+
+/* Rotary positions turn each query and key by its position, so that q . k sees their distance. */
+static View rotate(const Block *block, View x) {
+    return block->angles.data ? op_rotate(block->run, x, block->angles) : x;
+}
+
+/* Each head gives each token a mean of the values that it may see, by softmax(scale * q . k). */
+static View attend(const Block *block, View stream) {
+    Run *run = block->run;
+    const AttentionWeights *weights = &block->weights->self;
+    View x = sublayer_input(block, &weights->norm, stream); /* (N, D) */
+
+    View q = rotate(block, op_linear(run, &weights->q, x)); /* (N, H * d) */
+    q = block_hook(block, POINT_Q, q);
+    View k = rotate(block, op_linear(run, &weights->k, x)); /* (N, G * d) */
+    k = block_hook(block, POINT_K, k);
+    View v = op_linear(run, &weights->v, x); /* (N, G * d) */
+    v = block_hook(block, POINT_V, v);
+
+    Attention attention = block_self_attention(block, q, (KeysValues){k, v});
+    return op_attention(run, &attention, &block->pass->has_blind_query); /* (N, H * d) */
+}
+
+View self_attention(const Block *block, View read, View stream) {
+    const AttentionWeights *weights = &block->weights->self;
+    View z = block->variant ? block->variant->attend(block, read) : attend(block, read);
+    z = block_hook(block, POINT_Z, z);
+    return sublayer_output(block, &weights->out, POINT_OUT, &weights->norm, z, stream);
+}
+
+/* The encoder's output (S, D) to keys or values (S, G * d). */
+static View project_source(const Block *block, const Linear *projection, Point point) {
+    View y = op_linear(block->run, projection, block->pass->outputs[0]);
+    return op_hook(block->run, block_hooks(block, point), y, &block->pass->batches[0]->layout);
+}
+
+/* The same, where the queries are the decoder's and the keys and values the encoder's. */
+static View cross_attention(const Block *block, View read, View stream) {
+    Run *run = block->run;
+    const AttentionWeights *weights = &block->weights->cross;
+    View x = sublayer_input(block, &weights->norm, read); /* (N, D) */
+
+    View q = block_hook(block, POINT_CROSS_Q, op_linear(run, &weights->q, x)); /* (N, H * d) */
+    KeysValues kv = {0};
+    if (block->pass->outputs[0].data) { /* else the cache has them */
+        kv.k = project_source(block, &weights->k, POINT_CROSS_K);
+        kv.v = project_source(block, &weights->v, POINT_CROSS_V);
+    }
+
+    Attention attention = block_cross_attention(block, q, kv);
+    View z = op_attention(run, &attention, &block->pass->has_blind_query); /* (N, H * d) */
+    z = block_hook(block, POINT_CROSS_Z, z);
+    return sublayer_output(block, &weights->out, POINT_CROSS_OUT, &weights->norm, z, stream);
+}
+
+/* Each token by itself: down(activation(up x)), or down(activation(gate x) * up x). */
+View feed_forward(const Block *block, View read, View stream) {
+    Run *run = block->run;
+    const LayerSpec *spec = block->spec;
+    const Layer *weights = block->weights;
+    View x = sublayer_input(block, &weights->ffn_norm, read); /* (N, D) */
+
+    const Linear *first = spec->is_gated ? &weights->gate : &weights->up;
+    View hidden; /* (N, F) */
+    if (block_hooks(block, POINT_FFN_PRE)) {
+        hidden = block_hook(block, POINT_FFN_PRE, op_linear(run, first, x));
+        hidden = op_activate(run, hidden, spec->activation);
+    } else { /* the same bits, in one step */
+        hidden = op_linear_fused(run, first, x, spec->activation, (View){0});
+    }
+    if (spec->is_gated)
+        hidden = op_multiply(run, hidden, op_linear(run, &weights->up, x));
+    hidden = block_hook(block, POINT_FFN_POST, hidden);
+
+    return sublayer_output(block, &weights->down, POINT_FFN_OUT, &weights->ffn_norm, hidden,
+                           stream);
+}
+
+/* One layer: each sublayer reads the stream, (N, D), and adds to it. */
+static View run_layer(const Block *block, View x) {
+    x = block_hook(block, POINT_RESID_PRE, x);
+    x = block_run(block, self_attention, x, x);
+    x = block_hook(block, POINT_RESID_MID, x);
+    if (block->stack == 1)
+        x = block_run(block, cross_attention, x, x);
+    if (!pass_needs(block->pass, block_site(block, POINT_FFN_PRE)))
+        return x;
+    x = block_run_by_rows(block, feed_forward, x, x);
+    return block_hook(block, POINT_RESID_POST, x);
+}
+
+/* An encoder or a decoder, from its embeddings or from the given stream. */
+static View run_stack(Run *run, Pass *pass, size_t stack, View stream) {
+    Block block = block_start(run, pass, stack);
+    assert(stream.data || block.first_layer == 0 || !run_ok(run));
+    View x = op_result(run, block.batch->layout.n_tokens,
+                       stream.data ? stream.n_cols : block.arch->d_model);
+    ArenaMark mark = arena_mark(&run->scratch);
+    x = op_carry(run, mark, stream.data ? stream : embed(&block), x);
+
+    if (block.arch->residual)
+        return block.arch->residual->run_layers(&block, x);
+    for (; block_is_needed(&block); block_move_to(&block, block.layer + 1))
+        x = run_layer(&block, x);
+    return x;
+}
+
+View transformer_output(Run *run, const Model *model, size_t stack, View x) {
+    return model->arch.norm.is_final ? op_norm(run, &model->stacks[stack].final_norm, x) : x;
+}
+
+View transformer_forward(Run *run, Pass *pass) {
+    View x = pass->stream;
+    for (size_t stack = pass->first.stack; pass_needs(pass, (Site){.stack = stack}); stack++) {
+        x = run_stack(run, pass, stack, stack == pass->first.stack ? pass->stream : (View){0});
+        if (pass_needs(pass, site_of_output(stack)))
+            x = pass->outputs[stack] = transformer_output(run, pass->model, stack, x);
+    }
+    return x;
+}
+
+View transformer_logits(Run *run, const Model *model, View x, Ids outputs) {
+    const Arch *arch = &model->arch;
+    if (arch->head.scales_input)
+        x = op_scale(run, x, (float)(1 / sqrt((double)arch->d_model)));
+    if (arch->head.transform != ACTIVATION_NONE)
+        x = op_linear_fused(run, &model->head.transform, x, arch->head.transform, (View){0});
+    if (arch->head.has_norm)
+        x = op_norm(run, &model->head.norm, x);
+    return unembed(run, model, x, outputs); /* (rows, outputs) */
+}

@@ -1,0 +1,93 @@
+/*
+ * The derivative of attention. With p a query's weights and g = dz V^T:
+ *
+ *     d_scores = scale * p (g - sum(p g))
+ *     dQ = d_scores K        dK = d_scores^T Q        dV = p^T dz
+ */
+#include "core/base/size.h"
+#include "core/kernels/kernels.h"
+#include "core/ops/attention/tiles.h"
+#include "core/ops/op.h"
+
+typedef struct {
+    const Attention *in;
+    Tiling tiling;
+    size_t *first_ranges; /* (sequences + 1): where each sequence's ranges begin */
+    Span round;           /* the ranges at hand, counted within each sequence */
+    View d_scores;        /* (workers, largest tile) */
+    View dz, dq, dk, dv;  /* a constant's is empty */
+} Job;
+
+static void backward_tile(const Job *job, Tile tile) {
+    const Attention *in = job->in;
+    tile_score(&job->tiling, in, &tile);
+    tile_softmax(in, &tile);
+    View weights = tile.values, dz = tile_queries(in, &tile, job->dz);
+    View d_scores = view_of(view_row(job->d_scores, tile.worker), weights.n_rows, weights.n_cols);
+    kernel_product_transposed(dz, tile_keys(in, &tile, in->v), in->scale, d_scores);
+    for (size_t i = 0, n = weights.n_cols; i < weights.n_rows; i++) {
+        float *p = view_row(weights, i), *d = view_row(d_scores, i);
+        kernel_multiply(p, d, d, n);
+        kernel_blend((Blend){1, (float)-kernel_sum(d, n)}, d, p, d, n);
+    }
+    if (job->dq.data)
+        kernel_add_product(d_scores, tile_keys(in, &tile, in->k), tile_queries(in, &tile, job->dq));
+
+    float *room = view_row(job->tiling.term_rooms, tile.worker);
+    size_t n_taken = in->term ? in->term->backward(in, &tile, d_scores, dz, room) : 0;
+    tile.keys = (Span){tile.keys.first + n_taken, tile.keys.count - n_taken};
+    if (tile.keys.count > 0 && job->dk.data)
+        kernel_add_outer_products(view_cols(d_scores, n_taken, tile.keys.count),
+                                  tile_queries(in, &tile, in->q), tile_keys(in, &tile, job->dk));
+    if (tile.keys.count > 0 && job->dv.data)
+        kernel_add_outer_products(view_cols(weights, n_taken, tile.keys.count), dz,
+                                  tile_keys(in, &tile, job->dv));
+}
+
+/* One task has all the queries that share a head of keys, since they add to the same gradients. */
+static void backward_key_head(void *context, size_t task, size_t worker) {
+    const Job *job = context;
+    const Attention *in = job->in;
+    size_t sequence = task / in->n_key_heads, n_sharing = in->n_heads / in->n_key_heads;
+    size_t first_head = task % in->n_key_heads * n_sharing;
+    size_t first = job->first_ranges[sequence] + job->round.first;
+    size_t end = size_min(first + job->round.count, job->first_ranges[sequence + 1]);
+    for (size_t head = first_head; head < first_head + n_sharing; head++)
+        for (size_t range = first; range < end; range++)
+            if (job->tiling.ranges[range].keys.count > 0)
+                backward_tile(job, tiling_tile(&job->tiling, in, range, head, worker));
+}
+
+/* A few ranges of every sequence at a time, since the deadline is heeded only between tasks. */
+static void backward_in_rounds(Run *run, Job *job) {
+    enum { ROUND_COST = 400 * 1000 * 1000 };
+    const Attention *in = job->in;
+    size_t n_sequences = in->queries.n_sequences, most_ranges = 0;
+    for (size_t b = 0, i = 0; b < n_sequences; b++) {
+        while (i < job->tiling.count && job->tiling.ranges[i].sequence == b)
+            i++;
+        job->first_ranges[b + 1] = i;
+        most_ranges = size_max(most_ranges, i - job->first_ranges[b]);
+    }
+    size_t per_value = 3 * in->q.n_cols + 2 * job->dz.n_cols + in->n_heads * SOFTMAX_COST;
+    size_t per_range = size_max(size_mul(job->tiling.largest, per_value) / in->n_key_heads, 1);
+    size_t n = size_min(size_max(ROUND_COST / per_range, 1), most_ranges);
+    for (job->round = (Span){0, n}; job->round.first < most_ranges; job->round.first += n)
+        op_parallel(run, n_sequences * in->n_key_heads, n * per_range, backward_key_head, job);
+}
+
+void attention_backward(Run *run, void *saved, View dz) {
+    const Attention *in = saved;
+    Job job = {.in = in, .tiling = tiling_plan(run, in), .dz = dz};
+    job.first_ranges = ARENA_NEW(&run->scratch, size_t, in->queries.n_sequences + 1);
+    job.d_scores = op_result(run, job.tiling.rooms.n_rows, job.tiling.largest);
+    job.dq = tape_gradient(run, in->q);
+    job.dk = tape_gradient(run, in->k);
+    job.dv = tape_gradient(run, in->v);
+    if (in->term)
+        in->term->start_backward(run, in);
+    if (run_ok(run))
+        backward_in_rounds(run, &job);
+    if (in->term)
+        in->term->finish_backward(run, in);
+}

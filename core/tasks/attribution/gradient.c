@@ -1,0 +1,218 @@
+#include "core/tasks/attribution/gradient.h"
+
+#include <math.h>
+
+#include "core/base/size.h"
+#include "core/model/tables.h"
+#include "core/ops/arrange.h"
+#include "core/ops/tape.h"
+
+/* Enough that turning the weights for the backward pass, once a pass, is not what takes the time.
+ */
+enum { PASS_TOKENS = 384 };
+
+/* The points that share a pass. */
+typedef struct {
+    Run *run;
+    const Forward *forward;
+    const Hooks *hooks;
+    int32_t baseline;
+    PathPoint *points;
+    size_t n_points;
+} Group;
+
+/* An array with an item for each token of `layout`, cut and repeated to suit the points. */
+static void *repeat_items(const Group *group, const Layout *layout, const void *items,
+                          size_t item_size) {
+    size_t n_items = 0;
+    for (size_t i = 0; i < group->n_points; i++)
+        n_items += layout->sequences[group->points[i].row].length;
+    char *copy = items ? arena_alloc(&group->run->scratch, n_items, item_size) : NULL;
+    for (size_t i = 0, size = 0; copy && i < group->n_points; i++) {
+        const Sequence *sequence = &layout->sequences[group->points[i].row];
+        memcpy(copy + size, (const char *)items + sequence->first * item_size,
+               sequence->length * item_size);
+        size += sequence->length * item_size;
+    }
+    return copy;
+}
+
+/* A sequence for each point. It keeps its `row`, by which masks and edits find it. */
+static Batch repeat_batch(const Group *group, const Batch *batch) {
+    const Layout *layout = &batch->layout;
+    Batch copy = *batch;
+    copy.layout = (Layout){ARENA_NEW(&group->run->scratch, Sequence, group->n_points)};
+    for (size_t i = 0; copy.layout.sequences && i < group->n_points; i++) {
+        Sequence sequence = layout->sequences[group->points[i].row];
+        sequence.first = copy.layout.n_tokens;
+        layout_append(&copy.layout, sequence);
+    }
+    size_t width = batch->embeddings.n_cols;
+    copy.embeddings =
+        view_of(repeat_items(group, layout, batch->embeddings.data, width * sizeof(float)),
+                copy.layout.n_tokens, width);
+    copy.ids = repeat_items(group, layout, batch->ids, sizeof *batch->ids);
+    copy.type_ids = repeat_items(group, layout, batch->type_ids, sizeof *batch->type_ids);
+    copy.positions = repeat_items(group, layout, batch->positions, sizeof *batch->positions);
+    copy.is_padding = repeat_items(group, layout, batch->is_padding, sizeof *batch->is_padding);
+    return copy;
+}
+
+/*
+ * Puts vectors from the path, whose gradient is kept, in place of the batch's ids. Returns how far
+ * each is from the baseline.
+ */
+static View watch_vectors(const Group *group, Batch *batch) {
+    Run *run = group->run;
+    const Model *model = group->forward->model;
+    const Layout *layout = &batch->layout;
+    batch->positions = (int32_t *)batch_positions(run, batch, &model->arch); /* may go by the ids */
+    View x =
+        batch->ids ? token_vectors(run, model, 0, batch->ids, layout->n_tokens) : batch->embeddings;
+    View travelled = op_result(run, x.n_rows, x.n_cols);
+    const float *start = group->baseline == NO_ID
+                             ? ARENA_NEW(&run->scratch, float, x.n_cols)
+                             : token_vectors(run, model, 0, &group->baseline, 1).data;
+    for (size_t i = 0; i < group->n_points && run_ok(run); i++) {
+        const Sequence *sequence = &layout->sequences[i];
+        float scale = (float)group->points[i].scale;
+        for (size_t token = sequence->first; token < sequence->first + sequence->length; token++) {
+            float *vector = view_row(x, token);
+            kernel_blend((Blend){scale, -scale}, vector, start, view_row(travelled, token),
+                         x.n_cols);
+            kernel_blend((Blend){scale, 1 - scale}, vector, start, vector, x.n_cols);
+        }
+    }
+    batch->ids = NULL;
+    batch->embeddings = tape_watch(run, x);
+    return travelled;
+}
+
+static View run_model(const Group *group, const Batch batches[2]) {
+    const Forward *forward = group->forward;
+    Pass pass = forward_pass(forward, group->hooks);
+    pass.batches[0] = &batches[0];
+    pass.batches[1] = &batches[1];
+    pass.is_source_paired = true;
+    pass.cross_mask.is_padding = repeat_items(group, &forward->sides[0].batch.layout,
+                                              forward->cross_mask.is_padding, sizeof(bool));
+    return transformer_forward(group->run, &pass);
+}
+
+/* (points, points): each point's own logit is on the diagonal. */
+static View read_logits(const Group *group, const Layout *layout, View output) {
+    Run *run = group->run;
+    size_t *rows = ARENA_NEW(&run->scratch, size_t, group->n_points);
+    int32_t *ids = ARENA_NEW(&run->scratch, int32_t, group->n_points);
+    if (!ids)
+        return (View){0};
+    for (size_t i = 0; i < group->n_points; i++) {
+        rows[i] = layout->sequences[i].first + group->points[i].position;
+        ids[i] = group->points[i].id;
+    }
+    return transformer_logits(run, group->forward->model,
+                              op_gather(run, output, rows, group->n_points),
+                              (Ids){ids, group->n_points});
+}
+
+/*
+ * Near zero a gradient grows as 1 / scale, to 1e31 in T5. Starting the backward pass from this
+ * value instead of 1 keeps it in the middle of float32's range all the way.
+ */
+static double seed_of(const PathPoint *point) {
+    return sqrt(point->scale);
+}
+
+/* In double, since the products of a tiny vector would vanish in float32. */
+static double dot(const float *a, const float *b, size_t n) {
+    double sum = 0;
+    for (size_t j = 0; j < n; j++)
+        sum += (double)a[j] * b[j];
+    return sum;
+}
+
+static void differentiate(const Group *group, const Batch *first, View travelled, View logits) {
+    Run *run = group->run;
+    View seeds = tape_gradient(run, logits);
+    for (size_t i = 0; i < group->n_points && run_ok(run); i++) {
+        group->points[i].logit = view_row(logits, i)[i];
+        view_row(seeds, i)[i] = (float)seed_of(&group->points[i]);
+    }
+    tape_backward(run, (TapeMark){0});
+    View dx = tape_gradient(run, first->embeddings);
+    for (size_t i = 0; i < group->n_points && run_ok(run); i++) {
+        const PathPoint *point = &group->points[i];
+        const Sequence *sequence = &first->layout.sequences[i];
+        for (size_t t = 0, token = sequence->first; t < sequence->length; t++, token++) {
+            double product = dot(view_row(travelled, token), view_row(dx, token), dx.n_cols);
+            point->slopes[t] = point->scale > 0 ? product / seed_of(point) : 0;
+            if (!isfinite(point->slopes[t] + point->logit))
+                results_refuse_overflow(run, WANT_NAMES[WANT_ATTRIBUTION]);
+        }
+    }
+}
+
+static void run_group(const Group *group) {
+    Run *run = group->run;
+    const Forward *forward = group->forward;
+    size_t last = arch_last_stack(&forward->model->arch);
+    Tape tape;
+    tape_start(run, &tape, NULL, 0);
+    Batch batches[2] = {0};
+    for (size_t stack = 0; stack <= last; stack++)
+        batches[stack] = repeat_batch(group, &forward->sides[stack].batch);
+    if (run_ok(run)) {
+        View travelled = watch_vectors(group, &batches[0]);
+        View output = run_model(group, batches);
+        differentiate(group, &batches[0], travelled,
+                      read_logits(group, &batches[last].layout, output));
+    }
+    tape_finish(run);
+}
+
+static size_t row_length(const Forward *forward, size_t stack, size_t row) {
+    bool exists = stack < arch_n_stacks(&forward->model->arch);
+    return exists ? forward->sides[stack].batch.layout.sequences[row].length : 0;
+}
+
+/*
+ * A tape keeps every step's result, but computes attention's weights again, and reversible layers
+ * one by one.
+ */
+size_t gradient_least_memory(const Forward *forward, size_t row) {
+    const Arch *arch = &forward->model->arch;
+    size_t n_source = row_length(forward, 0, row), n_target = row_length(forward, 1, row);
+    const LayerSpec *layer = arch_layer(arch, 0, 0);
+    size_t queries = 2 * (arch->d_model + layer->n_heads * layer->d_head);
+    size_t keys = 2 * layer->n_key_heads * layer->d_head;
+    size_t block = queries + keys + 2 * arch->d_model + (layer->is_gated ? 4 : 2) * layer->d_ff;
+    size_t n_kept = arch->residual ? 1 : arch->n_layers[0];
+    size_t of_source = size_add(size_mul(n_kept, block), size_mul(arch->n_layers[1], keys));
+    size_t of_target = size_mul(arch->n_layers[1], block + queries);
+    return size_mul(size_add(size_mul(n_source, of_source), size_mul(n_target, of_target)),
+                    sizeof(float));
+}
+
+/* How many of the first points share a pass. Company must not cost a row its place in memory. */
+static size_t group_size(const Run *run, const Forward *forward, const PathPoint *points,
+                         size_t n_points) {
+    size_t n_tokens = 0, n_bytes = 0;
+    for (size_t i = 0; i < n_points; i++) {
+        n_tokens += row_length(forward, 0, points[i].row);
+        n_bytes = size_add(n_bytes, gradient_least_memory(forward, points[i].row));
+        if (i > 0 && (n_tokens > PASS_TOKENS || n_bytes > run->budget.limit / 8))
+            return i;
+    }
+    return n_points;
+}
+
+void gradient_at_points(Run *run, const Forward *forward, const Hooks *hooks, int32_t baseline,
+                        PathPoint *points, size_t n_points) {
+    for (size_t first = 0; first < n_points && run_continue(run);) {
+        Group group = {
+            run,      forward,        hooks,
+            baseline, points + first, group_size(run, forward, points + first, n_points - first)};
+        run_group(&group);
+        first += group.n_points;
+    }
+}

@@ -1,0 +1,84 @@
+#include "core/tasks/generate/last_query.h"
+
+#include <math.h>
+
+#include "core/base/size.h"
+#include "core/ops/op.h"
+
+typedef struct {
+    Hook hook;
+    const LastQuery *last_query;
+    size_t slot; /* among the chosen layers */
+} LayerHook;
+
+size_t last_query_n_heads(const LastQuery *last_query) {
+    return last_query->merge == HEADS_APART ? indices_count(last_query->heads, last_query->n_heads)
+                                            : 1;
+}
+
+static void read_tile(const Hook *hook, const Tile *tile) {
+    const LayerHook *layer = (const LayerHook *)hook;
+    const LastQuery *last_query = layer->last_query;
+    Span queries = tile->queries;
+    if (queries.first + queries.count < last_query->queries->sequences[tile->sequence].length)
+        return;
+    size_t n_chosen = indices_count(last_query->heads, last_query->n_heads);
+    for (size_t h = 0; h < n_chosen; h++)
+        if (indices_at(last_query->heads, h, last_query->n_heads) == tile->head)
+            tile_spread(tile, view_row(tile->values, queries.count - 1), 0,
+                        view_row(last_query->caught[tile->sequence], layer->slot * n_chosen + h));
+}
+
+void last_query_attach(Run *run, Hooks *hooks, const Arch *arch, Point point,
+                       const LastQuery *last_query) {
+    for (size_t slot = 0; slot < indices_count(last_query->layers, last_query->n_layers); slot++) {
+        LayerHook layer = {{.read_tile = read_tile}, last_query, slot};
+        Site site = {arch_last_stack(arch),
+                     indices_at(last_query->layers, slot, last_query->n_layers), point};
+        hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &layer, sizeof layer));
+    }
+}
+
+void last_query_prepare(Run *run, LastQuery *last_query, const Layout *queries,
+                        const Layout *source) {
+    size_t n_lines = indices_count(last_query->layers, last_query->n_layers) *
+                     indices_count(last_query->heads, last_query->n_heads);
+    last_query->queries = queries;
+    last_query->caught = ARENA_NEW(&run->scratch, View, queries->n_sequences);
+    for (size_t b = 0; last_query->caught && b < queries->n_sequences; b++) {
+        const Sequence *sequence = &queries->sequences[b];
+        last_query->caught[b] =
+            op_result(run, n_lines,
+                      source ? source->sequences[sequence->row].length
+                             : last_query->n_memory + sequence->n_past + sequence->length);
+    }
+}
+
+static void merge_heads(HeadMerge merge, View heads, float *line) {
+    for (size_t j = 0; j < heads.n_cols; j++) {
+        double sum = 0;
+        float largest = -INFINITY;
+        for (size_t h = 0; h < heads.n_rows; h++) {
+            float weight = view_row(heads, h)[j];
+            sum += weight;
+            largest = weight > largest || isnan(weight) ? weight : largest;
+        }
+        line[j] = merge == HEADS_MAX ? largest : (float)(sum / (double)heads.n_rows);
+    }
+}
+
+View last_query_keep(Run *run, const LastQuery *last_query, size_t sequence, float *room) {
+    View caught = last_query->caught[sequence];
+    size_t n_lines =
+        indices_count(last_query->layers, last_query->n_layers) * last_query_n_heads(last_query);
+    if (!room)
+        room = arena_alloc(&run->kept, size_mul(n_lines, caught.n_cols), sizeof *room);
+    View kept = view_of(room, n_lines, caught.n_cols);
+    if (last_query->merge == HEADS_APART)
+        op_copy(run, caught, kept);
+    size_t n_merged = caught.n_rows / n_lines;
+    for (size_t i = 0; kept.data && last_query->merge != HEADS_APART && i < n_lines; i++)
+        merge_heads(last_query->merge, view_rows(caught, i * n_merged, n_merged),
+                    view_row(kept, i));
+    return kept;
+}
