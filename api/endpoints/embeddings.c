@@ -43,7 +43,7 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
                        Batch *batch) {
     static const Field as_texts = {.type = FIELD_TEXTS};
     static const Field as_rows = {.type = FIELD_ROWS, .max = FIELD_LARGE};
-    const FieldPath *path = PATH_KEY(NULL, "input");
+    const FieldPath *path = PATH("input");
     const json_t *value = request->input;
     if (!json_is_string(value) && json_array_size(value) == 0)
         return field_refuse_value(call->run, path,
@@ -92,7 +92,7 @@ static void handle(Call *call, void *fields) {
     size_t d_model = arch_d_output(&model->arch), n_rows = batch.layout.n_sequences;
     size_t width = request->dimensions == FIELD_UNSET ? d_model : (size_t)request->dimensions;
     if (width > d_model) {
-        field_error(run, PATH_KEY(NULL, "dimensions"), "out_of_range",
+        field_error(run, PATH("dimensions"), "out_of_range",
                     "is %zu, but this model's embeddings have %zu. Use 1 to %zu.", width, d_model,
                     d_model);
         return;

@@ -111,7 +111,7 @@ static bool check_stacks(Call *call, const Arch *arch) {
     for (size_t i = 0; arch_n_stacks(arch) == 1 && i < COUNT_OF(of_second_stack); i++)
         if (call_has(call, of_second_stack[i]))
             return field_refuse(
-                call->run, PATH_KEY(NULL, of_second_stack[i]), "unsupported_field",
+                call->run, PATH(of_second_stack[i]), "unsupported_field",
                 "is for an encoder-decoder, and this model's architecture is \"%s\". Remove it.",
                 ARCH_KIND_NAMES[arch->kind]);
     return true;
@@ -177,7 +177,7 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
     for (Want want = 0; want < N_WANTS; want++) {
         const char *obstacle = forward->wanted & WANTED(want) ? forward_why_not(arch, want) : NULL;
         if (obstacle)
-            return field_refuse(call->run, PATH_KEY(NULL, "return"), "unsupported_result",
+            return field_refuse(call->run, PATH("return"), "unsupported_result",
                                 "asks for `%s`, which this model cannot give: %s. GET /v1/models "
                                 "lists what it can.",
                                 WANT_NAMES[want], obstacle);
@@ -231,7 +231,7 @@ static bool resolve_head(Call *call, const ForwardRequest *request, Forward *for
     forward->top_k = size_min((size_t)request->top_k, n_outputs);
     forward->label_smoothing = request->label_smoothing;
     if (forward->wanted & SCORES && !forward->labels)
-        return field_refuse(run, PATH_KEY(NULL, "labels"), "missing_field",
+        return field_refuse(run, PATH("labels"), "missing_field",
                             "is required for `loss` and `logprobs` with this model and input.");
     if (!request->logit_ids.count || !(forward->wanted & WANTED(WANT_LOGITS)))
         return true;
@@ -251,13 +251,11 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
     const Indices layers[] = {request->select[0].layers, request->select[1].layers};
     forward->reduce = selection_reduction(&request->reduce);
     if (forward->reduce.words && !request->input.text.text.items)
-        return field_refuse(call->run, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
-                            "conflicting_fields",
+        return field_refuse(call->run, PATH_KEY(PATH("reduce"), "words"), "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
     const Batch *first = &forward->sides[0].batch;
     if (forward->reduce.words && first->n_memory)
-        return field_refuse(call->run, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
-                            "conflicting_fields",
+        return field_refuse(call->run, PATH_KEY(PATH("reduce"), "words"), "conflicting_fields",
                             "cannot merge the keys in memory, which has no text. Remove it.");
     if (forward->wanted & WANTED(WANT_MEMORY) && !xl_memory_check_padding(call->run, first))
         return false;
@@ -281,7 +279,7 @@ static void describe_side(Call *call, Forward *forward, size_t stack, const Inpu
                              stack, &side->batch.layout, side->batch.ids, &side->words));
     if (run_ok(call->run))
         selection_check_positions(
-            call->run, PATH_KEY(PATH_KEY(NULL, stack ? "target_select" : "select"), "positions"),
+            call->run, PATH_KEY(PATH(stack ? "target_select" : "select"), "positions"),
             side->select.positions, &side->words.layout, (Indices){0}, "words");
 }
 

@@ -111,7 +111,7 @@ static bool check_model(Run *run, const GenerateRequest *request, const Generate
         return run_invalid(run, "unsupported_setting", "temperature",
                            "This model cannot sample: %s.", settings->sampling_obstacle);
     if (request->wanted & RETURN_CROSS_ATTENTION && generate->model->arch.kind == ARCH_DECODER)
-        return field_refuse(run, PATH_KEY(NULL, "return"), "unsupported_result",
+        return field_refuse(run, PATH("return"), "unsupported_result",
                             "asks for `cross_attention`, which this model cannot give: it is not "
                             "an encoder-decoder.");
     return true;
@@ -123,16 +123,15 @@ static bool check_conflicts(Run *run, const GenerateRequest *request) {
         const FieldPath *path;
         const char *message;
     } conflicts[] = {
-        {request->beams > 1 && request->temperature > 0, PATH_KEY(NULL, "temperature"),
+        {request->beams > 1 && request->temperature > 0, PATH("temperature"),
          "samples, and `beams` searches. Give only one."},
-        {request->beams > 1 && request->stream, PATH_KEY(NULL, "stream"),
+        {request->beams > 1 && request->stream, PATH("stream"),
          "cannot be used with `beams`: the winner is known only at the end. Remove one."},
-        {request->stream && request->format.encoding == ENCODING_SAFETENSORS,
-         PATH_KEY(NULL, "encoding"), "is a file, and `stream` sends text. Use \"base64\"."},
-        {request->stream && request->select.positions.count,
-         PATH_KEY(PATH_KEY(NULL, "select"), "positions"),
+        {request->stream && request->format.encoding == ENCODING_SAFETENSORS, PATH("encoding"),
+         "is a file, and `stream` sends text. Use \"base64\"."},
+        {request->stream && request->select.positions.count, PATH_KEY(PATH("select"), "positions"),
          "cannot be used with `stream`, whose events hold one position each. Remove it."},
-        {request->reduce.words, PATH_KEY(PATH_KEY(NULL, "reduce"), "words"),
+        {request->reduce.words, PATH_KEY(PATH("reduce"), "words"),
          "is not offered here: generated tokens do not say where words begin. Send the finished "
          "text to /v1/forward instead."},
     };
@@ -164,7 +163,7 @@ static void warn_of_idle_fields(Call *call, const GenerateRequest *request) {
 
 /* The strings stay the request's, which a stream keeps to its end. */
 static bool resolve_stops(Call *call, Texts stops, Generate *generate) {
-    const FieldPath *path = PATH_KEY(NULL, "stop");
+    const FieldPath *path = PATH("stop");
     size_t stack = arch_last_stack(&generate->model->arch);
     if (stops.count > 0 && !model_tokenizer(call, generate->model, stack, "stop"))
         return false;
@@ -192,7 +191,7 @@ static bool check_beams(Call *call, const Generate *generate) {
                          counted(n_rows, "row").text, generate->n_beams, n_rows * generate->n_beams,
                          limit);
     return generate->n_beams <= most ||
-           field_refuse(call->run, PATH_KEY(NULL, "beams"), "out_of_range",
+           field_refuse(call->run, PATH("beams"), "out_of_range",
                         "is %zu, but this model's vocabulary allows at most %zu.",
                         generate->n_beams, most);
 }
@@ -208,12 +207,12 @@ static bool check_edit(Run *run, const Generate *generate, const Edit *edit) {
     const Arch *arch = &generate->model->arch;
     SiteForm form = site_form(arch, edit->site);
     if (edit->op == EDIT_COPY && generate->n_beams > 1 && form.row_stack == arch_last_stack(arch))
-        return field_refuse(run, PATH_KEY(NULL, "edits"), "conflicting_fields",
+        return field_refuse(run, PATH("edits"), "conflicting_fields",
                             "copies `%s` from a row, but with `beams` a row is many sequences. "
                             "Remove one of the two.",
                             site_name(edit->site, false).text);
     if (edit->n_values > 1 && form.width == WIDTH_KEYS && form.key_stack == arch_last_stack(arch))
-        return field_refuse(run, PATH_KEY(NULL, "edits"), "conflicting_fields",
+        return field_refuse(run, PATH("edits"), "conflicting_fields",
                             "has a vector along the keys of `%s`, which grow with every token. "
                             "Use a number.",
                             site_name(edit->site, false).text);

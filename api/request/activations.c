@@ -91,7 +91,7 @@ bool activations_match(Run *run, const FieldPath *path, const Catalogue *all, co
 
 bool activations_find(Run *run, const Arch *arch, Texts names, const Indices layers[2],
                       const Site **sites, size_t *n_sites) {
-    const FieldPath *path = PATH_KEY(NULL, "activations");
+    const FieldPath *path = PATH("activations");
     if (names.count == 0 || !selection_check_count(run, path, names.count, MOST_NAMES))
         return run_ok(run);
     Catalogue all = activations_list(run, arch);

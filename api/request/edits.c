@@ -85,7 +85,7 @@ bool edits_resolve(Run *run, const Arch *arch, List requests, const Layout *cons
     *edits = (Edits){0};
     if (requests.count == 0)
         return run_ok(run);
-    const FieldPath *list = PATH_KEY(NULL, "edits");
+    const FieldPath *list = PATH("edits");
     Catalogue all = activations_list(run, arch);
     bool *is_chosen = ARENA_NEW(&run->scratch, bool, all.count);
     size_t n_most = size_min(size_mul(requests.count, all.count), MOST_EDITS);

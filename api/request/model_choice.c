@@ -49,12 +49,12 @@ const Model *model_choose(Call *call, ModelChoice *choice) {
     if (!call_has(call, "config")) {
         if (!call_has(call, "weights"))
             return model_choose_loaded(call, choice->name);
-        field_error(run, PATH_KEY(NULL, "weights"), "conflicting_fields",
+        field_error(run, PATH("weights"), "conflicting_fields",
                     "replaces parameters of a `config`, and there is none. Add one; {} is `tiny`.");
         return NULL;
     }
     if (choice->name)
-        field_error(run, PATH_KEY(NULL, "config"), "conflicting_fields",
+        field_error(run, PATH("config"), "conflicting_fields",
                     "builds a model, and `model` names another. Give only one.");
     Model *model = ARENA_NEW(&run->kept, Model, 1);
     if (!model || !torch_resolve(&choice->config, &model->arch, &run->kept, &run->error) ||
@@ -93,10 +93,10 @@ bool model_choice_build(Call *call, const ModelChoice *choice, const Model *mode
 
 const Tokenizer *model_tokenizer(Call *call, const Model *model, size_t stack, const char *param) {
     if (stack >= arch_n_stacks(&model->arch))
-        field_error(call->run, PATH_KEY(NULL, "side"), "unsupported_field",
+        field_error(call->run, PATH("side"), "unsupported_field",
                     "is \"target\", which only an encoder-decoder has. Remove it.");
     if (!model->tokenizer)
-        field_error(call->run, PATH_KEY(NULL, param), "no_tokenizer",
+        field_error(call->run, PATH(param), "no_tokenizer",
                     "needs a tokenizer, and %s has none. Work with token ids, or start the server "
                     "with a model that has one: --model google-bert/bert-base-uncased.",
                     model->family ? "this model" : "a `config`");

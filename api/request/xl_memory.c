@@ -54,10 +54,10 @@ static bool check_fields(Call *call, const Arch *arch) {
         if (!call_has(call, names[i]))
             continue;
         if (call_has(call, "config") && strcmp(names[i], "memory") != 0)
-            return field_refuse(call->run, PATH_KEY(NULL, names[i]), "conflicting_fields",
+            return field_refuse(call->run, PATH(names[i]), "conflicting_fields",
                                 "changes a loaded model. Move it into `config`.");
         if (!xl_of(arch->variant))
-            return field_refuse(call->run, PATH_KEY(NULL, names[i]), "unsupported_field",
+            return field_refuse(call->run, PATH(names[i]), "unsupported_field",
                                 "is for Transformer-XL, and this model has no memory. Remove it, "
                                 "or use a `config` with \"positions\": \"xl\".");
     }
@@ -79,7 +79,7 @@ bool xl_memory_check(Call *call, const Arch *arch, const XlMemoryRequest *reques
         return run_ok(call->run);
     Segmenting rule = settings_of(arch, request).segments;
     if (rule.slides && rule.memory_length == 0)
-        field_error(call->run, PATH_KEY(NULL, "memory_length"), "out_of_range",
+        field_error(call->run, PATH("memory_length"), "out_of_range",
                     "is 0, which under this model's `same_length` leaves a query no key to see. "
                     "Give at least 1.");
     document_put(call->document, "segment_length",
@@ -96,7 +96,7 @@ static bool check_one_each(Run *run, const FieldPath *path, Indices list, size_t
 }
 
 static bool check(Run *run, const Arch *arch, const SentXlMemory *request, size_t n_rows) {
-    const FieldPath *path = PATH_KEY(NULL, "memory");
+    const FieldPath *path = PATH("memory");
     const Shape *shape = &request->states.shape;
     size_t n_slots = shape->dims[2];
     if (!shape_equal(shape, &SHAPE(arch->n_layers[0], n_rows, n_slots, arch->d_model)))
@@ -175,7 +175,7 @@ bool xl_memory_check_padding(Run *run, const Batch *batch) {
         size_t end = sequence->length - sequence->n_trailing;
         for (size_t i = batch_first_real(batch, sequence); i < end; i++)
             if (!batch_is_real(batch, sequence->first + i))
-                return field_refuse(run, PATH_KEY(NULL, "return"), "conflicting_fields",
+                return field_refuse(run, PATH("return"), "conflicting_fields",
                                     "asks for `memory`, which cannot hold the padding between the "
                                     "tokens of row %zu. Pad only at a row's ends.",
                                     b);
