@@ -24,7 +24,7 @@ const Regex *regex_compile(Section section, Text source) {
         section_refuse(section, "a regular expression of more than %d bytes", MAX_SOURCE_SIZE);
     /* \G and \K need a search, where attnd tries one start at a time. \g escapes the limits. */
     for (size_t at = 0; at + 1 < source.size; at++)
-        if (source.data[at] == '\\' && memchr("GKg", source.data[++at], 3))
+        if (source.data[at] == '\\' && strspn(&source.data[++at], "GKg") > 0)
             section_refuse(section, "`\\%c` in a regular expression", source.data[at]);
     Regex *regex = ARENA_NEW(section.loader->arena, Regex, 1);
     if (!regex)
