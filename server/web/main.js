@@ -1,13 +1,15 @@
 /** Ties the page together: each change of state draws the current view afresh. */
-import { get } from "./api/client.js";
-import { clampIndex, formatState, parseState, withoutSettings } from "./state.js";
-import { isTrainedTranslator, openingModel } from "./model/examples.js";
-import { attentionKinds } from "./model/kinds.js";
+import { listModels } from "./api/client.js";
+import { amendStep, bindHistory, currentLink, state, takeStep, writeLink } from "./history.js";
+import { clampIndex, formatState } from "./state.js";
+import { openingModel } from "./model/examples.js";
+import { kindOf } from "./model/kinds.js";
 import { copyText } from "./ui/clipboard.js";
-import { byId, html, replaceKeepingFocus } from "./ui/dom.js";
-import { clearNotices, showError, showWaiting } from "./ui/feedback.js";
+import { byId, html, isShortcut, replaceKeepingFocus, setAttributes } from "./ui/dom.js";
+import { clearNotices, showProblem, showWaiting } from "./ui/feedback.js";
 import { withKey } from "./ui/key.js";
-import { bindPrompt, showPrompt } from "./ui/prompt.js";
+import { explain } from "./ui/problems.js";
+import { bindPrompt, showPrompt, showReading } from "./ui/prompt.js";
 import { bindTheme } from "./ui/theme.js";
 import { hideTooltip } from "./ui/tooltip.js";
 import { attribution } from "./views/attribution.js";
@@ -18,7 +20,7 @@ import { generate } from "./views/generate.js";
 import { reference } from "./views/reference.js";
 
 /** @import { Model } from "./api/types.js" */
-/** @import { Context } from "./views/context.js" */
+/** @import { Context, Page } from "./views/context.js" */
 
 const VIEWS = [
   { id: "explore", title: "Explore", draw: explore },
@@ -29,93 +31,144 @@ const VIEWS = [
   { id: "api", title: "API", draw: null }, // needs no model, and so no key
 ];
 
-let state = parseState(location.hash);
-let current = new AbortController();
+let drawing = new AbortController();
 /** @type {Model[]} */
 let models = [];
+/** Which drawing filled each part of the page, and of what view and model the results are. */
+const filled = { controls: drawing.signal, results: drawing.signal, subject: "" };
 
-/** @type {Context["update"]} */
+const currentView = () => VIEWS.find(({ id }) => id === state.view) ?? VIEWS[0];
+const currentModel = () => models.find(({ id }) => id === state.model) ?? openingModel(models);
+const currentSubject = () => JSON.stringify([currentView().id, currentModel()]);
+
+/** @type {Page["update"]} */
 function update(change) {
-  state = { ...state, ...(typeof change === "function" ? change(state) : change) };
-  history.replaceState(null, "", formatState(state));
-  void render();
+  takeStep(change);
+  return render();
 }
 
-/** @param {string} currentId */
-function showTabs(currentId) {
+/** Tabs are links, so that a view can be opened in another window. */
+function bindTabs() {
   const tabs = VIEWS.map(({ id, title }) => {
-    const href = formatState({ ...state, view: id, position: -1, output: -1 });
-    return html("a", { id: `tab-${id}`, href, "aria-current": id === currentId && "page" }, title);
+    /** @param {MouseEvent} event */
+    function onclick(event) {
+      if (isShortcut(event) || event.shiftKey) return;
+      event.preventDefault();
+      scrollTo(0, 0);
+      void update({ view: id });
+    }
+    return html("a", { id: `tab-${id}`, onclick }, title);
   });
-  replaceKeepingFocus(byId("tabs"), tabs);
+  byId("tabs").append(...tabs);
+}
+
+function showTabs() {
+  for (const { id } of VIEWS) {
+    const href = formatState({ ...state, view: id });
+    setAttributes(byId(`tab-${id}`), { href, "aria-current": id === currentView().id && "page" });
+  }
 }
 
 /**
- * @param {Model} model
+ * @param {AbortSignal} signal
+ * @returns {Page}
+ */
+const makePage = (signal) => ({
+  get state() {
+    return state;
+  },
+  signal,
+  update,
+  keep(change) {
+    if (signal.aborted) return;
+    amendStep(change);
+    showTabs();
+  },
+  showControls(...nodes) {
+    signal.throwIfAborted();
+    filled.controls = signal;
+    replaceKeepingFocus(byId("controls"), nodes);
+  },
+  show(...nodes) {
+    signal.throwIfAborted();
+    hideTooltip();
+    if (filled.controls !== signal) byId("controls").replaceChildren();
+    Object.assign(filled, { results: signal, subject: currentSubject() });
+    byId("view").classList.remove("stale");
+    replaceKeepingFocus(byId("view"), nodes);
+  },
+});
+
+/**
  * @param {AbortSignal} signal
  * @returns {Context}
  */
-function makeContext(model, signal) {
-  const kinds = attentionKinds(model);
-  const wanted = state.kind || (isTrainedTranslator(model) && "cross");
-  const kind = kinds.find(({ id }) => id === wanted) ?? kinds[0];
-  return {
-    state,
-    model,
-    models,
-    kind,
-    layer: clampIndex(state.layer, kind.layers),
-    head: clampIndex(state.head, model.sizes.heads),
-    signal,
-    update,
-    show(...nodes) {
-      signal.throwIfAborted();
-      hideTooltip();
-      byId("view").classList.remove("stale");
-      replaceKeepingFocus(byId("view"), nodes);
-    },
-  };
+function makeContext(signal) {
+  const model = currentModel();
+  const kind = kindOf(model, state.kind);
+  const [layer, head] = [clampIndex(state.layer, kind.layers), clampIndex(state.head, kind.heads)];
+  return Object.assign(makePage(signal), { model, models, kind, layer, head });
 }
 
 /** @param {AbortSignal} signal */
 async function drawView(signal) {
-  const view = VIEWS.find(({ id }) => id === state.view) ?? VIEWS[0];
-  document.title = `${view.title} · attnd`;
-  document.body.dataset.view = view.id;
-  showTabs(view.id);
-  if (!view.draw) {
-    await reference((...nodes) => signal.aborted || byId("view").replaceChildren(...nodes));
-    return;
-  }
+  const { id, title, draw } = currentView();
+  document.title = `${title} · attnd`;
+  document.body.dataset.view = id;
+  showTabs();
+  if (!draw) return reference(makePage(signal));
 
-  if (models.length === 0) models = (await get("v1/models")).data;
-  signal.throwIfAborted();
-  const model = models.find(({ id }) => id === state.model) ?? openingModel(models);
-  showPrompt(state, model, models);
-  await view.draw(makeContext(model, signal));
+  models = await listModels(signal);
+  const context = makeContext(signal);
+  showPrompt(context);
+  await draw(context);
+}
+
+/**
+ * Earlier results stay, dimmed, if they are of this view and model: their controls may be the cure.
+ * @param {unknown} error
+ * @param {AbortSignal} signal
+ */
+function showFailure(error, signal) {
+  if (filled.subject !== currentSubject()) {
+    byId("view").replaceChildren();
+    if (filled.controls !== signal) byId("controls").replaceChildren();
+  }
+  byId("view").classList.toggle("stale", filled.results !== signal);
+  const problem = explain(error, state, currentModel());
+  if (problem.isOfInput) showReading(null);
+  showProblem(problem, update);
 }
 
 /** Abandons the drawing under way, so that a late reply can never replace a newer one. */
 async function render() {
-  current.abort();
-  current = new AbortController();
-  const { signal } = current;
+  drawing.abort();
+  drawing = new AbortController();
+  const { signal } = drawing;
   clearNotices();
   showWaiting(true);
   try {
     await withKey(() => drawView(signal));
   } catch (error) {
-    if (!signal.aborted) showError(error, { retry: render, reset: () => update(withoutSettings) });
+    if (!signal.aborted) showFailure(error, signal);
   }
-  if (!signal.aborted) showWaiting(false);
+  if (signal.aborted) return;
+  writeLink();
+  showWaiting(false);
 }
 
-addEventListener("hashchange", () => {
-  state = parseState(location.hash);
-  void render();
-});
-byId("copy-link").addEventListener("click", () => copyText(location.href, "Link copied"));
-// The reference has no charts, and drawing it again would close what the reader has opened.
+/** While the user was away, the server may have restarted with other models. */
+async function checkModels() {
+  if (state.view === "api" || models.length === 0) return;
+  const known = models;
+  if ((await listModels().catch(() => known)) !== known) void render();
+}
+
+addEventListener("focus", checkModels);
+byId("copy-link").addEventListener("click", () => copyText(currentLink(), "Link copied"));
+bindHistory(render);
+bindTabs();
+// The reference has no charts, and drawing it again would close the lists of fields.
 bindTheme(() => state.view === "api" || render());
 bindPrompt(update);
 void render();

@@ -1,20 +1,34 @@
-/** Everything that the page shows follows from this state, which lives in the URL's fragment. */
+/**
+ * Everything that the page shows follows from this one state, and all of it is in the link. A view
+ * that cannot use a value, such as layer 9 of 6, works around it and leaves it as it is.
+ *
+ * A new field needs a default here, and may belong in OF_MODEL or FOLLOWS_FROM. One that counts
+ * tokens must also be carried over edits of the text, in model/marks.js.
+ */
 
 const DEFAULTS = {
   view: "explore",
   model: "",
-  /** The input is token ids, even though the model could read text. */
-  ids: false,
   /** Null stands for the model's example. */
   text: /** @type {string | null} */ (null),
   target: /** @type {string | null} */ (null),
+  /** Text past the model's limit is left out. */
+  truncate: false,
+  /** The input is the ids below, even though the model could read text. */
+  ids: false,
+  tokens: /** @type {string | null} */ (null),
+  targetTokens: /** @type {string | null} */ (null),
+  /** Generated text that the other views read after the prompt, or as the target. */
+  result: /** @type {string | null} */ (null),
 
   /** "" leaves the choice to the model. */
   kind: "",
   layer: 0,
   head: 0,
-  /** The token being followed; negative leaves the choice to the view. */
-  position: -1,
+  /** The token being followed in the input, the target and a generation. -1 leaves it to the view. */
+  follow: -1,
+  followTarget: -1,
+  followNew: -1,
 
   sort: "",
   words: false,
@@ -30,12 +44,8 @@ const DEFAULTS = {
 
   step: "embedding",
 
-  /** "on", "off", or "" for the model's own. */
-  causal: "",
-  /** Key positions, "query-key" cells and "layer-head" heads. */
-  padding: /** @type {string[]} */ ([]),
-  blocked: /** @type {string[]} */ ([]),
-  off: /** @type {string[]} */ ([]),
+  /** An experiment, as model/changes.js spells it. */
+  changes: /** @type {string[]} */ ([]),
 
   /** "" leaves the method and the baseline ("zero" or a token's id) to the view. */
   method: "",
@@ -46,36 +56,154 @@ const DEFAULTS = {
   length: 24,
   temperature: 0,
   seed: 1,
-  /** Negative is the mean over all. */
-  fromLayer: -1,
-  fromHead: -1,
+  /** After how many tokens the user stopped the generation; negative if not. */
+  stopped: -1,
+  /** Generate shows `layer` and `head`, and not the mean over all. */
+  oneLayer: false,
+  oneHead: false,
+
+  /** The API's routes that are open, and the requests that were edited, by operation id. */
+  routes: /** @type {string[]} */ ([]),
+  requests: /** @type {Record<string, string>} */ ({}),
+
+  /** The other models' own fields, by "field.model". */
+  parked: /** @type {Record<string, string>} */ ({}),
 };
 
-/** @typedef {typeof DEFAULTS} State */
+/**
+ * @typedef {typeof DEFAULTS} State
+ * @typedef {keyof State} Name
+ * @typedef {Partial<State> | ((now: State) => Partial<State>)} Change
+ */
 
-/** Undoes every change made in the Experiment view. */
-export const NO_EXPERIMENT = { causal: "", padding: [], blocked: [], off: [] };
+/** @type {Name[]} These mean nothing to another model, so each model keeps its own. */
+const OF_MODEL = [
+  "ids",
+  "tokens",
+  "targetTokens",
+  "result",
+  "follow",
+  "followTarget",
+  "followNew",
+  "segment",
+  "memory",
+  "changes",
+  "baseline",
+  "output",
+  "stopped",
+];
 
-/** Goes back to the model's example, and drops what was chosen among the old input's tokens. */
-export const NO_INPUT = { ...NO_EXPERIMENT, text: null, target: null, position: -1, output: -1 };
+const GENERATION = "text truncate tokens segment memory length temperature seed".split(" ");
+
+/** A field goes back to its default when one of those that it was made from changes. */
+const FOLLOWS_FROM = {
+  tokens: ["text", "result"],
+  targetTokens: ["text", "target", "result"],
+  result: ["text", "target"],
+  stopped: GENERATION,
+  followNew: GENERATION,
+};
 
 /**
- * Keeps the view, the model and what was typed, and undoes every other choice.
  * @param {State} state
+ * @param {Change} given
  * @returns {State}
  */
-export function withoutSettings({ view, model, ids, text, target }) {
-  return { ...DEFAULTS, view, model, ids, text, target };
+export function applyChange(state, given) {
+  const change = typeof given === "function" ? given(state) : given;
+  const changed = Object.entries(change).flatMap(([name, value]) =>
+    value === state[/** @type {Name} */ (name)] ? [] : name,
+  );
+  const outdated = Object.entries(FOLLOWS_FROM)
+    .filter(([, sources]) => sources.some((name) => changed.includes(name)))
+    .map(([name]) => [name, DEFAULTS[/** @type {Name} */ (name)]]);
+  // The text is every model's, so a new one outdates what the others generated too.
+  const parked = Object.entries(state.parked).filter(
+    ([key]) => !(changed.includes("text") && /^(result|stopped)\./.test(key)),
+  );
+  return {
+    ...state,
+    ...Object.fromEntries(outdated),
+    parked: Object.fromEntries(parked),
+    ...change,
+  };
 }
 
 /**
- * @param {string} text
+ * The change that parks one model's own fields, and brings back the next one's.
+ * @param {string} shown  The model on the page, for a state that names none.
+ * @param {string} next
+ * @returns {Change}
+ */
+export const switchingModel = (shown, next) => (state) => {
+  const parked = new Map(Object.entries(state.parked));
+  const own = OF_MODEL.map((name) => {
+    if (!isDefault(state, name)) parked.set(`${name}.${state.model || shown}`, String(state[name]));
+    const text = parked.get(`${name}.${next}`);
+    parked.delete(`${name}.${next}`);
+    return [name, parseValue(text, DEFAULTS[name])];
+  });
+  return { ...Object.fromEntries(own), model: next, parked: Object.fromEntries(parked) };
+};
+
+/** @param {Name} name */
+export const resetting = (name) => ({ [name]: DEFAULTS[name] });
+
+/**
+ * Keeps the view, the model and what was typed, and undoes this model's other choices.
+ * @param {State} state
+ * @returns {State}
+ */
+export function withoutSettings(state) {
+  const { view, model, text, target, ids, tokens, targetTokens, requests, parked } = state;
+  return { ...DEFAULTS, view, model, text, target, ids, tokens, targetTokens, requests, parked };
+}
+
+/**
+ * @param {State} state
+ * @param {Name} name
+ */
+const isDefault = (state, name) => JSON.stringify(state[name]) === JSON.stringify(DEFAULTS[name]);
+
+/**
+ * @param {unknown} value
+ * @returns {value is Record<string, string>}
+ */
+const isRecord = (value) => value instanceof Object && !Array.isArray(value);
+
+/**
+ * @param {string | null | undefined} text
  * @param {unknown} fallback  Its type says how to read the text.
  */
 function parseValue(text, fallback) {
+  if (typeof text !== "string") return fallback;
   if (typeof fallback === "boolean") return text === "true";
   if (typeof fallback === "number") return Number.isFinite(Number(text)) ? Number(text) : fallback;
   return Array.isArray(fallback) ? text.split(",").filter(Boolean) : text;
+}
+
+/**
+ * What a link says in the words of an earlier release, which had one followed token, one experiment on the
+ * attention being shown, and a layer and a head of Generate's own.
+ * @param {URLSearchParams} params
+ * @returns {Partial<State>}
+ */
+function readOlderFields(params) {
+  const [position, layer, head] = ["position", "fromLayer", "fromHead"].map((name) =>
+    parseInt(params.get(name) ?? ""),
+  );
+  const changes = ["causal", "padding", "blocked", "off"].flatMap((what) =>
+    (params.get(what)?.split(",") ?? []).map((item) => {
+      const at = what === "causal" ? [Number(item === "on")] : item.split("-");
+      return [params.get("kind"), what, ...at].join(".");
+    }),
+  );
+  return {
+    ...(position >= 0 && { follow: position, followTarget: position }),
+    ...(layer >= 0 && { layer, oneLayer: true }),
+    ...(head >= 0 && { head, oneHead: true }),
+    ...(changes.length > 0 && { changes }),
+  };
 }
 
 /**
@@ -85,10 +213,11 @@ function parseValue(text, fallback) {
 export function parseState(fragment) {
   const params = new URLSearchParams(fragment.replace(/^#/, ""));
   const entries = Object.entries(DEFAULTS).map(([name, fallback]) => {
-    const text = params.get(name);
-    return [name, text === null ? fallback : parseValue(text, fallback)];
+    if (!isRecord(fallback)) return [name, parseValue(params.get(name), fallback)];
+    const items = [...params].filter(([key]) => key.startsWith(`${name}.`));
+    return [name, Object.fromEntries(items.map(([key, v]) => [key.slice(name.length + 1), v]))];
   });
-  return Object.fromEntries(entries);
+  return { ...Object.fromEntries(entries), ...readOlderFields(params) };
 }
 
 /**
@@ -96,25 +225,20 @@ export function parseState(fragment) {
  * @param {State} state
  */
 export function formatState(state) {
-  const params = new URLSearchParams();
-  for (const [name, fallback] of Object.entries(DEFAULTS)) {
-    const value = state[/** @type {keyof State} */ (name)];
-    if (JSON.stringify(value) !== JSON.stringify(fallback)) params.set(name, String(value));
-  }
-  return `#${params}`;
+  const entries = Object.entries(state).flatMap(([name, value]) => {
+    if (isRecord(value)) return Object.entries(value).map(([key, v]) => [`${name}.${key}`, v]);
+    return isDefault(state, /** @type {Name} */ (name)) ? [] : [[name, String(value)]];
+  });
+  return `#${new URLSearchParams(entries)}`;
 }
 
 /**
- * The change that adds an item to one of the state's lists, or takes it out.
- * @param {"padding" | "blocked" | "off"} name
+ * A list with an item added, or taken out if it was there.
+ * @param {string[]} list
  * @param {string} item
- * @returns {(now: State) => Partial<State>}
  */
-export function toggling(name, item) {
-  return ({ [name]: list }) => ({
-    [name]: list.includes(item) ? list.filter((other) => other !== item) : [...list, item],
-  });
-}
+export const toggled = (list, item) =>
+  list.includes(item) ? list.filter((other) => other !== item) : [...list, item];
 
 /**
  * An index from the URL, made valid for a list that may since have shrunk.

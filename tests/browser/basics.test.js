@@ -30,12 +30,13 @@ function explore() {
     await ui.assertShows(page, "#head-map", attention[1][0][1]);
 
     const size = pieces[0].length;
-    await ui.pointAt(page, "#head-map", [size, size], 1, 2);
+    await ui.clickCell(page, "#head-map", [size, size], 1, 2);
+    await page.mouse.move(0, 0);
     assert.equal(await page.textContent(".passage"), TEXT);
     assert.equal(await page.textContent(".passage .query"), pieces[0][1]);
     await page.focus("#head-lines");
     await page.keyboard.press("ArrowDown");
-    const largest = Math.max(...attention[1][0][1][1]).toFixed(4);
+    const largest = Math.max(...attention[1][0][1][2]).toFixed(4);
     assert((await page.textContent("#tooltip")).includes(largest));
   });
 
@@ -164,9 +165,7 @@ function experiment() {
     );
 
     for (const control of ["#causal", "#padding-3", "#off-0-1"]) await ui.click(page, control);
-    await ui.pointAt(page, "#experiment-map", [7, 7], 6, 0);
-    await page.mouse.down();
-    await page.mouse.up();
+    await ui.clickCell(page, "#experiment-map", [7, 7], 6, 0);
     await ui.settled(page);
     const isClicked = (query, key) => query === 6 && key === 0;
     const changed = await forward({
@@ -227,7 +226,7 @@ function generate() {
 
     await page.fill("#temperature", "-1");
     await page.keyboard.press("Enter");
-    assert.match(await page.textContent("[data-params=temperature] .error"), /temperature/);
+    assert.match(await page.textContent("[data-params=temperature] .error"), /Temperature is -1/);
   });
 
   inTab("shows a translation's alignment", { ...state, model: "t5" }, async (page) => {
@@ -246,7 +245,7 @@ function generate() {
 
       await page.route("**/v1/generate", () => {}); // never answered
       await page.click("text=Run again");
-      await ui.click(page, "text=Stop");
+      await ui.click(page, "#run:text('Stop')");
       assert.equal(await page.textContent("#run"), "Run again");
       assert.equal(await page.locator(".error:visible").count(), 0);
     },

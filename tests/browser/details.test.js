@@ -2,12 +2,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as ui from "./harness.js";
-import { browser, download, forward, inTab, server, suite, TEXT } from "./suite.js";
+import { browser, download, forward, holdStreams, inTab, server, suite, TEXT } from "./suite.js";
 
 const manyIds = (count) => Array.from({ length: count }, (_, i) => 3 + (i % 7));
-const stateOf = (page) =>
-  page.evaluate(() => Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
-const focusedId = (page) => page.evaluate(() => document.activeElement.id);
+const { focusedId, stateOf } = ui;
 
 /** Does something while no reply to /v1/forward can arrive. */
 async function whileHeld(page, work) {
@@ -19,35 +17,13 @@ async function whileHeld(page, work) {
   await ui.settled(page);
 }
 
-/** Runs in the page: the next reply stops after its first event, until `releaseTail` is called. */
-function holdStreamTail() {
-  const realFetch = fetch;
-  window.fetch = async (...request) => {
-    window.fetch = realFetch;
-    const [first, ...tail] = (await (await realFetch(...request)).text()).split(/(?<=\n\n)/);
-    const events = new ReadableStream({
-      async start(controller) {
-        controller.enqueue(first);
-        await new Promise((resolve) => (window.releaseTail = resolve));
-        controller.enqueue(tail.join(""));
-        controller.close();
-      },
-    });
-    return new Response(events.pipeThrough(new TextEncoderStream()));
-  };
-}
-
 function slowReplies() {
   inTab("keeps every quick click", { view: "experiment", model: "tiny" }, async (page) => {
     await whileHeld(page, async () => {
       for (const id of ["off-0-0", "off-0-1", "padding-1", "padding-2", "padding-3", "padding-2"]) {
         await page.click(`#${id}`);
       }
-      for (const key of [0, 4]) {
-        await ui.pointAt(page, "#experiment-map", [7, 7], 6, key);
-        await page.mouse.down();
-        await page.mouse.up();
-      }
+      for (const key of [0, 4]) await ui.clickCell(page, "#experiment-map", [7, 7], 6, key);
     });
     const vector = String(await download(page, '#workbench [aria-label="Save as SVG"]'));
     for (const line of [
@@ -68,7 +44,7 @@ function slowReplies() {
   const state = { view: "generate", model: "gpt2", text: TEXT, length: 6 };
   inTab("shows tokens while the stream is still open", state, async (page) => {
     const labels = await ui.texts(page, "#stream .new");
-    await page.evaluate(holdStreamTail);
+    await holdStreams(page, 1);
     await page.click("text=Run again");
     await page.waitForSelector("#progress:has-text('1 token.')");
     assert.deepEqual(await ui.texts(page, "#stream .new"), labels.slice(0, 1));
@@ -126,18 +102,18 @@ function longInputs() {
 
   inTab("keeps the largest of the columns that share a pixel", {}, async (page) => {
     const pooled = await page.evaluate(async () => {
-      const { Matrix, poolColumns } = await import("/viewer/model/matrix.js");
+      const { Matrix, pool } = await import("/viewer/model/matrix.js");
       const no = -Infinity;
       const values = Float32Array.of(1, -9, 2, 3, 4, 0, 8, no, 0.5, 0, no, no, no, no);
-      return [...poolColumns(new Matrix(2, 7, values), 3).values];
+      return [...pool(new Matrix(2, 7, values), 2, 3).values];
     });
     assert.deepEqual(pooled, [-9, 3, 8, 0.5, 0, -Infinity]);
   });
 }
 
 function unusualModels() {
-  const state = { view: "generate", model: "gpt2", text: TEXT, length: 3, fromHead: 99 };
-  inTab("takes the mean in place of a head that the model lacks", state, async (page) => {
+  const state = { view: "generate", model: "gpt2", text: TEXT, length: 3, head: 99 };
+  inTab("takes the mean of layers and heads until one is chosen", state, async (page) => {
     assert.equal(await page.textContent("#from-head :checked"), "Mean");
     const { results } = await server.post("/v1/generate", {
       model: "gpt2",
@@ -150,6 +126,8 @@ function unusualModels() {
     const rows = results[0].attention[0][0];
     const shown = await ui.pointAt(page, "#generated-map", [rows.length, rows[0].length], 0, 0);
     ui.assertNear(shown, layers.reduce((a, b) => a + b) / layers.length);
+    await ui.visit(page, server, { ...state, oneHead: true });
+    assert.equal(await page.textContent("#from-head :checked"), "1");
   });
 
   inTab("shows the chosen stack's own positions", {}, async (page) => {

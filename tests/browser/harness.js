@@ -32,13 +32,17 @@ const OFFLINE = [
   "--disable-sync",
 ];
 
-export function launchBrowser() {
+/** The path that the variable gives, or else that of the first of these programs on PATH. */
+export function findBrowser(variable, names) {
   const folders = process.env.PATH.split(path.delimiter);
-  const candidates = BROWSERS.flatMap((name) => folders.map((folder) => path.join(folder, name)));
-  const executablePath = process.env.CHROMIUM || candidates.find(existsSync);
-  assert(executablePath, "No Chromium is on PATH. Install one, or set CHROMIUM to its path.");
-  return chromium.launch({ executablePath, args: OFFLINE });
+  const candidates = names.flatMap((name) => folders.map((folder) => path.join(folder, name)));
+  const found = process.env[variable] || candidates.find(existsSync);
+  assert(found, `No ${names[0]} is on PATH. Install it, or set ${variable} to its path.`);
+  return found;
 }
+
+export const launchBrowser = () =>
+  chromium.launch({ executablePath: findBrowser("CHROMIUM", BROWSERS), args: OFFLINE });
 
 export const PROGRAM = process.env.ATTND ?? path.join(ROOT, "build/attnd");
 
@@ -137,6 +141,65 @@ export async function click(page, selector) {
   await settled(page);
 }
 
+export async function choose(page, selector, value) {
+  await page.selectOption(selector, String(value));
+  await settled(page);
+}
+
+export async function reload(page) {
+  await page.reload();
+  await settled(page);
+}
+
+export async function back(page) {
+  await page.goBack();
+  await settled(page);
+}
+
+/** Runs in the page: all that it shows of its state, a line for each element. */
+function readPicture() {
+  // After an error, what is left of the earlier results is dimmed, and is no part of the state.
+  const error = document.querySelector("main .error");
+  const parts = error ? "#prompt textarea, #model" : "#prompt *, #controls *, #notices *, #view *";
+  const passing = ".cursor, .faded ~ .links *, .reply, .reply-status";
+  const lines = [...document.querySelectorAll(parts)]
+    .filter((element) => !element.matches(passing))
+    .map((element) => {
+      const attributes = [...element.attributes]
+        .filter(({ name, value }) => !["tabindex", "value"].includes(name) && value !== "")
+        .map(({ name, value }) => `${name}=${value.replace(/(hatch|ramp)-\d+| faded/, "")}`);
+      const text =
+        element.childElementCount === 0 && !element.matches("textarea") ? element.textContent : "";
+      const live = [
+        element.value,
+        element.checked,
+        element.open,
+        element.hidden,
+        element.toDataURL?.(),
+      ];
+      return [element.tagName, ...attributes.sort(), text, ...live].join(" ");
+    });
+  return [error?.textContent, ...lines];
+}
+
+export async function assertSameAfterReload(page, story = "") {
+  const before = await page.evaluate(readPicture);
+  await reload(page);
+  const after = await page.evaluate(readPicture);
+  const at = before.findIndex((line, i) => line !== after[i]);
+  assert.equal(
+    after[at],
+    before[at],
+    `${story}\n${page.url()}\nwas: ${before[at]}\nnow: ${after[at]}`,
+  );
+  assert.equal(after.length, before.length, story);
+}
+
+export const stateOf = (page) =>
+  page.evaluate(() => Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
+
+export const focusedId = (page) => page.evaluate(() => document.activeElement.id);
+
 export const texts = (page, selector) => page.locator(selector).allTextContents();
 
 export const toNumber = (text) =>
@@ -176,6 +239,22 @@ export async function assertShows(page, chart, matrix, isBlocked = () => false) 
     if (isBlocked(row, column)) assert.equal(shown, "blocked");
     else assertNear(shown, matrix[row][column]);
   }
+}
+
+export async function clickCell(page, ...cell) {
+  await pointAt(page, ...cell);
+  await page.mouse.down();
+  await page.mouse.up();
+}
+
+/** The element's top must be in the window, and not under anything else. */
+export async function assertInSight(page, selector) {
+  const isInSight = await page.$eval(selector, (element) => {
+    const { left, top, width, height } = element.getBoundingClientRect();
+    const x = left + width / 2;
+    return element.contains(document.elementFromPoint(x, top + Math.min(height / 2, 12)));
+  });
+  assert(isInSight, `${selector} is out of sight`);
 }
 
 export async function assertFitsWidth(page) {

@@ -97,7 +97,7 @@ function transformerXL() {
     ui.assertNear(await ui.pointAt(page, "#head-map", [10, 11], 7, 0), remembered);
 
     await ui.type(page, "#segment_length", "0");
-    assert.match(await page.textContent("[data-params=segment_length] .error"), /segment_length/);
+    assert.match(await page.textContent("main .error"), /Segment is 0/);
   });
 
   const experiment = { ...state, view: "experiment", blocked: "0-0", padding: "9" };
@@ -155,8 +155,8 @@ function transformerXL() {
   });
 
   inTab("recovers from a link with a bad length", { ...state, segment: 0 }, async (page) => {
-    assert.match(await page.textContent("#notices .error"), /segment_length is 0/);
-    await ui.click(page, "text=Reset the settings");
+    assert.match(await page.textContent("[data-params=segment_length] .error"), /Segment is 0/);
+    await ui.click(page, "text=Use the default");
     assert.equal(await page.inputValue("#segment_length"), "4");
     assert.equal(await page.inputValue("#source"), text);
 

@@ -1,12 +1,10 @@
 /** What holds in every view: links, saving, errors, the keyboard, the key and users' text. */
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
-import { promisify } from "node:util";
 import * as ui from "./harness.js";
-import { browser, copied, download, forward, inTab, server, suite, TINY } from "./suite.js";
+import { browser, copied, curled, download, forward, inTab, server, suite, TINY } from "./suite.js";
 
 function takeAway() {
   inTab("keeps the state in the link", {}, async (page) => {
@@ -23,8 +21,7 @@ function takeAway() {
 
   const quoted = { model: "gpt2", text: `it's "$HOME" \\ 한`, layer: 1 };
   inTab("copies a curl command that gives the picture's numbers", quoted, async (page) => {
-    const command = await copied(page, "#head-card >> text=Copy as curl");
-    const { stdout } = await promisify(execFile)("sh", ["-c", command]);
+    const stdout = await curled(page, "#head-card");
     const { attention } = await forward({ model: "gpt2", text: quoted.text });
     assert.deepEqual(JSON.parse(stdout).attention, [[[attention[1][0][0]]]]);
   });
@@ -81,13 +78,12 @@ function everywhere() {
 
   inTab("puts the server's error beside the field at fault", { model: "tiny" }, async (page) => {
     await ui.type(page, "#source", "1 2 99");
-    const { error } = await forward({ model: "tiny", tokens: [1, 2, 99] });
     const shown = await page.textContent(".field:has(#source[aria-invalid]) .error");
-    assert.equal(shown, error.message.replaceAll("`", ""));
+    assert.match(shown, /^The id at position 2 is 99, .* ids 0 to 9/);
     await ui.type(page, "#source", "1 2 9");
     assert.equal(await page.locator(".error:visible, [aria-invalid], .stale").count(), 0);
-    await ui.visit(page, server, { model: "t5", ids: true, target: "1 x" });
-    assert.match(await page.textContent("#target-field .error"), /target_tokens/);
+    await ui.visit(page, server, { model: "t5", ids: true, targetTokens: "1 x" });
+    assert.match(await page.textContent("#target-field .error"), /The id at position 1 is/);
   });
 
   inTab("offers to try again when the server does not answer", { model: "tiny" }, async (page) => {
@@ -121,7 +117,7 @@ function everywhere() {
     await page.focus("#experiment-map");
     for (const key of ["ArrowDown", "ArrowRight", "Enter"]) await page.keyboard.press(key);
     await ui.settled(page);
-    assert.equal(await page.textContent("#tooltip"), "1: 2 → 1: 2 blocked");
+    assert.equal(await page.textContent("#tooltip"), "1: 2 → 1: 2 (your change) blocked");
   });
 
   const everyView = async (page) => {

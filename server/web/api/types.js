@@ -7,9 +7,10 @@
  * @property {"encoder" | "decoder" | "encoder-decoder"} architecture
  * @property {"vocabulary" | "sequence" | "token" | "span" | null} head
  * @property {boolean} tokenizer
+ * @property {string} weights_hash
  * @property {Sizes} sizes
  * @property {Mechanisms} mechanisms
- * @property {{max_tokens: number | null}} limits
+ * @property {{max_tokens: number | null, max_text_tokens: number | null}} limits
  * @property {string[]} results
  * @property {string[]} [labels]
  * @property {Record<string, string[]>} activations

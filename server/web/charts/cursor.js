@@ -1,6 +1,6 @@
 /** A cursor over a chart's cells, moved by the pointer or the arrow keys. */
 import { clampIndex } from "../state.js";
-import { setAttributes } from "../ui/dom.js";
+import { isShortcut, setAttributes } from "../ui/dom.js";
 
 /** @typedef {{row: number, column: number}} Cell */
 
@@ -18,10 +18,12 @@ const lastCells = new Map();
  * @param {number} options.rows
  * @param {number} options.columns
  * @param {(x: number, y: number) => Cell} options.cellAt  May be out of range.
- * @param {(cell: Cell | null) => void} options.onMove
+ * @param {(cell: Cell | null, isChosen: boolean) => void} options.onMove  Chosen by a key or a
+ *   click, and not just pointed at.
+ * @param {() => number | undefined} [options.homeRow]  Where the focus puts the cursor.
  * @param {(cell: Cell) => void} [options.onPick]
  */
-export function addCursor(chart, { id, rows, columns, cellAt, onMove, onPick }) {
+export function addCursor(chart, { id, rows, columns, cellAt, onMove, onPick, homeRow }) {
   /** @param {MouseEvent} event */
   const pointedAt = ({ clientX, clientY }) => {
     const { left, top } = chart.getBoundingClientRect();
@@ -34,15 +36,18 @@ export function addCursor(chart, { id, rows, columns, cellAt, onMove, onPick }) 
     return { row: clampIndex(row + down, rows), column: clampIndex(column + right, columns) };
   };
   /** @param {Cell | null} cell */
-  const move = (cell) => {
+  const move = (cell, isChosen = false) => {
     if (cell) lastCells.set(id, cell);
-    onMove(cell);
+    onMove(cell, isChosen);
   };
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
+    if (isShortcut(event)) return;
     const arrow = ARROWS[event.key];
-    if (arrow) move(shifted(...arrow.map((step) => step * (event.shiftKey ? LEAP : 1))));
-    else if (onPick && (event.key === "Enter" || event.key === " ")) onPick(shifted());
+    if (arrow) {
+      move(shifted(...arrow.map((step) => step * (event.shiftKey ? LEAP : 1))), true);
+      chart.querySelector(".cursor")?.scrollIntoView({ block: "nearest" });
+    } else if (onPick && (event.key === "Enter" || event.key === " ")) onPick(shifted());
     else if (event.key === "Escape") move(null);
     else return;
     event.preventDefault();
@@ -50,8 +55,12 @@ export function addCursor(chart, { id, rows, columns, cellAt, onMove, onPick }) 
   /** @param {MouseEvent} event */
   const onclick = (event) => {
     const cell = pointedAt(event);
-    move(cell);
+    move(cell, true);
     if (cell) onPick?.(cell);
+  };
+  const onfocus = () => {
+    lastCells.set(id, { ...shifted(), row: homeRow?.() ?? shifted().row });
+    if (chart.matches(":focus-visible")) move(shifted());
   };
   return setAttributes(chart, {
     id,
@@ -62,7 +71,7 @@ export function addCursor(chart, { id, rows, columns, cellAt, onMove, onPick }) 
     onclick,
     onpointermove: (event) => move(pointedAt(event)),
     onpointerleave: () => move(null),
-    onfocus: () => chart.matches(":focus-visible") && move(shifted()),
+    onfocus,
     onblur: () => move(null),
   });
 }

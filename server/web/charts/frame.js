@@ -1,5 +1,5 @@
 /** What every chart shares: a frame that draws it at the width available, and text measures. */
-import { html, svg } from "../ui/dom.js";
+import { html, replaceKeepingFocus, svg } from "../ui/dom.js";
 
 /** @import { Child } from "../ui/dom.js" */
 
@@ -36,7 +36,7 @@ class ChartFrame extends HTMLElement {
     const width = this.clientWidth;
     if (width === 0 || width === this.#width) return;
     this.#width = width;
-    this.replaceChildren(this.draw(width));
+    replaceKeepingFocus(this, [this.draw(width)]);
   }
 }
 customElements.define("chart-frame", ChartFrame);

@@ -1,5 +1,5 @@
 /** A matrix as coloured cells, with labelled axes, a legend and the exact value under the cursor. */
-import { BLOCKED, poolColumns } from "../model/matrix.js";
+import { BLOCKED, pool } from "../model/matrix.js";
 import { setAttributes, svg } from "../ui/dom.js";
 import { formatShort, formatValue } from "../ui/format.js";
 import { hideTooltip, showTooltip } from "../ui/tooltip.js";
@@ -11,6 +11,7 @@ import { colourOf, css, inkOn } from "./scales.js";
 
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Cell } from "./cursor.js" */
+/** @import { Follower } from "./follower.js" */
 /** @import { Positions } from "./frame.js" */
 /** @import { Scale } from "./scales.js" */
 
@@ -27,8 +28,9 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @property {string} [rowTitle]
  * @property {string} [columnTitle]
  * @property {number} [markedRow]
+ * @property {Follower} [follower]  Moves the mark from row to row.
+ * @property {number[][]} [crossed]  The [row, column] of each cell that the user blocked.
  * @property {Marks} [marks]  With them, the axes always give positions.
- * @property {(cell: Cell | null) => void} [onMove]
  * @property {(cell: Cell) => void} [onPick]
  *
  * @typedef {object} Marks  Drawn over the cells.
@@ -47,6 +49,7 @@ const LABELLED_ROW = 16;
 const MOST_HEIGHT = { square: 640, wide: 340 };
 /** More cells than this are drawn as one image. */
 const MOST_RECTANGLES = 2500;
+const SMALLEST_CROSS = 7;
 const TITLE = 20;
 const GAP = 7;
 
@@ -91,17 +94,12 @@ function spell(options, { cellWidth, cellHeight }) {
  * @param {Heatmap} options
  * @param {Grid} grid
  */
-function drawCells({ matrix, scale, columnLabels }, { cellWidth, cellHeight }) {
+function drawCells({ matrix, scale }, { cellWidth, cellHeight }) {
   const { rows, columns, values } = matrix;
   if (values.length > MOST_RECTANGLES || cellWidth < 1) {
     const size = { width: columns * cellWidth, height: rows * cellHeight };
-    // Shrinking without smoothing would drop whole rows and columns.
-    const smoothing = cellHeight < 2 ? "smooth" : "sharp";
-    // Several columns may share a pixel, and an outlier among them must not be lost.
-    const isPooled = !columnLabels || smoothing === "sharp";
-    const shown = isPooled ? poolColumns(matrix, Math.max(Math.floor(size.width), 1)) : matrix;
-    const href = rasterize(shown, scale).toDataURL();
-    return [svg("image", { class: smoothing, href, preserveAspectRatio: "none", ...size })];
+    const href = rasterize(pool(matrix, size.height, size.width), scale).toDataURL();
+    return [svg("image", { class: "sharp", href, preserveAspectRatio: "none", ...size })];
   }
   const hasNumbers = cellWidth >= SMALLEST_NUMBERED_CELL && cellHeight >= 14;
   return [...values].flatMap((value, i) => {
@@ -170,6 +168,18 @@ function drawMarks({ rows = [], columns = [], boxes }, matrix, { cellWidth, cell
 }
 
 /**
+ * A cross that fills most of a cell, and can still be seen where cells are tiny.
+ * @param {number} x  Of the cell's centre.
+ * @param {number} y
+ * @param {number} side
+ */
+function cross(x, y, side) {
+  const size = Math.max(0.6 * side, SMALLEST_CROSS);
+  const d = `M${x - size / 2} ${y - size / 2}l${size} ${size}m0 ${-size}l${-size} ${size}`;
+  return svg("path", { class: "cross", d });
+}
+
+/**
  * @param {Heatmap} options
  * @param {Cell} cell
  * @returns {[string, string]}
@@ -181,7 +191,8 @@ function describeCell(options, { row, column }) {
   const subject = columnLabels
     ? `${from} → ${placed(columnLabels[column], column, columnPositions)}`
     : `${from}, dimension ${column}`;
-  const remark = options.marks?.describe({ row, column });
+  const isCrossed = options.crossed?.some(([i, j]) => i === row && j === column);
+  const remark = isCrossed ? "your change" : options.marks?.describe({ row, column });
   return [
     remark ? `${subject} (${remark})` : subject,
     value === BLOCKED ? "blocked" : formatValue(value),
@@ -193,7 +204,17 @@ function describeCell(options, { row, column }) {
  * @param {number} available
  */
 function draw(options, available) {
-  const { id, description, matrix, scale, markedRow, marks, onMove, onPick } = options;
+  const {
+    id,
+    description,
+    matrix,
+    scale,
+    markedRow,
+    marks,
+    follower,
+    crossed = [],
+    onPick,
+  } = options;
   // Crowded labels are longer, so a first layout finds out whether they will be crowded.
   const roomy = spell(options, { cellWidth: Infinity, cellHeight: Infinity });
   const spelled = spell(options, layOut(roomy, available));
@@ -202,13 +223,17 @@ function draw(options, available) {
   const [width, height] = [matrix.columns * cellWidth, matrix.rows * cellHeight];
   const hatch = matrix.values.includes(BLOCKED) && hatching();
   const cursor = svg("rect", { class: "cursor", visibility: "hidden" });
-  const mark = markedRow !== undefined && { y: markedRow * cellHeight, height: cellHeight, width };
+  const mark =
+    (markedRow !== undefined || follower) &&
+    svg("rect", { class: "mark", y: (markedRow ?? 0) * cellHeight, height: cellHeight, width });
+  follower?.watch((row) => mark && setAttributes(mark, { y: row * cellHeight }));
+  const side = Math.min(cellWidth, cellHeight);
   const legendLeft = Math.max(0, Math.min(left, available - LEGEND.width));
   const bottom = top + height + 12 + LEGEND.height;
 
   const picture = chart(
     Math.max(left + width + 2, legendLeft + LEGEND.width, marks ? widest([marks.key]) : 0),
-    bottom + (marks ? TITLE : 0),
+    bottom + (marks || crossed.length > 0 ? TITLE : 0),
     description,
     hatch && hatch.pattern,
     svg(
@@ -218,11 +243,16 @@ function draw(options, available) {
       svg("g", { class: onPick ? "cells pickable" : "cells" }, drawCells(options, grid)),
       drawAxes(spelled, grid),
       marks && drawMarks(marks, matrix, grid),
-      mark && svg("rect", { class: "mark", ...mark }),
+      crossed.map(([i, j]) => cross((j + 0.5) * cellWidth, (i + 0.5) * cellHeight, side)),
+      mark,
       cursor,
     ),
     legend(scale, legendLeft, top + height + 12, hatch && hatch.fill),
     marks && svg("text", { class: "tick", y: bottom + TITLE / 2 }, marks.key),
+    crossed.length > 0 && [
+      cross(legendLeft + 5, bottom + TITLE / 2, 0),
+      svg("text", { class: "tick", x: legendLeft + 16, y: bottom + TITLE / 2 }, "blocked by you"),
+    ],
   );
   return addCursor(picture, {
     id,
@@ -233,8 +263,9 @@ function draw(options, available) {
       column: Math.floor((x - left) / cellWidth),
     }),
     onPick,
-    onMove(cell) {
-      onMove?.(cell);
+    homeRow: () => follower?.index ?? markedRow,
+    onMove(cell, isChosen) {
+      follower?.move(cell && cell.row, isChosen);
       setAttributes(cursor, { visibility: cell ? "visible" : "hidden" });
       if (!cell) return hideTooltip();
       const [x, y] = [cell.column * cellWidth, cell.row * cellHeight];

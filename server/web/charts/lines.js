@@ -8,6 +8,7 @@ import { axisLabels, chart, frame, LINE_HEIGHT, placed, thinned, widest } from "
 
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Cell } from "./cursor.js" */
+/** @import { Follower } from "./follower.js" */
 /** @import { Positions } from "./frame.js" */
 
 /**
@@ -22,7 +23,7 @@ import { axisLabels, chart, frame, LINE_HEIGHT, placed, thinned, widest } from "
  * @property {boolean} [isNumbered]  The labels give their positions even where all have room.
  * @property {string} rowTitle
  * @property {string} columnTitle
- * @property {(row: number | null) => void} [onQuery]
+ * @property {Follower} [follower]  Of the queries.
  */
 
 const TOP = 24;
@@ -53,7 +54,7 @@ function strongest({ values, columns }, isWanted) {
  * @param {number} width
  */
 function draw(options, width) {
-  const { id, description, matrix, rowLabels, columnLabels, onQuery } = options;
+  const { id, description, matrix, rowLabels, columnLabels, follower } = options;
   const height = Math.min(
     Math.max(28 * matrix.rows, 28 * matrix.columns, LEAST_HEIGHT),
     MOST_HEIGHT,
@@ -112,11 +113,14 @@ function draw(options, width) {
   /** @type {(side: number, index: number) => string} */
   const nameOf = (side, index) => placed(sides[side].labels[index], index, sides[side].positions);
 
-  /** @param {Cell | null} cell  Its column is the side: 0 for queries, 1 for keys. */
-  function onMove(cell) {
+  /**
+   * @param {Cell | null} cell  Its column is the side: 0 for queries, 1 for keys.
+   * @param {boolean} isChosen
+   */
+  function onMove(cell, isChosen) {
     const isOnSide = cell && cell.row < sides[cell.column].labels.length;
     all.classList.toggle("faded", Boolean(isOnSide));
-    onQuery?.(isOnSide && cell.column === 0 ? cell.row : null);
+    follower?.move(isOnSide && cell.column === 0 ? cell.row : null, isChosen);
     chosen.replaceChildren();
     if (!isOnSide) return hideTooltip();
 
@@ -141,6 +145,7 @@ function draw(options, width) {
       return { row: Math.floor((y - TOP) / sides[column].pitch), column };
     },
     onMove,
+    homeRow: () => follower?.index,
   });
 }
 

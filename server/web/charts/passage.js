@@ -3,6 +3,7 @@ import { html } from "../ui/dom.js";
 import { colourOf, css, inkOn } from "./scales.js";
 
 /** @import { Group } from "../model/groups.js" */
+/** @import { Follower } from "./follower.js" */
 /** @import { Scale } from "./scales.js" */
 
 /**
@@ -45,14 +46,14 @@ function cut(text, groups) {
  * @param {string} text
  * @param {Group[]} groups
  * @param {Scale} scale
- * @param {(index: number) => void} [onPoint]
+ * @param {Follower} [follower]
  */
-export function passage(text, groups, scale, onPoint) {
-  const element = html("p", { class: "passage", dir: "auto" });
+export function passage(text, groups, scale, follower) {
+  const onpointerleave = () => follower?.move(null);
+  const element = html("p", { class: "passage", dir: "auto", onpointerleave });
   let done = 0;
   const marks = cut(text, groups).map(({ start, end, members }) => {
-    const onpointerenter = onPoint && (() => onPoint(members[0]));
-    const mark = html("span", { onpointerenter }, text.slice(start, end));
+    const mark = html("span", follower?.listeners(members[0]), text.slice(start, end));
     element.append(text.slice(done, start), mark);
     done = end;
     return { mark, members };
@@ -74,7 +75,8 @@ export function passage(text, groups, scale, onPoint) {
   /** @param {number} index  The group to bring into view, in a text long enough to scroll. */
   function reveal(index) {
     const mark = marks.find(({ members }) => members.includes(index))?.mark;
-    if (mark) element.scrollTop = mark.offsetTop - (element.clientHeight - mark.offsetHeight) / 2;
+    if (!mark || element.matches(":hover")) return;
+    element.scrollTop = mark.offsetTop - (element.clientHeight - mark.offsetHeight) / 2;
   }
   return { element, highlight, reveal };
 }

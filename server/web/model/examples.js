@@ -1,5 +1,4 @@
 /** What the page shows until the user chooses a model and types. */
-import { NO_EXPERIMENT, NO_INPUT } from "../state.js";
 
 /** @import { Model } from "../api/types.js" */
 /** @import { State } from "../state.js" */
@@ -20,21 +19,31 @@ const T5 = {
 
 const DATE = { text: "Thursday, 27 March 1986", target: "" };
 
-/** Choices that mean nothing to another model. */
-const OF_MODEL = { position: -1, output: -1, baseline: "", segment: null, memory: null };
-
 /** What a first visitor must know of the built-in models. */
 export const INTRODUCTIONS = new Map([
-  ["dates", "Rewrites a date as year-month-day. Type your own."],
+  [
+    "dates",
+    "Rewrites a date as year-month-day. It reads the years 1000 to 2999, with the month named in English (27 March 1986; Mar 27th, 1986; 27-Mar-1986) or the year first (1986/3/27).",
+  ],
   ["tiny", "Untrained: its numbers are real, but mean nothing."],
 ]);
+
+/**
+ * What to say of a text that a built-in model was not taught to read.
+ * @param {Model} model
+ * @param {string | null} text
+ */
+export const cautionFor = ({ id }, text) =>
+  id === "dates" &&
+  /(?<!\d)\d\d?[-./ ]+\d\d?[-./ ]+\d\d/.test(text ?? "") &&
+  "dates never learned a day and a month in figures before the year, which countries read differently. Name the month, or put the year first.";
 
 /**
  * With no model of the user's own, `dates` is the one whose attention means something.
  * @param {Model[]} models  The server's default comes first.
  */
 export const openingModel = (models) =>
-  (models[0].id === "tiny" && models.find(({ id }) => id === "dates")) || models[0];
+  (models[0]?.id === "tiny" && models.find(({ id }) => id === "dates")) || models[0];
 
 /**
  * Whether `attnd train` made it from pairs of texts. No example could know its languages, so it
@@ -52,23 +61,21 @@ function textExample(model) {
 }
 
 /**
+ * A text that is nothing but ids can stand for them.
+ * @param {string | null} text
+ */
+const asIds = (text) => (text && /^[\s,[\]]*\d[\d\s,[\]]*$/.test(text) ? text : null);
+
+/**
+ * What the input boxes hold. The example's target goes only with the example's source.
  * @param {State} state
  * @param {Model} model
  */
 export function typedInput(state, model) {
-  const isIds = state.ids || !model.tokenizer;
-  const example = isIds ? IDS : textExample(model);
-  return { isIds, text: state.text ?? example.text, target: state.target ?? example.target };
-}
-
-/**
- * The change of state that goes from one model to the next. Text means the same to both; ids do not.
- * @param {State} state
- * @param {Model} model
- * @param {Model} next
- * @returns {Partial<State>}
- */
-export function modelChange(state, model, next) {
-  const keepsText = next.tokenizer && !typedInput(state, model).isIds;
-  return { ...(keepsText ? NO_EXPERIMENT : NO_INPUT), ...OF_MODEL, model: next.id, ids: false };
+  if (state.ids || !model.tokenizer) {
+    const text = state.tokens ?? asIds(state.text) ?? IDS.text;
+    return { isIds: true, text, target: state.targetTokens ?? asIds(state.target) ?? IDS.target };
+  }
+  const example = state.text === null ? textExample(model) : { text: state.text, target: "" };
+  return { isIds: false, text: example.text, target: state.target ?? example.target };
 }

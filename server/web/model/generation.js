@@ -1,9 +1,13 @@
-/** Gathers the events of /v1/generate into tokens and attention matrices. */
+/**
+ * Gathers the events of /v1/generate into tokens and attention matrices. A generation reads its
+ * stream by itself, so it goes on while the page is drawn again or shows another view.
+ */
+import { stream } from "../api/client.js";
 import { MOST_REMEMBERED } from "./groups.js";
 import { MEMORY, tokenLabel } from "./input.js";
 import { BLOCKED, Matrix } from "./matrix.js";
 
-/** @import { GenerateEvent } from "../api/types.js" */
+/** @import { ApiRequest, GenerateEvent } from "../api/types.js" */
 
 /** @typedef {"attention" | "cross_attention"} Result */
 
@@ -19,11 +23,43 @@ export class Generation {
   events = [];
   /** @type {string | null} Null while tokens are still coming. */
   ending = null;
+  /** @type {unknown} Why the stream failed, if it did. */
+  error = null;
+  #stopper = new AbortController();
+  #wake = () => {};
 
-  /** @param {GenerateEvent} event */
-  add(event) {
-    this.events.push(event);
-    this.ending = event.finish_reason;
+  /** @param {ApiRequest} request */
+  constructor(request) {
+    this.#receive(request).catch((error) => {
+      if (!this.ending) this.error = error;
+      this.#wake();
+    });
+  }
+
+  /** @param {ApiRequest} request */
+  async #receive(request) {
+    for await (const event of stream(request, this.#stopper.signal)) {
+      this.events.push(event);
+      this.ending = event.finish_reason;
+      this.#wake();
+    }
+  }
+
+  get isRunning() {
+    return !this.ending && !this.error;
+  }
+
+  /** @returns {Promise<void>} Settles at the next token or failure, for the latest caller only. */
+  progress() {
+    return new Promise((resolve) => (this.#wake = resolve));
+  }
+
+  /** @param {number} count  How many tokens to keep. */
+  stop(count = this.events.length) {
+    if (this.ending && this.events.length <= count) return;
+    this.#stopper.abort();
+    this.events.splice(count);
+    this.ending = "stopped";
   }
 
   get text() {

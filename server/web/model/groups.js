@@ -1,4 +1,5 @@
 /** Merges tokens into words, and leaves special tokens out. */
+import { tokenLabel } from "./input.js";
 import { BLOCKED, Matrix } from "./matrix.js";
 
 /** @import { Sequence } from "./input.js" */
@@ -32,12 +33,16 @@ export function groupTokens({ text, tokens, remembered }, { words, hideSpecial }
     } else if (words && continuesWord && last && text) {
       last.positions.push(position);
       last.end = end;
-      last.label = text.slice(last.start, end).trim() || last.label;
     } else if (!(canHide && isSpecial)) {
       groups.push({ label, start, end, positions: [position], place: position - remembered });
     }
   });
-  return groups;
+  if (!words || !text) return groups;
+  // A word reads as it was typed: "Zoë", though its token is "zoe".
+  return groups.map((group) => {
+    const word = text.slice(group.start, group.end).trim();
+    return word ? { ...group, label: tokenLabel(word, 0) } : group;
+  });
 }
 
 /**

@@ -1,11 +1,11 @@
 /** Turns what the user typed into request fields and labelled tokens. */
 import { call } from "../api/client.js";
-import { isTrainedTranslator, typedInput } from "./examples.js";
+import { typedInput } from "./examples.js";
+import { predictsNext } from "./kinds.js";
 import { hasMemory, segmentFields } from "./sparsity.js";
 
 /** @import { ApiRequest, Body, Model } from "../api/types.js" */
 /** @import { State } from "../state.js" */
-/** @import { Kind } from "./kinds.js" */
 
 /**
  * @typedef {object} Token
@@ -20,15 +20,17 @@ import { hasMemory, segmentFields } from "./sparsity.js";
  * @property {string | null} text  Null for ids.
  * @property {Token[]} tokens
  * @property {number} remembered  How many of the first tokens only stand for keys in memory.
+ * @property {number} cut  How many tokens of the text were past the model's limit.
  *
  * @typedef {object} Input
  * @property {Body} fields
  * @property {Sequence} source
  * @property {Sequence} target  What the last stack reads: with one stack, `source`.
  * @property {Sequence} context  The source after the memory that Transformer-XL starts with.
+ * @property {{text: string, isCut: boolean}} [ownTarget]  If the model wrote the target itself.
  */
 
-const MOST_OWN_TOKENS = 64;
+export const MOST_OWN_TOKENS = 64;
 
 /** @type {Token} */
 export const MEMORY = {
@@ -73,18 +75,15 @@ function parseIds(text) {
 }
 
 /**
+ * The model and its source, as request fields.
  * @param {State} state
  * @param {Model} model
- * @returns {{source: Body, target: Body}}
+ * @returns {Body}
  */
-export function inputFields(state, model) {
-  const { isIds, text, target } = typedInput(state, model);
-  const hasTarget = model.architecture === "encoder-decoder" && target.trim() !== "";
-  const targetFields = isIds ? { target_tokens: parseIds(target) } : { target_text: target };
-  return {
-    source: { model: model.id, ...(isIds ? { tokens: parseIds(text) } : { text }) },
-    target: hasTarget ? targetFields : {},
-  };
+export function sourceFields(state, model) {
+  const { isIds, text } = typedInput(state, model);
+  if (isIds) return { model: model.id, tokens: parseIds(text) };
+  return { model: model.id, text, ...(state.truncate && { truncate: true }) };
 }
 
 /**
@@ -100,78 +99,134 @@ export const forwardRequest = (fields) => ({
  * @param {any} reply  Of /v1/forward or /v1/tokenize.
  * @param {"" | "target_"} prefix
  * @param {string} text
+ * @param {(number | null)[]} [words]  Each token's word id.
  * @returns {Sequence}
  */
-function readSequence(reply, prefix, text) {
-  const [ids, pieces, offsets, words] = ["tokens", "pieces", "offsets", "word_ids"].map(
+function readSequence(reply, prefix, text, words) {
+  const [ids, pieces, offsets, cut] = ["tokens", "pieces", "offsets", "truncated"].map(
     (name) => reply[prefix + name]?.[0],
   );
   const tokens = /** @type {number[]} */ (ids).map((id, i) => {
     const [start, end] = offsets?.[i] ?? [0, 0];
-    const isSpecial = words ? words[i] === null : Boolean(offsets) && end === 0;
-    // No route gives a target's word ids, so there a word runs up to the next space.
-    const isJoined = words
-      ? words[i] === words[i - 1]
-      : offsets?.[i - 1]?.[1] > 0 && !/^\s/.test(pieces[i]);
-    const continuesWord = isJoined && !isSpecial;
+    const isSpecial = words?.[i] === null;
+    // As in the API, a space ends a word too: some tokenizers call a whole text one word.
+    const last = offsets?.[i - 1]?.[1];
+    const isAfterSpace = last > 0 && start >= last && /^\S\s$/.test(text.slice(last - 1, last + 1));
+    const continuesWord =
+      Boolean(words && words[i] === words[i - 1]) && !isSpecial && !isAfterSpace;
     return { id, label: tokenLabel(pieces?.[i], id), start, end, isSpecial, continuesWord };
   });
-  return { text: offsets ? text : null, tokens, remembered: 0 };
+  return { text: offsets ? text : null, tokens, remembered: 0, cut: cut ?? 0 };
 }
 
 /**
- * The state with a trained translator's own output as its target, if the user gave none.
+ * @param {Body} fields  With a text.
+ * @param {AbortSignal} [signal]
+ */
+export async function tokenize(fields, signal) {
+  const body = { ...fields, offset_unit: "utf16" };
+  const reply = await call({ path: "v1/tokenize", body }, signal);
+  return readSequence(reply, "", String(fields.text), reply.word_ids[0]);
+}
+
+/**
+ * Whether an empty target stands for the model's own output.
+ * @param {Model} model
+ */
+export const writesTarget = (model) =>
+  model.architecture === "encoder-decoder" && predictsNext(model);
+
+/**
+ * @param {Body} source
+ * @param {Model} model
+ * @param {AbortSignal} [signal]
+ */
+async function writeTarget(source, model, signal) {
+  const most = Math.min(MOST_OWN_TOKENS, (model.limits.max_tokens ?? Infinity) - 1);
+  const body = { ...source, max_new_tokens: most };
+  const [result] = (await call({ path: "v1/generate", body }, signal)).results;
+  return { text: result.text, isCut: result.finish_reason === "length" };
+}
+
+/**
+ * The request fields of what the views read: what was typed, with any generated text in its place.
  * @param {State} state
  * @param {Model} model
- * @param {AbortSignal} signal
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<{source: Body, target: Body, ownTarget?: Input["ownTarget"]}>}
  */
-async function withOwnTarget(state, model, signal) {
-  const { isIds, target } = typedInput(state, model);
-  if (!isTrainedTranslator(model) || isIds || target.trim() !== "") return state;
-  const most = Math.min(MOST_OWN_TOKENS, (model.limits.max_tokens ?? Infinity) - 1);
-  const body = { ...inputFields(state, model).source, max_new_tokens: most };
-  const { results } = await call({ path: "v1/generate", body }, signal);
-  return { ...state, target: results[0].text };
+async function readSides(state, model, signal) {
+  const { isIds, text, target: typed } = typedInput(state, model);
+  const source = sourceFields(state, model);
+  if (model.architecture !== "encoder-decoder") {
+    return {
+      source: isIds ? source : { ...source, text: text + (state.result ?? "") },
+      target: {},
+    };
+  }
+  if (isIds) return { source, target: typed.trim() ? { target_tokens: parseIds(typed) } : {} };
+
+  const given = state.result ?? typed;
+  const isOwn = given.trim() === "" && writesTarget(model);
+  const ownTarget = isOwn ? await writeTarget(source, model, signal) : undefined;
+  const target = ownTarget?.text ?? given;
+  return { source, target: target.trim() ? { target_text: target } : {}, ownTarget };
 }
 
 /**
- * @param {State} given
+ * What a decoder reads: its start token, then the target. Only /v1/tokenize gives word ids.
+ * @param {any} reply  Of /v1/forward.
+ * @param {Body} fields
+ * @param {AbortSignal} [signal]
+ */
+async function readTarget(reply, { model, truncate, target_text: text }, signal) {
+  if (typeof text !== "string") return readSequence(reply, "target_", "");
+  const body = { model, truncate, text, side: "target" };
+  const { word_ids: words } = await call({ path: "v1/tokenize", body }, signal);
+  return readSequence(reply, "target_", text, [null, ...words[0]]);
+}
+
+/**
+ * @param {State} state
  * @param {Model} model
- * @param {AbortSignal} signal
+ * @param {AbortSignal} [signal]
  * @returns {Promise<Input>}
  */
-export async function readInput(given, model, signal) {
-  const state = await withOwnTarget(given, model, signal);
-  const typed = typedInput(state, model);
-  const sides = inputFields(state, model);
+export async function readInput(state, model, signal) {
+  const { ownTarget, ...sides } = await readSides(state, model, signal);
   const fields = { ...sides.source, ...sides.target, ...segmentFields(state, model) };
-  const unit = typed.isIds ? {} : { offset_unit: "utf16" };
+  const isText = "text" in sides.source;
   const hasTwoStacks = model.architecture === "encoder-decoder";
 
   // The keys' positions come only with some weights.
   const least = hasMemory(model)
     ? { return: ["attention"], select: { layers: [0], heads: [0], positions: [0] } }
     : { return: [] };
+  const unit = isText && { offset_unit: "utf16" };
   // Only /v1/forward labels ids, and knows what a decoder reads and a memory holds.
   const [tokenized, described] = await Promise.all([
-    typed.isIds ? null : call({ path: "v1/tokenize", body: { ...sides.source, ...unit } }, signal),
-    typed.isIds || hasTwoStacks || hasMemory(model)
-      ? call(forwardRequest({ ...fields, ...unit, ...least }), signal)
-      : null,
+    isText ? tokenize(sides.source, signal) : null,
+    (!isText || hasTwoStacks || hasMemory(model)) &&
+      call(forwardRequest({ ...fields, ...unit, ...least }), signal),
   ]);
-  const source = readSequence(tokenized ?? described, "", typed.text);
-  const target = hasTwoStacks ? readSequence(described, "target_", typed.target) : source;
-  const remembered = Math.max(described?.key_positions?.[0].indexOf(0) ?? 0, 0);
+  const source = tokenized ?? readSequence(described, "", "");
+  const target = hasTwoStacks ? await readTarget(described, fields, signal) : source;
+  const remembered = Math.max(described.key_positions?.[0].indexOf(0) ?? 0, 0);
   const tokens = [...new Array(remembered).fill(MEMORY), ...source.tokens];
-  return { fields, source, target, context: { ...source, tokens, remembered } };
+  return { fields, source, target, context: { ...source, tokens, remembered }, ownTarget };
 }
 
 /**
- * What the columns of this attention's weights stand for.
- * @param {Input} input
- * @param {Kind} kind
+ * The parts of a text that its tokenizer has no token for.
+ * @param {Sequence} sequence
  */
-export const columnsOf = (input, kind) => (kind.id === "self" ? input.context : input[kind.keys]);
+export function unknownParts({ text, tokens }) {
+  const parts = tokens.flatMap(({ label, start, end }) => {
+    const part = text?.slice(start, end);
+    return part && /^(\[UNK\]|<unk>)$/.test(label) && part.trim() !== label ? part : [];
+  });
+  return [...new Set(parts.map((part) => tokenLabel(part, 0)))];
+}
 
 /**
  * What a decoder writes as it reads each token of this sequence: the next one, and at last the end.

@@ -1,4 +1,5 @@
 /** The kinds of attention that a model has, and what the API calls the parts of each. */
+import { isTrainedTranslator } from "./examples.js";
 
 /** @import { Model } from "../api/types.js" */
 
@@ -13,9 +14,11 @@
  * @property {string} masks  The request field that masks it.
  * @property {"source" | "target"} queries
  * @property {"source" | "target"} keys
+ * @property {"context" | "source" | "target"} columns  The keys, after any memory.
  * @property {string} queryTitle
  * @property {string} keyTitle
  * @property {number} layers
+ * @property {number} heads
  * @property {boolean} causal  Unless told otherwise.
  */
 
@@ -35,9 +38,11 @@ export function attentionKinds({ architecture, sizes }) {
     masks: "masks",
     queries: "source",
     keys: "source",
+    columns: "context",
     queryTitle: "Query",
     keyTitle: "Key",
     layers: sizes.layers,
+    heads: sizes.heads,
     causal: architecture === "decoder",
   };
   if (architecture !== "encoder-decoder") return [self];
@@ -53,9 +58,11 @@ export function attentionKinds({ architecture, sizes }) {
     masks: "target_masks",
     queries: "target",
     keys: "target",
+    columns: "target",
     queryTitle: "Query (target)",
     keyTitle: "Key (target)",
     layers: sizes.decoder_layers ?? sizes.layers,
+    heads: sizes.heads,
     causal: true,
   };
   return [
@@ -69,10 +76,21 @@ export function attentionKinds({ architecture, sizes }) {
       part: "cross",
       masks: "cross_masks",
       keys: "source",
+      columns: "source",
       keyTitle: "Key (source)",
       causal: false,
     },
   ];
+}
+
+/**
+ * The kind of that name or, if the model has none, the one that it opens on.
+ * @param {Model} model
+ * @param {string} name
+ */
+export function kindOf(model, name) {
+  const kinds = attentionKinds(model);
+  return kinds.find(({ id }) => id === name) ?? kinds[isTrainedTranslator(model) ? 2 : 0];
 }
 
 /**

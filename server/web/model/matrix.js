@@ -71,20 +71,26 @@ export function rowDistances(a, b) {
 }
 
 /**
- * Joins neighbouring columns into `count`, keeping the value of largest magnitude from each group.
- * A group is blocked only if all of it is.
+ * Shrinks a matrix to at most this size, keeping the value of largest magnitude from each block of
+ * cells: a mean would turn a diagonal of ones grey. A block is blocked only if all of it is.
  * @param {Matrix} matrix
- * @param {number} count
+ * @param {number} mostRows
+ * @param {number} mostColumns
  */
-export function poolColumns(matrix, count) {
-  if (matrix.columns <= count) return matrix;
-  const edge = (/** @type {number} */ j) => Math.floor((j * matrix.columns) / count);
-  return Matrix.from(matrix.rows, count, (i, j) => {
+export function pool(matrix, mostRows, mostColumns) {
+  if (matrix.rows <= mostRows && matrix.columns <= mostColumns) return matrix;
+  const rows = Math.max(Math.floor(Math.min(matrix.rows, mostRows)), 1);
+  const columns = Math.max(Math.floor(Math.min(matrix.columns, mostColumns)), 1);
+  const top = (/** @type {number} */ i) => Math.floor((i * matrix.rows) / rows);
+  const left = (/** @type {number} */ j) => Math.floor((j * matrix.columns) / columns);
+  return Matrix.from(rows, columns, (i, j) => {
     let largest = BLOCKED;
-    for (let column = edge(j); column < edge(j + 1); column++) {
-      const value = matrix.at(i, column);
-      if (value === BLOCKED) continue;
-      if (largest === BLOCKED || Math.abs(value) > Math.abs(largest)) largest = value;
+    for (let row = top(i); row < top(i + 1); row++) {
+      for (let column = left(j); column < left(j + 1); column++) {
+        const value = matrix.at(row, column);
+        if (value === BLOCKED) continue;
+        if (largest === BLOCKED || Math.abs(value) > Math.abs(largest)) largest = value;
+      }
     }
     return largest;
   });

@@ -2,17 +2,17 @@
 import { call } from "../api/client.js";
 import { tensorMatrix, tensorValues } from "../api/tensor.js";
 import { mergeWeights } from "./groups.js";
-import { columnsOf, forwardRequest } from "./input.js";
+import { forwardRequest } from "./input.js";
 import { BLOCKED, Matrix, range } from "./matrix.js";
 
-/** @import { ApiRequest } from "../api/types.js" */
+/** @import { Body } from "../api/types.js" */
 /** @import { Context } from "../views/context.js" */
 /** @import { Group } from "./groups.js" */
 /** @import { Input } from "./input.js" */
 
 /**
  * @typedef {{layer: number, head: number, thumbnail: Matrix, stats: Record<string, number>}} Head
- * @typedef {{heads: Head[], request: ApiRequest, isSketch: boolean, hasStats: boolean}} Summary
+ * @typedef {{heads: Head[], fields: Body, isSketch: boolean, hasStats: boolean}} Summary
  *   `hasStats` says that the server measured the heads.
  * @typedef {{queries: Group[], keys: Group[]}} Axes
  */
@@ -80,8 +80,8 @@ function coarsen(groups, count) {
  * @returns {Promise<Summary>}
  */
 export async function summarize({ model, kind, signal }, input, axes) {
-  const { heads } = model.sizes;
-  const [queryCount, keyCount] = [input[kind.queries], columnsOf(input, kind)].map(
+  const { heads } = kind;
+  const [queryCount, keyCount] = [input[kind.queries], input[kind.columns]].map(
     ({ tokens }) => tokens.length,
   );
   const isSketch = kind.layers * heads * queryCount * keyCount > MOST_WEIGHTS;
@@ -91,7 +91,7 @@ export async function summarize({ model, kind, signal }, input, axes) {
   const columns = isSketch ? coarsen(axes.keys, SKETCH.side) : axes.keys;
 
   const hasStats = kind.id === "self" && model.results.includes("head_stats");
-  const request = forwardRequest({
+  const fields = {
     ...input.fields,
     return: hasStats ? [kind.result, "head_stats"] : [kind.result],
     ...(isSketch && {
@@ -99,8 +99,8 @@ export async function summarize({ model, kind, signal }, input, axes) {
       reduce: { top_k: Math.min(SKETCH.topK, keyCount) },
     }),
     dtype: "f16",
-  });
-  const reply = await call(request, signal);
+  };
+  const reply = await call(forwardRequest(fields), signal);
 
   /** @type {(layer: number, head: number) => Head} */
   const summarizeHead = (layer, head) => {
@@ -123,5 +123,5 @@ export async function summarize({ model, kind, signal }, input, axes) {
     // A pause between layers lets the browser handle typing.
     if (isSketch) await new Promise((resume) => setTimeout(resume));
   }
-  return { heads: all, request, isSketch, hasStats };
+  return { heads: all, fields, isSketch, hasStats };
 }

@@ -1,5 +1,6 @@
 /** Copies text, and says so. */
-import { byId, html } from "./dom.js";
+import { byId } from "./dom.js";
+import { showToast } from "./feedback.js";
 
 /**
  * Browsers keep the clipboard from pages served over plain HTTP by another machine. There, the
@@ -10,9 +11,7 @@ import { byId, html } from "./dom.js";
 export async function copyText(text, confirmation) {
   try {
     await navigator.clipboard.writeText(text);
-    const message = html("span", {}, confirmation);
-    message.addEventListener("animationend", () => message.remove());
-    byId("toast").replaceChildren(message);
+    showToast(confirmation);
   } catch {
     const box = byId("copy-text", HTMLTextAreaElement);
     box.value = text;

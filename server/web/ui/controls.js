@@ -1,5 +1,5 @@
 /** Form controls and containers. Each control has an id, so that it keeps the focus when redrawn. */
-import { html } from "./dom.js";
+import { html, isShortcut } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -99,11 +99,11 @@ export function roving(group, columns = 1) {
   /** @param {EventTarget | null} stop */
   const setStop = (stop) =>
     buttons.forEach((button) => (button.tabIndex = button === stop ? 0 : -1));
-  setStop(buttons.find((button) => button.matches("[aria-pressed=true]")) ?? buttons[0]);
+  setStop(buttons.find((button) => button.matches("[aria-pressed=true], .query")) ?? buttons[0]);
   group.addEventListener("focusin", ({ target }) => setStop(target));
   group.addEventListener("keydown", (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-    if (!step) return;
+    if (!step || isShortcut(event)) return;
     event.preventDefault();
     buttons[buttons.findIndex((button) => button === event.target) + step]?.focus();
   });

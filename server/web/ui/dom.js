@@ -67,6 +67,12 @@ export function byId(id, type) {
 }
 
 /**
+ * Whether a key is meant for the browser, as Alt+Left is.
+ * @param {KeyboardEvent | MouseEvent} event
+ */
+export const isShortcut = ({ altKey, ctrlKey, metaKey }) => altKey || ctrlKey || metaKey;
+
+/**
  * Whether a new field only repeats the number being typed in an old one, which may read "0.".
  * @param {Element} old
  * @param {Element} fresh

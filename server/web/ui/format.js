@@ -46,3 +46,24 @@ export const formatShape = (shape) => shape.join(" × ");
  * @param {string} noun
  */
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+const JSON_WIDTH = 72;
+
+/**
+ * Indented JSON, in which a short value or a row of numbers stays on one line.
+ * @param {unknown} value
+ * @param {string} [indent]
+ * @returns {string}
+ */
+export function formatJson(value, indent = "") {
+  if (!(value instanceof Object)) return JSON.stringify(value);
+  const isList = Array.isArray(value);
+  const items = Object.entries(value).map(
+    ([key, item]) => (isList ? "" : `${JSON.stringify(key)}: `) + formatJson(item, `${indent}  `),
+  );
+  const [open, close] = isList ? "[]" : "{}";
+  const line = items.join(", ");
+  const isRow = isList && !value.some((item) => item instanceof Object);
+  if (isRow || line.length <= JSON_WIDTH) return open + line + close;
+  return `${open}\n${items.map((item) => `${indent}  ${item}`).join(",\n")}\n${indent}${close}`;
+}

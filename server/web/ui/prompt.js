@@ -1,21 +1,24 @@
 /** The model menu and the input boxes, which stay in place while views change below them. */
-import { INTRODUCTIONS, isTrainedTranslator, modelChange, typedInput } from "../model/examples.js";
-import { NO_INPUT } from "../state.js";
+import { cautionFor, INTRODUCTIONS, typedInput } from "../model/examples.js";
+import { MOST_OWN_TOKENS, readInput, unknownParts, writesTarget } from "../model/input.js";
+import { switchingModel } from "../state.js";
 import { byId, html } from "./dom.js";
+import { showWarnings } from "./feedback.js";
 import { counted } from "./format.js";
 
 /** @import { Model } from "../api/types.js" */
+/** @import { Input, Sequence } from "../model/input.js" */
 /** @import { State } from "../state.js" */
+/** @import { Context } from "../views/context.js" */
 
 const TYPING_PAUSE_MS = 150;
+const MOST_LISTED = 8;
 
 const modelMenu = byId("model", HTMLSelectElement);
-const boxes = {
-  text: byId("source", HTMLTextAreaElement),
-  target: byId("target", HTMLTextAreaElement),
-};
+const sourceBox = byId("source", HTMLTextAreaElement);
+const targetBox = byId("target", HTMLTextAreaElement);
 
-/** @type {{state: State, model: Model, models: Model[]}} */
+/** @type {Context} */
 let shown;
 /** @type {Partial<State>} What has been typed and is not yet in the state. */
 let typed = {};
@@ -32,17 +35,34 @@ function describe({ architecture, sizes }) {
 }
 
 /**
- * @param {State} state
- * @param {Model} model
- * @param {Model[]} models
+ * Says that the views read a generated text too, and offers to leave it.
+ * @param {Context} context
  */
-export function showPrompt(state, model, models) {
-  shown = { state, model, models };
+function resultNote({ state, model, update }) {
+  if (state.result === null || state.view === "generate" || state.ids) return [];
+  const role = model.architecture === "decoder" ? "Followed by" : "The target is";
+  const onclick = () => update({ result: null });
+  return [
+    `${role} the generated “`,
+    html("b", {}, state.result),
+    "” ",
+    html("button", { id: "drop-result", class: "link", onclick }, "Leave it out"),
+  ];
+}
+
+/** @param {Context} context */
+export function showPrompt(context) {
+  const { state, model, models } = context;
+  if (shown?.models !== models) {
+    modelMenu.replaceChildren(...models.map(({ id }) => html("option", {}, id)));
+  }
+  const isAnother = shown?.model !== model;
+  shown = context;
+  if (isAnother) showReading(null);
   const input = typedInput({ ...state, ...typed }, model);
   const hasTarget = model.architecture === "encoder-decoder";
   const form = input.isIds ? `token ids, 0 to ${model.sizes.vocab_size - 1}` : "text";
 
-  if (modelMenu.length === 0) modelMenu.append(...models.map(({ id }) => html("option", {}, id)));
   modelMenu.value = model.id;
   byId("model-facts").textContent = describe(model);
   byId("model-about").textContent = INTRODUCTIONS.get(model.id) ?? "";
@@ -51,45 +71,102 @@ export function showPrompt(state, model, models) {
   byId("target-field").hidden = !hasTarget || state.view === "generate";
   byId("input-mode").hidden = !model.tokenizer;
   byId("input-mode").textContent = input.isIds ? "Type text" : "Type ids";
-  boxes.target.placeholder =
-    isTrainedTranslator(model) && !input.isIds ? "The model's own output" : "";
+  byId("result-note").replaceChildren(...resultNote(context));
+  targetBox.placeholder = writesTarget(model) && !input.isIds ? "The model's own output" : "";
   // Setting a box to its own value would end an input method's composition.
-  if (boxes.text.value !== input.text) boxes.text.value = input.text;
-  if (boxes.target.value !== input.target) boxes.target.value = input.target;
+  if (sourceBox.value !== input.text) sourceBox.value = input.text;
+  if (targetBox.value !== input.target) targetBox.value = input.target;
   byId("prompt").hidden = false;
-  showTokenCount(null);
   if (state.model && state.model !== model.id) {
-    const text = `This server has no model named “${state.model}”, so this is ${model.id}.`;
-    byId("notices").append(html("p", { class: "warning" }, text));
+    showWarnings([`This server has no model named “${state.model}”, so this is ${model.id}.`]);
   }
 }
 
-/** @param {number | null} count */
-export function showTokenCount(count) {
-  byId("token-count").textContent = count === null ? "" : counted(count, "token");
+/**
+ * What the model makes of a text that its user would not expect.
+ * @param {Sequence} sequence
+ */
+function surprises(sequence) {
+  const unknown = unknownParts(sequence).map((part) => `“${part}”`);
+  const listed = unknown.slice(0, MOST_LISTED).join(", ") + (unknown[MOST_LISTED] ? ", …" : "");
+  return [
+    unknown.length > 0 && `${shown.model.id} does not know ${listed}, and reads an unknown token.`,
+    sequence.cut > 0 && `Too long: the last ${counted(sequence.cut, "token")} went unread.`,
+  ];
 }
 
-/** @param {(change: Partial<State>) => void} update */
+/**
+ * Shows how the model read the input.
+ * @param {Pick<Input, "source"> & Partial<Input> | null} input  Null if it could not.
+ */
+export function showReading(input) {
+  const { source, target, ownTarget } = input ?? {};
+  const ofSource = source ? [cautionFor(shown.model, source.text), ...surprises(source)] : [];
+  const ofTarget = ownTarget
+    ? [ownTarget.isCut && `The model's own output is stopped at ${MOST_OWN_TOKENS} tokens.`]
+    : target && target !== source
+      ? surprises(target)
+      : [];
+  byId("token-count").textContent = source ? counted(source.tokens.length, "token") : "";
+  byId("source-caution").textContent = ofSource.filter(Boolean).join(" ");
+  byId("target-caution").textContent = ofTarget.filter(Boolean).join(" ");
+  if (ownTarget) targetBox.placeholder = `The model's own output: ${ownTarget.text}`;
+}
+
+/**
+ * The change that turns from text to its ids, or to the ids last typed for that text.
+ * @param {Context} context
+ * @returns {Promise<Partial<State>>}
+ */
+async function turningToIds({ state, model }) {
+  const text = state.view === "generate" ? { ...state, result: null } : state;
+  // A text that the model refuses has no ids, and its error is on the page already.
+  const input = await readInput(text, model).catch(() => null);
+  const idsOf = (/** @type {Sequence} */ { tokens }) => tokens.map(({ id }) => id).join(" ");
+  const hasTarget = input && input.target !== input.source;
+  return {
+    ids: true,
+    tokens: state.tokens ?? (input ? idsOf(input.source) : ""),
+    targetTokens: state.targetTokens ?? (hasTarget ? idsOf(input.target) : null),
+  };
+}
+
+/** @param {Context["update"]} update */
 export function bindPrompt(update) {
   let timer = 0;
-  /** @param {Partial<State>} [change] */
-  const commit = (change) => {
+  function commit() {
     clearTimeout(timer);
-    const all = { model: shown.model.id, ...typed, ...change };
+    const change = typed;
     typed = {};
-    update(all);
-  };
-  for (const [name, box] of Object.entries(boxes)) {
+    if (Object.keys(change).length > 0) void update({ model: shown.model.id, ...change });
+  }
+  for (const [box, textName, idsName] of /** @type {const} */ ([
+    [sourceBox, "text", "tokens"],
+    [targetBox, "target", "targetTokens"],
+  ])) {
     box.addEventListener("input", () => {
-      typed = { ...typed, [name]: box.value };
+      const { isIds } = typedInput(shown.state, shown.model);
+      typed = { ...typed, [isIds ? idsName : textName]: box.value };
       clearTimeout(timer);
-      timer = setTimeout(() => commit(), TYPING_PAUSE_MS);
+      timer = setTimeout(commit, TYPING_PAUSE_MS);
+    });
+    // People press Enter to send, and a line break that they cannot see would change the result.
+    box.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      commit();
     });
   }
   modelMenu.addEventListener("change", () => {
-    commit(modelChange(shown.state, shown.model, shown.models[modelMenu.selectedIndex]));
+    const next = shown.models[modelMenu.selectedIndex];
+    commit();
+    void update(switchingModel(shown.model.id, next.id));
   });
-  byId("input-mode").addEventListener("click", () =>
-    commit({ ...NO_INPUT, ids: !shown.state.ids }),
-  );
+  byId("input-mode").addEventListener("click", async () => {
+    commit();
+    const { state } = shown;
+    const change = state.ids ? { ids: false } : await turningToIds(shown);
+    const isStillWanted = shown.state.model === state.model && shown.state.text === state.text;
+    if (isStillWanted) void update(change);
+  });
 }

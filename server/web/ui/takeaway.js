@@ -7,9 +7,16 @@ import { html } from "./dom.js";
 /** @import { ApiRequest } from "../api/types.js" */
 /** @import { Child } from "./dom.js" */
 
-/** @param {ApiRequest} request */
-export function curlButton(request) {
-  const onclick = () => copyText(curlCommand(request), "Copied as curl");
+/**
+ * The command asks for plain JSON, which reads better in a terminal than base64.
+ * @param {ApiRequest} request
+ * @param {...(string | false)} differences  What the reply has that the picture does not.
+ */
+export function curlButton({ path, body }, ...differences) {
+  const known = differences.filter(Boolean).join(", and ");
+  const confirmation = `Copied as curl${known && `. Unlike the picture, its reply ${known}.`}`;
+  const plain = body && { ...body, encoding: undefined, dtype: undefined };
+  const onclick = () => copyText(curlCommand(path, JSON.stringify(plain)), confirmation);
   return html("button", { class: "quiet", onclick }, "Copy as curl");
 }
 

@@ -6,26 +6,29 @@ import { passage } from "../charts/passage.js";
 import { shareScale } from "../charts/scales.js";
 import { shares } from "../charts/shares.js";
 import { groupTokens } from "../model/groups.js";
-import {
-  followedPosition,
-  forwardRequest,
-  labelsOf,
-  rivalLabels,
-  tokenLabel,
-} from "../model/input.js";
+import { forwardRequest, labelsOf, rivalLabels, tokenLabel } from "../model/input.js";
 import { lastKind, predictsNext } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
 import { hasHashing } from "../model/sparsity.js";
 import { card, chips, numberField, segmented, statRow, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
-import { showWarnings } from "../ui/feedback.js";
+import { reveal, warning } from "../ui/feedback.js";
 import { captionOf, formatPercent, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
-import { hiddenRemark, loadInput, segmentControls, textControls } from "./context.js";
+import {
+  describeGrouping,
+  followField,
+  following,
+  groupingOf,
+  hiddenRemark,
+  loadInput,
+  segmentControls,
+  textControls,
+} from "./context.js";
 
 /** @import { Attributed, Prediction } from "../api/types.js" */
 /** @import { Input } from "../model/input.js" */
-/** @import { Context } from "./context.js" */
+/** @import { Context, Grouping } from "./context.js" */
 
 /** @typedef {{method: string, baseline_id?: number, position?: number, id?: number}} Wish */
 
@@ -35,16 +38,30 @@ const METHODS = {
   gradient_x_input: {
     title: "Gradient × input",
     about:
-      "How fast the logit would change if each token's vector grew a little. These shares need not sum to the logit.",
+      "How fast the logit would change if each token's vector grew a little. It is quick, but it sees only small changes, and often misses the word that decides or gives it the wrong sign. Check it against integrated gradients before you rely on it.",
   },
   [INTEGRATED]: {
     title: "Integrated gradients",
-    about: "The logit's change from the baseline to this input, shared out among the tokens.",
+    about:
+      "The logit's change from the baseline to this input, shared out among the tokens. It takes about a hundred passes. Trust it when the error of the sum is small, and remember that another baseline gives other shares.",
   },
 };
-/** In a model up to this size, a hundred passes still keep up with typing. */
-const FEW_PARAMETERS = 10e6;
+/** Up to this many parameters times tokens, a hundred passes take a few seconds on a laptop. */
+const MOST_INTEGRATED = 2.5e9;
 const CANDIDATES = 8;
+
+/**
+ * Why the view does not open on integrated gradients, if it does not.
+ * @param {Context} context
+ * @param {Input} input
+ */
+function whyNotIntegrate({ model }, { source, target }) {
+  if (hasHashing(model)) return "Under LSH a logit jumps between buckets, so they may not settle.";
+  const { parameters, vocab_size: vocabulary, d_model: width } = model.sizes;
+  const tokens = Math.max(source.tokens.length, target.tokens.length);
+  const isSlow = (parameters - vocabulary * width) * tokens > MOST_INTEGRATED;
+  return isSlow ? "They are slow for this model on an input this long." : "";
+}
 
 /**
  * The request's `attribute`.
@@ -52,19 +69,18 @@ const CANDIDATES = 8;
  * @param {Input} input
  * @returns {Wish}
  */
-function readWish({ state, model }, { target }) {
-  // Under LSH a logit jumps as tokens change buckets, and the integral cannot settle.
-  const canIntegrate = model.sizes.parameters <= FEW_PARAMETERS && !hasHashing(model);
-  const usual = canIntegrate ? INTEGRATED : "gradient_x_input";
+function readWish(context, input) {
+  const { state, model } = context;
+  const usual = whyNotIntegrate(context, input) ? "gradient_x_input" : INTEGRATED;
   const method = Object.hasOwn(METHODS, state.method) ? state.method : usual;
   // With no position vectors, a logit jumps near zero vectors, and the integral cannot settle.
   const start = state.baseline || ("pos_embed" in model.activations ? "zero" : "0");
-  const isChosen = model.head === "span" ? state.position in target.tokens : true;
+  const isChosen = model.head !== "span" || state.follow in input.target.tokens;
   return {
     method,
     ...(method === INTEGRATED && start !== "zero" && { baseline_id: Number(start) || 0 }),
     ...(model.head !== "sequence" &&
-      isChosen && { position: followedPosition(model, target, state.position) }),
+      isChosen && { position: following(context, input, "target").position }),
     ...(Number.isInteger(state.output) &&
       state.output >= 0 &&
       state.output < model.sizes.outputs && { id: state.output }),
@@ -73,10 +89,9 @@ function readWish({ state, model }, { target }) {
 
 /**
  * @param {Context} context
- * @param {Input} input
  * @param {Wish} wish
  */
-function controls(context, input, { method, baseline_id: start }) {
+function controls(context, { method, baseline_id: start }) {
   const { update } = context;
   /** @type {[string, string][]} */
   const methods = Object.entries(METHODS).map(([name, { title }]) => [name, title]);
@@ -91,7 +106,7 @@ function controls(context, input, { method, baseline_id: start }) {
         update({ baseline: String(id) }),
       ),
     segmentControls(context),
-    textControls(context, input),
+    textControls(context),
   );
 }
 
@@ -123,6 +138,9 @@ function question(context, input, reply) {
   /** @type {Attributed} */
   const said = reply.attributed[0];
   const offered = candidates(context, said, reply.predictions?.flat(2));
+  /** @type {Context["update"]} */
+  const ask = (change) => update(change).then(() => reveal("answer"));
+  const field = followField(input, "target");
   return card(
     { id: "question", title: "Choose a logit" },
     said.position !== undefined &&
@@ -131,14 +149,14 @@ function question(context, input, reply) {
         predictsNext(model) ? "The prediction after" : "The prediction at",
         labelsOf(input.target),
         (i) => i === said.position,
-        (i) => update({ position: i, ...(model.head !== "span" && { output: -1 }) }),
+        (i) => ask({ [field]: i, ...(model.head !== "span" && { output: -1 }) }),
       ),
     chips(
       "output",
       model.head === "vocabulary" ? "Token" : "Output",
       offered.map(({ text }) => text),
       (i) => offered[i].id === said.id,
-      (i) => update({ output: offered[i].id }),
+      (i) => ask({ output: offered[i].id }),
     ),
   );
 }
@@ -167,13 +185,29 @@ function totals({ logit, baseline_logit: baseline, gap, steps }, values) {
 }
 
 /**
+ * What the page offers when the integral does not settle.
  * @param {Context} context
+ * @param {Wish} wish
+ */
+function unsettled({ model }, wish) {
+  const baseline =
+    wish.baseline_id === undefined
+      ? "Switch off “Start from zero vectors”"
+      : "Try another baseline";
+  const cure = hasHashing(model) ? "Use" : `${baseline}, or use`;
+  return warning(
+    `The integral did not settle, so do not rely on these shares. ${cure} gradient × input.`,
+  );
+}
+
+/**
  * @param {Input} input
+ * @param {Grouping} grouping
  * @param {string} description
  * @param {Float32Array} sent  A share for each token.
  */
-function pictures({ state }, { source }, description, sent) {
-  const groups = groupTokens(source, state);
+function pictures({ source }, grouping, description, sent) {
+  const groups = groupTokens(source, grouping);
   const values = Float32Array.from(groups, ({ positions }) =>
     positions.reduce((sum, i) => sum + sent[i], 0),
   );
@@ -199,7 +233,7 @@ function pictures({ state }, { source }, description, sent) {
     text && html("div", { class: "passages" }, text.element),
     text && keyChart(scale, false),
     figure(
-      state.words && text ? "Each word's share of the logit" : "Each token's share of the logit",
+      grouping.words ? "Each word's share of the logit" : "Each token's share of the logit",
       bars,
     ),
   ];
@@ -214,6 +248,7 @@ export async function attribution(context) {
   }
   const input = await loadInput(context);
   const wish = readWish(context, input);
+  context.showControls(controls(context, wish));
   const predicts = model.results.includes("predictions");
   const { select } = lastKind(model);
   const request = forwardRequest({
@@ -228,11 +263,14 @@ export async function attribution(context) {
   /** @type {Attributed} */
   const said = reply.attributed[0];
   const { title, about } = METHODS[wish.method];
+  const grouping = groupingOf(context);
+  const excuse = wish.method === INTEGRATED ? "" : ` ${whyNotIntegrate(context, input)}`;
   const subject = `“${tokenLabel(said.label, said.id)}”`;
   const description = captionOf(
     `${model.id}, ${title.toLowerCase()}`,
     `the logit of ${subject}${said.position === undefined ? "" : ` at position ${said.position}`}`,
     wish.baseline_id !== undefined && `from token ${wish.baseline_id}`,
+    describeGrouping(grouping),
     said.settled === false && "the integral did not settle",
   );
   const values = tensorMatrix(reply.attribution).row(0);
@@ -240,15 +278,18 @@ export async function attribution(context) {
     {
       id: "answer",
       title: `What led to ${subject}`,
-      about: about + hiddenRemark(context, input),
-      actions: actions(curlButton(request)),
+      about: about + excuse.trimEnd() + hiddenRemark(grouping),
+      actions: actions(
+        curlButton(
+          request,
+          grouping.words && "is token by token",
+          grouping.hideSpecial && "has the special tokens",
+        ),
+      ),
     },
-    pictures(context, input, description, values),
+    said.settled === false && unsettled(context, wish),
+    pictures(input, grouping, description, values),
     totals(said, values),
   );
-  context.show(
-    controls(context, input, wish),
-    html("div", { class: "attribution" }, question(context, input, reply), answer),
-  );
-  showWarnings(reply.warnings);
+  context.show(html("div", { class: "attribution" }, question(context, input, reply), answer));
 }

@@ -1,16 +1,25 @@
 /** Computation: one layer, step by step, with its real numbers. */
-import { followedPosition, labelsOf } from "../model/input.js";
+import { activeChanges, changeFields } from "../model/changes.js";
+import { labelsOf } from "../model/input.js";
 import { clampIndex } from "../state.js";
 import { card, chips, guardedButton, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { formatShape } from "../ui/format.js";
 import { actions, curlButton } from "../ui/takeaway.js";
-import { causalControl, headControls, isCausal, kindControl, loadInput } from "./context.js";
+import { causalControl, following, headControls, kindControl, loadInput } from "./context.js";
 import { STEPS } from "./steps/list.js";
 import { badge, showActivations } from "./steps/panels.js";
 
 /** @import { State } from "../state.js" */
 /** @import { Context } from "./context.js" */
+
+const KEY = html(
+  "p",
+  { class: "quantities" },
+  badge("parameter", "parameter: learned, the same for any input"),
+  badge("computed", "computed from the input"),
+  badge("weight", "attention weight"),
+);
 
 /** @param {State} state */
 const stepIndex = ({ step }) =>
@@ -50,16 +59,18 @@ function pager({ update }, current) {
 
 /** @param {Context} context */
 export async function computation(context) {
-  const { state, kind, update } = context;
+  const { state, model, kind } = context;
+  context.showControls(
+    toolbar(kindControl(context), headControls(context), causalControl(context), KEY),
+  );
   const current = stepIndex(state);
   const { title, describe } = STEPS[current];
   const step = describe(context);
   const typed = await loadInput(context);
-  const causal = isCausal(context);
-  const masks = causal !== kind.causal && { [kind.masks]: { causal } };
-  const input = { ...typed, fields: { ...typed.fields, ...masks } };
+  const masks = activeChanges(context.state, model, typed).filter(({ what }) => what === "causal");
+  const input = { ...typed, fields: { ...typed.fields, ...changeFields(masks, model, typed) } };
   const followed = input[step.follows ?? kind.queries];
-  const position = followedPosition(context.model, followed, state.position);
+  const { position, follow } = following(context, input, step.follows ?? kind.queries);
   const { request, content } = await (step.show?.(context, input, position) ??
     showActivations(context, input, step, position));
 
@@ -82,24 +93,8 @@ export async function computation(context) {
       parameters.length > 0 && html("small", { class: "note" }, "and any biases"),
     ),
     step.follows !== null &&
-      chips(
-        "follow",
-        "Follow a token",
-        labelsOf(followed),
-        (i) => i === position,
-        (i) => update({ position: i }),
-      ),
+      chips("follow", "Follow a token", labelsOf(followed), (i) => i === position, follow),
     content,
   );
-  const key = html(
-    "p",
-    { class: "quantities" },
-    badge("parameter", "parameter: learned, the same for any input"),
-    badge("computed", "computed from the input"),
-    badge("weight", "attention weight"),
-  );
-  context.show(
-    toolbar(kindControl(context), headControls(context), causalControl(context), key),
-    html("div", { class: "computation" }, stepList(context, current), detail),
-  );
+  context.show(html("div", { class: "computation" }, stepList(context, current), detail));
 }

@@ -5,221 +5,169 @@ import { bars, predictionBars } from "../charts/bars.js";
 import { headGrid } from "../charts/headgrid.js";
 import { heatmap } from "../charts/heatmap.js";
 import { weightScale } from "../charts/scales.js";
-import { columnsOf, followedPosition, forwardRequest, labelsOf, placesOf } from "../model/input.js";
+import {
+  activeChanges,
+  changeFields,
+  describeChanges,
+  placesChanged,
+  toggling,
+} from "../model/changes.js";
+import { forwardRequest, labelsOf, placesOf, tokenLabel } from "../model/input.js";
 import { attentionSite, predictsNext } from "../model/kinds.js";
 import { markBlocked, range, rowDistances } from "../model/matrix.js";
-import { NO_EXPERIMENT, toggling } from "../state.js";
 import { card, chips, guardedButton, menu, note, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
-import { showWarnings } from "../ui/feedback.js";
-import { captionOf, counted, formatValue } from "../ui/format.js";
+import { reveal, showWarnings } from "../ui/feedback.js";
+import { captionOf, formatPercent, formatValue } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
 import {
   causalControl,
-  describeCausal,
   describePlace,
+  following,
   headControls,
-  isCausal,
   kindControl,
   loadInput,
 } from "./context.js";
 import { selfTest } from "./selftest.js";
 
-/** @import { Body } from "../api/types.js" */
+/** @import { Prediction } from "../api/types.js" */
+/** @import { Change } from "../model/changes.js" */
 /** @import { Input } from "../model/input.js" */
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Context } from "./context.js" */
 
-/** @typedef {{causal: boolean, padding: number[][], blocked: number[][], off: number[][]}} Changes */
-
-/** A caption lists this many changes of a kind, and counts the rest. */
-const MOST_LISTED = 8;
-
 /**
- * Reads items such as "3-1", dropping those that the input has since outgrown.
- * @param {string[]} items
- * @param {...number} limits
+ * @typedef {object} Effects
+ * @property {number[]} moved  How far each token's output moved.
+ * @property {Prediction[]} [before]  At the followed token.
+ * @property {Prediction[]} [after]
  */
-function indicesWithin(items, ...limits) {
-  /** @param {number[]} parts */
-  const fits = (parts) =>
-    parts.length === limits.length && parts.every((n, i) => Number.isInteger(n) && n < limits[i]);
-  return items.map((item) => item.split("-").map(Number)).filter(fits);
-}
 
 /**
  * @param {Context} context
  * @param {Input} input
- * @returns {Changes}
+ * @param {Change[]} changes
+ * @param {Matrix} weights
  */
-function readChanges(context, input) {
-  const { state, model, kind } = context;
-  const [queries, keys] = [kind.queries, kind.keys].map((side) => input[side].tokens.length);
-  return {
-    causal: isCausal(context),
-    padding: indicesWithin(state.padding, keys),
-    blocked: indicesWithin(state.blocked, queries, columnsOf(input, kind).tokens.length),
-    off: indicesWithin(state.off, kind.layers, model.sizes.heads),
-  };
-}
+function workbench(context, input, changes, weights) {
+  const { state, model, kind, update } = context;
+  /** @type {(what: string, ...at: number[]) => boolean} */
+  const isMade = (what, ...at) =>
+    placesChanged(changes, kind, what).some((other) => other.join() === at.join());
+  /** @type {(what: string, ...at: number[]) => unknown} */
+  const flip = (what, ...at) => update(toggling(model, { kind, what, at }));
 
-/**
- * @param {Context} context
- * @param {Input} input
- * @param {Changes} changes
- * @returns {Body}
- */
-function changeFields({ kind }, input, { causal, padding, blocked, off }) {
-  const noKeys = () => columnsOf(input, kind).tokens.map(() => 0);
-  /** @type {{causal?: boolean, padding?: number[], blocked?: number[][]}} */
-  const masks = causal === kind.causal ? {} : { causal };
-  for (const [key] of padding) (masks.padding ??= input[kind.keys].tokens.map(() => 0))[key] = 1;
-  for (const [query, key] of blocked) {
-    (masks.blocked ??= input[kind.queries].tokens.map(noKeys))[query][key] = 1;
-  }
-  const edits = off.map(([layer, head]) => ({
-    at: attentionSite(kind, layer, "z"),
-    op: "zero",
-    heads: [head],
-  }));
-  return {
-    ...(Object.keys(masks).length > 0 && { [kind.masks]: masks }),
-    ...(edits.length > 0 && { edits }),
-  };
-}
-
-/**
- * @param {Context} context
- * @param {Changes} changes
- */
-function summarizeChanges(context, { padding, blocked, off }) {
-  const parts = [
-    describeCausal(context),
-    padding.length > 0 && `${counted(padding.length, "token")} as padding`,
-    blocked.length > 0 && `${counted(blocked.length, "cell")} blocked`,
-    off.length > 0 && `${counted(off.length, "head")} off`,
-  ];
-  return parts.filter(Boolean).join(", ");
-}
-
-/**
- * The caption of the saved picture.
- * @param {Context} context
- * @param {Changes} changes
- */
-function describeExperiment(context, { padding, blocked, off }) {
-  /** @type {(title: string, items: string[]) => string | false} */
-  const list = (title, items) =>
-    items.length > 0 &&
-    `${title} ${items.slice(0, MOST_LISTED).join(", ")}` +
-      (items.length > MOST_LISTED ? ` and ${items.length - MOST_LISTED} more` : "");
-  return captionOf(
-    describePlace(context),
-    describeCausal(context),
-    list("padding at", padding.map(String)),
-    list(
-      "blocked",
-      blocked.map(([query, key]) => `${query} → ${key}`),
-    ),
-    list(
-      "switched off",
-      off.map(([layer, head]) => `L${layer} H${head}`),
-    ),
+  const padding = chips(
+    "padding",
+    "Mark as padding",
+    labelsOf(input[kind.keys]),
+    (key) => isMade("padding", key),
+    (key) => flip("padding", key),
   );
-}
-
-/** @param {Context} context */
-function headSwitches({ state, model, kind, update }) {
-  const grid = headGrid(kind.layers, model.sizes.heads, (layer, head) =>
+  const picture = heatmap({
+    id: "experiment-map",
+    description: captionOf(describePlace(context), ...describeChanges(changes, model)),
+    matrix: weights,
+    scale: weightScale(state.linear),
+    rowLabels: labelsOf(input[kind.queries]),
+    columnLabels: labelsOf(input[kind.columns]),
+    columnPositions: placesOf(input[kind.columns]),
+    rowTitle: kind.queryTitle,
+    columnTitle: kind.keyTitle,
+    crossed: placesChanged(changes, kind, "blocked"),
+    onPick: ({ row, column }) => flip("blocked", row, column),
+  });
+  const switches = headGrid(kind.layers, kind.heads, (layer, head) =>
     html("button", {
       id: `off-${layer}-${head}`,
       class: "head-switch",
       title: `Layer ${layer}, head ${head}`,
       "aria-label": `Switch off layer ${layer}, head ${head}`,
-      "aria-pressed": String(state.off.includes(`${layer}-${head}`)),
-      onclick: () => update(toggling("off", `${layer}-${head}`)),
+      "aria-pressed": String(isMade("off", layer, head)),
+      onclick: () => flip("off", layer, head),
     }),
   );
   const label = html("span", { class: "label" }, "Switch heads off (layers down, heads across)");
-  return html("div", { class: "field switches" }, label, grid);
-}
-
-/**
- * @param {Context} context
- * @param {Input} input
- * @param {Changes} changes
- * @param {Matrix} weights
- */
-function workbench(context, input, changes, weights) {
-  const { state, kind, update } = context;
-  const keyLabels = labelsOf(input[kind.keys]);
-  const picture = heatmap({
-    id: "experiment-map",
-    description: describeExperiment(context, changes),
-    matrix: weights,
-    scale: weightScale(state.linear),
-    rowLabels: labelsOf(input[kind.queries]),
-    columnLabels: labelsOf(columnsOf(input, kind)),
-    columnPositions: placesOf(columnsOf(input, kind)),
-    rowTitle: kind.queryTitle,
-    columnTitle: kind.keyTitle,
-    onPick: ({ row, column }) => update(toggling("blocked", `${row}-${column}`)),
-  });
   return [
-    chips(
-      "padding",
-      "Mark as padding",
-      keyLabels,
-      (i) => state.padding.includes(String(i)),
-      (i) => update(toggling("padding", String(i))),
-    ),
+    padding,
     figure("Click a cell to block it", picture),
-    headSwitches(context),
+    html("div", { class: "field switches" }, label, switches),
   ];
 }
 
 /**
  * @param {Context} context
  * @param {Input} input
- * @param {any} before  The untouched model's reply.
- * @param {any} after
+ * @param {any[]} replies  Of the untouched model, and of the changed one.
+ * @returns {Effects}
  */
-function effects({ state, model, update }, input, before, after) {
+function readEffects(context, input, replies) {
+  const { position } = following(context, input, "target");
+  const [before, after] = replies.map(({ predictions }) =>
+    context.model.head === "sequence" ? predictions?.[0] : predictions?.[0][position],
+  );
+  const moved = rowDistances(tensorMatrix(replies[0].output), tensorMatrix(replies[1].output));
+  return { moved, before, after };
+}
+
+/**
+ * @param {Context} context
+ * @param {Input} input
+ * @param {Effects} effects
+ */
+function comparison(context, input, { moved, before, after }) {
+  const { model } = context;
   const labels = labelsOf(input.target);
-  const moved = rowDistances(tensorMatrix(before.output), tensorMatrix(after.output));
   const items = labels.map((label, i) => ({ label, value: moved[i] }));
   const outputs = [
     html("h3", {}, "How far each token's output moved"),
     bars("moved", items, Math.max(...moved), formatValue),
     note("The Euclidean distance between its last vector before and after."),
   ];
-  if (!before.predictions) return outputs;
+  if (!before || !after) return outputs;
 
-  const position = followedPosition(model, input.target, state.position);
-  const isPerToken = model.head !== "sequence";
-  /** @type {(title: string, reply: any) => HTMLElement} */
-  const column = (title, { predictions: [row] }) =>
+  /** @type {(title: string, predictions: Prediction[]) => HTMLElement} */
+  const column = (title, predictions) =>
     html(
       "div",
       { class: "stack" },
       html("h3", {}, title),
-      predictionBars(title.toLowerCase(), isPerToken ? row[position] : row),
+      predictionBars(title.toLowerCase(), predictions),
     );
+  const { position, follow } = following(context, input, "target");
   /** @type {[number, string][]} */
   const places = range(labels.length).map((i) => [i, `${i}: ${labels[i]}`]);
   const title = predictsNext(model) ? "Predictions after" : "Predictions at";
   return [
-    isPerToken && menu("position", title, places, position, (i) => update({ position: i })),
+    model.head !== "sequence" && menu("position", title, places, position, follow),
     html("div", { class: "pair" }, column("Before", before), column("After", after)),
     ...outputs,
   ];
 }
 
+/**
+ * The effects in a line that stays in sight, for a screen with no room for them beside the changes.
+ * @param {Effects} effects
+ */
+function gist({ moved, before, after }) {
+  /** @param {Prediction[]} predictions */
+  const best = ([{ id, label, prob }]) => `“${tokenLabel(label, id)}” ${formatPercent(prob)}`;
+  const text =
+    before && after
+      ? `${best(before)} → ${best(after)}`
+      : `Outputs moved by up to ${formatValue(Math.max(...moved))}`;
+  const more = html("button", { class: "link", onclick: () => reveal("effects") }, "See all");
+  return html("p", { id: "gist" }, text, more);
+}
+
 /** @param {Context} context */
 export async function experiment(context) {
   const { model, kind, layer, head, signal, update } = context;
+  context.showControls(
+    toolbar(kindControl(context), headControls(context), causalControl(context)),
+  );
   const input = await loadInput(context);
-  const changes = readChanges(context, input);
+  const changes = activeChanges(context.state, model, input);
   const sites = ["pattern", "scores"].map((point) => attentionSite(kind, layer, point));
   const untouched = {
     ...input.fields,
@@ -227,14 +175,14 @@ export async function experiment(context) {
     activations: sites,
     [kind.select]: { heads: [head] },
   };
-  const request = forwardRequest({ ...untouched, ...changeFields(context, input, changes) });
+  const request = forwardRequest({ ...untouched, ...changeFields(changes, model, input) });
   const before = await call(forwardRequest(untouched), signal);
   const [after, test] = await Promise.all([call(request, signal), selfTest(context, input)]);
   const [pattern, scores] = sites.map((site) => tensorMatrix(after.activations[site]));
+  const effects = readEffects(context, input, [before, after]);
 
-  const summary = summarizeChanges(context, changes);
-
-  const reset = guardedButton("reset", "Reset", summary !== "", () => update(NO_EXPERIMENT));
+  const isChanged = changes.length > 0;
+  const reset = guardedButton("reset", "Reset", isChanged, () => update({ changes: [] }));
   const cause = {
     id: "workbench",
     title: "Change something",
@@ -248,17 +196,21 @@ export async function experiment(context) {
   const effect = {
     id: "effects",
     title: "See what changed",
-    about: summary ? `With ${summary}.` : "Nothing is changed yet, so before and after agree.",
+    about: isChanged
+      ? `The changes: ${describeChanges(changes, model).join("; ")}.`
+      : "Nothing is changed yet, so before and after agree.",
   };
+  const weights = markBlocked(pattern, scores);
   context.show(
-    toolbar(kindControl(context), headControls(context), causalControl(context)),
     html(
       "div",
       { class: "experiment" },
-      card(cause, workbench(context, input, changes, markBlocked(pattern, scores))),
-      card(effect, effects(context, input, before, after)),
+      card(cause, workbench(context, input, changes, weights), isChanged && gist(effects)),
+      card(effect, comparison(context, input, effects)),
     ),
     test,
   );
-  showWarnings(after.warnings);
+  /** @type {string[]} */
+  const warnings = after.warnings ?? [];
+  showWarnings(warnings.filter((text) => !before.warnings?.includes(text)));
 }

@@ -1,13 +1,14 @@
 /** Explore: every head at a glance, and one head in full. */
 import { call } from "../api/client.js";
 import { tensorMatrix } from "../api/tensor.js";
+import { Follower } from "../charts/follower.js";
 import { heatmap } from "../charts/heatmap.js";
 import { lines } from "../charts/lines.js";
 import { passage } from "../charts/passage.js";
 import { weightScale } from "../charts/scales.js";
 import { isTrainedTranslator } from "../model/examples.js";
 import { groupTokens, mergeWeights } from "../model/groups.js";
-import { columnsOf, forwardRequest, lastWord, writtenBy } from "../model/input.js";
+import { forwardRequest, lastWord, writtenBy } from "../model/input.js";
 import { attentionSite } from "../model/kinds.js";
 import { BLOCKED, markBlocked } from "../model/matrix.js";
 import { hasMemory, isHashed, isSparse, segmentMarks } from "../model/sparsity.js";
@@ -18,7 +19,10 @@ import { captionOf } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
 import { buckets } from "./buckets.js";
 import {
+  describeGrouping,
   describePlace,
+  followField,
+  groupingOf,
   headControls,
   hiddenRemark,
   kindControl,
@@ -28,13 +32,13 @@ import {
 } from "./context.js";
 import { overview, statList } from "./overview.js";
 
-/** @import { PackedTensor } from "../api/types.js" */
+/** @import { Body, PackedTensor } from "../api/types.js" */
 /** @import { Marks } from "../charts/heatmap.js" */
 /** @import { Scale } from "../charts/scales.js" */
 /** @import { Input } from "../model/input.js" */
 /** @import { Matrix } from "../model/matrix.js" */
 /** @import { Axes } from "../model/summary.js" */
-/** @import { Context } from "./context.js" */
+/** @import { Context, Grouping } from "./context.js" */
 
 /** Beyond this many tokens, the end of a text may be scrolled out of sight. */
 const LONG_TEXT = 40;
@@ -47,50 +51,57 @@ const LONG_TEXT = 40;
 const showsAlignment = ({ model, kind }) => kind.id === "cross" && isTrainedTranslator(model);
 
 /**
- * The original text, or for cross-attention both texts, following one query.
+ * Follows the state's token among the rows of the pictures, and keeps another when it is chosen.
+ * @param {Context} context
+ * @param {Input} input
+ * @param {Axes["queries"]} queries
+ */
+function queryFollower({ state, kind, keep }, input, queries) {
+  const field = followField(input, kind.queries);
+  const chosen = queries.findIndex(({ positions }) => positions.includes(state[field]));
+  const usual = queries.length > LONG_TEXT ? 1 : lastWord(queries);
+  return new Follower(chosen >= 0 ? chosen : usual, (row) =>
+    keep({ [field]: row === null || row === chosen ? state[field] : queries[row].positions[0] }),
+  );
+}
+
+/**
+ * The original text, or for cross-attention both texts, shaded by the followed query's weights.
  * @param {Context} context
  * @param {Input} input
  * @param {Axes} axes
- * @param {Matrix} weights
- * @param {Scale} scale
+ * @param {{matrix: Matrix, scale: Scale, follower: Follower}} head
  */
-function highlightedText({ kind }, input, { queries, keys }, weights, scale) {
+function highlightedText({ kind }, input, { queries, keys }, { matrix, scale, follower }) {
   const [queryText, keyText] = [input[kind.queries].text, input[kind.keys].text];
   const isCross = kind.queries !== kind.keys;
-  const from = queryText ? passage(queryText, queries, scale, follow) : null;
+  const from = queryText ? passage(queryText, queries, scale, follower) : null;
   const to = isCross && keyText ? passage(keyText, keys, scale) : null;
-
-  /** @param {number} query */
-  function follow(query) {
+  follower.watch((query) => {
     // Any keys before the text's own are memory.
-    from?.highlight(isCross ? null : weights.row(query).subarray(-queries.length), query);
-    to?.highlight(weights.row(query), null);
-  }
-
-  /** @param {number | null} query  From a chart. Null leaves the last one in place. */
-  function followChart(query) {
-    if (query === null) return;
-    follow(query);
-    from?.reveal(query);
-  }
-  follow(queries.length > LONG_TEXT ? 1 : lastWord(queries));
-  const element = (from || to) && html("div", { class: "passages" }, to?.element, from?.element);
-  return { element, follow: followChart };
+    from?.highlight(isCross ? null : matrix.row(query).subarray(-queries.length), query);
+    to?.highlight(matrix.row(query), null);
+    requestAnimationFrame(() => from?.reveal(query));
+  });
+  return (from || to) && html("div", { class: "passages" }, to?.element, from?.element);
 }
 
 /**
  * @param {Context} context
  * @param {Input} input
  * @param {{axes: Axes, marks?: Marks, caption?: string}} arrangement
+ * @param {Grouping} grouping
  * @param {Matrix} masked  The head's weights, token by token.
  */
-function headPictures(context, input, { axes, marks, caption }, masked) {
+function headPictures(context, input, { axes, marks, caption }, grouping, masked) {
   const matrix = mergeWeights(masked, axes.queries, axes.keys);
   const scale = weightScale(context.state.linear);
-  const { element, follow } = highlightedText(context, input, axes, matrix, scale);
+  const follower = queryFollower(context, input, axes.queries);
+  const text = highlightedText(context, input, axes, { matrix, scale, follower });
   const shared = {
-    description: captionOf(describePlace(context), caption),
+    description: captionOf(describePlace(context), describeGrouping(grouping), caption),
     matrix,
+    follower,
     rowLabels: axes.queries.map(({ label }) => label),
     columnLabels: axes.keys.map(({ label }) => label),
     rowPositions: axes.queries.map(({ place }) => place),
@@ -98,29 +109,22 @@ function headPictures(context, input, { axes, marks, caption }, masked) {
     rowTitle: showsAlignment(context) ? "Token being written" : context.kind.queryTitle,
     columnTitle: context.kind.keyTitle,
   };
-  const cells = heatmap({
-    ...shared,
-    id: "head-map",
-    scale,
-    marks,
-    onMove: (cell) => follow(cell && cell.row),
-  });
-  const links = lines({ ...shared, id: "head-lines", isNumbered: Boolean(marks), onQuery: follow });
+  const cells = heatmap({ ...shared, id: "head-map", scale, marks });
+  const links = lines({ ...shared, id: "head-lines", isNumbered: Boolean(marks) });
   const pair = [figure("Heat map", cells), figure("Lines", links)];
-  return [element, html("div", { class: "head-pictures" }, pair)];
+  return [text, html("div", { class: "head-pictures" }, pair)];
 }
 
 /**
  * @param {Context} context
- * @param {Input} input
  * @param {boolean} canMerge
  */
-function controls(context, input, canMerge) {
+function controls(context, canMerge) {
   const { state, update } = context;
   return toolbar(
     kindControl(context),
     headControls(context),
-    textControls(context, input, canMerge),
+    textControls(context, canMerge),
     toggle("boost", "Boost small weights", !state.linear, (on) => update({ linear: !on })),
   );
 }
@@ -136,30 +140,50 @@ function markHidden({ kind }, weights, scores) {
   return kind.causal ? weights.map((weight, i, j) => (j > i ? BLOCKED : weight)) : weights;
 }
 
+/**
+ * The request for these weights as they are drawn, as far as the API can give them so.
+ * @param {Context} context
+ * @param {Input} input
+ * @param {Grouping} grouping
+ * @param {Body} fields
+ * @param {boolean} [isSketch]
+ */
+function copyButton(context, input, { words, hideSpecial }, fields, isSketch = false) {
+  // The API groups a target's tokens as they are read, and knows no words in a memory.
+  const canMerge = !isSketch && !showsAlignment(context) && input.context.remembered === 0;
+  return curlButton(
+    forwardRequest({ ...fields, ...(words && canMerge && { reduce: { words: true } }) }),
+    words && !canMerge && "is token by token",
+    hideSpecial && "has the special tokens",
+    isHashed(context) && context.state.byBucket && "is in the text's order",
+  );
+}
+
 /** @param {Context} context */
 export async function explore(context) {
-  const { state, model, kind, layer, head, signal } = context;
-  const input = await loadInput(context);
+  const { model, kind, layer, head, signal } = context;
   const hasBuckets = isHashed(context);
-  const grouping = { ...state, words: state.words && !hasBuckets };
+  context.showControls(controls(context, !hasBuckets));
+  const input = await loadInput(context);
+  const grouping = groupingOf(context, !hasBuckets);
   const axes = {
     queries: groupTokens(
       showsAlignment(context) ? writtenBy(input.target) : input[kind.queries],
       grouping,
     ),
-    keys: groupTokens(columnsOf(input, kind), grouping),
+    keys: groupTokens(input[kind.columns], grouping),
   };
   // Only the scores tell which keys a sparse model hides.
   const [scoreSite, bucketSite] = ["scores", "buckets"].map((p) => attentionSite(kind, layer, p));
-  const request = forwardRequest({
+  const fields = {
     ...input.fields,
     return: [kind.result],
     ...(isSparse(model) && { activations: hasBuckets ? [scoreSite, bucketSite] : [scoreSite] }),
     [kind.select]: { layers: [layer], heads: [head] },
-  });
+  };
   const [summary, reply] = await Promise.all([
     summarize(context, input, axes),
-    call(request, signal),
+    call(forwardRequest(fields), signal),
   ]);
 
   const heading = {
@@ -169,12 +193,12 @@ export async function explore(context) {
       (showsAlignment(context)
         ? "Where the model looks in the source as it writes each token. Point at one to follow it."
         : "Each query shares its attention among the keys. Point at one to follow it.") +
-      hiddenRemark(context, input),
-    actions: actions(curlButton(request)),
+      hiddenRemark(grouping),
+    actions: actions(copyButton(context, input, grouping, fields)),
   };
   const weights = tensorMatrix(reply[kind.result]);
   const stats = summary.hasStats
-    ? summary.heads[layer * model.sizes.heads + head].stats
+    ? summary.heads[layer * kind.heads + head].stats
     : measure(weights, kind.id === "cross");
   const hashed = hasBuckets && buckets(context, axes.queries, reply.activations[bucketSite][0][0]);
   const marks = hasMemory(model)
@@ -184,12 +208,11 @@ export async function explore(context) {
   const shown = markHidden(context, weights, reply.activations?.[scoreSite]);
   const detail = card(
     heading,
-    headPictures(context, input, arrangement, shown),
+    headPictures(context, input, arrangement, grouping, shown),
     hashed && hashed.element,
     statList(stats),
   );
-  context.show(
-    controls(context, input, !hasBuckets),
-    html("div", { class: "explore" }, overview(context, summary), detail),
-  );
+  const copyAll = copyButton(context, input, grouping, summary.fields, summary.isSketch);
+  const all = overview(context, summary, describeGrouping(grouping), copyAll);
+  context.show(html("div", { class: "explore" }, all, detail));
 }

@@ -1,22 +1,23 @@
 /** Generate: tokens stream in, each with what it attended to. */
-import { stream } from "../api/client.js";
+import { Follower } from "../charts/follower.js";
 import { heatmap } from "../charts/heatmap.js";
 import { lines } from "../charts/lines.js";
 import { shade } from "../charts/passage.js";
 import { weightScale } from "../charts/scales.js";
-import { modelChange, typedInput } from "../model/examples.js";
+import { typedInput } from "../model/examples.js";
 import { Generation } from "../model/generation.js";
-import { inputFields } from "../model/input.js";
+import { sourceFields, tokenize } from "../model/input.js";
 import { lastKind, predictsNext } from "../model/kinds.js";
-import { range } from "../model/matrix.js";
 import { segmentFields } from "../model/sparsity.js";
+import { clampIndex, switchingModel } from "../state.js";
 import { card, menu, note, numberField, roving, toolbar } from "../ui/controls.js";
 import { html, replaceKeepingFocus } from "../ui/dom.js";
 import { counted, formatPercent } from "../ui/format.js";
+import { showReading } from "../ui/prompt.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
 import { numbered, segmentControls } from "./context.js";
 
-/** @import { ApiRequest, Model } from "../api/types.js" */
+/** @import { Body, Model } from "../api/types.js" */
 /** @import { Context } from "./context.js" */
 
 /** @type {Record<string, string>} */
@@ -28,8 +29,12 @@ const ENDINGS = {
 /** Redrawing takes at most about one part in this many of the time while tokens stream. */
 const REDRAW_SHARE = 5;
 
-/** The last run to end, so that choosing another layer or theme does not repeat it. */
-let finished = { key: "", generation: new Generation() };
+/**
+ * The latest generation, with what chose its tokens and its heads. `backlog` is how many of those
+ * tokens an earlier stream had shown.
+ * @type {{generation: Generation, tokens: string, heads: string, backlog: number} | null}
+ */
+let latest = null;
 
 /**
  * The built-in model is an encoder, but a `config` builds a decoder of the same size.
@@ -38,21 +43,21 @@ let finished = { key: "", generation: new Generation() };
 const needsTwin = (model) => model.id === "tiny";
 
 /**
- * A layer or head that this model lacks becomes the mean, for menus, request and pictures alike.
+ * The layer and the head to show, or -1 for the mean over all.
  * @param {Context} context
- * @returns {Context}
  */
-function withValidChoices(context) {
-  const { state, model } = context;
-  const fromLayer = range(lastKind(model).layers).indexOf(state.fromLayer);
-  const fromHead = range(model.sizes.heads).indexOf(state.fromHead);
-  return { ...context, state: { ...state, fromLayer, fromHead } };
+function chosenHead({ state, model }) {
+  const { layers, heads } = lastKind(model);
+  return {
+    layer: state.oneLayer ? clampIndex(state.layer, layers) : -1,
+    head: state.oneHead ? clampIndex(state.head, heads) : -1,
+  };
 }
 
 /** @param {Context} context */
-function cannotGenerate({ state, model, models, update }) {
+function cannotGenerate({ model, models, update }) {
   const offers = models.filter(predictsNext).map((next) => {
-    const onclick = () => update(modelChange(state, model, next));
+    const onclick = () => update(switchingModel(model.id, next.id));
     return html("button", { class: "primary", onclick }, `Use ${next.id}`);
   });
   const about = "Generating needs a decoder with a head over its vocabulary.";
@@ -68,24 +73,40 @@ function cannotGenerate({ state, model, models, update }) {
 }
 
 /**
+ * The request's fields: those that choose the tokens, and those that choose the heads.
  * @param {Context} context
- * @returns {ApiRequest}
+ * @returns {{tokens: Body, heads: Body}}
  */
-function makeRequest({ state, model }) {
+function requestFields(context) {
+  const { state, model } = context;
+  const { head } = chosenHead(context);
   const cross = model.architecture === "encoder-decoder" ? ["cross_attention"] : [];
-  const body = {
-    ...inputFields(state, model).source,
-    ...(needsTwin(model) && { model: undefined, config: { architecture: "decoder" } }),
-    ...segmentFields(state, model),
-    max_new_tokens: state.length,
-    ...(state.temperature !== 0 && { temperature: state.temperature, seed: state.seed }),
-    return: ["attention", ...cross, "logprobs"],
-    ...(state.fromHead < 0
-      ? { reduce: { heads: "mean" } }
-      : { select: { heads: [state.fromHead] } }),
-    stream: true,
+  return {
+    tokens: {
+      ...sourceFields(state, model),
+      ...(needsTwin(model) && { model: undefined, config: { architecture: "decoder" } }),
+      ...segmentFields(state, model),
+      max_new_tokens: state.length,
+      ...(state.temperature !== 0 && { temperature: state.temperature, seed: state.seed }),
+      return: ["attention", ...cross, "logprobs"],
+      stream: true,
+    },
+    heads: head < 0 ? { reduce: { heads: "mean" } } : { select: { heads: [head] } },
   };
-  return { path: "v1/generate", body };
+}
+
+/** @param {Context} context */
+function copyButton(context) {
+  const { stopped } = context.state;
+  const { layer, head } = chosenHead(context);
+  const { tokens, heads } = requestFields(context);
+  const body = {
+    ...tokens,
+    ...heads,
+    ...(layer >= 0 && { select: { layers: [layer], ...(head >= 0 && { heads: [head] }) } }),
+    ...(stopped > 0 && { max_new_tokens: stopped }),
+  };
+  return curlButton({ path: "v1/generate", body }, layer < 0 && "has each layer, not their mean");
 }
 
 /** @param {Context} context */
@@ -93,7 +114,8 @@ function controls(context) {
   const { state, model, update } = context;
   /** @type {(count: number) => [number, string][]} */
   const orMean = (count) => [[-1, "Mean"], ...numbered(count)];
-  const { layers } = lastKind(model);
+  const { layers, heads } = lastKind(model);
+  const { layer, head } = chosenHead(context);
   return toolbar(
     numberField(
       "max_new_tokens",
@@ -111,9 +133,11 @@ function controls(context) {
       numberField("seed", "Seed", { value: state.seed, min: 0, step: 1 }, (seed) =>
         update({ seed }),
       ),
-    menu("from-layer", "Layer", orMean(layers), state.fromLayer, (i) => update({ fromLayer: i })),
-    menu("from-head", "Head", orMean(model.sizes.heads), state.fromHead, (i) =>
-      update({ fromHead: i }),
+    menu("from-layer", "Layer", orMean(layers), layer, (i) =>
+      update(i < 0 ? { oneLayer: false } : { oneLayer: true, layer: i }),
+    ),
+    menu("from-head", "Head", orMean(heads), head, (i) =>
+      update(i < 0 ? { oneHead: false } : { oneHead: true, head: i }),
     ),
     segmentControls(context),
   );
@@ -124,33 +148,38 @@ function controls(context) {
  * @param {Context} context
  * @param {Generation} generation
  */
-function tokenStream({ state }, generation) {
+function tokenStream(context, generation) {
+  const { state, keep } = context;
   const { events, labels, promptLabels, sourceLabels } = generation;
+  const { layer } = chosenHead(context);
   const scale = weightScale(state.linear);
-  const own = generation.weights("attention", state.fromLayer);
-  const cross = sourceLabels.length > 0 && generation.weights("cross_attention", state.fromLayer);
+  const own = generation.weights("attention", layer);
+  const cross = sourceLabels.length > 0 && generation.weights("cross_attention", layer);
+  // The end of the text says less about attention than its last token does.
+  const usual = Math.max(labels.length - (generation.ending === "eos" ? 2 : 1), 0);
+  const follower = new Follower(state.followNew in labels ? state.followNew : usual, (index) =>
+    keep({ followNew: index ?? state.followNew }),
+  );
   const given = (/** @type {string} */ label) => html("span", { class: "chip" }, label);
   const source = sourceLabels.map(given);
   const fresh = labels.map((label, i) => {
-    const listeners = { onpointerenter: () => follow(i), onfocus: () => follow(i) };
+    const listeners = { ...follower.listeners(i), onkeyup: () => follower.move(i, true) };
     return html("button", { id: `new-${i}`, class: "chip new", ...listeners }, label);
   });
   const keys = [...promptLabels.map(given), ...fresh];
   const caption = note();
 
-  /** @param {number} index */
-  function follow(index) {
+  follower.watch((index) => {
     keys.forEach((chip, key) => shade(chip, scale, own.row(index)[key]));
     if (cross) source.forEach((chip, key) => shade(chip, scale, cross.at(index, key)));
     fresh.forEach((chip, i) => chip.classList.toggle("query", i === index));
     const probability = formatPercent(Math.exp(events[index].logprob ?? 0));
     caption.textContent = `Shaded: what the model attended to as it chose “${labels[index]}”, with probability ${probability}. Point at any new token.`;
-  }
-  // The end of the text says less about attention than its last token does.
-  follow(Math.max(labels.length - (generation.ending === "eos" ? 2 : 1), 0));
+  });
+  const onpointerleave = () => follower.move(null);
   return [
     cross && html("div", { id: "source-tokens", class: "chips stream" }, source),
-    roving(html("div", { id: "stream", class: "chips stream" }, keys)),
+    roving(html("div", { id: "stream", class: "chips stream", onpointerleave }, keys)),
     caption,
   ];
 }
@@ -159,11 +188,13 @@ function tokenStream({ state }, generation) {
  * @param {Context} context
  * @param {Generation} generation
  */
-function pictures({ state, model }, generation) {
+function pictures(context, generation) {
+  const { state, model } = context;
+  const { layer, head } = chosenHead(context);
   const { labels, promptLabels, sourceLabels, places } = generation;
   /** @type {(noun: string, index: number) => string} */
   const chosen = (noun, index) => (index < 0 ? `mean of ${noun}s` : `${noun} ${index}`);
-  const place = `${chosen("layer", state.fromLayer)}, ${chosen("head", state.fromHead)}`;
+  const place = `${chosen("layer", layer)}, ${chosen("head", head)}`;
   const shared = {
     scale: weightScale(state.linear),
     rowLabels: labels,
@@ -174,7 +205,7 @@ function pictures({ state, model }, generation) {
     ...shared,
     id: "generated-map",
     description: `${model.id}, self-attention while generating, ${place}`,
-    matrix: generation.weights("attention", state.fromLayer),
+    matrix: generation.weights("attention", layer),
     columnLabels: [...promptLabels, ...labels.slice(0, -1)],
     columnPositions: places,
     columnTitle: "Attended to",
@@ -184,7 +215,7 @@ function pictures({ state, model }, generation) {
   const alignment = {
     ...shared,
     description: `${model.id}, alignment (cross-attention), ${place}`,
-    matrix: generation.weights("cross_attention", state.fromLayer),
+    matrix: generation.weights("cross_attention", layer),
     columnLabels: sourceLabels,
     columnTitle: "Source",
   };
@@ -205,9 +236,13 @@ function results(context, generation) {
   const typed = typedInput(context.state, context.model);
   const continues = context.model.architecture === "decoder";
   const prompt = continues && !typed.isIds && typed.text;
-  const subject = continues ? { text: typed.text + text } : { target: text, kind: "cross" };
+  const subject = continues ? { result: text } : { result: text, kind: "cross" };
   const onclick = () => context.update({ view: "explore", ...subject });
-  const explore = html("button", { class: "link", onclick }, "Explore this result");
+  const explore = html(
+    "button",
+    { id: "explore-result", class: "link", onclick },
+    "Explore this result",
+  );
   const progress = `${counted(events.length, "token")}. ${(ending && ENDINGS[ending]) ?? ""}`;
   return [
     text &&
@@ -230,64 +265,91 @@ function results(context, generation) {
 }
 
 /**
- * Adds events to the generation until it ends or is stopped.
- * @param {ApiRequest} request
- * @param {Generation} generation
- * @param {AbortSignal} signal
- * @param {() => void} redraw
+ * The generation that the state asks for: the latest, if it will do. A stream has one choice of
+ * heads, since all of them would be far too much to send. So another choice takes another stream,
+ * which gives the same tokens, and is shown only once it has caught up.
+ * @param {Context} context
+ * @param {number} wanted  How many tokens, at most.
  */
-async function receive(request, generation, signal, redraw) {
-  let nextRedraw = 0;
-  for await (const event of stream(request, signal)) {
-    generation.add(event);
-    const start = performance.now();
-    if (start < nextRedraw) continue;
-    redraw();
-    nextRedraw = start + REDRAW_SHARE * (performance.now() - start);
+function generationFor(context, wanted) {
+  const fields = requestFields(context);
+  const tokens = JSON.stringify([fields.tokens, context.model.weights_hash]);
+  const heads = JSON.stringify(fields.heads);
+  const old = latest?.tokens === tokens ? latest : null;
+  if (old?.heads === heads) {
+    const { error, ending, events } = old.generation;
+    if (!error && !(ending === "stopped" && events.length < wanted)) return old;
   }
+  latest?.generation.stop();
+  const backlog = old ? Math.max(old.backlog, old.generation.events.length) : 0;
+  const body = { ...fields.tokens, ...fields.heads };
+  latest = { generation: new Generation({ path: "v1/generate", body }), tokens, heads, backlog };
+  return latest;
 }
 
-/** @param {Context} given */
-export async function generate(given) {
-  const context = withValidChoices(given);
-  const { model, signal, update } = context;
-  if (!predictsNext(model) && !needsTwin(model)) return context.show(cannotGenerate(context));
-
-  const request = makeRequest(context);
-  const key = JSON.stringify(request);
-  const generation = finished.key === key ? finished.generation : new Generation();
-  const stopper = new AbortController();
-  const runAgain = () => {
-    finished.key = "";
-    update(({ temperature, seed }) => (temperature === 0 ? {} : { seed: seed + 1 }));
-  };
-  let onRunClick = () => stopper.abort();
-  const run = html("button", { id: "run", class: "primary", onclick: () => onRunClick() }, "Stop");
-  const output = html("div", { class: "stack" });
-  const redraw = () => {
-    replaceKeepingFocus(output, results(context, generation));
-    // A long prompt would keep the new tokens out of sight.
-    for (const box of output.querySelectorAll(".generated, #stream"))
-      box.scrollTop = box.scrollHeight;
-  };
+/**
+ * Shows the card, and returns a function that fills it with the generation so far.
+ * @param {Context} context
+ * @param {Generation} generation
+ */
+function showCard(context, generation) {
+  const { state, model, update } = context;
+  let shown = { count: 0, isRunning: true };
+  function onclick() {
+    if (shown.isRunning) return update({ stopped: shown.count });
+    latest = null;
+    return update(({ temperature, seed }) => ({ stopped: -1, seed: seed + (temperature ? 1 : 0) }));
+  }
+  const run = html("button", { id: "run", class: "primary", onclick });
+  const goOn = { id: "continue", onclick: () => update({ stopped: -1 }) };
+  const buttons = [
+    copyButton(context),
+    state.stopped >= 0 && html("button", goOn, "Continue"),
+    run,
+  ];
   const title = model.architecture === "encoder-decoder" ? "Output" : "Continuation";
   const about = needsTwin(model)
     ? "By an untrained decoder of tiny's size, so the ids mean nothing."
     : undefined;
-  const heading = { id: "generation", title, about, actions: actions(curlButton(request), run) };
-  context.show(controls(context), card(heading, output));
+  const output = html("div", { class: "stack" });
+  const fill = () => {
+    shown = { count: generation.events.length, isRunning: generation.isRunning };
+    run.textContent = shown.isRunning ? "Stop" : "Run again";
+    replaceKeepingFocus(output, results(context, generation));
+    // A long prompt would keep the new tokens out of sight.
+    queueMicrotask(() => {
+      for (const box of output.querySelectorAll(".generated, #stream")) {
+        box.scrollTop = box.scrollHeight;
+      }
+    });
+  };
+  fill();
+  context.show(card({ id: "generation", title, about, actions: actions(buttons) }, output));
+  return fill;
+}
 
-  try {
-    if (!generation.ending) {
-      await receive(request, generation, AbortSignal.any([signal, stopper.signal]), redraw);
+/** @param {Context} context */
+export async function generate(context) {
+  const { state, model, signal } = context;
+  if (!predictsNext(model) && !needsTwin(model)) return context.show(cannotGenerate(context));
+  context.showControls(controls(context));
+  const source = sourceFields(state, model);
+  showReading("text" in source ? { source: await tokenize(source, signal) } : null);
+
+  const wanted = state.stopped < 0 ? Infinity : Math.trunc(state.stopped);
+  const { generation, backlog } = generationFor(context, wanted);
+  for (let redraw; ;) {
+    signal.throwIfAborted();
+    if (generation.events.length >= wanted) generation.stop(wanted);
+    const { isRunning, events, error } = generation;
+    const start = performance.now();
+    if (generation.ending || events.length >= backlog) {
+      if (redraw) redraw();
+      else redraw = showCard(context, generation);
     }
-  } catch (error) {
-    if (!stopper.signal.aborted) throw error;
-    generation.ending = "stopped";
-  } finally {
-    run.textContent = "Run again";
-    onRunClick = runAgain;
+    if (error) throw error;
+    if (!isRunning) return;
+    const pause = REDRAW_SHARE * (performance.now() - start);
+    await Promise.all([generation.progress(), new Promise((go) => setTimeout(go, pause))]);
   }
-  finished = { key, generation };
-  redraw();
 }

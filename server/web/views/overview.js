@@ -5,11 +5,14 @@ import { headGrid } from "../charts/headgrid.js";
 import { hatching, keyChart, LEGEND, legend } from "../charts/legend.js";
 import { rasterize } from "../charts/raster.js";
 import { weightScale } from "../charts/scales.js";
+import { pool } from "../model/matrix.js";
 import { SKETCH } from "../model/summary.js";
 import { card, menu, note, roving, statRow } from "../ui/controls.js";
 import { byId, html, svg } from "../ui/dom.js";
-import { formatShort } from "../ui/format.js";
-import { actions, curlButton, saveButtons } from "../ui/takeaway.js";
+import { reveal } from "../ui/feedback.js";
+import { captionOf, formatShort } from "../ui/format.js";
+import { actions, saveButtons } from "../ui/takeaway.js";
+import { describePlace } from "./context.js";
 
 /** @import { Scale } from "../charts/scales.js" */
 /** @import { Head, Summary } from "../model/summary.js" */
@@ -34,6 +37,8 @@ const MEANINGS = {
   induction: "A query's weight on the tokens just after its earlier copies",
 };
 const RANKED_COLUMNS = 6;
+/** About how wide a row of tiles is, in pixels. A browser would drop the cells that do not fit. */
+const ROW_WIDTH = 320;
 
 /** @param {Head["stats"]} stats */
 export function statList(stats) {
@@ -62,11 +67,12 @@ function tile(context, { layer, head, thumbnail, stats }, scale, stat) {
     title: name,
     "aria-label": stat ? `${name}: ${formatShort(stats[stat])}` : name,
     "aria-pressed": String(layer === context.layer && head === context.head),
-    onclick: () => context.update({ layer, head }),
+    onclick: () => context.update({ layer, head }).then(() => reveal("head-card")),
   };
   const caption =
     stat && html("span", {}, `${layer}·${head}`, html("b", {}, formatShort(stats[stat])));
-  return html("button", attributes, rasterize(thumbnail, scale), caption);
+  const side = Math.min(ROW_WIDTH / (stat ? RANKED_COLUMNS : context.kind.heads), 160);
+  return html("button", attributes, rasterize(pool(thumbnail, side, side), scale), caption);
 }
 
 /**
@@ -74,15 +80,16 @@ function tile(context, { layer, head, thumbnail, stats }, scale, stat) {
  * @param {Context} context
  * @param {Head[]} heads
  * @param {number} columns
+ * @param {string} description
  */
-function poster({ state, model, kind }, heads, columns) {
+function poster({ state, kind }, heads, columns, description) {
   const [side, pitchX, pitchY] = [72, 80, 96];
   const scale = weightScale(state.linear);
   const hatch = hatching();
   const tiles = heads.flatMap(({ layer, head, thumbnail }, i) => {
     const [x, y] = [(i % columns) * pitchX, Math.floor(i / columns) * pitchY];
     const box = { x, y, width: side, height: side };
-    const href = rasterize(thumbnail, scale).toDataURL();
+    const href = rasterize(pool(thumbnail, side, side), scale).toDataURL();
     return [
       svg("rect", { ...box, class: "outline", fill: hatch.fill }),
       svg("image", { ...box, class: "sharp", href, preserveAspectRatio: "none" }),
@@ -90,12 +97,11 @@ function poster({ state, model, kind }, heads, columns) {
     ];
   });
   const bottom = Math.ceil(heads.length / columns) * pitchY;
-  return chart(
-    Math.max(columns * pitchX, LEGEND.width),
-    bottom + LEGEND.height,
-    `${model.id}, ${kind.title.toLowerCase()}, every head`,
-    [hatch.pattern, ...tiles, legend(scale, 0, bottom, kind.causal && hatch.fill)],
-  );
+  return chart(Math.max(columns * pitchX, LEGEND.width), bottom + LEGEND.height, description, [
+    hatch.pattern,
+    ...tiles,
+    legend(scale, 0, bottom, kind.causal && hatch.fill),
+  ]);
 }
 
 /**
@@ -112,13 +118,15 @@ function ranked(heads, { name, sign }) {
 /**
  * @param {Context} context
  * @param {Summary} summary
+ * @param {string} grouping  How the tokens are grouped, for the caption.
+ * @param {HTMLElement} copyButton
  */
-export function overview(context, { heads, request, isSketch, hasStats }) {
-  const { state, model, kind, update } = context;
+export function overview(context, { heads, isSketch, hasStats }, grouping, copyButton) {
+  const { state, kind, update } = context;
   const offered = STATS.filter(({ name }) => name in heads[0].stats);
   const stat = offered.find(({ name }) => name === state.sort);
   const ordered = stat ? ranked(heads, stat) : heads;
-  const columns = stat ? RANKED_COLUMNS : model.sizes.heads;
+  const columns = stat ? RANKED_COLUMNS : kind.heads;
   const scale = weightScale(state.linear);
   const tiles = ordered.map((head) => tile(context, head, scale, stat?.name));
   const grid = stat
@@ -127,7 +135,13 @@ export function overview(context, { heads, request, isSketch, hasStats }) {
 
   /** @param {"png" | "svg"} format */
   function save(format) {
-    const picture = byId("overview").appendChild(poster(context, ordered, columns));
+    const description = captionOf(
+      `${describePlace(context, "stack")}, every head`,
+      grouping,
+      stat && `sorted by: ${stat.order.toLowerCase()}`,
+      isSketch && `sketched from the ${SKETCH.topK} largest weights of ${SKETCH.side} queries`,
+    );
+    const picture = byId("overview").appendChild(poster(context, ordered, columns, description));
     void saveChart(picture, format);
     picture.remove();
   }
@@ -144,7 +158,7 @@ export function overview(context, { heads, request, isSketch, hasStats }) {
       id: "overview",
       title: "Every head",
       about: stat ? "Each is marked layer·head." : "Layers run down, and heads across.",
-      actions: actions(curlButton(request), saveButtons(save)),
+      actions: actions(copyButton, saveButtons(save)),
     },
     offered.length > 0 &&
       menu("sort", "Sort by", [["", "Layer and head"], ...orders], stat?.name ?? "", (sort) =>

@@ -1,12 +1,12 @@
 /** API: the reference, drawn from /openapi.json. */
-import { callAfresh, get } from "../api/client.js";
-import { curlCommand } from "../api/curl.js";
+import { call, listModels } from "../api/client.js";
+import { toggled } from "../state.js";
 import { card, note } from "../ui/controls.js";
 import { html, prose } from "../ui/dom.js";
-import { withKey } from "../ui/key.js";
-import { actions, curlButton } from "../ui/takeaway.js";
+import { actions } from "../ui/takeaway.js";
+import { requestForm } from "./request.js";
 
-/** @import { ApiRequest } from "../api/types.js" */
+/** @import { Page } from "./context.js" */
 
 /**
  * @typedef {object} Schema
@@ -27,11 +27,13 @@ import { actions, curlButton } from "../ui/takeaway.js";
  * @property {string} operationId
  * @property {string} summary
  * @property {string} [description]
+ * @property {{example: string}[]} [parameters]
  * @property {Part} [requestBody]
  * @property {Record<string, Part>} responses
  */
 
-const MOST_REPLY_CHARACTERS = 4000;
+/** These need a tokenizer, which the default model may lack. `dates` is on every server. */
+const NEED_TEXT = ["tokenize", "detokenize"];
 
 /** @param {string} ref */
 const refName = (ref) => ref.slice(ref.lastIndexOf("/") + 1);
@@ -76,30 +78,15 @@ function fieldList({ properties = {}, required = [] }) {
   return html("dl", { class: "fields" }, rows);
 }
 
-/** @param {ApiRequest} request */
-function example(request) {
-  const reply = html("pre", { class: "reply", tabindex: 0, hidden: true });
-  async function send() {
-    const text = JSON.stringify(await callAfresh(request));
-    const isLong = text.length > MOST_REPLY_CHARACTERS;
-    reply.textContent = isLong ? `${text.slice(0, MOST_REPLY_CHARACTERS)}…` : text;
-  }
-  async function onclick() {
-    await withKey(send).catch((error) => (reply.textContent = error.message));
-    reply.hidden = false;
-  }
-  const buttons = actions(html("button", { onclick }, "Send"), curlButton(request));
-  return html("div", { class: "stack" }, html("pre", {}, curlCommand(request)), buttons, reply);
-}
-
 /**
+ * @param {Page} page
  * @param {string} method
  * @param {string} path
  * @param {Operation} operation
  * @param {Record<string, Schema>} schemas
  */
-function route(method, path, operation, schemas) {
-  const { operationId, summary, description, requestBody, responses } = operation;
+function route(page, method, path, operation, schemas) {
+  const { operationId: id, summary, description, parameters, requestBody, responses } = operation;
   const [request, reply] = [requestBody, responses[200]].map(
     (p) => p?.content?.["application/json"],
   );
@@ -116,13 +103,17 @@ function route(method, path, operation, schemas) {
       html("dd", {}, prose(part.description)),
     ),
   );
-  const canSend = reply && !path.includes("{") && (method === "get" || request?.example);
+  const example = NEED_TEXT.includes(id)
+    ? { model: "dates", ...request?.example }
+    : request?.example;
+  const address = path.slice(1).replace(/{\w+}/, parameters?.[0].example ?? "");
+  const onclick = () => page.keep(({ routes }) => ({ routes: toggled(routes, id) }));
   return html(
     "details",
-    { id: `route-${operationId}`, class: "route" },
+    { id: `route-${id}`, class: "route", open: page.state.routes.includes(id) },
     html(
       "summary",
-      {},
+      { onclick },
       html("span", { class: `method ${method}` }, method.toUpperCase()),
       html("code", {}, path),
       html("span", { class: "note" }, summary),
@@ -131,7 +122,7 @@ function route(method, path, operation, schemas) {
       "div",
       { class: "stack" },
       html("p", {}, prose(description)),
-      canSend && example({ path: path.slice(1), body: request?.example }),
+      address !== "" && requestForm(page, id, address, example),
       section("Request", request?.schema),
       section("Reply", reply?.schema),
       section(
@@ -146,13 +137,15 @@ function route(method, path, operation, schemas) {
 
 /**
  * Needs neither a model nor a key.
- * @param {(...nodes: Node[]) => void} show
+ * @param {Page} page
  */
-export async function reference(show) {
-  const { info, paths, components } = await get("openapi.json");
+export async function reference(page) {
+  // A refusal shows that the commands need a key.
+  await listModels(page.signal).catch(() => {});
+  const { info, paths, components } = await call({ path: "openapi.json" }, page.signal);
   const routes = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) =>
-      route(method, path, operation, components.schemas),
+      route(page, method, path, operation, components.schemas),
     ),
   );
   const heading = {
@@ -162,5 +155,5 @@ export async function reference(show) {
     actions: actions(html("a", { href: "openapi.json" }, "openapi.json")),
   };
   const origin = note("Every picture in this viewer is drawn from these routes and no others.");
-  show(card(heading, html("div", {}, routes), origin));
+  page.show(card(heading, html("div", {}, routes), origin));
 }

@@ -2,7 +2,7 @@
 import { call } from "../api/client.js";
 import { tensorMatrix } from "../api/tensor.js";
 import { bars } from "../charts/bars.js";
-import { forwardRequest, labelsOf, tokenLabel } from "../model/input.js";
+import { forwardRequest, labelsOf, rivalLabels } from "../model/input.js";
 import { rowDistances } from "../model/matrix.js";
 import { hasHashing, isSparse, segmentFields } from "../model/sparsity.js";
 import { card } from "../ui/controls.js";
@@ -49,10 +49,17 @@ function outcome(causal, isPromised, labels, moved, limit) {
  * @param {Input} input
  */
 export async function selfTest({ state, model, signal }, { source, target }) {
-  const ids = target.tokens.slice(0, MOST_TOKENS).map(({ id }) => id);
-  if (ids.length < 2) return null;
+  const tokens = target.tokens.slice(0, MOST_TOKENS);
+  const ids = tokens.map(({ id }) => id);
+  const stack = target === source ? "" : "decoder's ";
+  const heading = { id: "selftest", title: `Does the ${stack}causal mask work?` };
+  if (ids.length < 2) {
+    const about = `The test changes the last token and watches the earlier ones, so it needs ${stack ? "a target" : "an input"} of two tokens or more.`;
+    return card({ ...heading, about });
+  }
   const last = ids.length - 1;
-  const other = ids.findLast((id) => id !== ids[last]) ?? Number(ids[last] === 0);
+  const unlike = tokens.findLast(({ label }) => label !== tokens[last].label);
+  const other = unlike?.id ?? Number(ids[last] === 0);
   const rows = [ids, ids.with(last, other)];
   const sourceIds = source.tokens.map(({ id }) => id);
   const requests = [true, false].map((causal) =>
@@ -72,21 +79,19 @@ export async function selfTest({ state, model, signal }, { source, target }) {
 
   const labels = labelsOf(target).slice(0, ids.length);
   const pieces = replies[0].target_pieces ?? replies[0].pieces;
-  const replacement = tokenLabel(pieces?.[1][last], other);
+  const [was, now] = rivalLabels(
+    rows.map((row, i) => ({ id: row[last], label: pieces?.[i][last] })),
+  );
   const isHashing = hasHashing(model);
   const claim = isHashing
     ? "Under a causal mask no weight falls on it, but its bucket can shift the chunks, and so move earlier outputs."
     : "Under a causal mask, no earlier token can tell.";
-  const heading = {
-    id: "selftest",
-    title: "Does the mask work?",
-    about: `In the first ${ids.length} tokens, the last is changed from “${labels[last]}” to “${replacement}”. The bars show how far each output moves. ${claim}`,
-    actions: actions(curlButton(requests[0])),
-  };
+  const about = `A test of the untouched model, without your changes above. In the ${stack ? "target's " : ""}first ${ids.length} tokens, the last is changed from “${was}” to “${now}”. The bars show how far each output moves. ${claim}`;
   const limit = Math.max(...masked, ...unmasked);
   const pair = [
     outcome(true, !isHashing, labels, masked, limit),
     outcome(false, !isSparse(model), labels, unmasked, limit),
   ];
-  return card(heading, html("div", { class: "panels" }, pair));
+  const copy = actions(curlButton(requests[0]));
+  return card({ ...heading, about, actions: copy }, html("div", { class: "panels" }, pair));
 }

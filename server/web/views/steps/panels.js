@@ -3,11 +3,12 @@ import { call } from "../../api/client.js";
 import { tensorMatrix } from "../../api/tensor.js";
 import { heatmap } from "../../charts/heatmap.js";
 import { signedScale, weightScale } from "../../charts/scales.js";
-import { columnsOf, forwardRequest, labelsOf, placesOf } from "../../model/input.js";
+import { activeChanges, describeChanges } from "../../model/changes.js";
+import { forwardRequest, labelsOf, placesOf } from "../../model/input.js";
 import { html } from "../../ui/dom.js";
 import { captionOf, formatShape, formatValue } from "../../ui/format.js";
 import { figure } from "../../ui/takeaway.js";
-import { describeCausal, describePlace } from "../context.js";
+import { describePlace, following } from "../context.js";
 
 /** @import { PackedTensor } from "../../api/types.js" */
 /** @import { Quantity } from "../../charts/scales.js" */
@@ -72,17 +73,20 @@ export const caption = (title, quantity, { rows, columns }) => [
  * @param {number} position
  */
 function drawPanel(context, input, step, shown, position) {
-  const { state, kind, update } = context;
+  const { state, kind } = context;
   const { name, title, matrix, quantity = "computed" } = shown;
   const side = kind[shown.rows ?? "queries"];
   const rowLabels = labelsOf(input[side]);
   const isFollowed = side === kind.queries;
-  const keys = shown.columns === "tokens" ? input[kind.keys] : columnsOf(input, kind);
+  const keys = shown.columns === "tokens" ? input[kind.keys] : input[kind.columns];
   const picture = heatmap({
     id: `panel-${name}`,
     description: captionOf(
       `${describePlace(context, step.scope)}, ${title}`,
-      describeCausal(context),
+      ...describeChanges(
+        activeChanges(state, context.model, input).filter(({ what }) => what === "causal"),
+        context.model,
+      ),
     ),
     matrix,
     scale:
@@ -99,7 +103,10 @@ function drawPanel(context, input, step, shown, position) {
       rowTitle: kind.queryTitle,
       columnTitle: kind.keyTitle,
     }),
-    ...(isFollowed && { markedRow: position, onPick: ({ row }) => update({ position: row }) }),
+    ...(isFollowed && {
+      markedRow: position,
+      onPick: ({ row }) => following(context, input, side).follow(row),
+    }),
   });
   const row = isFollowed ? position : 0;
   const first = [...matrix.row(row).subarray(0, LISTED_VALUES)];
