@@ -46,12 +46,16 @@ static const Endpoint *endpoint_find(const char *path, const char **tail) {
     return NULL;
 }
 
+static const char *method_of(const Endpoint *endpoint) {
+    return endpoint->fields ? "POST" : "GET";
+}
+
 Route api_route(const char *path) {
     const char *tail;
     const Endpoint *endpoint = endpoint_find(path, &tail);
     if (!endpoint)
         return (Route){0};
-    return (Route){endpoint->path, endpoint->method, .needs_key = !endpoint->is_open,
+    return (Route){endpoint->path, method_of(endpoint), .needs_key = !endpoint->is_open,
                    .computes = !endpoint->is_instant};
 }
 
@@ -170,9 +174,9 @@ static void refuse_path(Run *run, const char *path) {
 
 static bool check_method(Run *run, const Endpoint *endpoint, const Request *request) {
     const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
-    return strcmp(method, endpoint->method) == 0 ||
+    return strcmp(method, method_of(endpoint)) == 0 ||
            error_set(&run->error, ERROR_METHOD, "method_not_allowed", NULL,
-                     "%s takes %s, not %.20s.%s%s", endpoint->path, endpoint->method,
+                     "%s takes %s, not %.20s.%s%s", endpoint->path, method_of(endpoint),
                      request->method, endpoint->example ? " Send a body such as " : "",
                      endpoint->example ? endpoint->example : "");
 }

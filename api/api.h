@@ -10,10 +10,7 @@
 
 #include <sys/types.h>
 
-#include "core/base/budget.h"
-#include "core/base/pool.h"
 #include "core/base/size.h"
-#include "core/base/text.h"
 #include "core/families/folder.h"
 
 #define ATTND_VERSION "0.1.0"

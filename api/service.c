@@ -6,7 +6,6 @@
 
 #include "api/request/json_pad.h"
 #include "api/request/model_choice.h"
-#include "core/families/folder.h"
 
 /* `tiny` is what an empty `config` describes. */
 static bool build_tiny(Model *model, Error *error) {

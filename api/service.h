@@ -5,7 +5,6 @@
 #pragma once
 
 #include "api/api.h"
-#include "core/model/model.h"
 
 typedef struct Served {
     struct Served *next;

@@ -2,9 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/kernels/kernels.h"
 #include "server/cli/flags.h"
-#include "server/cli/options.h"
 #include "server/cli/signals.h"
 
 enum { EXIT_USAGE = 2 };

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "server/assets.h"
-#include "server/cli/options.h"
 #include "server/cli/signals.h"
 #include "server/hub/hub.h"
 

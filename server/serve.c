@@ -12,9 +12,7 @@
 #include "core/base/clock.h"
 #include "server/admission/heap.h"
 #include "server/admission/machine.h"
-#include "server/cli/options.h"
 #include "server/cli/signals.h"
-#include "server/http/access.h"
 #include "server/http/daemon.h"
 #include "server/models.h"
 

@@ -58,7 +58,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_DETOKENIZE = {
-    .method = "POST",
     .path = "/v1/detokenize",
     .operation = "detokenize",
     .summary = "Tokens to text",

@@ -102,7 +102,7 @@ static void handle(Call *call, void *fields) {
     const Result *all =
         results_add(run, &results, (Result){.name = "data", .shape = SHAPE(n_rows, width)});
     if (!all || !results_allocate(run, &results, call->service->limits.max_values) ||
-        !run_expect_memory(run, pass_least_memory(&model->arch, batch.layout.n_tokens)))
+        !run_expect_memory(run, pass_least_memory(&model->arch, 0, batch.layout.n_tokens)))
         return;
     View pooled = view_of(all->data, n_rows, width);
     pooling_embed(run, model, batch, pooled);
@@ -133,7 +133,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_EMBEDDINGS = {
-    .method = "POST",
     .path = "/v1/embeddings",
     .operation = "embeddings",
     .summary = "Embed texts",

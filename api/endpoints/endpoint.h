@@ -4,12 +4,11 @@
  */
 #pragma once
 
-#include "api/endpoints/endpoint.h"
 #include "api/request/call.h"
 
 typedef struct {
-    const char *method, *path; /* the path may end in {name} */
-    const char *operation;     /* its id in the OpenAPI document */
+    const char *path;      /* which may end in {name}. With `fields` it takes POST, else GET. */
+    const char *operation; /* its id in the OpenAPI document */
     const char *summary, *description;
     const Field *fields; /* NULL for a GET */
     size_t request_size;

@@ -4,7 +4,6 @@
  * `handle` resolves the request into a Forward, plans the results' shapes, and only then builds a
  * `config`'s weights and computes. So a request that is wrong or too large costs almost nothing.
  */
-#include "core/tasks/forward.h"
 #include "api/endpoints/endpoint.h"
 #include "api/request/activations.h"
 #include "api/request/attribute.h"
@@ -221,7 +220,8 @@ static bool finish_cross(Call *call, const ForwardRequest *request, Forward *for
                                           : NULL;
     bool ok = masks_resolve(call->run, "cross_masks", &request->cross_masks, target,
                             &forward->cross_mask, &is_padding);
-    forward->cross_mask.is_padding = is_padding;
+    /* With none of its own, the pass gives it the source's. */
+    forward->cross_mask.is_padding = call_has(call, "cross_masks") ? is_padding : NULL;
     return ok;
 }
 
@@ -437,7 +437,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_FORWARD = {
-    .method = "POST",
     .path = "/v1/forward",
     .operation = "forward",
     .summary = "Run a model",

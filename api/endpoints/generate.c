@@ -5,14 +5,13 @@
  */
 #include <sys/random.h>
 
-#include "api/endpoints/endpoint.h"
 #include "api/endpoints/generate_reply.h"
 #include "api/request/edits.h"
 #include "api/request/model_choice.h"
 #include "api/request/prompt.h"
 #include "api/request/selection.h"
 #include "api/request/xl_memory.h"
-#include "core/families/generation_settings.h"
+#include "core/families/folder.h"
 
 typedef struct {
     ModelChoice model;
@@ -250,7 +249,8 @@ static bool choose_seed(Call *call, const GenerateRequest *request, Generate *ge
 }
 
 static Generate describe(const Call *call, const GenerateRequest *request, const Model *model) {
-    GenerationSettings settings = generation_settings_of(model);
+    GenerationSettings settings =
+        model->family ? model->generation : generation_settings_of_arch(&model->arch);
     return (Generate){
         .model = model,
         .settings = settings,
@@ -292,7 +292,6 @@ static void handle(Call *call, void *fields) {
 }
 
 const Endpoint ENDPOINT_GENERATE = {
-    .method = "POST",
     .path = "/v1/generate",
     .operation = "generate",
     .summary = "Generate tokens",

@@ -115,7 +115,7 @@ typedef struct {
 } Stream;
 
 /* Finds the next row with a token that has not been sent, taking a step if need be. */
-static const Hypothesis *next_link(Run *run, Stream *stream, size_t *row) {
+static const Hypothesis *next_step(Run *run, Stream *stream, size_t *row) {
     for (;;) {
         while (stream->n_steps > 0 && stream->row < stream->generate.prompt.layout.n_sequences) {
             *row = stream->row++;
@@ -135,7 +135,7 @@ static bool next_event(Call *call, void *context) {
     Document *document = call->document;
     const Tokenizer *tokenizer = stream->generate.stopping.detokenizer.tokenizer;
     size_t row = 0;
-    const Hypothesis *step = next_link(call->run, stream, &row);
+    const Hypothesis *step = next_step(call->run, stream, &row);
     if (!step)
         return false;
     document->format = stream->format;

@@ -217,7 +217,6 @@ static const ReplyField LIST[] = {
 };
 
 const Endpoint ENDPOINT_MODELS = {
-    .method = "GET",
     .path = "/v1/models",
     .operation = "models",
     .summary = "List the models",
@@ -228,7 +227,6 @@ const Endpoint ENDPOINT_MODELS = {
 };
 
 const Endpoint ENDPOINT_MODEL = {
-    .method = "GET",
     .path = "/v1/models/{name}",
     .operation = "model",
     .summary = "Describe a model",

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "api/endpoints/endpoint.h"
-#include "api/response/schema.h"
 
 /* Whether a table has a field of that name, in itself or in a group. */
 static bool has_field(const Field *fields, const char *name) {
@@ -172,7 +171,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_OPENAPI = {
-    .method = "GET",
     .path = "/openapi.json",
     .operation = "openapi",
     .summary = "This document",

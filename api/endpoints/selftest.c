@@ -75,7 +75,6 @@ static const ReplyField REPLY_WITH_MODEL[] = {
 };
 
 const Endpoint ENDPOINT_HEALTH = {
-    .method = "GET",
     .path = "/health",
     .operation = "health",
     .summary = "The mask self-test",
@@ -90,7 +89,6 @@ const Endpoint ENDPOINT_HEALTH = {
 };
 
 const Endpoint ENDPOINT_SELFTEST = {
-    .method = "POST",
     .path = "/v1/selftest",
     .operation = "selftest",
     .summary = "The mask self-test on any model",

@@ -55,7 +55,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_TOKENIZE = {
-    .method = "POST",
     .path = "/v1/tokenize",
     .operation = "tokenize",
     .summary = "Text to tokens",

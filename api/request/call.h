@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "api/response/document.h"
 #include "api/response/schema.h"
 #include "api/service.h"
 

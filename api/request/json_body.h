@@ -7,7 +7,6 @@
 #include <jansson.h>
 
 #include "api/api.h"
-#include "core/base/run.h"
 
 /*
  * Returns the object that the body holds, or NULL. Every number in it is a real. The tree's memory

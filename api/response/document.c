@@ -5,7 +5,6 @@
 #include "api/response/fragment.h"
 #include "core/base/size.h"
 #include "core/io/json_watch.h"
-#include "core/kernels/decimal.h"
 #include "core/kernels/kernels.h"
 #include "core/ops/op.h"
 
@@ -106,7 +105,7 @@ static void scan_part(void *context, size_t part, size_t worker) {
     Scan *scan = context;
     const float *values = scan->result->data;
     size_t first = part * SCAN_PART, end = size_min(first + SCAN_PART, scan->count);
-    if (scan->bound == INFINITY && kernel_all_finite(values + first, end - first))
+    if (scan->bound == INFINITY && kernels.all_finite(values + first, end - first))
         return;
     float null = scan->result->has_nulls ? -INFINITY : 0, bound = scan->bound;
     for (size_t i = first; i < end; i++) {

@@ -5,7 +5,6 @@
 
 #include "core/base/size.h"
 #include "core/json/base64.h"
-#include "core/kernels/decimal.h"
 #include "core/kernels/kernels.h"
 
 size_t fragment_room(const Fragment *fragment, size_t n_items) {
@@ -65,7 +64,8 @@ char *fragment_integer(long long number, char *out) {
 static char *write_values(const Fragment *fragment, size_t first, size_t n, char *out) {
     const Result *tensor = fragment->tensor;
     if (tensor->element == ELEMENT_FLOAT)
-        return decimal_write(out, (const float *)tensor->data + first, n, fragment->decimals);
+        return kernels.write_decimals(out, (const float *)tensor->data + first, n,
+                                      fragment->decimals);
     for (size_t i = first; i < first + n; i++) {
         out = tensor->element == ELEMENT_FLAG
                   ? stpcpy(out, ((const bool *)tensor->data)[i] ? "true" : "false")
@@ -90,7 +90,7 @@ static char *write_base64_f16(const float *values, size_t n_values, char *out) {
     uint8_t halves[2 * 256 * FRAGMENT_STEP];
     for (size_t at = 0; at < n_values; at += sizeof halves / 2) {
         size_t n = size_min(n_values - at, sizeof halves / 2);
-        kernel_narrow_f16(values + at, halves, n);
+        kernels.narrow_f16(values + at, halves, n);
         out = base64_encode(out, halves, 2 * n);
     }
     return out;
@@ -102,7 +102,7 @@ char *fragment_write(const Fragment *fragment, size_t first, size_t n_items, cha
     assert(fragment->kind != FRAGMENT_BYTES && first % FRAGMENT_STEP == 0);
     const float *values = (const float *)fragment->tensor->data + first;
     if (fragment->kind == FRAGMENT_F16) {
-        kernel_narrow_f16(values, out, n_items);
+        kernels.narrow_f16(values, out, n_items);
         return out + 2 * n_items;
     }
     return fragment->is_f16 ? write_base64_f16(values, n_items, out)

@@ -5,7 +5,7 @@
 
 #include "core/base/size.h"
 #include "core/io/safetensors.h"
-#include "core/kernels/decimal.h"
+#include "core/kernels/kernels.h"
 
 /* Tensors are written at once up to this many values in all, so a small reply knows its size. */
 enum { EAGER_VALUES = 2048 };
@@ -80,7 +80,7 @@ static void write_integer(Writer *writer, long long number) {
 static void write_float(Writer *writer, float number, int decimals) {
     char *out = reserve(writer, DECIMAL_MAX_SIZE + DECIMAL_SLACK);
     if (out)
-        commit(writer, decimal_write(out, &number, 1, decimals) - 1);
+        commit(writer, kernels.write_decimals(out, &number, 1, decimals) - 1);
 }
 
 /* `text` is valid UTF-8, which JSON takes as it is. */

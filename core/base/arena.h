@@ -10,7 +10,6 @@
 #include <stddef.h>
 
 #include "core/base/budget.h"
-#include "core/base/error.h"
 
 typedef struct ArenaBlock ArenaBlock;
 

@@ -84,7 +84,7 @@ extern const Family FAMILY_BERT, FAMILY_DISTILBERT, FAMILY_ROBERTA, FAMILY_MPNET
     }
 extern const KeyRow BERT_KEYS[];
 extern const TensorRow BERT_TENSORS[];
-extern const HeadRow ROBERTA_HEADS[];
+extern const HeadRow ROBERTA_HEADS[], DECODER_HEADS[];
 
 /* Finds the family of a config.json, and reads its architecture, less the head. */
 const Family *family_read_config(const json_t *config, Arch *arch, Arena *arena, Error *error);

@@ -1,12 +1,10 @@
-#include "core/families/folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/base/size.h"
 #include "core/families/family.h"
-#include "core/families/generation_settings.h"
-#include "core/families/sentence.h"
+#include "core/families/folder.h"
 #include "core/families/trained.h"
 #include "core/io/file.h"
 

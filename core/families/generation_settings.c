@@ -1,4 +1,5 @@
-#include "core/families/generation_settings.h"
+/* A model's settings for generating: from generation_config.json, else from config.json. */
+#include "core/families/folder.h"
 
 #include "core/base/size.h"
 #include "core/io/file.h"
@@ -199,8 +200,4 @@ bool generation_settings_read(const char *folder, const json_t *config, Model *m
     read_settings(&reader, arch);
     json_decref(own);
     return error->kind == ERROR_NONE;
-}
-
-GenerationSettings generation_settings_of(const Model *model) {
-    return model->family ? model->generation : generation_settings_of_arch(&model->arch);
 }

@@ -31,15 +31,15 @@ static const TensorRow TENSORS[] = {
     {0},
 };
 
-static const HeadRow HEADS[] = {
+const HeadRow DECODER_HEADS[] = {
     {HEAD_SEQUENCE,
      "ForSequenceClassification",
      {{ROLE_HEAD, "score.*"}},
      .may_lack_bias = true,
      .pick = PICK_LAST},
-    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "classifier.*"}}},
+    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "classifier.*"}, {ROLE_HEAD, "score.*"}}},
     {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
-    {HEAD_VOCABULARY, "LMHeadModel", {{ROLE_HEAD, "lm_head.*"}}, .may_lack_bias = true},
+    {HEAD_VOCABULARY, "ForCausalLM", {{ROLE_HEAD, "lm_head.*"}}, .may_lack_bias = true},
     {0},
 };
 
@@ -74,6 +74,6 @@ const Family FAMILY_GPT2 = {
               .norm = NORM_BEFORE},
     .keys = KEYS,
     .tensors = TENSORS,
-    .heads = HEADS,
+    .heads = DECODER_HEADS,
     .read_more = read_more,
 };

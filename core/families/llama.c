@@ -49,18 +49,6 @@ static const TensorRow TENSORS[] = {
     {0},
 };
 
-static const HeadRow HEADS[] = {
-    {HEAD_SEQUENCE,
-     "ForSequenceClassification",
-     {{ROLE_HEAD, "score.*"}},
-     .may_lack_bias = true,
-     .pick = PICK_LAST},
-    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "score.*"}}},
-    {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
-    {HEAD_VOCABULARY, "ForCausalLM", {{ROLE_HEAD, "lm_head.*"}}, .may_lack_bias = true},
-    {0},
-};
-
 /* As in transformers, the older key wins unless it is empty. */
 static const char *rotary_key(const json_t *config) {
     const json_t *older = json_value_member(config, "rope_scaling");
@@ -110,6 +98,6 @@ const Family FAMILY_LLAMA = {
               .norm = NORM_BEFORE},
     .keys = KEYS,
     .tensors = TENSORS,
-    .heads = HEADS,
+    .heads = DECODER_HEADS,
     .read_more = read_rotary,
 };

@@ -1,4 +1,5 @@
-#include "core/families/sentence.h"
+/* The pipeline that a sentence-transformers checkpoint adds to its Transformer. */
+#include "core/families/folder.h"
 
 #include "core/base/size.h"
 #include "core/io/file.h"
@@ -46,17 +47,17 @@ static bool read_modules(const char *folder, const char *path, const json_t *mod
     const json_t *module;
     json_array_foreach (modules, i, module) {
         const char *type = json_string_value(json_object_get(module, "type"));
-        const char *place = json_string_value(json_object_get(module, "path"));
+        const char *subfolder = json_string_value(json_object_get(module, "path"));
         type = type ? type : "";
         if (text_ends_with(type, ".Normalize")) {
             pooling->normalizes = true;
         } else if (text_ends_with(type, ".Pooling")) {
-            if (!place || !path_is_inside(place))
+            if (!subfolder || !path_is_inside(subfolder))
                 return error_invalid(error, "invalid_config", NULL,
                                      "%s: the Pooling module's `path` must name a folder inside "
                                      "the model's folder, such as \"1_Pooling\". Correct it.",
                                      path);
-            if (!read_pooling(folder, place, pooling, error))
+            if (!read_pooling(folder, subfolder, pooling, error))
                 return false;
         } else if (!text_ends_with(type, ".Transformer")) {
             return error_invalid(

@@ -1,4 +1,7 @@
-/* Models that a request describes: PyTorch's nn.Transformer, with its names and its seeding. */
+/*
+ * Models that a request describes: PyTorch's nn.Transformer, with its names and its seeding, so
+ * that the same seed gives the same numbers here and there. Trained models are of this kind too.
+ */
 #pragma once
 
 #include "core/json/fields.h"

@@ -1,6 +1,5 @@
 #include "core/families/trained.h"
 
-#include "core/families/generation_settings.h"
 #include "core/io/file.h"
 #include "core/io/json_value.h"
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "core/base/size.h"
-#include "core/io/file.h"
 #include "core/io/safetensors.h"
 
 typedef struct Shard {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,12 +22,15 @@ bool output_make_parents(Path path) {
     return true;
 }
 
-static bool write_fully(int descriptor, Text text) {
+bool output_write(int descriptor, Text text) {
     for (size_t at = 0; at < text.size;) {
         ssize_t n_written = write(descriptor, text.data + at, text.size - at);
-        if (n_written < 0 && errno != EINTR)
+        if (n_written >= 0)
+            at += (size_t)n_written;
+        else if (errno == EAGAIN) /* a parent may have made a pipe non-blocking */
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
             return false;
-        at += n_written < 0 ? 0 : (size_t)n_written;
     }
     return true;
 }
@@ -40,7 +44,7 @@ bool output_create(Path path, const Text *parts, size_t n_parts) {
         return false;
     bool ok = true;
     for (size_t i = 0; ok && i < n_parts; i++)
-        ok = write_fully(descriptor, parts[i]);
+        ok = output_write(descriptor, parts[i]);
     ok = ok && fsync(descriptor) == 0;
     int cause = errno;
     if (close(descriptor) != 0 && ok)

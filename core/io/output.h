@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "core/base/text.h"
 #include "core/io/file.h"
 
 typedef struct {
@@ -28,3 +27,6 @@ bool output_make_parents(Path path);
 
 /* Makes them, then writes and syncs a new file, which is not atomic. */
 bool output_create(Path path, const Text *parts, size_t n_parts);
+
+/* Writes all of the text, however many calls that takes. */
+bool output_write(int descriptor, Text text);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "core/base/run.h"
-#include "core/base/text.h"
 #include "core/io/checkpoint.h"
 #include "core/io/output.h"
 

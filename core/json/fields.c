@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "core/base/size.h"
 #include "core/io/json_value.h"
 
 typedef bool Reader(Run *run, const FieldPath *path, const json_t *value, const Field *field,

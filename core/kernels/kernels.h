@@ -17,7 +17,6 @@
  * rest), or an instruction set. Call it before any Matrix exists; without a call it is "auto".
  */
 bool kernels_select(const char *name, Error *error);
-const char *kernels_name(void);
 
 typedef enum {
     ACTIVATION_NONE,
@@ -28,26 +27,10 @@ typedef enum {
     ACTIVATION_TANH,
 } Activation;
 
-/* In these, the result may be stored over an input. */
-void kernel_activate(Activation activation, const float *x, float *y, size_t n);
-void kernel_add(const float *a, const float *b, float *y, size_t n);
-void kernel_multiply(const float *a, const float *b, float *y, size_t n);
-void kernel_scale(const float *x, float factor, float *y, size_t n);
-
 /* y = a_factor * a + b_factor * b + constant. */
 typedef struct {
     float a_factor, b_factor, constant;
 } Blend;
-void kernel_blend(Blend blend, const float *a, const float *b, float *y, size_t n);
-
-/* y = exp(x - top), where no x is above `top`. */
-void kernel_exp(const float *x, float top, float *y, size_t n);
-
-/* Multiplies `gradient` by the activation's derivative at x. */
-void kernel_slope(Activation activation, const float *x, float *gradient, size_t n);
-
-/* Zeroes a share `rate` < 1 of x and scales up the rest. Only the key and the index say which. */
-void kernel_dropout(const float *x, float rate, uint32_t key, float *y, size_t n);
 
 /* One step of Adam, with its corrections for bias folded into `epsilon` and `rate`. */
 typedef struct {
@@ -57,35 +40,83 @@ typedef struct {
     float kept; /* of the values, after weight decay */
 } AdamStep;
 
-/* Updates the averages and the values, and clears the gradients. */
-void kernel_adam(const AdamStep *step, float *gradients, float *means, float *squares,
+/* Floats as JSON numbers, since writing attention weights costs as much as computing them. */
+enum {
+    DECIMAL_EXACT = -1,     /* as `decimals`: the text reads back as the same float32 */
+    DECIMAL_MAX_PLACES = 9, /* the largest `decimals` */
+    DECIMAL_MAX_SIZE = 24,  /* the most bytes that a value and its comma take */
+    DECIMAL_SLACK = 64,     /* bytes past the text that may be overwritten */
+};
+
+/* The kernels over vectors of n values. A result may be stored over an input. */
+typedef struct {
+    const char *name; /* as kernels_select takes it */
+
+    void (*activate)(Activation activation, const float *x, float *y, size_t n);
+    void (*add)(const float *a, const float *b, float *y, size_t n);
+    void (*multiply)(const float *a, const float *b, float *y, size_t n);
+    void (*scale)(const float *x, float factor, float *y, size_t n);
+    void (*blend)(Blend blend, const float *a, const float *b, float *y, size_t n);
+
+    /* y = exp(x - top), where no x is above `top`. */
+    void (*exp)(const float *x, float top, float *y, size_t n);
+
+    /* Multiplies `gradient` by the activation's slope at x. */
+    void (*slope)(Activation activation, const float *x, float *gradient, size_t n);
+
+    /* Zeroes a share `rate` < 1 of x and scales up the rest. The key and the index say which. */
+    void (*dropout)(const float *x, float rate, uint32_t key, float *y, size_t n);
+
+    /* Updates the averages and the values, and clears the gradients. */
+    void (*adam)(const AdamStep *step, float *gradients, float *means, float *squares,
                  float *values, size_t n);
 
-double kernel_sum(const float *x, size_t n);
-double kernel_dot(const float *a, const float *b, size_t n);
+    double (*sum)(const float *x, size_t n);
+    double (*dot)(const float *a, const float *b, size_t n);
 
-/* `weight` and `bias` may be NULL. Accurate far from zero. A variance that overflows gives NaN. */
-void kernel_layer_norm(const float *x, const float *weight, const float *bias, float eps, float *y,
+    /* `weight` and `bias` may be NULL. Accurate far from zero. An overflowing variance gives NaN.
+     */
+    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
                        size_t n);
-void kernel_rms_norm(const float *x, const float *weight, float eps, float *y, size_t n);
+    void (*rms_norm)(const float *x, const float *weight, float eps, float *y, size_t n);
 
-/*
- * In place. -inf becomes exactly 0, and no result is subnormal. If every value is -inf, all become
- * 0 and the result is false. +inf or NaN makes NaN.
- */
-bool kernel_softmax(float *x, size_t n);
+    /*
+     * In place. -inf becomes exactly 0, and no result is subnormal. If every value is -inf, all
+     * become 0 and the result is false. +inf or NaN makes NaN.
+     */
+    bool (*softmax)(float *x, size_t n);
 
-/* log(sum(exp(x))), without overflow. */
-float kernel_log_sum_exp(const float *x, size_t n);
+    /* log(sum(exp(x))), without overflow. */
+    float (*log_sum_exp)(const float *x, size_t n);
 
-/* -sum(p log p), taking 0 log 0 as 0. */
-float kernel_entropy(const float *p, size_t n);
+    /* -sum(p log p), taking 0 log 0 as 0. */
+    float (*entropy)(const float *p, size_t n);
 
-bool kernel_all_finite(const float *x, size_t n);
+    bool (*all_finite)(const float *x, size_t n);
 
-/* Between float32 and stored, little-endian values. Narrowing rounds to nearest even. */
+    /* Stores little-endian halves, rounded to nearest even. */
+    void (*narrow_f16)(const float *x, void *stored, size_t n);
+
+    /*
+     * Writes each value followed by a comma, and returns the end. `out` has room for
+     * n * DECIMAL_MAX_SIZE + DECIMAL_SLACK bytes. A value that is not finite is written as null.
+     *
+     * With DECIMAL_EXACT a number reads back the same whether it is parsed as a float, or as a
+     * double and then narrowed. Otherwise it is rounded to `decimals` places, with no trailing
+     * zeros.
+     */
+    char *(*write_decimals)(char *out, const float *values, size_t n, int decimals);
+
+    /* These stand behind kernel_widen, and the products here and in matrix.h. */
+    void (*widen_halves)(DType dtype, const void *stored, float *y, size_t n);
+    const struct ProductKernels *products;
+} Kernels;
+
+/* Those in use. Only kernels_select writes this. */
+extern Kernels kernels;
+
+/* Stored, little-endian values to float32. */
 void kernel_widen(DType dtype, const void *stored, float *y, size_t n);
-void kernel_narrow_f16(const float *x, void *stored, size_t n);
 
 /* Products of activations, on the calling thread, into c (M, N). The gradients use the last two. */
 void kernel_product_transposed(View a, View b, float scale, View c); /* scale (M, K) (N, K)^T */

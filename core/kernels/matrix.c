@@ -16,7 +16,7 @@ enum {
 };
 
 static const MatrixKernels *kernels_of(const Matrix *matrix) {
-    return kernel_table.products.matrices[matrix->dtype];
+    return kernels.products->matrices[matrix->dtype];
 }
 
 size_t matrix_size(const Matrix *matrix) {
@@ -98,7 +98,7 @@ static void pack_unit(void *context, size_t unit) {
     Matrix part = matrix_part(job->matrix, first, size_min(PACK_ROWS, job->matrix->n_out - first));
     kernels_of(&part)->pack(&part, source_at(job->source, part.dtype, first, 0));
     size_t n = matrix_size(&part) / dtype_size(part.dtype);
-    if (!(part.dtype == DTYPE_F32 ? kernel_all_finite(part.data, n)
+    if (!(part.dtype == DTYPE_F32 ? kernels.all_finite(part.data, n)
                                   : plain_all_finite(part.dtype, part.data, n)))
         job->is_finite = false;
 }
@@ -134,10 +134,10 @@ void epilogue_apply(const Epilogue *epilogue, View y) {
     for (size_t row = 0; row < y.n_rows; row++) {
         float *values = view_row(y, row);
         if (epilogue->bias)
-            kernel_add(values, epilogue->bias, values, y.n_cols);
-        kernel_activate(epilogue->activation, values, values, y.n_cols);
+            kernels.add(values, epilogue->bias, values, y.n_cols);
+        kernels.activate(epilogue->activation, values, values, y.n_cols);
         if (epilogue->residual.data)
-            kernel_add(values, view_row(epilogue->residual, row), values, y.n_cols);
+            kernels.add(values, view_row(epilogue->residual, row), values, y.n_cols);
     }
 }
 
@@ -169,10 +169,10 @@ void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epil
         return;
     }
     /* The units follow from the shape alone, because OpenBLAS rounds by the shape of a call. */
-    const MatrixKernels *kernels = kernels_of(matrix);
-    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernels->unit_rows));
+    const MatrixKernels *own = kernels_of(matrix);
+    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, own->unit_rows));
     size_t column_cost = matrix->n_in * size_max(job.unit_rows, FETCH_COST);
-    size_t least = y.n_rows < FETCH_COST ? kernels->thin_unit_cols : kernels->unit_cols;
+    size_t least = y.n_rows < FETCH_COST ? own->thin_unit_cols : own->unit_cols;
     job.unit_cols = size_round_up(size_div_up(UNIT_COST, column_cost), least);
     job.n_across = size_div_up(y.n_cols, job.unit_cols);
     run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);

@@ -41,6 +41,6 @@ typedef struct {
 
 /*
  * y = activation(x matrix^T + bias) + residual, for x (M, n_in) and y (M, n_out), which overlaps
- * no input. Bit for bit what kernel_activate and kernel_add would make of the biased product.
+ * no input. Bit for bit what kernels.activate and kernels.add would make of the biased product.
  */
 void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y);

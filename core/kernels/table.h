@@ -1,6 +1,6 @@
 /*
- * What stands behind kernels.h, matrix.h and decimal.h: one table of functions, private to
- * core/kernels. Each folder here fills or overrides some of its slots.
+ * What stands behind kernels.h and matrix.h, and is private to core/kernels. Each
+ * folder here fills or overrides some slots of the one table of Kernels.
  *
  *   plain/     every slot, in plain C: the reference, and what runs where nothing better does
  *   openblas/  the products
@@ -38,7 +38,7 @@ typedef struct {
 } MatrixKernels;
 
 /* The products, which are overridden together. No size is 0. */
-typedef struct {
+typedef struct ProductKernels {
     /* With `adds`, the result is added to what c holds, and the scale is 1. */
     void (*product_transposed)(View a, View b, float scale, bool adds, View c);
     void (*product)(View a, View b, bool adds, View c);
@@ -46,43 +46,14 @@ typedef struct {
     const MatrixKernels *matrices[N_DTYPES];
 } ProductKernels;
 
-typedef struct {
-    void (*activate)(Activation activation, const float *x, float *y, size_t n);
-    void (*add)(const float *a, const float *b, float *y, size_t n);
-    void (*multiply)(const float *a, const float *b, float *y, size_t n);
-    void (*scale)(const float *x, float factor, float *y, size_t n);
-    void (*blend)(Blend blend, const float *a, const float *b, float *y, size_t n);
-    void (*exp)(const float *x, float top, float *y, size_t n);
-    void (*slope)(Activation activation, const float *x, float *gradient, size_t n);
-    void (*dropout)(const float *x, float rate, uint32_t key, float *y, size_t n);
-    void (*adam)(const AdamStep *step, float *gradients, float *means, float *squares,
-                 float *values, size_t n);
-    double (*sum)(const float *x, size_t n);
-    double (*dot)(const float *a, const float *b, size_t n);
-    void (*layer_norm)(const float *x, const float *weight, const float *bias, float eps, float *y,
-                       size_t n);
-    void (*rms_norm)(const float *x, const float *weight, float eps, float *y, size_t n);
-    bool (*softmax)(float *x, size_t n);
-    float (*log_sum_exp)(const float *x, size_t n);
-    float (*entropy)(const float *p, size_t n);
-    bool (*all_finite)(const float *x, size_t n);
-    void (*widen)(DType dtype, const void *stored, float *y, size_t n);
-    void (*narrow_f16)(const float *x, void *stored, size_t n);
-    char *(*write_decimals)(char *out, const float *values, size_t n, int decimals);
-    ProductKernels products;
-} KernelTable;
-
-/* The table in use. Only kernels_select writes it. */
-extern KernelTable kernel_table;
-
-void plain_install(KernelTable *table);
-void openblas_install(KernelTable *table);
+void plain_install(Kernels *table);
+void openblas_install(Kernels *table);
 extern const ProductKernels PLAIN_PRODUCTS;
 
 typedef struct {
-    const char *name;                            /* for --kernels */
-    bool (*is_supported)(void);                  /* NULL: by every processor of the architecture */
-    void (*install_vectors)(KernelTable *table); /* all but the products */
+    const char *name;                        /* for --kernels */
+    bool (*is_supported)(void);              /* NULL: by every processor of the architecture */
+    void (*install_vectors)(Kernels *table); /* all but the products */
     const ProductKernels *products;
     bool beats_openblas; /* so that "auto" takes those too */
 } InstructionSet;

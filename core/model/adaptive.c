@@ -1,7 +1,6 @@
 #include "core/model/adaptive.h"
 
 #include "core/ops/arrange.h"
-#include "core/ops/embed.h"
 
 Span adaptive_ids(const Arch *arch, size_t cluster) {
     const size_t *firsts = arch->clusters.firsts;

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "core/base/text.h"
 #include "core/model/adaptive.h"
 #include "core/model/pass.h"
 

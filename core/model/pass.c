@@ -22,7 +22,7 @@ static void prepare_self_attention(Block *block) {
 
 static void prepare_cross_attention(Block *block) {
     const Pass *pass = block->pass;
-    const Batch *source = pass->batches[0];
+    const Batch *source = pass->batches[ENCODER];
     const Layout *queries = &block->batch->layout;
     block->cross_mask = pass->cross_mask;
     if (!block->cross_mask.is_padding)
@@ -51,7 +51,7 @@ Block block_start(Run *run, Pass *pass, size_t stack) {
     assert(!(block.cache && batch->is_padding) && block.first_layer < arch->n_layers[stack]);
     block_move_to(&block, block.first_layer);
     prepare_self_attention(&block);
-    if (stack == 1)
+    if (stack == DECODER)
         prepare_cross_attention(&block);
     return block;
 }
@@ -92,38 +92,41 @@ View block_dropout(const Block *block, Point point, View x) {
     return op_dropout(block->run, x, dropout);
 }
 
-static Attention attention_of(const Block *block, View q, KeysValues kv) {
+static Attention attention_of(const Block *block, bool is_cross, View q, KeysValues kv) {
     return (Attention){
         .q = q,
         .k = kv.k,
         .v = kv.v,
         .queries = block->batch->layout,
+        .keys = is_cross ? block->source_keys : block->keys,
         .n_heads = block->spec->n_heads,
         .n_key_heads = block->spec->n_key_heads,
         .scale = (float)block->spec->scale,
+        .mask = is_cross ? block->cross_mask : block->mask,
+        .scores = block_hooks(block, is_cross ? POINT_CROSS_SCORES : POINT_SCORES),
+        .pattern = block_hooks(block, is_cross ? POINT_CROSS_PATTERN : POINT_PATTERN),
     };
 }
 
 Attention block_self_attention(const Block *block, View q, KeysValues kv) {
     if (block->cache)
         kv = cache_append(block->run, block->cache, block->layer, &block->new_keys, kv);
-    Attention attention = attention_of(block, q, kv);
-    attention.keys = block->keys;
-    attention.mask = block->mask;
-    attention.scores = block_hooks(block, POINT_SCORES);
-    attention.pattern = block_hooks(block, POINT_PATTERN);
-    return attention;
+    return attention_of(block, false, q, kv);
 }
 
 Attention block_cross_attention(const Block *block, View q, KeysValues kv) {
     if (block->cache)
         kv = cache_keep_source(block->run, block->cache, block->layer, kv);
-    Attention attention = attention_of(block, q, kv);
-    attention.keys = block->source_keys;
-    attention.mask = block->cross_mask;
-    attention.scores = block_hooks(block, POINT_CROSS_SCORES);
-    attention.pattern = block_hooks(block, POINT_CROSS_PATTERN);
-    return attention;
+    return attention_of(block, true, q, kv);
+}
+
+View block_enter(const Block *block, View (*embed)(const Block *), View given) {
+    Run *run = block->run;
+    assert(given.data || block->first_layer == 0 || !run_ok(run));
+    View x = op_result(run, block->batch->layout.n_tokens,
+                       given.data ? given.n_cols : block->arch->d_model);
+    ArenaMark mark = arena_mark(&run->scratch);
+    return op_carry(run, mark, given.data ? given : embed(block), x);
 }
 
 View block_run(const Block *block, Sublayer *sublayer, View read, View stream) {
@@ -143,8 +146,8 @@ View block_run_by_rows(const Block *block, Sublayer *sublayer, View read, View s
     return run_ok(block->run) ? stream : (View){0};
 }
 
-size_t pass_least_memory(const Arch *arch, size_t n_tokens) {
-    const LayerSpec *layer = arch_layer(arch, 0, 0);
+size_t pass_least_memory(const Arch *arch, size_t stack, size_t n_tokens) {
+    const LayerSpec *layer = arch_layer(arch, stack, 0);
     size_t attention = 2 * (layer->n_heads + layer->n_key_heads) * layer->d_head;
     if (arch->positions.kind == POSITIONS_RELATIVE)
         attention += 2 * layer->n_heads * layer->d_head;

@@ -12,6 +12,9 @@
 #include "core/ops/attention/attention.h"
 #include "core/ops/pointwise.h"
 
+/* The stacks of an encoder-decoder. */
+enum { ENCODER, DECODER };
+
 typedef struct {
     const Model *model;
     const Batch *batches[2]; /* what each stack reads */
@@ -113,6 +116,9 @@ View block_dropout(const Block *block, Point point, View x);
 Attention block_self_attention(const Block *block, View q, KeysValues kv);
 Attention block_cross_attention(const Block *block, View q, KeysValues kv);
 
+/* Room for the stream, which holds a copy of `given` or, if that is empty, what `embed` makes. */
+View block_enter(const Block *block, View (*embed)(const Block *), View given);
+
 /* Returns `stream` plus what the sublayer makes of `read`. An empty stream counts as zeros. */
 typedef View Sublayer(const Block *block, View read, View stream);
 
@@ -126,4 +132,4 @@ enum { FFN_ROWS = 1536 };
 View block_run_by_rows(const Block *block, Sublayer *sublayer, View read, View stream);
 
 /* Bytes of scratch that a pass over this many tokens is sure to need, to refuse before the work. */
-size_t pass_least_memory(const Arch *arch, size_t n_tokens);
+size_t pass_least_memory(const Arch *arch, size_t stack, size_t n_tokens);

@@ -97,6 +97,10 @@ void hooks_add(Run *run, Hooks *hooks, const Arch *arch, Site site, Hook *hook) 
         *lists = ARENA_NEW(&run->kept, Hook *, arch->n_layers[site.stack] * N_POINTS);
     if (site_precedes(hooks->last, site))
         hooks->last = site;
-    if (*lists && hook)
-        hook_append(&(*lists)[site.layer * N_POINTS + site.point], hook);
+    if (!*lists)
+        return;
+    Hook **end = &(*lists)[site.layer * N_POINTS + site.point];
+    while (*end)
+        end = &(*end)->next;
+    *end = hook;
 }

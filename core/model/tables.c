@@ -2,11 +2,16 @@
 
 #include "core/model/adaptive.h"
 #include "core/ops/arrange.h"
-#include "core/ops/embed.h"
+#include "core/ops/pointwise.h"
 
 View token_vectors(Run *run, const Model *model, size_t stack, const int32_t *ids, size_t n) {
     return model->arch.clusters.count ? adaptive_embed(run, model, ids, n)
                                       : op_embed(run, &model->stacks[stack].embedding, ids, n, 0);
+}
+
+View input_vectors(Run *run, const Model *model, size_t stack, const Batch *batch) {
+    return batch->ids ? token_vectors(run, model, stack, batch->ids, batch->layout.n_tokens)
+                      : op_scale(run, batch->embeddings, 1);
 }
 
 View type_vectors(Run *run, const Model *model, size_t stack, const Batch *batch) {

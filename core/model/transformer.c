@@ -8,7 +8,8 @@
  *         x += feed_forward(x)
  *     logits = head(norm(x))
  *
- * Families differ only in what their Arch, and each layer's LayerSpec, switch on here.
+ * Families differ only in what their Arch, and each layer's LayerSpec, switch on here. A Block is
+ * the layer at hand: its spec and weights, and the masks and cache that it shares with the others.
  *
  * Shapes: N is the tokens of all rows, packed end to end, and S the same of a source. D is the
  * model's width, F the feed-forward's, H the heads, G the heads of keys, and d a head's width.
@@ -30,11 +31,9 @@ static View embed(const Block *block) {
     const Batch *batch = block->batch;
     const Model *model = block->pass->model;
 
-    View x = batch->ids
-                 ? token_vectors(run, model, block->stack, batch->ids, batch->layout.n_tokens)
-                 : batch->embeddings;
-    if (arch->scales_embeddings || !batch->ids) /* a caller's own vectors are copied, for edits */
-        x = op_scale(run, x, arch->scales_embeddings ? sqrtf((float)arch->d_model) : 1);
+    View x = input_vectors(run, model, block->stack, batch);
+    if (arch->scales_embeddings)
+        x = op_scale(run, x, sqrtf((float)arch->d_model));
     x = block_hook(block, POINT_EMBED, x);
 
     View types = type_vectors(run, model, block->stack, batch);
@@ -49,12 +48,15 @@ static View embed(const Block *block) {
     return block_dropout(block, POINT_EMBED, x);
 }
 
-/* A sublayer begins by reading the stream, (N, D), through its norm if that comes first. */
-View sublayer_input(const Block *block, const Norm *norm, View stream) {
-    return block->spec->norm == NORM_BEFORE ? op_norm(block->run, norm, stream) : stream;
+/*
+ * A sublayer takes two arguments, both (N, D): it reads `read`, and adds its result to `stream`.
+ * Usually they are one and the same. It begins with its norm, if that comes first.
+ */
+View sublayer_input(const Block *block, const Norm *norm, View read) {
+    return block->spec->norm == NORM_BEFORE ? op_norm(block->run, norm, read) : read;
 }
 
-/* It ends by projecting its result to (N, D) and adding that to the stream. */
+/* It ends by projecting its result to (N, D) and adding that to the stream, if it is given one. */
 static View sublayer_output(const Block *block, const Linear *projection, Point point,
                             const Norm *norm, View result, View stream) {
     Run *run = block->run;
@@ -75,10 +77,10 @@ static View rotate(const Block *block, View x) {
 }
 
 /* Each head gives each token a mean of the values that it may see, by softmax(scale * q . k). */
-static View attend(const Block *block, View stream) {
+static View attend(const Block *block, View read) {
     Run *run = block->run;
     const AttentionWeights *weights = &block->weights->self;
-    View x = sublayer_input(block, &weights->norm, stream); /* (N, D) */
+    View x = sublayer_input(block, &weights->norm, read); /* (N, D) */
 
     View q = rotate(block, op_linear(run, &weights->q, x)); /* (N, H * d) */
     q = block_hook(block, POINT_Q, q);
@@ -87,10 +89,12 @@ static View attend(const Block *block, View stream) {
     View v = op_linear(run, &weights->v, x); /* (N, G * d) */
     v = block_hook(block, POINT_V, v);
 
+    /* This brings in the masks, and the keys and values of earlier tokens from any cache. */
     Attention attention = block_self_attention(block, q, (KeysValues){k, v});
     return op_attention(run, &attention, &block->pass->has_blind_query); /* (N, H * d) */
 }
 
+/* A few models attend in a way of their own, which lives in core/variants. */
 View self_attention(const Block *block, View read, View stream) {
     const AttentionWeights *weights = &block->weights->self;
     View z = block->variant ? block->variant->attend(block, read) : attend(block, read);
@@ -100,8 +104,9 @@ View self_attention(const Block *block, View read, View stream) {
 
 /* The encoder's output (S, D) to keys or values (S, G * d). */
 static View project_source(const Block *block, const Linear *projection, Point point) {
-    View y = op_linear(block->run, projection, block->pass->outputs[0]);
-    return op_hook(block->run, block_hooks(block, point), y, &block->pass->batches[0]->layout);
+    View y = op_linear(block->run, projection, block->pass->outputs[ENCODER]);
+    return op_hook(block->run, block_hooks(block, point), y,
+                   &block->pass->batches[ENCODER]->layout);
 }
 
 /* The same, where the queries are the decoder's and the keys and values the encoder's. */
@@ -112,7 +117,7 @@ static View cross_attention(const Block *block, View read, View stream) {
 
     View q = block_hook(block, POINT_CROSS_Q, op_linear(run, &weights->q, x)); /* (N, H * d) */
     KeysValues kv = {0};
-    if (block->pass->outputs[0].data) { /* else the cache has them */
+    if (block->pass->outputs[ENCODER].data) { /* else the cache has them */
         kv.k = project_source(block, &weights->k, POINT_CROSS_K);
         kv.v = project_source(block, &weights->v, POINT_CROSS_V);
     }
@@ -151,10 +156,10 @@ static View run_layer(const Block *block, View x) {
     x = block_hook(block, POINT_RESID_PRE, x);
     x = block_run(block, self_attention, x, x);
     x = block_hook(block, POINT_RESID_MID, x);
-    if (block->stack == 1)
+    if (block->stack == DECODER)
         x = block_run(block, cross_attention, x, x);
     if (!pass_needs(block->pass, block_site(block, POINT_FFN_PRE)))
-        return x;
+        return x; /* nothing later was asked for */
     x = block_run_by_rows(block, feed_forward, x, x);
     return block_hook(block, POINT_RESID_POST, x);
 }
@@ -162,13 +167,8 @@ static View run_layer(const Block *block, View x) {
 /* An encoder or a decoder, from its embeddings or from the given stream. */
 static View run_stack(Run *run, Pass *pass, size_t stack, View stream) {
     Block block = block_start(run, pass, stack);
-    assert(stream.data || block.first_layer == 0 || !run_ok(run));
-    View x = op_result(run, block.batch->layout.n_tokens,
-                       stream.data ? stream.n_cols : block.arch->d_model);
-    ArenaMark mark = arena_mark(&run->scratch);
-    x = op_carry(run, mark, stream.data ? stream : embed(&block), x);
-
-    if (block.arch->residual)
+    View x = block_enter(&block, embed, stream);
+    if (block.arch->residual) /* a scheme other than adding to one stream: see core/variants */
         return block.arch->residual->run_layers(&block, x);
     for (; block_is_needed(&block); block_move_to(&block, block.layer + 1))
         x = run_layer(&block, x);

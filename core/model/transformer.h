@@ -22,4 +22,4 @@ View transformer_logits(Run *run, const Model *model, View x, Ids outputs);
 
 /* The parts that core/variants put together in other ways. */
 Sublayer self_attention, feed_forward;
-View sublayer_input(const Block *block, const Norm *norm, View stream);
+View sublayer_input(const Block *block, const Norm *norm, View read);

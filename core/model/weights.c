@@ -164,7 +164,7 @@ static bool store(Loader *loader, const Param *param, DType dtype, const void *v
         float *vector = *param->vector = arena_alloc(loader->arena, param->n_rows, sizeof *vector);
         if (vector)
             kernel_widen(dtype, values, vector, param->n_rows);
-        return vector && kernel_all_finite(vector, param->n_rows);
+        return vector && kernels.all_finite(vector, param->n_rows);
     }
     Matrix *matrix = param->matrix;
     *matrix = (Matrix){.n_out = param->n_rows, .n_in = param->n_cols, .dtype = dtype};
@@ -286,11 +286,6 @@ static void take_twin(Loader *loader, const Param *param) {
         loader->embeddings[param->stack] = loader->embeddings[0];
 }
 
-static void take_drawn(Loader *loader, const Param *param, const float *values) {
-    store(loader, param, DTYPE_F32, values, param->n_cols, 1);
-    add_to_hash(loader, values, param->n_rows * param->n_cols * sizeof *values);
-}
-
 static bool fill_param(void *context, const Param *param) {
     Loader *loader = context;
     Run *run = loader->run;
@@ -304,9 +299,9 @@ static bool fill_param(void *context, const Param *param) {
         take_stored(loader, param, match);
     else if (param->twin)
         take_twin(loader, param);
-    else if (drawn)
-        take_drawn(loader, param, drawn);
-    else
+    else if (drawn && store(loader, param, DTYPE_F32, drawn, param->n_cols, 1))
+        add_to_hash(loader, drawn, param->n_rows * param->n_cols * sizeof *drawn);
+    else if (!drawn)
         report_missing(loader, param, match.row);
     arena_release(&run->scratch, mark);
     return run_ok(run);

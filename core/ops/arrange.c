@@ -60,7 +60,7 @@ static void join_backward(Run *run, void *saved, View dy) {
         size_t row, part = find_part(join, i, &row);
         float *sum = tape_gradient(run, view_rows(join->parts[part], row, 1)).data;
         if (sum)
-            kernel_add(view_row(dy, i), sum, sum, dy.n_cols);
+            kernels.add(view_row(dy, i), sum, sum, dy.n_cols);
     }
 }
 

@@ -15,10 +15,10 @@ typedef struct {
 /* The log of the sum that the first cluster's tokens and the gates are divided by. */
 static float first_log_total(const ClusterLogits *logits, size_t row) {
     float parts[MOST_CLUSTERS];
-    parts[0] = kernel_log_sum_exp(view_row(logits->tokens[0], row), logits->tokens[0].n_cols);
+    parts[0] = kernels.log_sum_exp(view_row(logits->tokens[0], row), logits->tokens[0].n_cols);
     for (size_t c = 1; c < logits->n_clusters; c++)
         parts[c] = view_row(logits->gates, row)[c - 1];
-    return kernel_log_sum_exp(parts, logits->n_clusters);
+    return kernels.log_sum_exp(parts, logits->n_clusters);
 }
 
 static void normalise_row(void *context, size_t row) {
@@ -28,8 +28,8 @@ static void normalise_row(void *context, size_t row) {
     for (size_t c = 0; c < logits->n_clusters; y += logits->tokens[c++].n_cols) {
         const float *x = view_row(logits->tokens[c], row);
         size_t n = logits->tokens[c].n_cols;
-        float within = c > 0 ? view_row(logits->gates, row)[c - 1] - kernel_log_sum_exp(x, n) : 0;
-        kernel_blend((Blend){1, 0, within - log_total}, x, x, y, n);
+        float within = c > 0 ? view_row(logits->gates, row)[c - 1] - kernels.log_sum_exp(x, n) : 0;
+        kernels.blend((Blend){1, 0, within - log_total}, x, x, y, n);
     }
 }
 
@@ -37,12 +37,12 @@ static void row_backward(void *context, size_t row) {
     const Job *job = context;
     const ClusterLogits *logits = &job->logits, *gradients = &job->gradients;
     const float *dy = view_row(job->dy, row);
-    float log_total = first_log_total(logits, row), sum = (float)kernel_sum(dy, job->dy.n_cols);
+    float log_total = first_log_total(logits, row), sum = (float)kernels.sum(dy, job->dy.n_cols);
     for (size_t c = 0; c < logits->n_clusters; dy += logits->tokens[c++].n_cols) {
         const float *x = view_row(logits->tokens[c], row);
         size_t n = logits->tokens[c].n_cols;
-        float own_sum = c > 0 ? (float)kernel_sum(dy, n) : sum;
-        float own_log_total = c > 0 ? kernel_log_sum_exp(x, n) : log_total;
+        float own_sum = c > 0 ? (float)kernels.sum(dy, n) : sum;
+        float own_log_total = c > 0 ? kernels.log_sum_exp(x, n) : log_total;
         for (size_t j = 0; gradients->tokens[c].data && j < n; j++)
             view_row(gradients->tokens[c], row)[j] += dy[j] - own_sum * expf(x[j] - own_log_total);
         if (c > 0 && gradients->gates.data)

@@ -31,12 +31,6 @@ void tile_spread(const Tile *tile, const float *values, float hidden, float *lin
     view_fill(view_of(line + end, 1, tile->n_keys - end), hidden);
 }
 
-void hook_append(Hook **hooks, Hook *hook) {
-    while (*hooks)
-        hooks = &(*hooks)->next;
-    *hooks = hook;
-}
-
 bool hook_edits(const Hook *hooks) {
     while (hooks && !hooks->edit)
         hooks = hooks->next;

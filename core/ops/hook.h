@@ -58,12 +58,12 @@ struct Hook {
     /* Sees scores or weights, after every edit, on any thread and beside other tiles. */
     void (*read_tile)(const Hook *hook, const Tile *tile);
 
-    /* A worker then shows all the heads of its queries, in order, before any other tile. */
+    /* For weights: a worker then shows all the heads of its queries, in order, before any other
+     * tile. */
     bool needs_heads_in_order;
 };
 
 /* `hooks` is a list, in the order of adding; NULL is the empty one. */
-void hook_append(Hook **hooks, Hook *hook);
 bool hook_edits(const Hook *hooks);
 void hook_expect_tiles(Run *run, const Hook *hooks, size_t n_values);
 void hook_read_tile(const Hook *hooks, const Tile *tile);

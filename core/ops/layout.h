@@ -1,4 +1,7 @@
-/* Which rows of a View belong to which row of the batch. Nothing is ever padded to a rectangle. */
+/*
+ * Which rows of a View belong to which row of the batch. Rows are packed end to end and never
+ * padded to a rectangle, so every product is one dense call and no work goes to padding.
+ */
 #pragma once
 
 #include "core/base/run.h"

@@ -60,10 +60,10 @@ static void linear_backward(Run *run, void *context, View dy) {
     const Matrix *weight = &saved->linear.weight;
     learn(run, &saved->linear, saved->x, dy);
     View dx = tape_room(run, saved->x);
-    Matrix turned = {weight->n_in, weight->n_out, weight->dtype};
-    if (dx.data && (turned.data = arena_alloc(&run->scratch, matrix_size(&turned), 1))) {
-        matrix_transpose(run->options.pool, weight, &turned);
-        multiply(run, &turned, dy, (Epilogue){0}, dx);
+    Matrix transposed = {weight->n_in, weight->n_out, weight->dtype};
+    if (dx.data && (transposed.data = arena_alloc(&run->scratch, matrix_size(&transposed), 1))) {
+        matrix_transpose(run->options.pool, weight, &transposed);
+        multiply(run, &transposed, dy, (Epilogue){0}, dx);
         tape_give(run, saved->x, dx);
     }
     tape_give(run, saved->residual, dy);
@@ -93,4 +93,37 @@ Linear linear_from(Run *run, View weight, float *bias) {
     if (linear.weight.data)
         matrix_pack(run->options.pool, &linear.weight, weight.data, weight.stride, 1);
     return linear;
+}
+
+/* A row of a packed table is strided and seldom in the cache. */
+enum { COST_PER_VALUE = 60 };
+
+typedef struct {
+    const Matrix *table;
+    const int32_t *ids;
+    size_t offset;
+    View y;
+} Lookup;
+
+static void embed_row(void *context, size_t i) {
+    const Lookup *job = context;
+    matrix_row(job->table, (size_t)job->ids[i] + job->offset, view_row(job->y, i));
+}
+
+/* On one thread, since an id may repeat. */
+static void embed_backward(Run *run, void *saved, View dy) {
+    const Lookup *job = saved;
+    float *gradient = tape_learned(run, job->table->data);
+    for (size_t i = 0; gradient && i < dy.n_rows; i++) {
+        float *row = gradient + ((size_t)job->ids[i] + job->offset) * dy.n_cols;
+        kernels.add(view_row(dy, i), row, row, dy.n_cols);
+    }
+}
+
+View op_embed(Run *run, const Matrix *table, const int32_t *ids, size_t n, size_t offset) {
+    Lookup job = {table, ids, offset, op_result(run, n, table->n_in)};
+    op_each_row(run, n, table->n_in * COST_PER_VALUE, embed_row, &job);
+    return tape_learned(run, table->data)
+               ? tape_record(run, job.y, embed_backward, &job, sizeof job)
+               : job.y;
 }

@@ -1,6 +1,7 @@
 /*
  * The product with a matrix of weights, where most of a pass's time goes. The bias, the activation
- * and the residual can be applied while each sum is still in a register.
+ * and the residual can be applied while each sum is still in a register. Looking
+ * up an embedding is the same product with a one-hot row.
  */
 #pragma once
 
@@ -20,3 +21,6 @@ View op_linear_fused(Run *run, const Linear *linear, View x, Activation activati
 
 /* A Linear in run->scratch from row-major float32 values, which must be finite. */
 Linear linear_from(Run *run, View weight, float *bias);
+
+/* Row `ids[i] + offset` of the table for each of `n` ids, which the caller has checked. */
+View op_embed(Run *run, const Matrix *table, const int32_t *ids, size_t n, size_t offset);

@@ -33,10 +33,10 @@ static void row_backward(void *context, size_t i) {
     size_t n = job->logits.n_cols;
     const float *logits = view_row(job->logits, i);
     float *gradient = view_row(job->d_logits, i), weight = *view_row(job->losses, i);
-    kernel_exp(logits, logits[label] - job->scores[i].log_probability, gradient, n);
+    kernels.exp(logits, logits[label] - job->scores[i].log_probability, gradient, n);
     gradient[label] -= (float)(1 - job->smoothing);
-    kernel_blend((Blend){weight, 0, (float)(-weight * job->smoothing / (double)n)}, gradient,
-                 gradient, gradient, n);
+    kernels.blend((Blend){weight, 0, (float)(-weight * job->smoothing / (double)n)}, gradient,
+                  gradient, gradient, n);
 }
 
 static void cross_entropy_backward(Run *run, void *saved, View dy) {

@@ -1,4 +1,7 @@
-/* The loss that training differentiates. */
+/*
+ * The loss that training differentiates. Softmax and cross-entropy are one operation, since
+ * together their derivative is just the probabilities less the label.
+ */
 #pragma once
 
 #include "core/ops/op.h"

@@ -19,9 +19,9 @@ static void norm_row(void *context, size_t i) {
     const float *x = view_row(job->x, i);
     float *y = view_row(job->y, i);
     if (norm->kind == NORM_RMS)
-        kernel_rms_norm(x, norm->weight, norm->eps, y, job->x.n_cols);
+        kernels.rms_norm(x, norm->weight, norm->eps, y, job->x.n_cols);
     else
-        kernel_layer_norm(x, norm->weight, norm->bias, norm->eps, y, job->x.n_cols);
+        kernels.layer_norm(x, norm->weight, norm->bias, norm->eps, y, job->x.n_cols);
 }
 
 /* Each group of rows sums the parameters' gradients by itself, so threads change no bit. */
@@ -39,18 +39,18 @@ static void row_backward(const Norm *norm, const float *x, float *dy, View lines
     size_t n = lines.n_cols;
     double share = 1 / (double)n, centring = norm->kind == NORM_LAYER ? share : 0;
     float *u = view_row(lines, NORMALIZED), *product = view_row(lines, PRODUCT);
-    kernel_blend((Blend){1, 0, (float)(-kernel_sum(x, n) * centring)}, x, x, u, n);
-    double factor = 1 / sqrt(kernel_dot(u, u, n) * share + norm->eps);
-    kernel_scale(u, (float)factor, u, n);
+    kernels.blend((Blend){1, 0, (float)(-kernels.sum(x, n) * centring)}, x, x, u, n);
+    double factor = 1 / sqrt(kernels.dot(u, u, n) * share + norm->eps);
+    kernels.scale(u, (float)factor, u, n);
 
-    kernel_multiply(dy, u, product, n);
-    kernel_add(product, view_row(lines, SUM_FOR_WEIGHT), view_row(lines, SUM_FOR_WEIGHT), n);
-    kernel_add(dy, view_row(lines, SUM_FOR_BIAS), view_row(lines, SUM_FOR_BIAS), n);
+    kernels.multiply(dy, u, product, n);
+    kernels.add(product, view_row(lines, SUM_FOR_WEIGHT), view_row(lines, SUM_FOR_WEIGHT), n);
+    kernels.add(dy, view_row(lines, SUM_FOR_BIAS), view_row(lines, SUM_FOR_BIAS), n);
     if (norm->weight)
-        kernel_multiply(dy, norm->weight, dy, n);
-    Blend blend = {(float)factor, (float)(-factor * kernel_dot(dy, u, n) * share),
-                   (float)(-factor * kernel_sum(dy, n) * centring)};
-    kernel_blend(blend, dy, u, dy, n);
+        kernels.multiply(dy, norm->weight, dy, n);
+    Blend blend = {(float)factor, (float)(-factor * kernels.dot(dy, u, n) * share),
+                   (float)(-factor * kernels.sum(dy, n) * centring)};
+    kernels.blend(blend, dy, u, dy, n);
 }
 
 static void group_backward(void *context, size_t group, size_t worker) {
@@ -65,7 +65,7 @@ static void group_backward(void *context, size_t group, size_t worker) {
 
 static void collect(View lines, size_t which, float *gradient) {
     for (size_t row = which; gradient && row < lines.n_rows; row += N_LINES)
-        kernel_add(view_row(lines, row), gradient, gradient, lines.n_cols);
+        kernels.add(view_row(lines, row), gradient, gradient, lines.n_cols);
 }
 
 static void norm_backward(Run *run, void *saved, View dy) {

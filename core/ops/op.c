@@ -28,21 +28,11 @@ void op_copy(Run *run, View from, View to) {
 static void add_row(void *context, size_t row) {
     const View *views = context;
     float *sum = view_row(views[1], row);
-    kernel_add(view_row(views[0], row), sum, sum, views[1].n_cols);
+    kernels.add(view_row(views[0], row), sum, sum, views[1].n_cols);
 }
 
 void op_add_to(Run *run, View part, View sum) {
     op_each_row(run, sum.n_rows, sum.n_cols * ADD_COST, add_row, (View[]){part, sum});
-}
-
-static void subtract_row(void *context, size_t row) {
-    const View *views = context;
-    float *sum = view_row(views[1], row);
-    kernel_blend((Blend){1, -1}, sum, view_row(views[0], row), sum, views[1].n_cols);
-}
-
-void op_subtract_from(Run *run, View part, View sum) {
-    op_each_row(run, sum.n_rows, sum.n_cols * ADD_COST, subtract_row, (View[]){part, sum});
 }
 
 static void clear_row(void *context, size_t row) {

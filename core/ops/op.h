@@ -22,7 +22,6 @@ View op_carry(Run *run, ArenaMark mark, View result, View home);
 /* These write in place, unseen by a tape. Two views have one shape. */
 void op_copy(Run *run, View from, View to);
 void op_add_to(Run *run, View part, View sum);
-void op_subtract_from(Run *run, View part, View sum);
 void op_clear(Run *run, View x);
 
 /*

@@ -27,7 +27,7 @@ static void pass_back(Run *run, View x, size_t cost, RowTask *task, Job job) {
 
 static void add_row(void *context, size_t i) {
     const Job *job = context;
-    kernel_add(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
+    kernels.add(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
 }
 
 static void add_backward(Run *run, void *saved, View dy) {
@@ -46,7 +46,7 @@ static void add_bias_backward(Run *run, void *saved, View dy) {
     const Job *job = saved;
     float *sum = tape_learned(run, job->b.data);
     for (size_t i = 0; sum && i < dy.n_rows; i++)
-        kernel_add(view_row(dy, i), sum, sum, dy.n_cols);
+        kernels.add(view_row(dy, i), sum, sum, dy.n_cols);
     tape_give(run, job->a, dy);
 }
 
@@ -57,7 +57,7 @@ View op_add_bias(Run *run, View x, float *bias) {
 
 static void multiply_row(void *context, size_t i) {
     const Job *job = context;
-    kernel_multiply(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
+    kernels.multiply(view_row(job->a, i), view_row(job->b, i), view_row(job->y, i), job->y.n_cols);
 }
 
 static void multiply_backward(Run *run, void *saved, View dy) {
@@ -72,7 +72,7 @@ View op_multiply(Run *run, View a, View b) {
 
 static void scale_row(void *context, size_t i) {
     const Job *job = context;
-    kernel_scale(view_row(job->a, i), job->factor, view_row(job->y, i), job->y.n_cols);
+    kernels.scale(view_row(job->a, i), job->factor, view_row(job->y, i), job->y.n_cols);
 }
 
 static void scale_backward(Run *run, void *saved, View dy) {
@@ -87,12 +87,12 @@ View op_scale(Run *run, View x, float factor) {
 
 static void activate_row(void *context, size_t i) {
     const Job *job = context;
-    kernel_activate(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
+    kernels.activate(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
 }
 
 static void slope_row(void *context, size_t i) {
     const Job *job = context;
-    kernel_slope(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
+    kernels.slope(job->activation, view_row(job->a, i), view_row(job->y, i), job->y.n_cols);
 }
 
 static void activate_backward(Run *run, void *saved, View dy) {
@@ -120,8 +120,8 @@ Dropout dropout_at(Dropout dropout, uint64_t key) {
 static void dropout_row(void *context, size_t i) {
     const Job *job = context;
     Dropout own = dropout_at(job->dropout, job->dropout.first_row + i);
-    kernel_dropout(view_row(job->a, i), own.rate, (uint32_t)own.seed, view_row(job->y, i),
-                   job->y.n_cols);
+    kernels.dropout(view_row(job->a, i), own.rate, (uint32_t)own.seed, view_row(job->y, i),
+                    job->y.n_cols);
 }
 
 static void dropout_backward(Run *run, void *saved, View dy) {

@@ -1,4 +1,8 @@
-/* Three ways to tell a Transformer where a token stands, besides a learned table. */
+/*
+ * Three ways to tell a Transformer where a token stands, besides a learned table: sinusoids that
+ * are added to its vector, rotations of its query and key, and a bias on scores by distance. Where
+ * a checkpoint was trained with float32's rounding, that rounding is kept.
+ */
 #pragma once
 
 #include <stdint.h>

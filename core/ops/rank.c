@@ -44,7 +44,7 @@ void rank_top_k(const float *values, size_t n, size_t k, float *best, int32_t *i
 }
 
 LabelScore rank_score_label(const float *logits, size_t n, size_t label, double smoothing) {
-    double total = kernel_log_sum_exp(logits, n), sum = smoothing > 0 ? kernel_sum(logits, n) : 0;
+    double total = kernels.log_sum_exp(logits, n), sum = smoothing > 0 ? kernels.sum(logits, n) : 0;
     double expected_logit = (1 - smoothing) * logits[label] + smoothing * sum / (double)n;
     return (LabelScore){(float)(logits[label] - total), total - expected_logit};
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/model/site.h"
-#include "core/tasks/select.h"
+#include "core/tasks/results.h"
 
 typedef enum { EDIT_ZERO, EDIT_SCALE, EDIT_ADD, EDIT_SET, EDIT_COPY } EditOp;
 

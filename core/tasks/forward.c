@@ -3,33 +3,31 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/tasks/attention/head_stats.h"
-#include "core/tasks/attention/patterns.h"
-#include "core/tasks/attention/rollout.h"
+#include "core/tasks/attention/results.h"
 #include "core/tasks/attribution/attribution.h"
 #include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
 #include "core/tasks/record.h"
 
 const char *const WANT_NAMES[N_WANTS + 1] = {
-    "output",
-    "attention",
-    "decoder_attention",
-    "cross_attention",
-    "encoder_output",
-    "hidden_states",
-    "decoder_hidden_states",
-    "logits",
-    "predictions",
-    "loss",
-    "logprobs",
-    "pooled",
-    "trace",
-    "head_stats",
-    "rollout",
-    "logit_lens",
-    "attribution",
-    "memory",
+    [WANT_OUTPUT] = "output",
+    [WANT_ATTENTION] = "attention",
+    [WANT_DECODER_ATTENTION] = "decoder_attention",
+    [WANT_CROSS_ATTENTION] = "cross_attention",
+    [WANT_ENCODER_OUTPUT] = "encoder_output",
+    [WANT_HIDDEN_STATES] = "hidden_states",
+    [WANT_DECODER_HIDDEN_STATES] = "decoder_hidden_states",
+    [WANT_LOGITS] = "logits",
+    [WANT_PREDICTIONS] = "predictions",
+    [WANT_LOSS] = "loss",
+    [WANT_LOGPROBS] = "logprobs",
+    [WANT_POOLED] = "pooled",
+    [WANT_TRACE] = "trace",
+    [WANT_HEAD_STATS] = "head_stats",
+    [WANT_ROLLOUT] = "rollout",
+    [WANT_LOGIT_LENS] = "logit_lens",
+    [WANT_ATTRIBUTION] = "attribution",
+    [WANT_MEMORY] = "memory",
 };
 
 const char *forward_why_not(const Arch *arch, Want want) {
@@ -256,9 +254,11 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     plan_analyses(plan);
     plan->states = wants(plan, WANT_MEMORY) ? plan_memory(plan, output) : NULL;
 
-    size_t n_tokens = size_max(layout->n_tokens, forward->sides[last].batch.layout.n_tokens);
+    size_t n_bytes =
+        size_max(pass_least_memory(arch, 0, layout->n_tokens),
+                 pass_least_memory(arch, last, forward->sides[last].batch.layout.n_tokens));
     return results_allocate(run, plan->results, forward->max_values) &&
-           run_expect_memory(run, pass_least_memory(arch, n_tokens)) &&
+           run_expect_memory(run, n_bytes) &&
            (!plan->attribution || run_expect_memory(run, attribution_least_memory(forward)));
 }
 

@@ -1,10 +1,9 @@
-#include "core/tasks/head_results.h"
 
 #include <math.h>
 
 #include "core/ops/arrange.h"
+#include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
-#include "core/tasks/readout.h"
 
 static const Side *last_side(const Forward *forward) {
     return &forward->sides[arch_last_stack(&forward->model->arch)];
@@ -47,7 +46,7 @@ typedef struct {
     const Forward *forward;
     const Result *result;
     size_t slot;
-    View *first_stream; /* of a model with two, whose final norm reads both; or NULL */
+    View *first_stream; /* of a reversible model, whose final norm reads both; or NULL */
 } Lens;
 
 /* The stream stays as it is until the next layer. */

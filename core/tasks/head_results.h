@@ -1,6 +1,6 @@
 /*
  * The results of a Forward that come from the model's head: logits, predictions, loss and the logit
- * lens. This plans their shapes and lines labels up with rows; readout.h does the computing.
+ * lens. This plans their shapes and lines labels up with rows; readout.c does the computing.
  */
 #pragma once
 
@@ -15,3 +15,27 @@ HeadResults head_results_plan(Run *run, const Forward *forward, Hooks *hooks, Re
 
 /* Fills them from the last stack's output. */
 void head_results_fill(Run *run, const Forward *forward, const HeadResults *head, View output);
+
+#define READOUT_NONE SIZE_MAX
+
+/* What to compute from the rows of a stack's output, and where. Any part may be absent. */
+typedef struct {
+    /* Line i of `logits` and `predictions` is of row `shown[i]`, or empty for READOUT_NONE. */
+    const size_t *shown;
+    size_t n_shown;
+    float *logits;            /* (n_shown, n_logit_ids or all outputs), or NULL */
+    const int32_t *logit_ids; /* NULL: all */
+    size_t n_logit_ids;
+    Prediction *predictions; /* (n_shown, top_k), or NULL */
+    size_t top_k;
+
+    /* For each row, the label that it predicts, or a negative number. NULL: no scoring. */
+    const int32_t *labels;
+    double label_smoothing;
+    float *log_probabilities; /* for each row, where it has a label */
+    double loss;              /* the sum over those rows */
+    size_t n_scored;
+} Readout;
+
+/* Runs the head on just the rows needed, some at a time: all logits never exist at once. */
+void readout_run(Run *run, const Model *model, View x, Readout *readout);

@@ -74,7 +74,7 @@ void pooling_apply(Pooling pooling, const Batch *batch, View x, View pooled) {
         } else if (pooling.mode == POOL_MEAN_SQRT) {
             divisor = sqrt(fmax(total, 1));
         }
-        kernel_scale(y, (float)(1 / divisor), y, x.n_cols);
+        kernels.scale(y, (float)(1 / divisor), y, x.n_cols);
     }
 }
 

@@ -1,4 +1,7 @@
-/* One vector for each row: sentence embeddings, and the token that a classifier of rows reads. */
+/*
+ * One vector for each row: sentence embeddings, and the token that a classifier of rows reads. Both
+ * leave padding out, so that a row gives the same result alone and in a batch.
+ */
 #pragma once
 
 #include "core/model/batch.h"

@@ -1,9 +1,13 @@
-#include "core/tasks/readout.h"
+/*
+ * Running the head, and reading logits, predictions, log-probabilities and the loss from it. With a
+ * large vocabulary the logits of a whole batch would outweigh all else, so the head sees only the
+ * rows that are needed, a few at a time.
+ */
+#include "core/tasks/head_results.h"
 
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/model/transformer.h"
 #include "core/ops/arrange.h"
 #include "core/ops/rank.h"
 
@@ -29,7 +33,7 @@ static void predict(const Job *job, const float *logits, size_t worker, Predicti
     float *best = job->best + worker * k;
     int32_t *ids = job->best_ids + worker * k;
     rank_top_k(logits, n, k, best, ids);
-    double total = kernel_log_sum_exp(logits, n);
+    double total = kernels.log_sum_exp(logits, n);
     for (size_t i = 0; i < k; i++) {
         double p =
             job->arch->head.is_multi_label ? 1 / (1 + exp(-(double)best[i])) : exp(best[i] - total);
@@ -46,7 +50,7 @@ static void read_row(void *context, size_t i, size_t worker) {
     const Readout *readout = job->readout;
     const float *logits = view_row(job->logits, i);
     size_t row = job->rows[i], n = job->logits.n_cols;
-    job->is_finite[i] = kernel_all_finite(logits, n);
+    job->is_finite[i] = kernels.all_finite(logits, n);
     job->losses[i] = 0;
     for (size_t line = job->first_line[row]; line != READOUT_NONE; line = job->next_line[line]) {
         if (wants_all_logits(readout))

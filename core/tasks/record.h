@@ -5,10 +5,8 @@
  */
 #pragma once
 
-#include "core/base/view.h"
 #include "core/ops/hook.h"
 #include "core/tasks/results.h"
-#include "core/tasks/select.h"
 
 /* Where a value goes: (B, T, width) or (B, H, T, width), as slice `slot` of a Result. */
 typedef struct {

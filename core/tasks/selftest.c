@@ -138,7 +138,7 @@ static void check_corners(Run *run, bool *holds) {
         attends_to(run, causal, view_of(level, 3, 1), (float[]){3}, 1);
 }
 
-/* Reads some of the tokens after xl->memory, repositions that, and returns the last token's output.
+/* Reads some of the tokens after xl->memory, replaces that, and returns the last token's output.
  */
 static const float *read_on(Run *run, const Model *model, Span tokens, Xl *xl) {
     int32_t ids[T];

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "core/base/shape.h"
 #include "core/model/model.h"
 
 enum { SELFTEST_TOKENS = 4 };

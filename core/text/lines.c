@@ -1,6 +1,6 @@
 #include "core/text/lines.h"
 
-#include <utf8proc.h>
+#include <iconv.h>
 
 #include "core/base/size.h"
 #include "core/text/unicode.h"
@@ -10,17 +10,17 @@
 
 typedef struct {
     Text bom;
-    const char *name;
+    const char *name, *iconv_name;
     size_t unit_size;
     bool is_big_endian;
 } WideEncoding;
 
 /* UTF-32 first: its little-endian mark begins with UTF-16's. */
 static const WideEncoding WIDE_ENCODINGS[] = {
-    {BYTES("\xFF\xFE\0\0"), "UTF-32", 4, false},
-    {BYTES("\0\0\xFE\xFF"), "UTF-32", 4, true},
-    {BYTES("\xFF\xFE"), "UTF-16", 2, false},
-    {BYTES("\xFE\xFF"), "UTF-16", 2, true},
+    {BYTES("\xFF\xFE\0\0"), "UTF-32", "UTF-32LE", 4, false},
+    {BYTES("\0\0\xFE\xFF"), "UTF-32", "UTF-32BE", 4, true},
+    {BYTES("\xFF\xFE"), "UTF-16", "UTF-16LE", 2, false},
+    {BYTES("\xFE\xFF"), "UTF-16", "UTF-16BE", 2, true},
 };
 
 /* None of these begins any text. */
@@ -42,8 +42,8 @@ static const struct {
 static int32_t unit_at(const WideEncoding *encoding, Text bytes, size_t at) {
     uint32_t unit = 0;
     for (size_t i = 0; i < encoding->unit_size; i++) {
-        size_t place = encoding->is_big_endian ? i : encoding->unit_size - 1 - i;
-        unit = unit << 8 | (uint8_t)bytes.data[at + place];
+        size_t byte = encoding->is_big_endian ? i : encoding->unit_size - 1 - i;
+        unit = unit << 8 | (uint8_t)bytes.data[at + byte];
     }
     return unit > INT32_MAX ? -1 : (int32_t)unit;
 }
@@ -68,31 +68,19 @@ static const WideEncoding *find_wide_encoding(Text bytes) {
     return NULL;
 }
 
-/* The character at `*at`, which moves past it; -1 if it is broken. */
-static int32_t next_wide(const WideEncoding *encoding, Text bytes, size_t *at) {
-    size_t size = encoding->unit_size;
-    int32_t c = *at + size <= bytes.size ? unit_at(encoding, bytes, *at) : -1;
-    *at += size;
-    if (size == 2 && c >> 10 == 0xD800 >> 10 && *at + size <= bytes.size) {
-        int32_t low = unit_at(encoding, bytes, *at);
-        *at += size;
-        return low >> 10 == 0xDC00 >> 10 ? 0x10000 + ((c & 0x3FF) << 10 | (low & 0x3FF)) : -1;
-    }
-    return utf8proc_codepoint_valid(c) ? c : -1;
-}
-
-/* A broken character becomes a byte that UTF-8 never has, to be reported with its line. */
+/* It ends at a broken character, with a byte that UTF-8 never has, to be reported with its line. */
 static Text narrow(Arena *arena, const WideEncoding *encoding, Text bytes) {
-    uint8_t *utf8 = arena_alloc(arena, bytes.size / 2 + 1, 3);
-    size_t size = 0;
-    for (size_t at = 0; utf8 && at < bytes.size;) {
-        int32_t c = next_wide(encoding, bytes, &at);
-        if (c < 0)
-            utf8[size++] = 0xFF;
-        else
-            size += (size_t)utf8proc_encode_char(c, utf8 + size);
+    size_t room = 3 * (bytes.size / 2 + 1);
+    char *in = (char *)bytes.data, *utf8 = arena_alloc(arena, room, 1), *out = utf8;
+    iconv_t converter = iconv_open("UTF-8", encoding->iconv_name);
+    if ((intptr_t)converter == -1) {
+        error_no_memory(arena->error);
+        return (Text){0};
     }
-    return (Text){(const char *)utf8, size};
+    if (utf8 && iconv(converter, &in, &bytes.size, &out, &room) == SIZE_MAX)
+        *out++ = '\xFF';
+    iconv_close(converter);
+    return (Text){utf8, (size_t)(out - utf8)};
 }
 
 /* The line at `*at`, which moves past its ending. Converting CRLF to CRLF twice gives CR CR LF. */

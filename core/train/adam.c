@@ -16,14 +16,14 @@ typedef struct {
 static void update_part(void *context, size_t part) {
     const Job *job = context;
     size_t at = job->slice->first + part * PART;
-    kernel_adam(&job->step, job->trainable->gradients + at, job->adam->means + at,
-                job->adam->squares + at, job->trainable->values + at,
-                size_min(PART, job->slice->count - part * PART));
+    kernels.adam(&job->step, job->trainable->gradients + at, job->adam->means + at,
+                 job->adam->squares + at, job->trainable->values + at,
+                 size_min(PART, job->slice->count - part * PART));
 }
 
 double adam_step(Run *run, Adam *adam, Trainable *trainable, double rate) {
     double length =
-        sqrt(kernel_dot(trainable->gradients, trainable->gradients, trainable->n_values));
+        sqrt(kernels.dot(trainable->gradients, trainable->gradients, trainable->n_values));
     if (!isfinite(length)) {
         view_fill(view_of(trainable->gradients, 1, trainable->n_values), 0);
         return length;

@@ -5,7 +5,7 @@
  *   v += (1 - beta2) (g^2 - v)      `squares`
  *   w  = w (1 - rate decay) - rate m' / (sqrt(v') + epsilon), where ' corrects for starting at 0
  *
- * kernel_adam does all three in one pass over the values, since memory sets its pace.
+ * kernels.adam does all three in one pass over the values, since memory sets its pace.
  */
 #pragma once
 

@@ -14,14 +14,14 @@ typedef struct {
 } Export;
 
 /* Q, K and V meet in one tensor. */
-static const StoredTensor *tensor_for(Export *export, const WeightSlice *place) {
+static const StoredTensor *tensor_for(Export *export, const WeightSlice *slice) {
     for (size_t i = export->n_tensors; i-- > 0;)
-        if (strcmp(export->tensors[i].name, place->name) == 0)
+        if (strcmp(export->tensors[i].name, slice->name) == 0)
             return &export->tensors[i];
     Arena *scratch = &export->run->scratch;
-    StoredTensor tensor = {arena_copy(scratch, place->name, strlen(place->name)),
-                           .dtype = DTYPE_F32, .shape = place->shape};
-    if (!(tensor.data = ARENA_NEW(scratch, float, shape_count(&place->shape))))
+    StoredTensor tensor = {arena_copy(scratch, slice->name, strlen(slice->name)),
+                           .dtype = DTYPE_F32, .shape = slice->shape};
+    if (!(tensor.data = ARENA_NEW(scratch, float, shape_count(&slice->shape))))
         return NULL;
     export->tensors[export->n_tensors] = tensor;
     return &export->tensors[export->n_tensors++];
@@ -29,17 +29,17 @@ static const StoredTensor *tensor_for(Export *export, const WeightSlice *place) 
 
 static bool export_param(Export *export, const Arch *arch, const Param *param,
                          const float *values) {
-    WeightSlice place;
-    if (!weights_locate(TORCH_TENSORS, arch, param, &place))
+    WeightSlice slice;
+    if (!weights_locate(TORCH_TENSORS, arch, param, &slice))
         return error_set(&export->run->error, ERROR_INTERNAL, "unnamed_parameter", NULL,
                          "The parameter of role %d has no name to be saved under.", param->role);
-    const StoredTensor *tensor = tensor_for(export, &place);
+    const StoredTensor *tensor = tensor_for(export, &slice);
     if (!tensor)
         return false;
-    float *first = (float *)tensor->data + place.first;
+    float *first = (float *)tensor->data + slice.first;
     for (size_t i = 0; i < param->n_rows; i++)
         for (size_t j = 0; j < param->n_cols; j++)
-            first[i * place.row_stride + j * place.col_stride] = *values++;
+            first[i * slice.row_stride + j * slice.col_stride] = *values++;
     return true;
 }
 

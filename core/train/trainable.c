@@ -54,7 +54,7 @@ bool trainable_publish(Run *run, const Trainable *trainable, const float *values
             is_finite &= matrix_pack(run->options.pool, param->matrix, own, param->n_cols, 1);
         } else {
             memcpy(*param->vector, own, slice->count * sizeof *own);
-            is_finite &= kernel_all_finite(own, slice->count);
+            is_finite &= kernels.all_finite(own, slice->count);
         }
     }
     return is_finite;
@@ -91,7 +91,7 @@ void trainable_initialize(Run *run, Trainable *trainable, uint32_t seed) {
             view_fill(view_of(values, 1, slice->count), param->init == INIT_ONES);
         } else if (param->init == INIT_NORMAL) {
             random_fill_normal(&random, values, slice->count);
-            kernel_scale(values, table_deviation(arch), values, slice->count);
+            kernels.scale(values, table_deviation(arch), values, slice->count);
         } else {
             random_fill_uniform(&random, values, slice->count, matrix_bound(arch, param));
         }

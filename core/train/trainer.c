@@ -118,7 +118,7 @@ bool trainer_step(Run *run, Trainer *trainer, double rate) {
 }
 
 bool trainer_check_values(Run *run, const Trainer *trainer) {
-    return kernel_all_finite(trainer->trainable.values, trainer->trainable.n_values) ||
+    return kernels.all_finite(trainer->trainable.values, trainer->trainable.n_values) ||
            refuse_divergence(run, trainer->history.n_steps);
 }
 

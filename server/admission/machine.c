@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/base/size.h"
-#include "core/base/text.h"
-
 static FILE *open_in(const char *folder, const char *name) {
     char path[PATH_MAX];
     int size = snprintf(path, sizeof path, "%s/%s", folder, name);

@@ -7,7 +7,6 @@
 #include <stdio.h>
 
 #include "api/api.h"
-#include "core/base/arena.h"
 #include "core/train/recipe.h"
 
 typedef enum {

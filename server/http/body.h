@@ -6,7 +6,6 @@
 #pragma once
 
 #include "api/api.h"
-#include "core/base/budget.h"
 
 /* Bytes charged to the process's budget. Start from `(Buffer){.budget = ...}`. */
 typedef struct {

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include "core/base/error.h"
 #include "server/http/address.h"
 #include "server/server.h"
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/base/text.h"
 #include "server/http/daemon.h"
 
 static bool explain(const char *host, size_t port, int cause, Error *error) {

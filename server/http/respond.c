@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "server/http/access.h"
 #include "server/http/exchange.h"
 #include "server/telemetry/numeral.h"
 

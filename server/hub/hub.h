@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "core/base/error.h"
 #include "core/io/file.h"
 
 /*

@@ -1,11 +1,9 @@
 #include "server/hub/model_files.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #include "core/base/size.h"
 #include "core/families/trained.h"
-#include "core/io/checkpoint.h"
 
 enum { MAX_MODULES = 32 };
 

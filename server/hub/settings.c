@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "core/base/size.h"
-#include "core/base/text.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 30, MAX_TIMEOUT_SECONDS = 24 * 60 * 60 };
 

@@ -1,12 +1,11 @@
 #include "server/telemetry/log.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "core/io/output.h"
 #include "server/telemetry/numeral.h"
 
 enum { BATCH_SIZE = 1 << 20, GATHER_MICROSECONDS = 10000, CLOSE_PATIENCE_SECONDS = 2 };
@@ -28,20 +27,6 @@ struct Log {
     Batch batches[2];
 };
 
-static void write_all(int output, const char *data, size_t size) {
-    while (size > 0) {
-        ssize_t n = write(output, data, size);
-        if (n > 0) {
-            data += n;
-            size -= (size_t)n;
-        } else if (errno == EAGAIN) { /* a parent may have made the pipe non-blocking */
-            poll(&(struct pollfd){.fd = output, .events = POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            return;
-        }
-    }
-}
-
 static void *write_batches(void *argument) {
     Log *log = argument;
     for (;;) {
@@ -53,7 +38,7 @@ static void *write_batches(void *argument) {
         bool is_last = log->is_closing;
         pthread_mutex_unlock(&log->lock);
 
-        write_all(log->output, batch->text, batch->size);
+        output_write(log->output, (Text){batch->text, batch->size});
         batch->size = 0;
         if (is_last)
             return NULL;

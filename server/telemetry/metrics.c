@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 #include <time.h>
 
-#include "core/kernels/kernels.h"
 #include "server/cli/options.h"
 
 static const double BOUNDS[] = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
@@ -187,7 +186,7 @@ static void print_process(FILE *out, time_t started) {
     print_sample(out, "process_start_time_seconds", "Unix time of the start.", (double)started);
     print_heading(out, "attnd_build_info", "The version and the kernels in use.");
     fprintf(out, "attnd_build_info{kernels=\"%s\",version=\"" ATTND_VERSION "\"} 1\n",
-            kernels_name());
+            kernels.name);
 }
 
 char *metrics_render(Metrics *metrics, const Reading *readings, size_t n_readings) {

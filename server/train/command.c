@@ -7,7 +7,6 @@
 #include "core/io/json_value.h"
 #include "core/train/out_dir.h"
 #include "server/admission/machine.h"
-#include "server/cli/options.h"
 #include "server/cli/progress.h"
 #include "server/cli/signals.h"
 #include "server/train/report.h"

@@ -228,7 +228,7 @@ TEST_EACH(long_inputs_take_little_memory, 3) {
                                 asked[row], tokens);
     Floats weights = json_floats(json_at(reply, "attention"));
     EXPECT(weights.count == 16, "%zu weights", weights.count);
-    EXPECT_NEAR(kernel_sum(weights.values, weights.count), 1, 1e-5);
+    EXPECT_NEAR(kernels.sum(weights.values, weights.count), 1, 1e-5);
 }
 
 static const struct {

@@ -192,7 +192,7 @@ TEST(a_long_row_needs_memory_in_proportion) {
 }
 
 /*
- * The way back takes a segment this long in two stretches of queries. The last query is in the
+ * The backward pass takes a segment this long in two stretches of queries. The last query is in the
  * second, and with two layers its gradient passes through both.
  */
 TEST(attribution_over_a_long_segment_is_the_slope_of_the_logit) {

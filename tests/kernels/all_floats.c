@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "core/base/pool.h"
-#include "core/kernels/decimal.h"
+#include "core/kernels/kernels.h"
 #include "core/kernels/plain/digits.h"
 
 /* One number in this many also goes to the C library, as a check on the quick reader. */
@@ -57,7 +57,7 @@ static void check_block(void *context, size_t block, size_t worker) {
     for (size_t i = 0; i < BLOCK; i++)
         memcpy(values + i, &(uint32_t){(uint32_t)(block * BLOCK + i)}, sizeof *values);
     char text[BLOCK * DECIMAL_MAX_SIZE + DECIMAL_SLACK], plain[sizeof text];
-    *decimal_write(text, values, BLOCK, DECIMAL_EXACT) = '\0';
+    *kernels.write_decimals(text, values, BLOCK, DECIMAL_EXACT) = '\0';
     *digits_write(plain, values, BLOCK, DECIMAL_EXACT) = '\0';
     if (strcmp(text, plain) != 0 && n_faults++ < 20)
         printf("The formatters differ in the block that starts at %a.\n", values[0]);

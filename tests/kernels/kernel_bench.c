@@ -11,7 +11,7 @@
 #include "core/base/clock.h"
 #include "core/base/random.h"
 #include "core/base/size.h"
-#include "core/kernels/decimal.h"
+#include "core/kernels/kernels.h"
 #include "core/kernels/matrix.h"
 
 /* Weights are taken in turn from a store too large for the caches, as a model's are. */
@@ -89,23 +89,23 @@ static void decode_mix(const Case *c) {
 }
 
 static void activate(const Case *c) {
-    kernel_activate((Activation)c->option, x, y, c->m * c->n);
+    kernels.activate((Activation)c->option, x, y, c->m * c->n);
 }
 
 static void softmax(const Case *c) {
     for (size_t i = 0; i < c->m * c->n; i += c->n)
-        kernel_softmax(memcpy(y + i, x + i, c->n * sizeof *y), c->n);
+        kernels.softmax(memcpy(y + i, x + i, c->n * sizeof *y), c->n);
 }
 
 static void layer_norm(const Case *c) {
     for (size_t i = 0; i < c->m * c->n; i += c->n)
-        kernel_layer_norm(x + i, x, x, 1e-5F, y + i, c->n);
+        kernels.layer_norm(x + i, x, x, 1e-5F, y + i, c->n);
 }
 
 static void write_rows(const Case *c, const float *values) {
     char *out = (char *)y;
     for (size_t i = 0; i < c->m * c->n; i += c->n)
-        out = decimal_write(out, values + i, c->n, c->option);
+        out = kernels.write_decimals(out, values + i, c->n, c->option);
 }
 
 static void write_weights(const Case *c) {

@@ -107,7 +107,7 @@ void expect_derivative(const DerivativeCase *test) {
             double expected = rise / ((double)high - low), found = check.gradients[i].data[j];
             EXPECT(fabs(found - expected) <= TOLERANCE * fmax(1, fabs(expected)),
                    "%s on %s: value %zu of operand %zu has a gradient of %g, not %g", test->name,
-                   kernels_name(), j, i, found, expected);
+                   kernels.name, j, i, found, expected);
             largest = fmax(largest, fabs(expected));
         }
     }

@@ -37,7 +37,7 @@ void guarded_free(View view) {
         memset(view_row(view, row), GUARD_BYTE, view.n_cols * sizeof(float));
     unsigned char *block = (unsigned char *)(view.data - GUARD);
     for (size_t i = 0; i < guarded_size(view); i++)
-        EXPECT(block[i] == GUARD_BYTE, "%s wrote outside a %zu x %zu view", kernels_name(),
+        EXPECT(block[i] == GUARD_BYTE, "%s wrote outside a %zu x %zu view", kernels.name,
                view.n_rows, view.n_cols);
     free(block);
 }

@@ -1,4 +1,4 @@
-#include "core/kernels/decimal.h"
+#include "core/kernels/kernels.h"
 
 #include <float.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@ static char *text_of(const float *values, size_t n, int decimals) {
     char *text = malloc(room + 1);
     EXPECT(text, "out of memory");
     memset(text, UNTOUCHED, room + 1);
-    char *end = decimal_write(text, values, n, decimals);
+    char *end = kernels.write_decimals(text, values, n, decimals);
     EXPECT(end <= text + n * DECIMAL_MAX_SIZE && end[DECIMAL_SLACK] == UNTOUCHED, "too long");
     *end = '\0';
     return text;

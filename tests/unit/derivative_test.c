@@ -1,7 +1,6 @@
 /* Each operation's derivative against finite differences of the operation itself. */
 #include "core/ops/arrange.h"
 #include "core/ops/clusters.h"
-#include "core/ops/embed.h"
 #include "core/ops/linear.h"
 #include "core/ops/loss.h"
 #include "core/ops/norm.h"

@@ -1,5 +1,5 @@
 #include "core/families/family.h"
-#include "core/families/sentence.h"
+#include "core/families/folder.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 

@@ -18,7 +18,7 @@ typedef struct {
 #define EPS 1e-5F
 
 static void run_activate(Inputs in, float *y) {
-    kernel_activate(in.activation, in.x, y, in.n);
+    kernels.activate(in.activation, in.x, y, in.n);
 }
 
 static double activated(Activation activation, double x) {
@@ -40,9 +40,9 @@ static void true_activate(Inputs in, double *y) {
 
 /* (x + a) * b * 3: each step is rounded once. */
 static void run_arithmetic(Inputs in, float *y) {
-    kernel_add(in.x, in.a, y, in.n);
-    kernel_multiply(y, in.b, y, in.n);
-    kernel_scale(y, 3, y, in.n);
+    kernels.add(in.x, in.a, y, in.n);
+    kernels.multiply(y, in.b, y, in.n);
+    kernels.scale(y, 3, y, in.n);
 }
 
 static void true_arithmetic(Inputs in, double *y) {
@@ -51,7 +51,7 @@ static void true_arithmetic(Inputs in, double *y) {
 }
 
 static void run_blend(Inputs in, float *y) {
-    kernel_blend((Blend){2, -0.5F, 0.25F}, in.x, in.a, y, in.n);
+    kernels.blend((Blend){2, -0.5F, 0.25F}, in.x, in.a, y, in.n);
 }
 
 static void true_blend(Inputs in, double *y) {
@@ -60,7 +60,7 @@ static void true_blend(Inputs in, double *y) {
 }
 
 static void run_exp(Inputs in, float *y) {
-    kernel_exp(in.x, 1024, y, in.n);
+    kernels.exp(in.x, 1024, y, in.n);
 }
 
 static void true_exp(Inputs in, double *y) {
@@ -70,11 +70,11 @@ static void true_exp(Inputs in, double *y) {
 
 /* Odd lengths have a weight and a bias, and even ones have neither. */
 static void run_layer_norm(Inputs in, float *y) {
-    kernel_layer_norm(in.x, in.n % 2 ? in.a : NULL, in.n % 2 ? in.b : NULL, EPS, y, in.n);
+    kernels.layer_norm(in.x, in.n % 2 ? in.a : NULL, in.n % 2 ? in.b : NULL, EPS, y, in.n);
 }
 
 static void run_rms_norm(Inputs in, float *y) {
-    kernel_rms_norm(in.x, in.n % 2 ? in.a : NULL, EPS, y, in.n);
+    kernels.rms_norm(in.x, in.n % 2 ? in.a : NULL, EPS, y, in.n);
 }
 
 static void true_norm(Inputs in, double mean, double *y) {
@@ -99,7 +99,7 @@ static void true_rms_norm(Inputs in, double *y) {
 }
 
 static void run_softmax(Inputs in, float *y) {
-    kernel_softmax(memmove(y, in.x, in.n * sizeof *y), in.n);
+    kernels.softmax(memmove(y, in.x, in.n * sizeof *y), in.n);
 }
 
 static double log_sum_exp(Inputs in) {
@@ -119,7 +119,7 @@ static void true_softmax(Inputs in, double *y) {
 
 /* A kernel with one result repeats it, so as to fit the table. */
 static void run_log_sum_exp(Inputs in, float *y) {
-    float result = kernel_log_sum_exp(in.x, in.n);
+    float result = kernels.log_sum_exp(in.x, in.n);
     for (size_t i = 0; i < in.n; i++)
         y[i] = result;
 }
@@ -131,7 +131,8 @@ static void true_log_sum_exp(Inputs in, double *y) {
 }
 
 static void run_sums(Inputs in, float *y) {
-    view_fill(view_of(y, 1, in.n), (float)(kernel_sum(in.x, in.n) + kernel_dot(in.x, in.a, in.n)));
+    view_fill(view_of(y, 1, in.n),
+              (float)(kernels.sum(in.x, in.n) + kernels.dot(in.x, in.a, in.n)));
 }
 
 static void true_sums(Inputs in, double *y) {
@@ -143,7 +144,7 @@ static void true_sums(Inputs in, double *y) {
 }
 
 static void run_entropy(Inputs in, float *y) {
-    float result = kernel_entropy(in.x, in.n);
+    float result = kernels.entropy(in.x, in.n);
     for (size_t i = 0; i < in.n; i++)
         y[i] = result;
 }
@@ -209,15 +210,15 @@ static void check_case(const Case *c, Random *random, size_t n) {
     for (size_t i = 0; i < n; i++)
         EXPECT(fabs(y.data[i] - truth[i]) <=
                    c->epsilons * FLT_EPSILON * fabs(truth[i]) + c->absolute,
-               "%s %s: value %zu of %zu is %.9g, not %.9g", kernels_name(), c->name, i, n,
-               y.data[i], truth[i]);
+               "%s %s: value %zu of %zu is %.9g, not %.9g", kernels.name, c->name, i, n, y.data[i],
+               truth[i]);
     c->run(in, x.data);
-    EXPECT(same_bits(x.data, y.data, n), "%s %s differs in place", kernels_name(), c->name);
+    EXPECT(same_bits(x.data, y.data, n), "%s %s differs in place", kernels.name, c->name);
     for (size_t i = 0; i < n && n < 20; i++) {
         random_fill_uniform(random, x.data, n, 1);
         x.data[i] = NAN;
         c->run(in, y.data);
-        EXPECT(isnan(y.data[i]), "%s %s lost a NaN at %zu of %zu", kernels_name(), c->name, i, n);
+        EXPECT(isnan(y.data[i]), "%s %s lost a NaN at %zu of %zu", kernels.name, c->name, i, n);
     }
     free(truth);
     guarded_free(x), guarded_free(y), guarded_free(a), guarded_free(b);
@@ -239,9 +240,9 @@ TEST_EACH(an_activation_does_not_depend_on_its_place, N_TABLES) {
     float x[203], together[COUNT_OF(x)], alone[COUNT_OF(x)];
     random_fill_uniform(&random, x, COUNT_OF(x), 4);
     for (Activation activation = 0; activation <= ACTIVATION_TANH; activation++) {
-        kernel_activate(activation, x, together, COUNT_OF(x));
+        kernels.activate(activation, x, together, COUNT_OF(x));
         for (size_t i = 0; i < COUNT_OF(x); i++)
-            kernel_activate(activation, x + i, alone + i, 1);
+            kernels.activate(activation, x + i, alone + i, 1);
         EXPECT(same_bits(together, alone, COUNT_OF(x)), "activation %d", activation);
     }
 }
@@ -249,38 +250,38 @@ TEST_EACH(an_activation_does_not_depend_on_its_place, N_TABLES) {
 TEST_EACH(softmax_keeps_its_promises, N_TABLES) {
     table_select(row);
     float masked[] = {-INFINITY, 3, -INFINITY, 3}, blocked[] = {-INFINITY, -INFINITY, -INFINITY};
-    EXPECT(kernel_softmax(masked, 4) && same_bits(masked, (float[]){0, 0.5F, 0, 0.5F}, 4), "mask");
-    EXPECT(kernel_log_sum_exp(blocked, 3) == -INFINITY, "the log of nothing");
-    EXPECT(!kernel_softmax(blocked, 3) && same_bits(blocked, (float[3]){0}, 3), "all blocked");
+    EXPECT(kernels.softmax(masked, 4) && same_bits(masked, (float[]){0, 0.5F, 0, 0.5F}, 4), "mask");
+    EXPECT(kernels.log_sum_exp(blocked, 3) == -INFINITY, "the log of nothing");
+    EXPECT(!kernels.softmax(blocked, 3) && same_bits(blocked, (float[3]){0}, 3), "all blocked");
 
     float lowest[] = {-FLT_MAX, -FLT_MAX}, widest[] = {-FLT_MAX, FLT_MAX};
-    EXPECT(kernel_softmax(lowest, 2) && lowest[0] == 0.5F, "the lowest scores");
-    EXPECT(kernel_softmax(widest, 2) && widest[0] == 0 && widest[1] == 1, "the widest scores");
+    EXPECT(kernels.softmax(lowest, 2) && lowest[0] == 0.5F, "the lowest scores");
+    EXPECT(kernels.softmax(widest, 2) && widest[0] == 0 && widest[1] == 1, "the widest scores");
 
     float overflowed[] = {1, INFINITY}, unknown[] = {NAN, -INFINITY};
-    EXPECT(kernel_softmax(overflowed, 2) && isnan(overflowed[0]), "+inf");
-    EXPECT(kernel_softmax(unknown, 2) && isnan(unknown[0]), "NaN among blocked scores");
+    EXPECT(kernels.softmax(overflowed, 2) && isnan(overflowed[0]), "+inf");
+    EXPECT(kernels.softmax(unknown, 2) && isnan(unknown[0]), "NaN among blocked scores");
 
     float steep[4000] = {0};
     for (size_t i = 1000; i < COUNT_OF(steep); i++)
         steep[i] = -65 - (float)i / 100;
-    kernel_softmax(steep, COUNT_OF(steep));
+    kernels.softmax(steep, COUNT_OF(steep));
     for (size_t i = 0; i < COUNT_OF(steep); i++)
         EXPECT(steep[i] == 0 || steep[i] >= FLT_MIN, "%g is subnormal", steep[i]);
 }
 
 TEST_EACH(entropy_takes_zeros, N_TABLES) {
     table_select(row);
-    EXPECT(same_bits(&(float){kernel_entropy((float[]){0, 1, 0}, 3)}, &(float){0}, 1), "not +0");
-    EXPECT_NEAR(kernel_entropy((float[]){0.5F, 0, 1e-42F, 0.5F}, 4), M_LN2, 1e-7);
+    EXPECT(same_bits(&(float){kernels.entropy((float[]){0, 1, 0}, 3)}, &(float){0}, 1), "not +0");
+    EXPECT_NEAR(kernels.entropy((float[]){0.5F, 0, 1e-42F, 0.5F}, 4), M_LN2, 1e-7);
 }
 
 TEST_EACH(a_variance_that_overflows_is_nan, N_TABLES) {
     table_select(row);
     float x[] = {1e30F, -1e30F, 0}, y[3];
-    kernel_layer_norm(x, NULL, NULL, EPS, y, 3);
+    kernels.layer_norm(x, NULL, NULL, EPS, y, 3);
     EXPECT(isnan(y[0]) && isnan(y[2]), "layer norm gave %g", y[0]);
-    kernel_rms_norm(x, NULL, EPS, y, 3);
+    kernels.rms_norm(x, NULL, EPS, y, 3);
     EXPECT(isnan(y[0]) && isnan(y[2]), "rms norm gave %g", y[0]);
 }
 
@@ -291,8 +292,9 @@ TEST(any_value_that_is_not_finite_is_found) {
         x[i] = i % 2 ? FLT_MAX : -FLT_MAX;
     for (size_t i = 0; i < COUNT_OF(x); i++) {
         x[i] = faults[i % 3];
-        EXPECT(kernel_all_finite(x, i), "looked past %zu", i);
-        EXPECT(!kernel_all_finite(x, i + 1) && !kernel_all_finite(x, COUNT_OF(x)), "missed %zu", i);
+        EXPECT(kernels.all_finite(x, i), "looked past %zu", i);
+        EXPECT(!kernels.all_finite(x, i + 1) && !kernels.all_finite(x, COUNT_OF(x)), "missed %zu",
+               i);
         x[i] = FLT_TRUE_MIN;
     }
 }
@@ -340,7 +342,7 @@ TEST_EACH(narrowing_rounds_to_nearest_even, N_TABLES) {
         unsigned expected[] = {low,        low,         even,     high,
                                low | SIGN, even | SIGN, INFINITE, INFINITE | SIGN};
         uint16_t found[] = {[COUNT_OF(x)] = UNTOUCHED};
-        kernel_narrow_f16(x, found, COUNT_OF(x));
+        kernels.narrow_f16(x, found, COUNT_OF(x));
         for (size_t i = 0; i < COUNT_OF(expected); i++)
             EXPECT(found[i] == expected[i], "%.9g became %#x", x[i], found[i]);
         EXPECT(isnan(decoded(found[8], 10)) && found[9] == UNTOUCHED, "the tail is wrong");
@@ -352,6 +354,6 @@ TEST(an_unknown_table_is_refused_with_the_choices) {
     EXPECT(kernels_select("plain", &error) && !kernels_select("avx9", &error), "accepted");
     EXPECT_CONTAINS(error.message, "\"avx9\"");
     EXPECT_CONTAINS(error.message, "openblas or plain");
-    EXPECT(strcmp(kernels_name(), "plain") == 0, "a refusal changed the table");
-    EXPECT(kernels_select("auto", &error) && strcmp(kernels_name(), "plain") != 0, "auto is plain");
+    EXPECT(strcmp(kernels.name, "plain") == 0, "a refusal changed the table");
+    EXPECT(kernels_select("auto", &error) && strcmp(kernels.name, "plain") != 0, "auto is plain");
 }

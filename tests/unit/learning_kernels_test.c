@@ -28,7 +28,7 @@ TEST_EACH(slopes_agree_with_differences, N_TABLES) {
         View x = guarded_view(&random, 1, 301, spreads[i % COUNT_OF(spreads)]);
         View gradient = guarded_view(&random, 1, x.n_cols, 1);
         view_fill(gradient, -2);
-        kernel_slope(activation, x.data, gradient.data, x.n_cols);
+        kernels.slope(activation, x.data, gradient.data, x.n_cols);
         for (size_t j = 0; j < x.n_cols; j++) {
             long double at = x.data[j], step = fabsl(at) * 1e-6L;
             long double rise = activated(activation, at + step) - activated(activation, at - step);
@@ -45,9 +45,9 @@ TEST_EACH(dropout_drops_its_share_independently_and_alike_everywhere, N_TABLES) 
     random_seed(&random, 2);
     View x = guarded_view(&random, 1, N_DRAWS, 1), y = guarded_view(&random, 2, N_DRAWS, 1);
     table_select(0);
-    kernel_dropout(x.data, 0.3F, UINT32_MAX - 99, view_row(y, 1), N_DRAWS);
+    kernels.dropout(x.data, 0.3F, UINT32_MAX - 99, view_row(y, 1), N_DRAWS);
     table_select(row);
-    kernel_dropout(x.data, 0.3F, UINT32_MAX - 99, y.data, N_DRAWS);
+    kernels.dropout(x.data, 0.3F, UINT32_MAX - 99, y.data, N_DRAWS);
     double n_dropped = 0, n_pairs = 0;
     for (size_t i = 0; i < N_DRAWS; i++) {
         EXPECT_NEAR(y.data[i], view_row(y, 1)[i], 0);
@@ -67,13 +67,13 @@ TEST_EACH(adam_agrees_with_doubles, N_TABLES) {
     random_seed(&random, 3);
     View state = guarded_view(&random, 4, N, 1);
     float *squares = view_row(state, SQUARES), before[4][N];
-    kernel_multiply(squares, squares, squares, N);
+    kernels.multiply(squares, squares, squares, N);
     for (size_t i = 0; i < 4; i++) {
         view_row(state, i)[0] = i == VALUES ? 1 : 1e-35F;
         memcpy(before[i], view_row(state, i), sizeof before[i]);
     }
-    kernel_adam(&(AdamStep){0.5F, 0.125F, 0.25F, 0.0625F, 0.03125F, 0.75F}, state.data,
-                view_row(state, MEANS), squares, view_row(state, VALUES), N);
+    kernels.adam(&(AdamStep){0.5F, 0.125F, 0.25F, 0.0625F, 0.03125F, 0.75F}, state.data,
+                 view_row(state, MEANS), squares, view_row(state, VALUES), N);
     for (size_t i = 0; i < N; i++) {
         double gradient = before[GRADIENTS][i] / 2, mean = 0.875 * before[MEANS][i] + gradient / 8;
         double square = 0.75 * before[SQUARES][i] + gradient * gradient / 4;

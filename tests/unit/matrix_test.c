@@ -29,14 +29,14 @@ static void expect_dot(float found, const float *a, const float *b, size_t b_str
 static void expect_same(View found, View expected, const char *what) {
     for (size_t row = 0; row < found.n_rows; row++)
         EXPECT(same_bits(view_row(found, row), view_row(expected, row), found.n_cols),
-               "%s: row %zu of %zu x %zu depends on %s", kernels_name(), row, found.n_rows,
+               "%s: row %zu of %zu x %zu depends on %s", kernels.name, row, found.n_rows,
                found.n_cols, what);
 }
 
 /* Stores a value, and returns what it has become. */
 static float store(DType dtype, float value, char *to) {
     if (dtype == DTYPE_F16)
-        kernel_narrow_f16(&value, to, 1);
+        kernels.narrow_f16(&value, to, 1);
     else
         memcpy(to, (char *)&value + sizeof value - dtype_size(dtype), dtype_size(dtype));
     kernel_widen(dtype, to, &value, 1);
@@ -99,10 +99,10 @@ static void expect_epilogue(Random *random, const Matrix *matrix, View x, View p
     for (size_t row = 0; row < m; row++) {
         float *y = memcpy(view_row(stepped, row), view_row(plain, row), n * sizeof *y);
         if (epilogue.bias)
-            kernel_add(y, bias.data, y, n);
-        kernel_activate(epilogue.activation, y, y, n);
+            kernels.add(y, bias.data, y, n);
+        kernels.activate(epilogue.activation, y, y, n);
         if (epilogue.residual.data)
-            kernel_add(y, view_row(residual, row), y, n);
+            kernels.add(y, view_row(residual, row), y, n);
     }
     expect_same(fused, stepped, "fusing");
     guarded_free(bias), guarded_free(residual), guarded_free(fused), guarded_free(stepped);

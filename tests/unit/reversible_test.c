@@ -72,12 +72,12 @@ TEST(dropout_is_replayed) {
     float *moved = ARENA_NEW(&run->kept, float, n);
     double ends[2];
     for (size_t side = 0; side < 2; side++) {
-        kernel_blend((Blend){1, side ? 5e-3F : -5e-3F}, trainable->values, trainable->gradients,
-                     moved, n);
+        kernels.blend((Blend){1, side ? 5e-3F : -5e-3F}, trainable->values, trainable->gradients,
+                      moved, n);
         trainable_publish(run, trainable, moved);
         ends[side] = objective_score(run, &fixture.model, &fixture.objective).loss;
     }
-    double slope = kernel_dot(trainable->gradients, trainable->gradients, n);
+    double slope = kernels.dot(trainable->gradients, trainable->gradients, n);
     EXPECT_NEAR((ends[1] - ends[0]) / 1e-2, slope, 2e-4 * slope);
     run_finish(run);
 }

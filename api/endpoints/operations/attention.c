@@ -164,7 +164,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_ATTENTION = {
-    .method = "POST",
     .path = "/v1/attention",
     .operation = "attention",
     .summary = "Scaled dot-product attention",

@@ -1,6 +1,5 @@
 /* POST /v1/feed-forward */
 #include "api/endpoints/operations/operation.h"
-#include "core/model/arch.h"
 
 typedef struct {
     Tensor input, w1, b1, w2, b2;
@@ -66,7 +65,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_FEED_FORWARD = {
-    .method = "POST",
     .path = "/v1/feed-forward",
     .operation = "feedForward",
     .summary = "The feed-forward sublayer",

@@ -1,6 +1,5 @@
 /* POST /v1/layer-norm */
 #include "api/endpoints/operations/operation.h"
-#include "core/ops/norm.h"
 
 typedef struct {
     Tensor input, weight, bias;
@@ -41,7 +40,6 @@ static void handle(Call *call, void *fields) {
 static const ReplyField REPLY[] = {{"output", SCHEMA_TENSOR, "Shaped as `input`."}, {0}};
 
 const Endpoint ENDPOINT_LAYER_NORM = {
-    .method = "POST",
     .path = "/v1/layer-norm",
     .operation = "layerNorm",
     .summary = "LayerNorm",

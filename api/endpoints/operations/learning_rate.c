@@ -38,7 +38,6 @@ static void handle(Call *call, void *fields) {
 static const ReplyField REPLY[] = {{"output", SCHEMA_TENSOR, "The rate at each step."}, {0}};
 
 const Endpoint ENDPOINT_LEARNING_RATE = {
-    .method = "POST",
     .path = "/v1/learning-rate",
     .operation = "learningRate",
     .summary = "The warm-up schedule",

@@ -1,7 +1,6 @@
 /* POST /v1/mask */
 #include "api/endpoints/operations/operation.h"
 #include "api/request/masks.h"
-#include "core/ops/op.h"
 
 typedef struct {
     int64_t queries, keys;
@@ -72,7 +71,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_MASK = {
-    .method = "POST",
     .path = "/v1/mask",
     .operation = "mask",
     .summary = "Combine masks",

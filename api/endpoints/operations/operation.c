@@ -1,7 +1,5 @@
 #include "api/endpoints/operations/operation.h"
 
-#include "core/ops/op.h"
-
 bool operation_start(Call *call, const Format *format, Results *results) {
     call->document->format = *format;
     return run_ok(call->run) && format_check(call->run, format) &&

@@ -1,6 +1,5 @@
 /* POST /v1/positional-encoding */
 #include "api/endpoints/operations/operation.h"
-#include "core/ops/position.h"
 
 typedef struct {
     int64_t length, d_model, offset;
@@ -45,7 +44,6 @@ static const ReplyField REPLY[] = {
 };
 
 const Endpoint ENDPOINT_POSITIONAL_ENCODING = {
-    .method = "POST",
     .path = "/v1/positional-encoding",
     .operation = "positionalEncoding",
     .summary = "Sinusoidal positions",

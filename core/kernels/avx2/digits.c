@@ -11,7 +11,7 @@
 
 #include "core/base/size.h"
 #include "core/kernels/avx2/vec.h"
-#include "core/kernels/decimal.h"
+#include "core/kernels/kernels.h"
 #include "core/kernels/plain/digits.h"
 #include "core/kernels/simd/common.h"
 
@@ -233,7 +233,7 @@ SIMD static char *write_decimals(char *out, const float *values, size_t n, int d
     return n > 0 ? write_batch(out, memcpy(tail, values, n * sizeof *tail), n, decimals) : out;
 }
 
-void avx2_install_digits(KernelTable *table) {
+void avx2_install_digits(Kernels *table) {
     for (size_t layout = 0; layout < N_LAYOUTS; layout++)
         prepare_layout(layout);
     table->write_decimals = write_decimals;

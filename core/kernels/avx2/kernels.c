@@ -15,7 +15,7 @@ static bool is_supported(void) {
            __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
 }
 
-static void install_vectors(KernelTable *table) {
+static void install_vectors(Kernels *table) {
     simd_install_vectors(table);
     avx2_install_digits(table);
 }

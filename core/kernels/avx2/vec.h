@@ -133,4 +133,4 @@ SIMD_INLINE void vec_load_transposed(const void *from, size_t step, Vec v[LANES]
 }
 
 /* Overrides `write_decimals`: see digits.c. */
-void avx2_install_digits(KernelTable *table);
+void avx2_install_digits(Kernels *table);

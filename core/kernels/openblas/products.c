@@ -56,8 +56,8 @@ static const ProductKernels PRODUCTS = {
     .matrices = {[DTYPE_F32] = &ROW_MAJOR, [DTYPE_F16] = &ROW_MAJOR, [DTYPE_BF16] = &ROW_MAJOR},
 };
 
-void openblas_install(KernelTable *table) {
+void openblas_install(Kernels *table) {
     /* Its own threads share one lock, spin after each call, and change results by their count. */
     openblas_set_num_threads(1);
-    table->products = PRODUCTS;
+    table->products = &PRODUCTS;
 }

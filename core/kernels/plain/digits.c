@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/kernels/decimal.h"
+#include "core/kernels/kernels.h"
 
 enum { HIDDEN_BIT = 1 << 23, MAX_DIGITS = 18 };
 

@@ -32,7 +32,7 @@ static const double DIGITS_POWERS[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8
 
 void digits_prepare(void);
 
-/* As decimal_write. */
+/* As kernels.write_decimals. */
 char *digits_write(char *out, const float *values, size_t n, int decimals);
 
 /* Writes a number and its comma. The first of the digits stands for 10^exponent. */

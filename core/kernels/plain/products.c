@@ -40,15 +40,15 @@ static void multiply_widened(const Matrix *matrix, View x, View y) {
             for (size_t row = 0; row < wide.n_rows; row++)
                 kernel_widen(matrix->dtype, source_at(source, matrix->dtype, out + row, in).data,
                              view_row(wide, row), wide.n_cols);
-            kernel_table.products.product_transposed(view_cols(x, in, wide.n_cols), wide, 1, in > 0,
-                                                     view_cols(y, out, wide.n_rows));
+            kernels.products->product_transposed(view_cols(x, in, wide.n_cols), wide, 1, in > 0,
+                                                 view_cols(y, out, wide.n_rows));
         }
 }
 
 void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
     if (matrix->dtype == DTYPE_F32)
-        kernel_table.products.product_transposed(
-            x, view_of(matrix->data, matrix->n_out, matrix->n_in), 1, false, y);
+        kernels.products->product_transposed(x, view_of(matrix->data, matrix->n_out, matrix->n_in),
+                                             1, false, y);
     else
         multiply_widened(matrix, x, y);
     epilogue_apply(epilogue, y);

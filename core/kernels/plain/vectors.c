@@ -19,8 +19,10 @@ static double activation_at(Activation activation, double x) {
         return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
     case ACTIVATION_SILU:
         return x / (1 + exp(-x));
-    default:
+    case ACTIVATION_TANH:
         return tanh(x);
+    default:
+        return x;
     }
 }
 
@@ -44,8 +46,10 @@ static double slope_at(Activation activation, double x) {
         double gate = 1 / (1 + exp(-x));
         return gate * (1 + x * (1 - gate));
     }
-    default:
+    case ACTIVATION_TANH:
         return 1 - tanh(x) * tanh(x);
+    default:
+        return 1;
     }
 }
 
@@ -241,9 +245,9 @@ static bool all_finite(const float *x, size_t n) {
     return plain_all_finite(DTYPE_F32, x, n);
 }
 
-void plain_install(KernelTable *table) {
+void plain_install(Kernels *table) {
     digits_prepare();
-    *table = (KernelTable){
+    *table = (Kernels){
         .activate = activate,
         .add = add,
         .multiply = multiply,
@@ -261,9 +265,9 @@ void plain_install(KernelTable *table) {
         .log_sum_exp = log_sum_exp,
         .entropy = entropy,
         .all_finite = all_finite,
-        .widen = widen,
+        .widen_halves = widen,
         .narrow_f16 = narrow_f16,
         .write_decimals = digits_write,
-        .products = PLAIN_PRODUCTS,
+        .products = &PLAIN_PRODUCTS,
     };
 }

@@ -143,7 +143,9 @@ SIMD_INLINE Vec vec_slope(Activation activation, Vec x) {
         return vec_gate_slope(x * vec_gelu_factor(x, 1), x * vec_gelu_factor(x, 3));
     case ACTIVATION_SILU:
         return vec_gate_slope(x, x);
-    default:
+    case ACTIVATION_TANH:
         return 1 - vec_tanh(x) * vec_tanh(x);
+    default:
+        return vec_set(1);
     }
 }

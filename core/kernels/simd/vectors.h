@@ -232,7 +232,7 @@ SIMD static bool all_finite(const float *x, size_t n) {
     return vec_sum((Vec)seen) == 0;
 }
 
-static void simd_install_vectors(KernelTable *table) {
+static void simd_install_vectors(Kernels *table) {
     table->activate = activate;
     table->add = add;
     table->multiply = multiply;
@@ -250,6 +250,6 @@ static void simd_install_vectors(KernelTable *table) {
     table->log_sum_exp = log_sum_exp;
     table->entropy = entropy;
     table->all_finite = all_finite;
-    table->widen = widen;
+    table->widen_halves = widen;
     table->narrow_f16 = narrow_f16;
 }

@@ -87,20 +87,16 @@ static void run_with_edits(Run *run, Job *job) {
     run_stages(run, job, STAGE_WEIGH);
 }
 
-static bool needs_heads_in_order(const Hook *hooks) {
-    while (hooks && !hooks->needs_heads_in_order)
-        hooks = hooks->next;
-    return hooks != NULL;
-}
-
 /*
  * Head by head, one head's keys stay in cache for all its tiles. But many narrow tiles share few
  * keys, and memory is read faster in whole rows.
  */
 static bool takes_heads_together(const Job *job) {
     enum { MANY_TILES = 64, NARROW_TILE = 32 * 1024 };
-    return needs_heads_in_order(job->in->scores) || needs_heads_in_order(job->in->pattern) ||
-           (job->tiling.count >= MANY_TILES && job->tiling.largest <= NARROW_TILE);
+    for (const Hook *hook = job->in->pattern; hook; hook = hook->next)
+        if (hook->needs_heads_in_order)
+            return true;
+    return job->tiling.count >= MANY_TILES && job->tiling.largest <= NARROW_TILE;
 }
 
 View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {

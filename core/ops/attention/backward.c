@@ -27,8 +27,8 @@ static void backward_tile(const Job *job, Tile tile) {
     kernel_product_transposed(dz, tile_keys(in, &tile, in->v), in->scale, d_scores);
     for (size_t i = 0, n = weights.n_cols; i < weights.n_rows; i++) {
         float *p = view_row(weights, i), *d = view_row(d_scores, i);
-        kernel_multiply(p, d, d, n);
-        kernel_blend((Blend){1, (float)-kernel_sum(d, n)}, d, p, d, n);
+        kernels.multiply(p, d, d, n);
+        kernels.blend((Blend){1, (float)-kernels.sum(d, n)}, d, p, d, n);
     }
     if (job->dq.data)
         kernel_add_product(d_scores, tile_keys(in, &tile, in->k), tile_queries(in, &tile, job->dq));

@@ -39,8 +39,8 @@ void mask_add_bias(const Mask *mask, Query query, Span keys, float *values) {
     View relative = mask->relative_bias;
     if (relative.data && keys.count > 0) {
         const float *at_zero = view_row(relative, query.head) + relative.n_cols / 2;
-        kernel_add(values, at_zero + ((ptrdiff_t)keys.first - mask_diagonal(query)), values,
-                   keys.count);
+        kernels.add(values, at_zero + ((ptrdiff_t)keys.first - mask_diagonal(query)), values,
+                    keys.count);
     }
     if (mask->bias.data) {
         const float *bias = values_for(&mask->bias, query, keys);
@@ -48,8 +48,8 @@ void mask_add_bias(const Mask *mask, Query query, Span keys, float *values) {
             values[j] += bias[j * mask->bias.key_stride];
     }
     if (mask->token_bias.data)
-        kernel_add(values, token_biases(mask, query, keys), values, keys.count);
-    if (!kernel_all_finite(values, keys.count))
+        kernels.add(values, token_biases(mask, query, keys), values, keys.count);
+    if (!kernels.all_finite(values, keys.count))
         for (size_t j = 0; j < keys.count; j++)
             values[j] = isfinite(values[j]) ? values[j] : NAN;
 }

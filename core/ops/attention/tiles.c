@@ -125,7 +125,7 @@ bool tile_softmax(const Attention *in, const Tile *tile) {
     bool all_see = true;
     for (size_t i = 0; i < tile->queries.count; i++) {
         Row row = narrow_row(in, tile, i, 0);
-        all_see &= row.keys.count > 0 && kernel_softmax(row.values, row.keys.count);
+        all_see &= row.keys.count > 0 && kernels.softmax(row.values, row.keys.count);
     }
     return all_see;
 }

@@ -10,13 +10,9 @@ typedef struct {
     size_t slot;
 } Gatherer;
 
-size_t gather_n_heads(const Gather *gather) {
-    return gather->merge == HEADS_APART ? indices_count(gather->heads, gather->n_heads) : 1;
-}
-
 void gather_start(Run *run, Gather *gather) {
-    gather->weights =
-        op_result(run, gather->queries->n_tokens, gather_n_heads(gather) * gather->keys->longest);
+    gather->weights = op_result(run, gather->queries->n_tokens,
+                                heads_left(gather->heads) * gather->keys->longest);
 }
 
 View gather_matrix(const Gather *gather, size_t sequence, size_t head) {
@@ -27,9 +23,9 @@ View gather_matrix(const Gather *gather, size_t sequence, size_t head) {
 
 static void read_tile(const Hook *hook, const Tile *tile) {
     const Gather *gather = ((const Gatherer *)hook)->gather;
-    for (size_t h = 0; h < gather_n_heads(gather); h++) {
-        if (gather->merge == HEADS_APART &&
-            indices_at(gather->heads, h, gather->n_heads) != tile->head)
+    for (size_t h = 0; h < heads_left(gather->heads); h++) {
+        if (gather->heads.merge == HEADS_APART &&
+            indices_at(gather->heads.chosen, h, gather->heads.n_heads) != tile->head)
             continue;
         View matrix = gather_matrix(gather, tile->sequence, h);
         for (size_t i = 0; i < tile->queries.count; i++)
@@ -46,6 +42,6 @@ static void finish(const Hook *hook, Run *run, View x, const Layout *layout) {
 
 Hook *gather_hook(Run *run, const Gather *gather, GatherDone *done, void *context, size_t slot) {
     Gatherer gatherer = {{.read = finish, .read_tile = read_tile}, gather, done, context, slot};
-    Merger merger = {gather->merge, gather->heads, gather->n_heads, gather->keys->longest};
-    return merge_hook(run, merger, arena_copy(&run->kept, &gatherer, sizeof gatherer));
+    return merge_hook(run, gather->heads, gather->keys->longest,
+                      arena_copy(&run->kept, &gatherer, sizeof gatherer));
 }

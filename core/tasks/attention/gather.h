@@ -1,4 +1,7 @@
-/* Collects one layer's attention weights, for what needs more than a tile at a time. */
+/*
+ * Collects one layer's attention weights, for what needs more than a tile at a time. The layers use
+ * one buffer in turn, so memory does not grow with depth.
+ */
 #pragma once
 
 #include "core/tasks/attention/merge.h"
@@ -6,14 +9,9 @@
 /* One buffer, which the layers use in turn. */
 typedef struct {
     const Layout *queries, *keys;
-    Indices heads;
-    size_t n_heads; /* that `heads` chooses among */
-    HeadMerge merge;
-    View weights; /* (query tokens, gather_n_heads * longest S); allocated by gather_start */
+    HeadChoice heads;
+    View weights; /* (query tokens, heads_left * longest S); allocated by gather_start */
 } Gather;
-
-/* 1 if they are merged. */
-size_t gather_n_heads(const Gather *gather);
 
 void gather_start(Run *run, Gather *gather);
 

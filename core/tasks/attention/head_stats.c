@@ -1,9 +1,12 @@
-#include "core/tasks/attention/head_stats.h"
+/*
+ * Six numbers that say what each attention head does, such as looking at the previous token or
+ * doing induction. They are worked out tile by tile, so no weights are ever held.
+ */
+#include "core/tasks/attention/results.h"
 
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/kernels/kernels.h"
 
 enum { ENTROPY, DISTANCE, FIRST_TOKEN, PREVIOUS_TOKEN, DUPLICATE_TOKEN, INDUCTION, N_STATS };
 
@@ -99,7 +102,7 @@ static void measure(const Stats *stats, const Tile *tile, size_t first_real, siz
                     const float *weights, float *out) {
     size_t first = stats->batch->layout.sequences[tile->sequence].first;
     bool has_previous = i > 0 && batch_is_real(stats->batch, first + i - 1);
-    out[ENTROPY] = kernel_entropy(weights, tile->keys.count);
+    out[ENTROPY] = kernels.entropy(weights, tile->keys.count);
     out[FIRST_TOKEN] = weight_on(tile, weights, first_real);
     out[PREVIOUS_TOKEN] = has_previous ? weight_on(tile, weights, i - 1) : NO_SUCH_KEY;
     size_t copy = stats->earlier_copy[first + i];
@@ -124,7 +127,7 @@ static void measure_with_memory(const Stats *stats, const Tile *tile, size_t fir
     Tile tokens = *tile;
     tokens.keys = (Span){first - n_slots, tile->keys.count - n_old};
     measure(stats, &tokens, first_real, i, weights + n_old, out);
-    out[ENTROPY] += kernel_entropy(weights, n_old);
+    out[ENTROPY] += kernels.entropy(weights, n_old);
     out[DISTANCE] += weighted_distance(weights, n_old, (float)(n_old + i) - (float)first_real);
 }
 

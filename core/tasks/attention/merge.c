@@ -17,7 +17,8 @@ typedef struct {
 
 typedef struct {
     Hook hook;
-    Merger merger;
+    HeadChoice heads;
+    size_t n_keys;
     const Hook *reader;
     Partial *partials;
 } Relay;
@@ -25,10 +26,9 @@ typedef struct {
 /* A sparse line can grow to every key as heads are added. */
 static void make_room(const Hook *hook, Run *run, size_t n_values) {
     const Relay *relay = (const Relay *)hook;
-    size_t n_keys = relay->merger.n_keys;
     for (size_t i = 0; i < pool_width(run->options.pool); i++) {
-        relay->partials[i].values = op_result(run, 1, size_max(n_values, n_keys)).data;
-        relay->partials[i].key_ids = arena_alloc(&run->scratch, n_keys, sizeof(int32_t));
+        relay->partials[i].values = op_result(run, 1, size_max(n_values, relay->n_keys)).data;
+        relay->partials[i].key_ids = arena_alloc(&run->scratch, relay->n_keys, sizeof(int32_t));
     }
 }
 
@@ -44,7 +44,7 @@ static void add_dense(HeadMerge merge, const Tile *tile, Partial *partial) {
         if (partial->n_merged == 0)
             memcpy(line, values, n * sizeof *line);
         else if (merge == HEADS_MEAN)
-            kernel_add(line, values, line, n);
+            kernels.add(line, values, line, n);
         else
             for (size_t j = 0; j < n; j++)
                 line[j] = larger(line[j], values[j]);
@@ -76,25 +76,25 @@ static void add_sparse(HeadMerge merge, const Tile *tile, Partial *partial) {
 
 static void relay_tile(const Hook *hook, const Tile *tile) {
     const Relay *relay = (const Relay *)hook;
-    const Merger *merger = &relay->merger;
+    HeadChoice heads = relay->heads;
     Partial *partial = &relay->partials[tile->worker];
     if (tile->head == 0)
         partial->n_merged = partial->n_keys = 0;
-    for (size_t h = 0; h < indices_count(merger->heads, merger->n_heads); h++)
-        if (indices_at(merger->heads, h, merger->n_heads) == tile->head) {
-            (tile->key_ids ? add_sparse : add_dense)(merger->merge, tile, partial);
+    for (size_t h = 0; h < indices_count(heads.chosen, heads.n_heads); h++)
+        if (indices_at(heads.chosen, h, heads.n_heads) == tile->head) {
+            (tile->key_ids ? add_sparse : add_dense)(heads.merge, tile, partial);
             partial->n_merged++;
         }
-    if (tile->head + 1 < merger->n_heads)
+    if (tile->head + 1 < heads.n_heads)
         return;
     Tile merged = *tile;
     merged.head = 0;
     merged.keys.count = partial->n_keys;
     merged.values = view_of(partial->values, tile->queries.count, partial->n_keys);
     merged.key_ids = tile->key_ids ? partial->key_ids : NULL;
-    if (merger->merge == HEADS_MEAN)
-        kernel_scale(partial->values, 1 / (float)partial->n_merged, partial->values,
-                     tile->queries.count * partial->n_keys);
+    if (heads.merge == HEADS_MEAN)
+        kernels.scale(partial->values, 1 / (float)partial->n_merged, partial->values,
+                      tile->queries.count * partial->n_keys);
     relay->reader->read_tile(relay->reader, &merged);
 }
 
@@ -102,15 +102,13 @@ static void relay_end(const Hook *hook, Run *run, View x, const Layout *layout) 
     hook_read(run, ((const Relay *)hook)->reader, x, layout);
 }
 
-Hook *merge_hook(Run *run, Merger merger, Hook *reader) {
-    if (merger.merge == HEADS_APART)
+Hook *merge_hook(Run *run, HeadChoice heads, size_t n_keys, Hook *reader) {
+    if (heads.merge == HEADS_APART)
         return reader;
-    Relay relay = {{.read = relay_end,
-                    .expect_tiles = make_room,
-                    .read_tile = relay_tile,
-                    .needs_heads_in_order = true},
-                   merger,
-                   reader,
-                   ARENA_NEW(&run->kept, Partial, pool_width(run->options.pool))};
-    return arena_copy(&run->kept, &relay, sizeof relay);
+    Hook hook = {.read = relay_end,
+                 .expect_tiles = make_room,
+                 .read_tile = relay_tile,
+                 .needs_heads_in_order = true};
+    Partial *partials = ARENA_NEW(&run->kept, Partial, pool_width(run->options.pool));
+    return arena_copy(&run->kept, &(Relay){hook, heads, n_keys, reader, partials}, sizeof(Relay));
 }

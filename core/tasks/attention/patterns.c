@@ -1,7 +1,10 @@
-#include "core/tasks/attention/patterns.h"
+/*
+ * The attention weights of a stack as a result, (L, B, H, T, S), chosen from and reduced. Heads are
+ * merged and keys ranked as each tile comes by; only merging words needs a layer's whole matrix.
+ */
+#include "core/tasks/attention/results.h"
 
 #include "core/base/size.h"
-#include "core/ops/op.h"
 #include "core/tasks/record.h"
 
 typedef struct {
@@ -52,7 +55,7 @@ static void reduce_matrix(void *context, size_t task, size_t worker) {
     const Layer *layer = context;
     const Patterns *patterns = layer->patterns;
     const PatternRequest *request = &patterns->request;
-    size_t n_heads = gather_n_heads(&patterns->gather), b = task / n_heads;
+    size_t n_heads = heads_left(patterns->gather.heads), b = task / n_heads;
     View matrix = gather_matrix(&patterns->gather, b, task % n_heads);
     const Sequence *rows = &patterns->recording.layout->sequences[b];
     const Sequence *words = &request->key_words->layout.sequences[b];
@@ -72,7 +75,7 @@ static void reduce_matrix(void *context, size_t task, size_t worker) {
 
 static void reduce_layer(Run *run, const Gather *gather, void *context, size_t slot) {
     enum { COST_PER_WEIGHT = 60 };
-    op_parallel(run, gather->queries->n_sequences * gather_n_heads(gather),
+    op_parallel(run, gather->queries->n_sequences * heads_left(gather->heads),
                 gather->queries->longest * gather->keys->longest * COST_PER_WEIGHT, reduce_matrix,
                 &(Layer){context, slot});
 }
@@ -111,9 +114,8 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
     plan(run, patterns, n_heads, n_slots, results);
 
     bool gathers = request->reduce.words;
-    patterns->gather = (Gather){request->queries, request->keys, request->select.heads, n_heads,
-                                request->reduce.heads};
-    Merger merger = {request->reduce.heads, request->select.heads, n_heads, request->keys->longest};
+    HeadChoice heads = {request->select.heads, n_heads, request->reduce.heads};
+    patterns->gather = (Gather){request->queries, request->keys, heads};
     if (gathers)
         gather_start(run, &patterns->gather);
     else
@@ -131,6 +133,7 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
                                              : record_tile_hook(run, &patterns->recording);
         Site site = {request->stack, indices_at(request->select.layers, slot, n_layers),
                      request->point};
-        hooks_add(run, hooks, arch, site, gathers ? hook : merge_hook(run, merger, hook));
+        hooks_add(run, hooks, arch, site,
+                  gathers ? hook : merge_hook(run, heads, request->keys->longest, hook));
     }
 }

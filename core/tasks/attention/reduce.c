@@ -24,7 +24,7 @@ void reduce_store(const float *line, size_t n, size_t width, float *values, int3
         return;
     }
     rank_top_k(line, n, size_min(n, width), values, keys);
-    if (!kernel_all_finite(line, n))
+    if (!kernels.all_finite(line, n))
         values[0] = NAN; /* ranking must not hide an overflow */
 }
 

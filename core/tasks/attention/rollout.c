@@ -1,9 +1,11 @@
-#include "core/tasks/attention/rollout.h"
+/*
+ * Attention rollout (Abnar and Zuidema, 2020): how much of each input token reaches each output. It
+ * is the product over layers of (mean over heads + identity) / 2, where the identity stands for the
+ * residual stream, and is kept up to date as each layer ends.
+ */
+#include "core/tasks/attention/results.h"
 
 #include "core/base/size.h"
-#include "core/kernels/kernels.h"
-#include "core/ops/op.h"
-#include "core/tasks/attention/gather.h"
 #include "core/tasks/record.h"
 
 enum { TILE_ROWS = 96 };
@@ -32,8 +34,8 @@ static void multiply_tile(void *context, size_t task, size_t worker) {
     kernel_product(view_cols(weights, weights.n_cols - n, n), before, after);
     for (size_t i = 0; i < count; i++) {
         float *row = view_row(after, i);
-        kernel_add(row, view_row(before, first + i), row, n);
-        kernel_scale(row, 0.5F, row, n);
+        kernels.add(row, view_row(before, first + i), row, n);
+        kernels.scale(row, 0.5F, row, n);
     }
 }
 
@@ -71,7 +73,8 @@ void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layo
                                             (Result){.name = "rollout",
                                                      .shape = record_shape(&rollout->recording, 0),
                                                      .needs_zeroes = true});
-    rollout->gather = (Gather){layout, keys, .n_heads = arch_n_heads(arch, 0), .merge = HEADS_MEAN};
+    rollout->gather =
+        (Gather){layout, keys, {.n_heads = arch_n_heads(arch, 0), .merge = HEADS_MEAN}};
     gather_start(run, &rollout->gather);
     rollout->so_far = op_result(run, layout->n_tokens, layout->longest);
     rollout->next = op_result(run, layout->n_tokens, layout->longest);

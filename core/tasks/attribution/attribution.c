@@ -1,8 +1,8 @@
 #include "core/tasks/attribution/attribution.h"
 
 #include "core/base/size.h"
+#include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
-#include "core/tasks/readout.h"
 
 size_t attribution_least_memory(const Forward *forward) {
     size_t n_bytes = 0;

@@ -7,7 +7,8 @@
 #include "core/ops/arrange.h"
 #include "core/ops/tape.h"
 
-/* Enough that turning the weights for the backward pass, once a pass, is not what takes the time.
+/* Enough that transposing the weights for the backward pass, once a pass, is not what takes the
+ * time.
  */
 enum { PASS_TOKENS = 384 };
 
@@ -78,9 +79,9 @@ static View watch_vectors(const Group *group, Batch *batch) {
         float scale = (float)group->points[i].scale;
         for (size_t token = sequence->first; token < sequence->first + sequence->length; token++) {
             float *vector = view_row(x, token);
-            kernel_blend((Blend){scale, -scale}, vector, start, view_row(travelled, token),
-                         x.n_cols);
-            kernel_blend((Blend){scale, 1 - scale}, vector, start, vector, x.n_cols);
+            kernels.blend((Blend){scale, -scale}, vector, start, view_row(travelled, token),
+                          x.n_cols);
+            kernels.blend((Blend){scale, 1 - scale}, vector, start, vector, x.n_cols);
         }
     }
     batch->ids = NULL;
@@ -171,8 +172,7 @@ static void run_group(const Group *group) {
 }
 
 static size_t row_length(const Forward *forward, size_t stack, size_t row) {
-    bool exists = stack < arch_n_stacks(&forward->model->arch);
-    return exists ? forward->sides[stack].batch.layout.sequences[row].length : 0;
+    return forward->sides[stack].batch.layout.sequences[row].length;
 }
 
 /*
@@ -181,19 +181,20 @@ static size_t row_length(const Forward *forward, size_t stack, size_t row) {
  */
 size_t gradient_least_memory(const Forward *forward, size_t row) {
     const Arch *arch = &forward->model->arch;
-    size_t n_source = row_length(forward, 0, row), n_target = row_length(forward, 1, row);
-    const LayerSpec *layer = arch_layer(arch, 0, 0);
-    size_t queries = 2 * (arch->d_model + layer->n_heads * layer->d_head);
-    size_t keys = 2 * layer->n_key_heads * layer->d_head;
-    size_t block = queries + keys + 2 * arch->d_model + (layer->is_gated ? 4 : 2) * layer->d_ff;
-    size_t n_kept = arch->residual ? 1 : arch->n_layers[0];
-    size_t of_source = size_add(size_mul(n_kept, block), size_mul(arch->n_layers[1], keys));
-    size_t of_target = size_mul(arch->n_layers[1], block + queries);
-    return size_mul(size_add(size_mul(n_source, of_source), size_mul(n_target, of_target)),
-                    sizeof(float));
+    size_t n_values = 0;
+    for (size_t stack = 0; stack < arch_n_stacks(arch); stack++) {
+        const LayerSpec *layer = arch_layer(arch, stack, 0);
+        size_t queries = 2 * (arch->d_model + layer->n_heads * layer->d_head);
+        size_t keys = 2 * layer->n_key_heads * layer->d_head;
+        size_t own = queries + keys + 2 * arch->d_model + (layer->is_gated ? 4 : 2) * layer->d_ff;
+        size_t each = size_mul(row_length(forward, stack, row), own + (stack ? queries : 0));
+        each = size_add(each, stack ? size_mul(row_length(forward, ENCODER, row), keys) : 0);
+        n_values = size_add(n_values, size_mul(arch->residual ? 1 : arch->n_layers[stack], each));
+    }
+    return size_mul(n_values, sizeof(float));
 }
 
-/* How many of the first points share a pass. Company must not cost a row its place in memory. */
+/* How many of the first points share a pass. Sharing must not push a row over the limit. */
 static size_t group_size(const Run *run, const Forward *forward, const PathPoint *points,
                          size_t n_points) {
     size_t n_tokens = 0, n_bytes = 0;

@@ -1,4 +1,7 @@
-/* Beam search for one row of a batch, which makes the choices that transformers makes. */
+/*
+ * Beam search for one row of a batch. It ranks, finishes and stops as transformers does, down to
+ * its ties, since any difference gives other tokens. Beams that fork copy a slot of the cache.
+ */
 #pragma once
 
 #include "core/model/cache.h"

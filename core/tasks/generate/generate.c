@@ -1,20 +1,17 @@
 #include "core/tasks/generate/generate.h"
 
 #include "core/base/size.h"
-#include "core/kernels/kernels.h"
 #include "core/model/tables.h"
 #include "core/ops/arrange.h"
 #include "core/tasks/generate/beam.h"
 #include "core/tasks/generate/last_query.h"
-#include "core/tasks/generate/logits_processors.h"
 
 /* Without beams, a row is a search with one beam, whose winner is its newest token. */
 typedef struct {
     BeamSearch search;
     Random random;
     RowResults table;
-    float *newest[N_ATTENTION_TYPES]; /* in a stream, each token's attention takes the place of the
-                                         last's */
+    float *newest[N_ATTENTION_TYPES]; /* when streaming, room for one token's attention */
 } Row;
 
 struct Generation {
@@ -36,7 +33,7 @@ static RowForm row_form(const Generation *generation, size_t row) {
     const Generate *in = &generation->in;
     const LastQuery *last_query = &generation->last_queries[SELF_ATTENTION];
     RowForm form = {indices_count(last_query->layers, last_query->n_layers),
-                    last_query_n_heads(last_query),
+                    heads_left(last_query->heads),
                     .has_logprobs = in->wants_logprobs,
                     .positions = in->select.positions,
                     .top_k = in->reduce.top_k,
@@ -87,14 +84,12 @@ static void attach_hooks(Run *run, Generation *generation) {
     static const Point points[N_ATTENTION_TYPES] = {POINT_PATTERN, POINT_CROSS_PATTERN};
     const Generate *in = &generation->in;
     const Arch *arch = &in->model->arch;
+    size_t stack = arch_last_stack(arch);
+    HeadChoice heads = {in->select.heads, arch_n_heads(arch, stack), in->reduce.heads};
+    LastQuery last = {in->select.layers, arch->n_layers[stack], heads, in->prompt.n_memory};
     edits_attach(run, &generation->hooks, arch, in->edits, generation->n_rows);
     for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
-        generation->last_queries[type] = (LastQuery){in->select.layers,
-                                                     in->select.heads,
-                                                     arch->n_layers[arch_last_stack(arch)],
-                                                     arch_n_heads(arch, arch_last_stack(arch)),
-                                                     in->reduce.heads,
-                                                     in->prompt.n_memory};
+        generation->last_queries[type] = last;
         if (in->wants_attention[type])
             last_query_attach(run, &generation->hooks, arch, points[type],
                               &generation->last_queries[type]);
@@ -112,9 +107,11 @@ Generation *generate_plan(Run *run, const Generate *generate) {
     attach_hooks(run, generation);
 
     size_t n_slots = generation->n_rows * generate->n_beams;
-    size_t n_bytes = size_add(
-        pass_least_memory(arch, size_max(n_slots, size_max(prompt->n_tokens, source->n_tokens))),
-        size_mul(n_slots + generate->n_beams, arch->head.n_outputs * sizeof(float)));
+    size_t n_bytes = size_max(
+        pass_least_memory(arch, 0, source->n_tokens),
+        pass_least_memory(arch, arch_last_stack(arch), size_max(n_slots, prompt->n_tokens)));
+    n_bytes = size_add(n_bytes,
+                       size_mul(n_slots + generate->n_beams, arch->head.n_outputs * sizeof(float)));
     Results results = {0};
     for (size_t b = 0; b < generation->n_rows; b++) {
         start_row(run, generation, b, &results);
@@ -131,72 +128,63 @@ Generation *generate_plan(Run *run, const Generate *generate) {
     return run_expect_memory(run, n_bytes) ? generation : NULL;
 }
 
-/* What the next pass reads: the prompts, and from then on each running beam's newest token. */
+/* Writes a beam's tokens, from `sequence->n_past` on, into its rows of the batch. */
+static void write_tokens(Run *run, const Generate *in, const Hypothesis *last,
+                         const Sequence *sequence, Batch *batch) {
+    const Batch *prompt = &in->prompt;
+    Sequence own = prompt->layout.sequences[sequence->row];
+    size_t at = sequence->first, n_old = sequence->n_past ? 0 : own.length;
+    size_t n_new = sequence->length - n_old;
+    for (size_t i = n_new; i-- > 0; last = last->previous) {
+        batch->ids[at + n_old + i] = last->token;
+        if (prompt->positions)
+            batch->positions[at + n_old + i] =
+                prompt->positions[own.first + own.length - 1] + (int32_t)last->n_tokens;
+    }
+    if (prompt->positions)
+        memcpy(batch->positions + at, prompt->positions + own.first, n_old * sizeof(int32_t));
+    if (prompt->ids) {
+        memcpy(batch->ids + at, prompt->ids + own.first, n_old * sizeof(int32_t));
+    } else {
+        op_copy(run, view_rows(prompt->embeddings, own.first, n_old),
+                view_rows(batch->embeddings, at, n_old));
+        op_copy(run, token_vectors(run, in->model, 0, batch->ids + at + n_old, n_new),
+                view_rows(batch->embeddings, at + n_old, n_new));
+    }
+}
+
+/*
+ * What the next pass reads of each running beam: its newest token, or all its tokens where the
+ * cache does not have the earlier ones.
+ */
 static Batch next_batch(Run *run, Generation *generation) {
     const Batch *prompt = &generation->in.prompt;
-    size_t n_most = generation->n_rows * generation->in.n_beams, n_steps = generation->n_steps;
-    Batch batch = {.layout = {ARENA_NEW(&run->scratch, Sequence, n_most)},
-                   .ids = ARENA_NEW(&run->scratch, int32_t, n_most),
-                   .variant = prompt->variant,
-                   .n_memory = prompt->n_memory};
-    if (prompt->positions)
-        batch.positions = ARENA_NEW(&run->scratch, int32_t, n_most);
+    size_t n_most = generation->n_rows * generation->in.n_beams;
+    Batch batch = {.variant = prompt->variant, .n_memory = prompt->n_memory};
+    Layout *layout = &batch.layout;
+    layout->sequences = ARENA_NEW(&run->scratch, Sequence, n_most);
+    const Hypothesis **lasts = ARENA_NEW(&run->scratch, const Hypothesis *, n_most);
     size_t *slots = ARENA_NEW(&run->scratch, size_t, n_most);
-    for (size_t b = 0, at = 0; slots && b < generation->n_rows; b++) {
+    for (size_t b = 0; slots && b < generation->n_rows; b++) {
         const BeamSearch *search = &generation->rows[b].search;
-        size_t prompt_end = prompt->layout.sequences[b].first + search->n_prompt;
-        for (size_t i = 0; i < search->n_beams; i++, at++) {
-            layout_append(&batch.layout, (Sequence){at, 1, b, search->n_prompt + n_steps - 1});
-            batch.ids[at] = search->beams[i].last->token;
-            if (prompt->positions)
-                batch.positions[at] = prompt->positions[prompt_end - 1] + (int32_t)n_steps;
-            slots[at] = search->beams[i].slot;
+        size_t n = search->n_prompt + generation->n_steps;
+        size_t n_past = generation->n_steps > 0 && generation->cache.n_layers ? n - 1 : 0;
+        for (size_t i = 0; i < search->n_beams; i++) {
+            lasts[layout->n_sequences] = search->beams[i].last;
+            slots[layout->n_sequences] = search->beams[i].slot;
+            layout_append(layout, (Sequence){layout->n_tokens, n - n_past, b, n_past});
         }
     }
     generation->cache.slots = slots;
-    return n_steps == 0 ? *prompt : batch;
-}
-
-/* Writes a beam's whole text, its prompt and its new tokens, into the batch from token `at` on. */
-static void write_text(Run *run, const Generate *in, size_t row, const Hypothesis *last,
-                       Batch *batch, size_t at) {
-    const Batch *prompt = &in->prompt;
-    size_t first = prompt->layout.sequences[row].first, n = prompt->layout.sequences[row].length;
-    int32_t *new_ids = batch->ids + at + n;
-    hypothesis_tokens(last, new_ids);
-    if (prompt->ids) {
-        memcpy(batch->ids + at, prompt->ids + first, n * sizeof *batch->ids);
-    } else {
-        op_copy(run, view_rows(prompt->embeddings, first, n), view_rows(batch->embeddings, at, n));
-        op_copy(run, token_vectors(run, in->model, 0, new_ids, last->n_tokens),
-                view_rows(batch->embeddings, at + n, last->n_tokens));
-    }
-    for (size_t i = 0; prompt->positions && i < n + last->n_tokens; i++)
-        batch->positions[at + i] =
-            i < n ? prompt->positions[first + i] : batch->positions[at + i - 1] + 1;
-}
-
-/* Where a new token may change what came before it, each pass reads every beam from its start. */
-static Batch whole_texts(Run *run, const Generation *generation) {
-    const Batch *prompt = &generation->in.prompt;
-    size_t n_most = generation->n_rows * generation->in.n_beams;
-    Batch batch = {.layout = {ARENA_NEW(&run->scratch, Sequence, n_most)}};
-    for (size_t b = 0; batch.layout.sequences && b < generation->n_rows; b++) {
-        const BeamSearch *search = &generation->rows[b].search;
-        for (size_t i = 0; i < search->n_beams; i++)
-            layout_append(&batch.layout, (Sequence){batch.layout.n_tokens,
-                                                    search->n_prompt + generation->n_steps, b});
-    }
-    size_t n = batch.layout.n_tokens;
-    batch.ids = ARENA_NEW(&run->scratch, int32_t, n);
-    batch.positions = prompt->positions ? ARENA_NEW(&run->scratch, int32_t, n) : NULL;
-    batch.embeddings = prompt->ids ? (View){0} : op_result(run, n, prompt->embeddings.n_cols);
-    for (size_t b = 0, at = 0; batch.layout.sequences && b < generation->n_rows; b++) {
-        const BeamSearch *search = &generation->rows[b].search;
-        for (size_t i = 0; i < search->n_beams && run_continue(run); i++)
-            write_text(run, &generation->in, b, search->beams[i].last, &batch,
-                       batch.layout.sequences[at++].first);
-    }
+    if (generation->n_steps == 0)
+        return *prompt;
+    batch.ids = ARENA_NEW(&run->scratch, int32_t, layout->n_tokens);
+    if (prompt->positions)
+        batch.positions = ARENA_NEW(&run->scratch, int32_t, layout->n_tokens);
+    if (!prompt->ids)
+        batch.embeddings = op_result(run, layout->n_tokens, prompt->embeddings.n_cols);
+    for (size_t i = 0; i < layout->n_sequences && run_continue(run); i++)
+        write_tokens(run, &generation->in, lasts[i], &layout->sequences[i], &batch);
     batch.ids = prompt->ids ? batch.ids : NULL;
     return batch;
 }
@@ -227,10 +215,10 @@ static NextToken next_token_of(Run *run, const Generation *generation, const Row
                                size_t sequence) {
     const Generate *in = &generation->in;
     NextToken next = {.logits = view_row(logits, sequence)};
-    if (!kernel_all_finite(next.logits, logits.n_cols))
+    if (!kernels.all_finite(next.logits, logits.n_cols))
         results_refuse_overflow(run, "logits");
     if (in->wants_logprobs || in->n_beams > 1)
-        next.log_total = kernel_log_sum_exp(next.logits, logits.n_cols);
+        next.log_total = kernels.log_sum_exp(next.logits, logits.n_cols);
     for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++)
         if (in->wants_attention[type])
             next.attention[type] =
@@ -294,8 +282,7 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
 
 bool generate_step(Run *run, Generation *generation) {
     ArenaMark mark = arena_mark(&run->scratch);
-    bool rereads = generation->n_steps > 0 && !generation->cache.n_layers;
-    Batch batch = rereads ? whole_texts(run, generation) : next_batch(run, generation);
+    Batch batch = next_batch(run, generation);
     bool has_work = batch.layout.n_sequences > 0 && run_continue(run);
     View logits = has_work ? run_model(run, generation, &batch) : (View){0};
     ArenaMark after_pass = arena_mark(&run->scratch);

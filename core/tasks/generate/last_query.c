@@ -3,54 +3,45 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/ops/op.h"
 
 typedef struct {
     Hook hook;
-    const LastQuery *last_query;
+    const LastQuery *last;
     size_t slot; /* among the chosen layers */
 } LayerHook;
 
-size_t last_query_n_heads(const LastQuery *last_query) {
-    return last_query->merge == HEADS_APART ? indices_count(last_query->heads, last_query->n_heads)
-                                            : 1;
-}
-
 static void read_tile(const Hook *hook, const Tile *tile) {
     const LayerHook *layer = (const LayerHook *)hook;
-    const LastQuery *last_query = layer->last_query;
+    const LastQuery *last = layer->last;
     Span queries = tile->queries;
-    if (queries.first + queries.count < last_query->queries->sequences[tile->sequence].length)
+    if (queries.first + queries.count < last->queries->sequences[tile->sequence].length)
         return;
-    size_t n_chosen = indices_count(last_query->heads, last_query->n_heads);
+    size_t n_chosen = indices_count(last->heads.chosen, last->heads.n_heads);
     for (size_t h = 0; h < n_chosen; h++)
-        if (indices_at(last_query->heads, h, last_query->n_heads) == tile->head)
+        if (indices_at(last->heads.chosen, h, last->heads.n_heads) == tile->head)
             tile_spread(tile, view_row(tile->values, queries.count - 1), 0,
-                        view_row(last_query->caught[tile->sequence], layer->slot * n_chosen + h));
+                        view_row(last->caught[tile->sequence], layer->slot * n_chosen + h));
 }
 
 void last_query_attach(Run *run, Hooks *hooks, const Arch *arch, Point point,
-                       const LastQuery *last_query) {
-    for (size_t slot = 0; slot < indices_count(last_query->layers, last_query->n_layers); slot++) {
-        LayerHook layer = {{.read_tile = read_tile}, last_query, slot};
-        Site site = {arch_last_stack(arch),
-                     indices_at(last_query->layers, slot, last_query->n_layers), point};
+                       const LastQuery *last) {
+    for (size_t slot = 0; slot < indices_count(last->layers, last->n_layers); slot++) {
+        LayerHook layer = {{.read_tile = read_tile}, last, slot};
+        Site site = {arch_last_stack(arch), indices_at(last->layers, slot, last->n_layers), point};
         hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &layer, sizeof layer));
     }
 }
 
-void last_query_prepare(Run *run, LastQuery *last_query, const Layout *queries,
-                        const Layout *source) {
-    size_t n_lines = indices_count(last_query->layers, last_query->n_layers) *
-                     indices_count(last_query->heads, last_query->n_heads);
-    last_query->queries = queries;
-    last_query->caught = ARENA_NEW(&run->scratch, View, queries->n_sequences);
-    for (size_t b = 0; last_query->caught && b < queries->n_sequences; b++) {
+void last_query_prepare(Run *run, LastQuery *last, const Layout *queries, const Layout *source) {
+    size_t n_lines = indices_count(last->layers, last->n_layers) *
+                     indices_count(last->heads.chosen, last->heads.n_heads);
+    last->queries = queries;
+    last->caught = ARENA_NEW(&run->scratch, View, queries->n_sequences);
+    for (size_t b = 0; last->caught && b < queries->n_sequences; b++) {
         const Sequence *sequence = &queries->sequences[b];
-        last_query->caught[b] =
-            op_result(run, n_lines,
-                      source ? source->sequences[sequence->row].length
-                             : last_query->n_memory + sequence->n_past + sequence->length);
+        last->caught[b] = op_result(run, n_lines,
+                                    source ? source->sequences[sequence->row].length
+                                           : last->n_memory + sequence->n_past + sequence->length);
     }
 }
 
@@ -67,18 +58,17 @@ static void merge_heads(HeadMerge merge, View heads, float *line) {
     }
 }
 
-View last_query_keep(Run *run, const LastQuery *last_query, size_t sequence, float *room) {
-    View caught = last_query->caught[sequence];
-    size_t n_lines =
-        indices_count(last_query->layers, last_query->n_layers) * last_query_n_heads(last_query);
+View last_query_keep(Run *run, const LastQuery *last, size_t sequence, float *room) {
+    View caught = last->caught[sequence];
+    size_t n_lines = indices_count(last->layers, last->n_layers) * heads_left(last->heads);
     if (!room)
         room = arena_alloc(&run->kept, size_mul(n_lines, caught.n_cols), sizeof *room);
     View kept = view_of(room, n_lines, caught.n_cols);
-    if (last_query->merge == HEADS_APART)
+    if (last->heads.merge == HEADS_APART)
         op_copy(run, caught, kept);
     size_t n_merged = caught.n_rows / n_lines;
-    for (size_t i = 0; kept.data && last_query->merge != HEADS_APART && i < n_lines; i++)
-        merge_heads(last_query->merge, view_rows(caught, i * n_merged, n_merged),
+    for (size_t i = 0; kept.data && last->heads.merge != HEADS_APART && i < n_lines; i++)
+        merge_heads(last->heads.merge, view_rows(caught, i * n_merged, n_merged),
                     view_row(kept, i));
     return kept;
 }

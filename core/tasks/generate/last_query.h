@@ -5,12 +5,12 @@
 #pragma once
 
 #include "core/model/site.h"
-#include "core/tasks/attention/gather.h"
+#include "core/tasks/attention/merge.h"
 
 typedef struct {
-    Indices layers, heads;
-    size_t n_layers, n_heads; /* that those choose among */
-    HeadMerge merge;
+    Indices layers;
+    size_t n_layers; /* that those choose among */
+    HeadChoice heads;
     size_t n_memory; /* keys before the queries' own */
 
     /* Of the pass under way. */
@@ -18,17 +18,13 @@ typedef struct {
     View *caught; /* for each sequence, (chosen layers * chosen heads, keys) */
 } LastQuery;
 
-/* The number of heads left after choosing and merging. */
-size_t last_query_n_heads(const LastQuery *last_query);
-
 /* Adds a hook at `point` of each chosen layer. The LastQuery must stay where it is. */
 void last_query_attach(Run *run, Hooks *hooks, const Arch *arch, Point point,
-                       const LastQuery *last_query);
+                       const LastQuery *last);
 
 /* Before a pass. With NULL `source`, the keys are the queries' own, cached ones included. */
-void last_query_prepare(Run *run, LastQuery *last_query, const Layout *queries,
-                        const Layout *source);
+void last_query_prepare(Run *run, LastQuery *last, const Layout *queries, const Layout *source);
 
-/* After it: one sequence's (chosen layers * last_query_n_heads, keys), in `room`, or else
+/* After it: one sequence's (chosen layers * heads_left, keys), in `room`, or else
  * run->kept. */
-View last_query_keep(Run *run, const LastQuery *last_query, size_t sequence, float *room);
+View last_query_keep(Run *run, const LastQuery *last, size_t sequence, float *room);

@@ -6,7 +6,6 @@
 
 #include "core/tasks/generate/hypothesis.h"
 #include "core/tasks/results.h"
-#include "core/tasks/select.h"
 
 typedef struct {
     size_t n_layers, n_heads;         /* that each step holds */

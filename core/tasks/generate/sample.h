@@ -1,8 +1,24 @@
-/* Choosing one token from its scores: the best, or by chance. */
+/*
+ * From a row of logits to one token. First the logits processors apply the checkpoint's penalties,
+ * bans and forced tokens, in transformers' order, since another would choose other tokens. Then the
+ * best token is taken, or one is drawn.
+ */
 #pragma once
 
 #include "core/base/random.h"
 #include "core/base/run.h"
+#include "core/model/generation.h"
+
+/* A sequence so far: its prompt or start token, then the new tokens. */
+typedef struct {
+    Ids ids; /* NO_ID where the prompt was embeddings */
+    size_t n_new;
+    bool is_last; /* the next token is the last that there is room for */
+} Prefix;
+
+/* Changes the next token's `scores`, one for each id. A banned one becomes -inf. */
+void logits_process(Run *run, const GenerationSettings *settings, Prefix prefix, float *scores,
+                    size_t n_scores);
 
 /* They apply in this order. */
 typedef struct {

@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include "core/base/size.h"
-#include "core/text/unicode.h"
 
 /* The slot that holds the key, or the empty one where it belongs. */
 static uint32_t *slot_of(const Counter *counter, Text key) {

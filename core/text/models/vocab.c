@@ -4,7 +4,6 @@
 #include <xxhash.h>
 
 #include "core/base/size.h"
-#include "core/text/unicode.h"
 
 static Text item_text(const Vocab *vocab, uint32_t link) {
     const VocabItem *item = &vocab->items[link - 1];

@@ -8,7 +8,6 @@
 #include "core/text/pipeline/added_tokens.h"
 #include "core/text/pipeline/decoders.h"
 #include "core/text/pipeline/post_processor.h"
-#include "core/text/tokenizer.h"
 
 /* The stages that Marian has twice. */
 typedef struct {

@@ -1,4 +1,5 @@
-#include "core/variants/reformer/chunk_tile.h"
+/* Copying a chunk's queries and keys side by side, to score and mask them. */
+#include "core/variants/reformer/chunked_attention.h"
 
 #include <math.h>
 #include <string.h>
@@ -74,7 +75,7 @@ Span chunk_tile_mask(const ChunkTile *tile, const Attention *in, size_t i, float
     size_t end = seen.first + seen.count;
     view_fill(view_of(line, 1, seen.first), outside);
     view_fill(view_of(line + end, 1, tile->keys.count - end), outside);
-    if (goes_by_key(&in->mask) || !kernel_all_finite(line + seen.first, seen.count))
+    if (goes_by_key(&in->mask) || !kernels.all_finite(line + seen.first, seen.count))
         for (size_t j = seen.first; j < end; j++) {
             Span key = {(size_t)tile->keys.items[j], 1};
             mask_add_bias(&in->mask, query, key, line + j);

@@ -1,13 +1,11 @@
-#include "core/variants/reformer/chunked_attention.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "core/base/size.h"
-#include "core/kernels/kernels.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/tape.h"
-#include "core/variants/reformer/chunk_tile.h"
+#include "core/variants/reformer/chunked_attention.h"
 
 /* A tile has queries of one chunk, and a task has the tiles of a strip of slots. */
 enum { STRIP_SLOTS = 2 * TILE_QUERIES };
@@ -125,8 +123,8 @@ static View weigh(const Attention *in, const ChunkTile *tile, float log_totals[T
     for (size_t i = 0; i < weights.n_rows; i++) {
         Span seen = chunk_tile_mask(tile, in, i, view_row(weights, i), 0);
         float *line = view_row(weights, i) + seen.first;
-        log_totals[i] = seen.count ? kernel_log_sum_exp(line, seen.count) : -INFINITY;
-        if (seen.count && !kernel_softmax(line, seen.count))
+        log_totals[i] = seen.count ? kernels.log_sum_exp(line, seen.count) : -INFINITY;
+        if (seen.count && !kernels.softmax(line, seen.count))
             log_totals[i] = -INFINITY;
     }
     return weights;
@@ -150,8 +148,8 @@ static void attend(const Job *job, const ChunkTile *tile, size_t worker) {
         } else if (own != -INFINITY) {
             *total = fmax(*total, own) + log1p(exp(-fabs(*total - own)));
             double share = exp(own - *total);
-            kernel_blend((Blend){(float)(1 - share), (float)share}, z, view_row(sums, i), z,
-                         sums.n_cols);
+            kernels.blend((Blend){(float)(1 - share), (float)share}, z, view_row(sums, i), z,
+                          sums.n_cols);
         }
     }
 }
@@ -168,7 +166,7 @@ static void add_gradient(const Job *job, const ChunkTile *tile, size_t worker, V
     for (size_t i = 0; i < tokens.count; i++) {
         float *sum =
             view_row(chunk_tile_head(tile, &job->plan->in, gradient), (size_t)tokens.items[i]);
-        kernel_add(view_row(part, i), sum, sum, part.n_cols);
+        kernels.add(view_row(part, i), sum, sum, part.n_cols);
     }
 }
 
@@ -188,10 +186,10 @@ static void tile_backward(const Job *job, const ChunkTile *tile, size_t worker) 
         const float *z =
             view_row(chunk_tile_head(tile, in, plan->z), (size_t)tile->queries.items[i]);
         if (log_totals[i] != -INFINITY)
-            kernel_scale(p, (float)exp(log_totals[i] - *log_total_of(plan, tile, i)), p, n);
-        float mean = in->scale * (float)kernel_dot(view_row(dz, i), z, dz.n_cols);
-        kernel_blend((Blend){1, 0, -mean}, d, d, d, n);
-        kernel_multiply(p, d, d, n);
+            kernels.scale(p, (float)exp(log_totals[i] - *log_total_of(plan, tile, i)), p, n);
+        float mean = in->scale * (float)kernels.dot(view_row(dz, i), z, dz.n_cols);
+        kernels.blend((Blend){1, 0, -mean}, d, d, d, n);
+        kernels.multiply(p, d, d, n);
     }
     add_gradient(job, tile, worker, d_scores, view_rows(tile->k, 0, v.n_rows), false, job->dq);
     add_gradient(job, tile, worker, d_scores, view_rows(tile->q, 0, dz.n_rows), true, job->dk);

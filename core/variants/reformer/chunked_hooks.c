@@ -7,7 +7,6 @@
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
 #include "core/ops/op.h"
-#include "core/variants/reformer/chunk_tile.h"
 #include "core/variants/reformer/chunked_attention.h"
 
 enum { TASK_LINES = 8, COST_PER_KEY = 800 };
@@ -94,11 +93,11 @@ static void show_line(const Job *job, const ChunkTile *tile, const float *log_co
                  .key_ids = tile->keys.items};
     if (n > 0) {
         chunk_tile_mask(tile, in, 0, chunk_tile_multiply(tile, in).data, -INFINITY);
-        kernel_add(seen.values.data, log_counts, seen.values.data, n);
+        kernels.add(seen.values.data, log_counts, seen.values.data, n);
     }
     hook_read_tile(in->scores, &seen);
     if (n > 0)
-        kernel_softmax(seen.values.data, n);
+        kernels.softmax(seen.values.data, n);
     hook_read_tile(in->pattern, &seen);
 }
 

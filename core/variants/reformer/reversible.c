@@ -30,7 +30,7 @@ static void undo(const Block *block, Sublayer *sublayer, Stream read, Stream wri
     TapeMark mark = tape_mark(run);
     View input = tape_watch(run, read.values);
     View result = sublayer(block, input, (View){0});
-    op_subtract_from(run, result, written.values);
+    op_add_to(run, op_scale(run, result, -1), written.values);
     tape_add(run, result, written.gradient);
     tape_backward(run, mark);
     op_add_to(run, tape_gradient(run, input), read.gradient);

@@ -90,8 +90,8 @@ static void add(const Attention *in, const Tile *tile, float *room) {
         for (int is_memory = 0; is_memory < 2; is_memory++) {
             Stretch stretch = stretch_of(&shift, i, is_memory);
             float *scores = view_row(tile->values, i) + stretch.by_key;
-            kernel_add(scores, view_row(by_distance, i) + stretch.by_distance, scores,
-                       stretch.count);
+            kernels.add(scores, view_row(by_distance, i) + stretch.by_distance, scores,
+                        stretch.count);
         }
     }
 }

@@ -6,7 +6,6 @@
 
 #include "core/model/cache.h"
 #include "core/ops/attention/tiles.h"
-#include "core/ops/position.h"
 #include "core/variants/xl/segments.h"
 
 typedef struct {

@@ -40,5 +40,5 @@ static inline ptrdiff_t origin_offset(const Origin *origin, size_t key) {
 /* The keys of the segment in which key `own` lies. Left padding counts as a segment. */
 Span segments_around(const Segments *segments, const Sequence *keys, size_t own);
 
-/* How many earlier positions to remember for a request that begins at `position`. */
+/* How many earlier positions the memory needs for a request that begins at `position`. */
 size_t segments_memory_needed(Segmenting rule, size_t position);

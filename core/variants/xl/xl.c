@@ -70,7 +70,7 @@ static void prepare(Block *block) {
 static KeysValues project_states(const Block *block, View states) {
     const AttentionWeights *weights = &block->weights->self;
     Run *run = block->run;
-    View x = block->spec->norm == NORM_BEFORE ? op_norm(run, &weights->norm, states) : states;
+    View x = sublayer_input(block, &weights->norm, states);
     return (KeysValues){op_linear(run, &weights->k, x), op_linear(run, &weights->v, x)};
 }
 

@@ -2,7 +2,7 @@
  * Transformer-XL (Dai et al., 2019), as the rest of the program sees it: a Variant of
  * self-attention, and the memory that a client carries from one request to the next.
  *
- * A row is cut into segments, and each layer remembers its input at earlier positions
+ * A row is cut into segments, and each layer's memory is its input at earlier positions
  * (segments.h). Scores depend on the distance between tokens, not on their positions (relative.h).
  */
 #pragma once

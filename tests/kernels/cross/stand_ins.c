@@ -45,7 +45,7 @@ void error_record(Error *error, ErrorKind kind, const char *code, const char *pa
     va_end(args);
 }
 
-void openblas_install(KernelTable *table) {
+void openblas_install(Kernels *table) {
     table->products = PLAIN_PRODUCTS;
 }
 
