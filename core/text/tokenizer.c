@@ -39,6 +39,15 @@ static void read_sentence_config(Tokenizer *tokenizer, const Loader *loader, con
     json_decref(section.json);
 }
 
+/* transformers writes "no limit" as 10^30. */
+static void read_max_length(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
+    Section settings = {loader, tokenizer_read_file(loader, folder, "tokenizer_config.json")};
+    const char *key = section_get(settings, "model_max_length") ? "model_max_length" : "max_len";
+    double length = json_number_value(section_get(settings, key));
+    tokenizer->max_length = length >= 1 && length <= INT32_MAX ? (size_t)length : 0;
+    json_decref(settings.json);
+}
+
 static size_t count_ids(const Tokenizer *tokenizer) {
     size_t size = tokenizer->source.model.vocab.n_ids;
     for (size_t i = 0; i < tokenizer->added.n_tokens; i++)
@@ -63,6 +72,7 @@ static void read_document(Tokenizer *tokenizer, Section document) {
 
 static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
     read_sentence_config(tokenizer, loader, folder);
+    read_max_length(tokenizer, loader, folder);
     const char *name = MAIN_FILE;
     json_t *document = tokenizer_read_file(loader, folder, name);
     bool is_legacy = !document;
@@ -137,6 +147,10 @@ void tokenizer_free(Tokenizer *tokenizer) {
 
 size_t tokenizer_size(const Tokenizer *tokenizer) {
     return tokenizer->size;
+}
+
+size_t tokenizer_max_length(const Tokenizer *tokenizer) {
+    return tokenizer->max_length;
 }
 
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {

@@ -31,6 +31,9 @@ void tokenizer_free(Tokenizer *tokenizer); /* accepts NULL */
 size_t tokenizer_size(const Tokenizer *tokenizer);
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
 
+/* `model_max_length` in tokenizer_config.json, or 0 for no limit. Encoding does not apply it. */
+size_t tokenizer_max_length(const Tokenizer *tokenizer);
+
 /* As `id 7 is "the" in one and "der" in the other`. Empty if there is no difference. */
 typedef struct {
     char text[200];

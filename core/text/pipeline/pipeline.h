@@ -24,7 +24,7 @@ struct Tokenizer {
     Decoder decoder;
 
     Spelling spelling;
-    size_t size;
+    size_t size, max_length;
     Regex *regexes;
     Arena arena;
 };
