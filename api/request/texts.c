@@ -79,7 +79,8 @@ static Layout encode_rows(Run *run, const Tokenizer *tokenizer, Tokenized *token
     return layout_pack(run, b, lengths, 0);
 }
 
-static void report_cuts(Call *call, const char *param, const Tokenized *tokenized, bool is_target) {
+static void report_cuts(Call *call, const char *param, const Tokenizer *tokenizer,
+                        const Tokenized *tokenized, bool is_target) {
     Document *document = call->document;
     json_t *cuts = json_array();
     size_t n_rows_cut = 0;
@@ -93,10 +94,11 @@ static void report_cuts(Call *call, const char *param, const Tokenized *tokenize
     if (n_rows_cut > 0)
         document_warn(document,
                       "`%s` was cut to %s in %zu of %s. `%struncated` counts the "
-                      "tokens that each row lost from its end.",
+                      "tokens that each row lost from its %s.",
                       param, counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
                       counted(tokenized->layout.n_sequences, "row").text,
-                      is_target ? "target_" : "");
+                      is_target ? "target_" : "",
+                      tokenizer_truncates_start(tokenizer) ? "start" : "end");
 }
 
 static void flatten(Run *run, Tokenized *tokenized) {
@@ -132,7 +134,7 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
     tokenized->layout = encode_rows(run, tokenizer, tokenized, must_fit ? limit : SIZE_MAX);
     flatten(run, tokenized);
     if (run_ok(run) && request->truncate)
-        report_cuts(call, param, tokenized, is_target);
+        report_cuts(call, param, tokenizer, tokenized, is_target);
     return run_ok(run);
 }
 

@@ -11,7 +11,6 @@ static const KeyRow KEYS[] = {
     {"max_position_embeddings", KEY_SIZE, IN_ARCH(positions.n_positions)},
     {"scale_embedding", KEY_BOOL, IN_ARCH(scales_embeddings)},
     {"decoder_start_token_id", KEY_ID, IN_ARCH(ids.start)},
-    {"share_encoder_decoder_embeddings", KEY_FIXED, .only = "true"},
     {"normalize_before", KEY_FIXED, .only = "false"},
     {"add_final_layer_norm", KEY_FIXED, .only = "false"},
     {"is_causal", KEY_FIXED, .only = "true"},
@@ -70,15 +69,18 @@ static bool vary_layers(Draft *draft) {
     layer->n_heads = defaults.n_heads;
     layer->d_ff = defaults.d_ff;
     size_t n_ids = draft->arch.vocab_size;
+    bool is_shared = true;
     bool ok = family_read(draft, "decoder_attention_heads", KEY_SIZE, &layer->n_heads) &&
               family_read(draft, "decoder_ffn_dim", KEY_SIZE, &layer->d_ff) &&
-              family_read(draft, "decoder_vocab_size", KEY_SIZE, &n_ids);
+              family_read(draft, "decoder_vocab_size", KEY_SIZE, &n_ids) &&
+              family_read(draft, "share_encoder_decoder_embeddings", KEY_BOOL, &is_shared);
+    draft->arch.target_vocab_size = is_shared ? 0 : n_ids;
     for (size_t i = 0; i < draft->arch.n_layers[1]; i++)
         *arch_layer(&draft->arch, 1, i) = *layer;
-    return ok && (n_ids == draft->arch.vocab_size ||
+    return ok && (!is_shared || n_ids == draft->arch.vocab_size ||
                   family_refuse("decoder_vocab_size",
                                 json_object_get(draft->config, "decoder_vocab_size"),
-                                "the same size in both stacks", draft->error));
+                                "`vocab_size` for a shared table", draft->error));
 }
 
 const Family FAMILY_BART = {

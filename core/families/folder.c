@@ -41,7 +41,7 @@ static void describe_head(const HeadRow *head, const json_t *config, const Weigh
     const StoredTensor *weight = find_head_part(source, arch, ROLE_HEAD, false);
     const char *problem = json_string_value(json_object_get(config, "problem_type"));
     arch->head.kind = head->kind;
-    arch->head.n_outputs = arch->vocab_size;
+    arch->head.n_outputs = arch_vocab_size(arch, arch_last_stack(arch));
     if (head->kind != HEAD_VOCABULARY) /* a wrong shape is reported when the tensor is loaded */
         arch->head.n_outputs = weight->shape.rank == 2 ? size_max(weight->shape.dims[0], 1) : 1;
     arch->head.transform =
@@ -99,12 +99,19 @@ static bool read_network(Run *run, const char *folder, const char *config_path,
     return run_ok(run);
 }
 
+static bool read_tokenizers(const char *folder, Model *model, Error *error) {
+    if (!tokenizer_exists(folder))
+        return true;
+    model->tokenizer = tokenizer_load(folder, error);
+    return model->tokenizer && (!tokenizer_has_target(model->tokenizer) ||
+                                (model->target_tokenizer = tokenizer_load_target(folder, error)));
+}
+
 /* The tokenizer goes first, so that the memory its JSON takes is free again for the weights. */
 static bool read_published(Run *run, const char *folder, const char *config_path,
                            const json_t *config, Model *model) {
     return sentence_read_pipeline(folder, model, &run->error) &&
-           (!tokenizer_exists(folder) ||
-            (model->tokenizer = tokenizer_load(folder, &run->error))) &&
+           read_tokenizers(folder, model, &run->error) &&
            read_network(run, folder, config_path, config, model);
 }
 

@@ -92,8 +92,18 @@ static bool read_target_tokenizer(Run *run, const char *path, Model *model) {
                        path, difference.text);
 }
 
+/* Training read its tokenizer.json alone, whatever transformers would make of the files beside it.
+ */
+static Tokenizer *read_source_tokenizer(Run *run, const char *folder) {
+    Path path = path_join(folder, TRAINED_TOKENIZER);
+    if (!file_exists(path.text))
+        return tokenizer_load(folder, &run->error);
+    Text json = file_read(path.text, &run->scratch);
+    return json.data ? tokenizer_parse(text_skip_bom(json), path.text, &run->error) : NULL;
+}
+
 static bool read_tokenizers(Run *run, const char *folder, Model *model) {
-    if (tokenizer_exists(folder) && !(model->tokenizer = tokenizer_load(folder, &run->error)))
+    if (tokenizer_exists(folder) && !(model->tokenizer = read_source_tokenizer(run, folder)))
         return false;
     /* With the source's in its place, the decoder's ids would come out as the wrong words. */
     bool is_needed = model->tokenizer && model->arch.target_vocab_size;

@@ -93,7 +93,7 @@ size_t section_count(Section section, const char *key, size_t fallback) {
     return value ? (size_t)json_integer_value(value) : fallback;
 }
 
-static bool is_listed(const char *words, const char *word) {
+bool words_include(const char *words, const char *word) {
     for (size_t size; *words; words += size + (words[size] == ' ')) {
         size = strcspn(words, " ");
         if (text_equals((Text){words, size}, text_of(word)))
@@ -109,7 +109,7 @@ static void read_typed(const ComponentType *type, Section section, void *target)
     const char *key;
     json_t *value;
     json_object_foreach (section.json, key, value)
-        if (strcmp(key, "type") != 0 && !json_is_null(value) && !is_listed(type->settings, key))
+        if (strcmp(key, "type") != 0 && !json_is_null(value) && !words_include(type->settings, key))
             section_refuse(section, "the setting `%.60s`", key);
     if (section_ok(section))
         type->read(section, target);

@@ -29,6 +29,7 @@ typedef struct {
     Arena *arena;    /* lives as long as the tokenizer */
     Regex **regexes; /* a list, which the tokenizer frees */
     Spelling *spelling;
+    bool has_exact_scores; /* Unigram's, as when Python reads them: see unigram.c */
 } Loader;
 
 /* A JSON object, and what to call it in messages. */
@@ -71,6 +72,9 @@ static inline Text json_text(const json_t *string) {
     return json_is_string(string) ? (Text){json_string_value(string), json_string_length(string)}
                                   : (Text){"", 0};
 }
+
+/* Whether `word` is one of `words`, which have spaces between them. */
+bool words_include(const char *words, const char *word);
 
 /* One value of "type". */
 typedef struct {

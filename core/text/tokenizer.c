@@ -7,45 +7,11 @@
 #include <stdlib.h>
 
 #include "core/io/file.h"
-#include "core/io/json_value.h"
-#include "core/text/pipeline/pipeline.h"
-
-#define MAIN_FILE "tokenizer.json"
+#include "core/text/formats/folder.h"
+#include "core/text/formats/vocab_json.h"
 
 bool tokenizer_exists(const char *folder) {
-    return file_exists(path_join(folder, MAIN_FILE).text) || legacy_exists(folder);
-}
-
-json_t *tokenizer_read_file(const Loader *loader, const char *folder, const char *name) {
-    Path path = path_join(folder, name);
-    if (!run_ok(loader->run) || !file_exists(path.text))
-        return NULL;
-    json_t *json = file_read_json(path.text, &loader->run->error);
-    if (!json || json_is_object(json))
-        return json;
-    section_reject((Section){loader, json, path.text}, "it must hold a JSON object");
-    json_decref(json);
-    return NULL;
-}
-
-/* sentence-transformers can lower the case ahead of the tokenizer. */
-static void read_sentence_config(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
-    static const char name[] = "sentence_bert_config.json";
-    Path path = path_join(folder, name);
-    Section section = {loader, tokenizer_read_file(loader, folder, name), path.text};
-    if (section_flag(section, "do_lower_case", false))
-        steps_add(section, &tokenizer->normalizer,
-                  (EncodeStep){rewrite_chars, .map = map_to_lowercase});
-    json_decref(section.json);
-}
-
-/* transformers writes "no limit" as 10^30. */
-static void read_max_length(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
-    Section settings = {loader, tokenizer_read_file(loader, folder, "tokenizer_config.json")};
-    const char *key = section_get(settings, "model_max_length") ? "model_max_length" : "max_len";
-    double length = json_number_value(section_get(settings, key));
-    tokenizer->max_length = length >= 1 && length <= INT32_MAX ? (size_t)length : 0;
-    json_decref(settings.json);
+    return file_exists(path_join(folder, TOKENIZER_FILE).text) || classes_find_vocab_file(folder);
 }
 
 static size_t count_ids(const Tokenizer *tokenizer) {
@@ -59,7 +25,8 @@ static size_t count_ids(const Tokenizer *tokenizer) {
 }
 
 /* "truncation" and "padding" are what the last user of the file chose; a request chooses anew. */
-static void read_document(Tokenizer *tokenizer, Section document) {
+void pipeline_read(Tokenizer *tokenizer, Section file) {
+    Section document = {.loader = file.loader, .json = file.json, .name = ""};
     section_choice(document, "version", (const char *[]){"1.0", NULL}, 0);
     stage_read(&NORMALIZER_STAGE, document, &tokenizer->normalizer);
     stage_read(&PRE_TOKENIZER_STAGE, document, &tokenizer->source.pre_tokenizer);
@@ -67,41 +34,20 @@ static void read_document(Tokenizer *tokenizer, Section document) {
     post_processor_read(&tokenizer->post, document);
     decoder_read(&tokenizer->decoder, document);
     added_read(&tokenizer->added, document, &tokenizer->source.model.vocab, &tokenizer->normalizer);
-    tokenizer->size = count_ids(tokenizer);
-}
-
-static void read_folder(Tokenizer *tokenizer, const Loader *loader, const char *folder) {
-    read_sentence_config(tokenizer, loader, folder);
-    read_max_length(tokenizer, loader, folder);
-    const char *name = MAIN_FILE;
-    json_t *document = tokenizer_read_file(loader, folder, name);
-    bool is_legacy = !document;
-    if (is_legacy && run_ok(loader->run))
-        document = legacy_translate(loader, folder, &name);
-    if (run_ok(loader->run)) {
-        read_document(tokenizer, (Section){loader, document, ""});
-        if (!run_ok(loader->run))
-            error_add_context(&loader->run->error, "%s", path_join(folder, name).text);
-    }
-    json_decref(document);
-    if (is_legacy && run_ok(loader->run) && marian_exists(folder))
-        marian_read(tokenizer, loader, folder);
+    if (!section_ok(file))
+        error_add_context(&file.loader->run->error, "%s", file.name);
 }
 
 static void read_text(Tokenizer *tokenizer, const Loader *loader, Text json, const char *name) {
-    Error *error = &loader->run->error;
-    Section section = {loader, json_value_parse(json, JSON_ALLOW_NUL, error), ""};
-    if (section.json && !json_is_object(section.json))
-        section_reject(section, "it must hold a JSON object");
-    if (section_ok(section))
-        read_document(tokenizer, section);
-    if (!section_ok(section))
-        error_add_context(error, "%s", name);
-    json_decref(section.json);
+    Section file = {.loader = loader, .name = name};
+    file.json = vocab_json_parse(file, json);
+    if (file.json)
+        pipeline_read(tokenizer, file);
+    json_decref(file.json);
 }
 
 /* From `json` if there is any, else from the folder at `path`. */
-static Tokenizer *create(const Text *json, const char *path, Error *error) {
+static Tokenizer *create(const Text *json, const char *path, bool is_target, Error *error) {
     Tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer) {
         error_no_memory(error);
@@ -117,7 +63,8 @@ static Tokenizer *create(const Text *json, const char *path, Error *error) {
     if (json)
         read_text(tokenizer, &loader, *json, path);
     else
-        read_folder(tokenizer, &loader, path);
+        folder_read_tokenizer(&loader, path, is_target, tokenizer);
+    tokenizer->size = count_ids(tokenizer);
     tokenizer->arena.error = NULL;
     if (!run_ok(&run)) {
         error_pass_on(error, &run.error);
@@ -130,11 +77,19 @@ static Tokenizer *create(const Text *json, const char *path, Error *error) {
 }
 
 Tokenizer *tokenizer_load(const char *folder, Error *error) {
-    return create(NULL, folder, error);
+    return create(NULL, folder, false, error);
+}
+
+bool tokenizer_has_target(const Tokenizer *tokenizer) {
+    return tokenizer->has_target_vocabulary;
+}
+
+Tokenizer *tokenizer_load_target(const char *folder, Error *error) {
+    return create(NULL, folder, true, error);
 }
 
 Tokenizer *tokenizer_parse(Text json, const char *name, Error *error) {
-    return create(&json, name, error);
+    return create(&json, name, false, error);
 }
 
 void tokenizer_free(Tokenizer *tokenizer) {
@@ -151,6 +106,10 @@ size_t tokenizer_size(const Tokenizer *tokenizer) {
 
 size_t tokenizer_max_length(const Tokenizer *tokenizer) {
     return tokenizer->max_length;
+}
+
+bool tokenizer_truncates_start(const Tokenizer *tokenizer) {
+    return tokenizer->truncates_start;
 }
 
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {

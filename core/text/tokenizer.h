@@ -4,7 +4,7 @@
  *
  *   pipeline/  added tokens, normalizer, pre-tokenizer, post-processor, decoder; start at encode.c
  *   models/    BPE, Unigram and WordPiece, which turn one word into tokens
- *   formats/   the files that are not a tokenizer.json
+ *   formats/   a model's folder: the files beside tokenizer.json, and those that came before it
  *   learn/     learning a BPE vocabulary from a corpus
  */
 #pragma once
@@ -19,10 +19,14 @@ typedef struct Tokenizer Tokenizer;
 /* Whether the folder has a tokenizer's files. A model without them takes ids only. */
 bool tokenizer_exists(const char *folder);
 
-/* A setting that is not implemented is refused by name. */
+/* As transformers' AutoTokenizer would. A setting that is not implemented is refused by name. */
 Tokenizer *tokenizer_load(const char *folder, Error *error);
 
-/* From the text of a tokenizer.json. Messages call it `name`. */
+/* Marian's `separate_vocabs`: whether the decoder has a tokenizer of its own, and that one. */
+bool tokenizer_has_target(const Tokenizer *tokenizer);
+Tokenizer *tokenizer_load_target(const char *folder, Error *error);
+
+/* From the text of a tokenizer.json alone. Messages call it `name`. */
 Tokenizer *tokenizer_parse(Text json, const char *name, Error *error);
 
 void tokenizer_free(Tokenizer *tokenizer); /* accepts NULL */
@@ -33,6 +37,9 @@ bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
 
 /* `model_max_length` in tokenizer_config.json, or 0 for no limit. Encoding does not apply it. */
 size_t tokenizer_max_length(const Tokenizer *tokenizer);
+
+/* Whether `max_tokens` takes tokens from the start of a text, as `truncation_side` "left" asks. */
+bool tokenizer_truncates_start(const Tokenizer *tokenizer);
 
 /* As `id 7 is "the" in one and "der" in the other`. Empty if there is no difference. */
 typedef struct {
@@ -80,3 +87,13 @@ Text tokenizer_piece(Arena *arena, const Tokenizer *tokenizer, int32_t id);
 /* Ids with no token are left out, and broken characters become U+FFFD, as in `tokenizers`. */
 Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
                       bool skip_special_tokens);
+
+/*
+ * The two halves of tokenizer_decode, for text that comes a part at a time. The second is
+ * `clean_up_tokenization_spaces`, which makes "it 's here ." into "it's here.". It keeps in
+ * `*waiting`, which starts as "", an end that the next part might change. It may return `part`.
+ */
+Text tokenizer_decode_part(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids,
+                           size_t n_ids, bool skip_special_tokens);
+Text tokenizer_clean_up(Arena *arena, const Tokenizer *tokenizer, Text *waiting, Text part,
+                        bool is_last);

@@ -73,8 +73,7 @@ static const struct {
     {"reformer", "{\"axial_pos_shape\":[4,4,6]}", "config.json", "`axial_pos_shape`"},
     {"reformer", "{\"axial_pos_shape\":[8,12]}", "model.safetensors", "weights.0` has shape"},
     {"reformer", "{\"axial_pos_embds_dim\":[5,8]}", "config.json", "must add up"},
-    {"marian", "{\"share_encoder_decoder_embeddings\":false}", "config.json",
-     "`share_encoder_decoder_embeddings`"},
+    {"marian", "{\"decoder_vocab_size\":30}", "config.json", "`decoder_vocab_size`"},
 };
 
 TEST_EACH(a_config_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
@@ -139,4 +138,32 @@ TEST(several_models_are_served_at_once_and_the_first_is_the_default) {
     ck_assert_str_eq(
         json_string_value(json_at(client_post("/v1/forward", "{'tokens':[1]}"), "model")), "bert");
     json_at(client_post("/v1/forward", "{'model':'org/name','tokens':[1]}"), "cross_attention");
+}
+
+TEST(marian_may_have_a_vocabulary_for_each_side) {
+    copy_with("marian-apart", "{}");
+    temp_folder_copy("tests/fixtures/tokenizers/marian", "source.spm");
+    temp_folder_copy("tests/fixtures/tokenizers/marian", "target.spm");
+    temp_folder_write_text("tokenizer_config.json", "{\"separate_vocabs\":true}");
+    temp_folder_write_text("vocab.json", "{\"</s>\":0,\"<unk>\":1,\"▁\":2,\"!\":3}");
+    expect_refusal("target_vocab.json", "does not exist");
+    temp_folder_write_text("target_vocab.json", "{\"</s>\":0,\"<unk>\":1,\"!\":20,\"▁\":21}");
+    client_serve_temp_folder();
+    json_t *source = client_post("/v1/tokenize", "{'text':'!'}");
+    ck_assert_str_eq(json_text(json_at(source, "tokens")), "[[2,3,0]]");
+    json_t *target = client_post("/v1/tokenize", "{'text':'!','side':'target'}");
+    ck_assert_str_eq(json_text(json_at(target, "tokens")), "[[21,20,0]]");
+    json_t *text = client_post("/v1/detokenize", "{'tokens':[[21,20]],'side':'target'}");
+    ck_assert_str_eq(json_text(json_at(text, "text")), "[\"!\"]");
+}
+
+TEST(a_warning_says_which_end_was_truncated) {
+    copy_with("bert", "{}");
+    temp_folder_copy(FIXTURE_MODELS "bert", "tokenizer.json");
+    temp_folder_write_text("tokenizer_config.json", "{\"truncation_side\":\"left\"}");
+    client_serve_temp_folder();
+    char text[200] = {0};
+    json_t *reply = client_post("/v1/tokenize", "{'text':'%s','truncate':true}",
+                                (char *)memset(text, '.', sizeof text - 1));
+    EXPECT_CONTAINS(json_text(json_at(reply, "warnings")), "lost from its start");
 }

@@ -13,6 +13,9 @@ static const char *const names[] = {
     "added_tokens.json", "vocab.txt",
     "vocab.json",        "merges.txt",
     "source.spm",        "target.spm",
+    "config.json",       "special_tokens_map.json",
+    "spiece.model",      "sentencepiece.bpe.model",
+    "tokenizer.model",
 };
 
 static void write_files(const char *folder, Text rest) {

@@ -82,16 +82,22 @@ class Reference:
         self.model = load_model(folder, attn_implementation="eager")
         self.config = self.model.config
         self.has_two_stacks = self.config.is_encoder_decoder
+        if self.config.model_type == "marian":  # Beam search would take the encoder's size.
+            self.config.vocab_size = self.config.decoder_vocab_size
         self.is_decoder_only = self.config.model_type in ("gpt2", "llama")
         is_classifier = type(self.model).__name__.endswith("Classification")
         self.classes = self.config.id2label if is_classifier else {}
 
     @cached_property
+    def auto(self) -> Any:
+        return transformers.AutoTokenizer.from_pretrained(self.folder)
+
+    @cached_property
     def tokenizer(self) -> Any:
         file = self.folder / "tokenizer.json"
-        if not file.exists():
-            return transformers.AutoTokenizer.from_pretrained(self.folder).backend_tokenizer
-        tokenizer = Tokenizer.from_file(str(file))
+        # transformers 5 drops SmolLM's split at every digit, with which the model was trained.
+        is_smollm = file.exists() and '"individual_digits"' in file.read_text(encoding="utf-8")
+        tokenizer = Tokenizer.from_file(str(file)) if is_smollm else self.auto.backend_tokenizer
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer
@@ -260,7 +266,7 @@ class Reference:
         ended = new[-1] in (ends if isinstance(ends, list) else [ends])
         result = {"tokens": new, "finish_reason": "eos" if ended else "length"}
         if "text" in request:
-            result["text"] = self.tokenizer.decode(new)
+            result["text"] = self.auto.decode(new, skip_special_tokens=True)
         return result | self.generated_attention(prompt, whole, len(new), request)
 
     def generated_attention(

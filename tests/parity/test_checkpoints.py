@@ -268,6 +268,15 @@ def test_t5_translates_with_default_settings(load, assert_agrees):
     assert_agrees("google-t5/t5-small", reference.generate(spelt_out), reply)
 
 
+def test_flan_t5_reads_sentinels_as_it_was_trained(load):
+    server, reference = load("google/flan-t5-small")
+    text = "The <extra_id_0> walks in <extra_id_1> park"
+    request = {"text": [text], "max_new_tokens": 20, "beams": 1}
+    expected = reference.generate(request)["results"][0]["text"]
+    assert expected == "The park is a small park with a large pond."
+    assert server.post("/v1/generate", request)["results"][0]["text"] == expected
+
+
 @pytest.mark.quick
 def test_the_hooks_leave_transformers_results_alone(load):
     _, reference = load("google-t5/t5-small")

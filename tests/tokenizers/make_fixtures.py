@@ -40,6 +40,12 @@ RULES = {
     **{unicodedata.normalize("NFD", c): c for c in "éüà고안"},
     "ﾊﾟ": "パ",
 }
+LLAMA_TRAINING = {
+    "model_type": "bpe",
+    "byte_fallback": True,
+    "normalization_rule_name": "identity",
+    "remove_extra_whitespaces": False,
+}
 TEXTS = [
     "",
     "It's  the café\0, 2017!\r\n",
@@ -55,7 +61,7 @@ def write_json(path: Path, value: object) -> None:
     path.write_text(text + "\n", encoding="utf-8")
 
 
-def train_sentencepiece(sentences: list[str], size: int) -> bytes:
+def train_sentencepiece(sentences: list[str], size: int, **options: object) -> bytes:
     model = io.BytesIO()
     rules = Path(tempfile.gettempdir(), "attnd-rules.tsv")  # the model keeps this name
     rows = ([" ".join(f"{ord(c):X}" for c in text) for text in rule] for rule in RULES.items())
@@ -66,8 +72,9 @@ def train_sentencepiece(sentences: list[str], size: int) -> bytes:
         vocab_size=size,
         hard_vocab_limit=False,
         character_coverage=1.0,
-        normalization_rule_tsv=str(rules),
         minloglevel=2,
+        **({} if "normalization_rule_name" in options else {"normalization_rule_tsv": str(rules)}),
+        **options,
     )
     rules.unlink()
     return model.getvalue()
@@ -287,6 +294,20 @@ def write_marian(folder: Path) -> None:
     write_json(folder / "config.json", {"model_type": "marian"})
 
 
+def write_spiece(folder: Path) -> None:
+    model = train_sentencepiece(CORPUS, 260, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    (folder / "spiece.model").write_bytes(model)
+    write_json(folder / "config.json", {"model_type": "t5"})
+    write_json(folder / "tokenizer_config.json", {"extra_ids": 4})
+
+
+def write_llama_model(folder: Path) -> None:
+    (folder / "tokenizer.model").write_bytes(train_sentencepiece(CORPUS, 500, **LLAMA_TRAINING))
+    write_json(folder / "config.json", {"model_type": "llama"})
+    settings = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
+    write_json(folder / "tokenizer_config.json", settings)
+
+
 MAKERS: list[Callable[[], Tokenizer]] = [
     *(bert, roberta, smollm, llama2, llama3, t5),
     *(unigram_bytes, suffix_bpe, added_tokens, splits, near_ties),
@@ -296,6 +317,8 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "vocab_txt": write_vocab_txt,
     "vocab_json": write_vocab_json,
     "marian": write_marian,
+    "spiece": write_spiece,
+    "llama_model": write_llama_model,
 }
 
 

@@ -10,14 +10,14 @@ from typing import Any, Protocol
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from tests.tokenizers.texts import random_text
 
 Json = dict[str, Any]
 
 FIXTURES = Path("tests/fixtures/tokenizers")
-OLDER_FILES = ["vocab.*", "merges.txt", "*.spm", "*_tokens*.json", "*config.json"]
+OLDER_FILES = ["vocab.*", "merges.txt", "*.spm", "*.model", "*_tokens*.json", "*config.json"]
 
 
 def download(model: str) -> Path:
@@ -27,7 +27,7 @@ def download(model: str) -> Path:
 
 def ask_attnd(driver: str, folder: Path, questions: Sequence[Json]) -> list[Json]:
     lines = "".join(json.dumps(question) + "\n" for question in questions).encode()
-    done = subprocess.run([driver, folder], input=lines, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run([driver, folder], input=lines, capture_output=True, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
@@ -81,12 +81,15 @@ class Library:
     def random_id(self, rng: random.Random) -> int:
         return rng.randrange(self.size + 3)
 
-    def encode(self, question: Json) -> Json:
+    def run(self, question: Json) -> Encoding:
         if "max_tokens" in question:
             self.tokenizer.enable_truncation(question["max_tokens"])
-        found = self.tokenizer.encode(
+        return self.tokenizer.encode(
             question["text"], question.get("pair"), add_special_tokens=question.get("special", True)
         )
+
+    def encode(self, question: Json) -> Json:
+        found = self.run(question)
         self.tokenizer.no_truncation()
         words = [-1 if word is None else word for word in found.word_ids]
         sequences = [-1 if w < 0 else s for w, s in zip(words, found.sequence_ids, strict=True)]
@@ -105,14 +108,45 @@ class Library:
         return self.tokenizer.decode(ids, skip_special_tokens)
 
 
+class Auto(Library):
+    """transformers' AutoTokenizer, called as its users call it."""
+
+    def __init__(self, folder: Path, **arguments: object) -> None:
+        from transformers import AutoTokenizer  # slow to import
+
+        self.auto = AutoTokenizer.from_pretrained(folder, **arguments)
+        super().__init__(self.auto.backend_tokenizer)
+
+    def run(self, question: Json) -> Encoding:
+        pair = question.get("pair")
+        return self.auto(  # as a batch, where an empty pair is still a pair
+            [question["text"]],
+            None if pair is None else [pair],
+            add_special_tokens=question.get("special", True),
+            truncation="max_tokens" in question,
+            max_length=question.get("max_tokens"),
+            verbose=False,
+        ).encodings[0]
+
+    def encode(self, question: Json) -> Json:
+        answer = super().encode(question)
+        inputs = self.auto.init_kwargs.get("model_input_names", ["token_type_ids"])
+        if "token_type_ids" not in inputs and "types" in answer:
+            answer["types"] = [0] * len(answer["types"])
+        return answer
+
+    def decode(self, ids: list[int], skip_special_tokens: bool) -> str:
+        return self.auto.decode(ids, skip_special_tokens=skip_special_tokens)
+
+
 class Marian:
     """Ids and text from transformers, which has no offsets; those are SentencePiece's own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, **arguments: object) -> None:
         from transformers import MarianTokenizer  # slow to import
 
         warnings.filterwarnings("ignore", ".*sacremoses")  # encoding does not use it
-        self.tokenizer = MarianTokenizer.from_pretrained(folder)
+        self.tokenizer = MarianTokenizer.from_pretrained(folder, **arguments)
         self.added = sorted(self.tokenizer.all_special_tokens)
 
     def vary(self, rng: random.Random, question: Json) -> Json:
@@ -140,13 +174,11 @@ class Marian:
 
 
 def load_reference(folder: Path) -> Reference:
-    if (folder / "tokenizer.json").exists():
-        return Library(Tokenizer.from_file(str(folder / "tokenizer.json")))
     if (folder / "source.spm").exists():
         return Marian(folder)
-    from transformers import AutoTokenizer  # slow to import
-
-    return Library(AutoTokenizer.from_pretrained(folder).backend_tokenizer)
+    if (folder / "config.json").exists():
+        return Auto(folder)
+    return Library(Tokenizer.from_file(str(folder / "tokenizer.json")))
 
 
 def decoding_case(reference: Reference, ids: list[int]) -> tuple[Json, Json]:

@@ -12,6 +12,7 @@ bench-tokenizers: tokenizer-driver reference-python ## Time tokenizers beside Hu
 
 tokenizer-fixtures: reference-python ## Rewrite tests/fixtures/tokenizers
 	$(REFERENCE_PYTHON) -m tests.tokenizers.make_fixtures
+	$(REFERENCE_PYTHON) -m tests.tokenizers.make_folder_cases
 
 tokenizer-driver:
 	@.ci/setup build

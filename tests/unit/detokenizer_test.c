@@ -3,6 +3,7 @@
 #include "core/io/file.h"
 #include "core/tasks/generate/detokenizer.h"
 #include "core/text/unicode.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
 static const char *const NAMES[] = {"bert",    "llama2",     "llama3", "marian",
@@ -52,6 +53,19 @@ TEST_EACH(the_prompts_text_and_the_detokenizer_make_the_whole, COUNT_OF(NAMES)) 
             ck_assert_str_eq(transcribe(&run, (Detokenizer){tokenizer}, ids, n),
                              whole + strlen(prompt));
     }
+    run_finish(&run);
+    tokenizer_free(tokenizer);
+}
+
+/* The text is that of transformers: see "clean" in tokenizer_folders.json. */
+TEST(spaces_are_cleaned_up_across_tokens) {
+    temp_folder_copy("tests/fixtures/tokenizers/spiece", "spiece.model");
+    temp_folder_write_text("tokenizer_config.json", "{\"clean_up_tokenization_spaces\":true}");
+    Tokenizer *tokenizer = tokenizer_load(temp_folder(), &(Error){0});
+    Run run;
+    run_start(&run, NULL);
+    Ids ids = encode(&run, tokenizer, "it 's a ' cat ' , do n't .");
+    ck_assert_str_eq(transcribe(&run, (Detokenizer){tokenizer}, ids, 0), "it's a'cat ', don't.");
     run_finish(&run);
     tokenizer_free(tokenizer);
 }

@@ -142,6 +142,48 @@ TEST(sentence_transformers_can_lower_the_case) {
     expect_encoding("A", "1 ");
 }
 
+TEST(sentence_transformers_can_override_the_settings) {
+    temp_folder_write_text("vocab.txt", BERT_VOCAB);
+    write_json("tokenizer_config.json", "{'do_lower_case':true}");
+    expect_encoding("A", "1 3 2 ");
+    write_json("sentence_bert_config.json", "{'tokenizer_args':{'do_lower_case':false}}");
+    expect_encoding("A", "1 0 2 ");
+}
+
+static const struct {
+    const char *settings;
+    size_t length;
+} max_lengths[] = {
+    {"{}", 0},
+    {"{'model_max_length':256,'max_len':512}", 256},
+    {"{'max_len':512}", 512},
+    {"{'model_max_length':1000000000000000019884624838656}", 0},
+};
+
+TEST_EACH(the_limit_on_length_is_read, COUNT_OF(max_lengths)) {
+    write_json("tokenizer.json", "{" MODEL "}");
+    write_json("tokenizer_config.json", max_lengths[row].settings);
+    Tokenizer *tokenizer = tokenizer_load(temp_folder(), &(Error){0});
+    ck_assert_uint_eq(tokenizer_max_length(tokenizer), max_lengths[row].length);
+    tokenizer_free(tokenizer);
+}
+
+static const char *const refused_settings[][2] = {
+    {"{'tokenizer_class':'MBartTokenizer'}", "`tokenizer_class` \"MBartTokenizer\" is not"},
+    {"{'fast_tokenizer_files':['tokenizer.4.0.json']}", "`fast_tokenizer_files` is not"},
+    {"{'truncation_side':'middle'}", "`truncation_side` \"middle\""},
+    {"{'split_special_tokens':'yes'}", "`split_special_tokens` must be true or false"},
+    {"{'added_tokens_decoder':{'2':{'content':'b','lstrip':1}}}", "`lstrip` must be true or"},
+    {"{'extra_special_tokens':[3]}", "must be a string"},
+    {"{'tokenizer_class':'T5Tokenizer','extra_ids':99999999}", "`extra_ids` of more than"},
+};
+
+TEST_EACH(settings_are_refused_by_name, COUNT_OF(refused_settings)) {
+    write_json("tokenizer.json", "{" MODEL "}");
+    write_json("tokenizer_config.json", refused_settings[row][0]);
+    expect_refusal("tokenizer_config.json", refused_settings[row][1]);
+}
+
 TEST(a_folder_may_have_no_tokenizer) {
     ck_assert(!tokenizer_exists(temp_folder()));
     expect_refusal(temp_folder(), "has no tokenizer.json");
@@ -193,4 +235,25 @@ TEST(sentencepiece_files_are_checked) {
     }
     temp_folder_write_text("target.spm", PIECE NORMALIZER);
     expect_encoding("a", "1 2 0 ");
+}
+
+/* Llama's two spaces have an early id and the worst score. SentencePiece itself gives these ids. */
+TEST(sentencepiece_joins_by_score_and_not_by_id) {
+#define SCORED(size, text, score) "\x0A" size "\x0A" text "\x15\x00\x00" score
+    static const char model[] = "\x0A\x09\x0A\x05<unk>\x18\x02" /* 0 */
+        SCORED("\x0D", "\x06▁▁", "\x00\xC1")                    /* 1, which scores -8 */
+        SCORED("\x0B", "\x04▁b", "\x80\xBF")                    /* 2, which scores -1 */
+        SCORED("\x0A", "\x03▁", "\x00\xC0")                     /* 3 */
+        SCORED("\x08",
+               "\x01"
+               "b",
+               "\x00\xC0") /* 4 */
+        BPE_TRAINER "\x1A\x02\x20\x00";
+    temp_folder_write("tokenizer.model", model, sizeof model - 1);
+    write_json("tokenizer_config.json", "{'add_bos_token':false}");
+    expect_encoding("b  b", "2 3 2 ");
+    write_json("config.json", "{'model_type':'t5'}");
+    expect_refusal("config.json", "\"t5\" with tokenizer.model");
+    temp_folder_write("spiece.model", model, sizeof model - 1);
+    expect_refusal("spiece.model", "a `model_type` other than unigram");
 }

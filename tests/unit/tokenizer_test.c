@@ -3,14 +3,16 @@
 #include <stdlib.h>
 
 #include "core/io/file.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 #include "tests/support/tokenizer_answer.h"
 
 #define FIXTURES "tests/fixtures/tokenizers"
 
 static const char *const names[] = {
-    "added_tokens", "bert",   "llama2",     "llama3", "marian",        "near_ties",  "roberta",
-    "smollm",       "splits", "suffix_bpe", "t5",     "unigram_bytes", "vocab_json", "vocab_txt",
+    "added_tokens", "bert",      "llama2", "llama3",      "marian", "near_ties",
+    "roberta",      "smollm",    "splits", "suffix_bpe",  "t5",     "unigram_bytes",
+    "vocab_json",   "vocab_txt", "spiece", "llama_model",
 };
 
 static Tokenizer *load(const char *name) {
@@ -24,11 +26,7 @@ static const char *dump(const json_t *json) {
     return json ? json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY) : "absent";
 }
 
-TEST_EACH(answers_are_the_references, COUNT_OF(names)) {
-    Tokenizer *tokenizer = load(names[row]);
-    Path folder = path_join(FIXTURES, names[row]);
-    json_t *cases = file_read_json(path_join(folder.text, "cases.json").text, &(Error){0});
-    ck_assert_uint_gt(json_array_size(cases), 20);
+static void expect_answers(const char *name, const Tokenizer *tokenizer, const json_t *cases) {
     for (size_t i = 0; i < json_array_size(cases); i++) {
         json_t *question = json_array_get(json_array_get(cases, i), 0), *right;
         json_t *answer = tokenizer_answer(tokenizer, question);
@@ -36,11 +34,51 @@ TEST_EACH(answers_are_the_references, COUNT_OF(names)) {
         EXPECT(!json_object_get(answer, "error"), "%s", dump(answer));
         json_object_foreach (json_array_get(json_array_get(cases, i), 1), key, right)
             EXPECT(json_equal(json_object_get(answer, key), right), "%s, %s: %s is %s, not %s",
-                   names[row], dump(question), key, dump(json_object_get(answer, key)),
-                   dump(right));
+                   name, dump(question), key, dump(json_object_get(answer, key)), dump(right));
         json_decref(answer);
     }
+}
+
+TEST_EACH(answers_are_the_references, COUNT_OF(names)) {
+    Tokenizer *tokenizer = load(names[row]);
+    Path folder = path_join(FIXTURES, names[row]);
+    json_t *cases = file_read_json(path_join(folder.text, "cases.json").text, &(Error){0});
+    ck_assert_uint_gt(json_array_size(cases), 20);
+    expect_answers(names[row], tokenizer, cases);
     json_decref(cases);
+    tokenizer_free(tokenizer);
+}
+
+static void write_folder(const json_t *folder) {
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(folder, "copies"), name, value) {
+        MappedFile file;
+        ck_assert(file_map(path_join(FIXTURES, json_string_value(value)).text, &file, &(Error){0}));
+        temp_folder_write(name, file.data, file.size);
+        file_unmap(&file);
+    }
+    json_object_foreach (json_object_get(folder, "files"), name, value)
+        temp_folder_write_text(name, json_string_value(value));
+}
+
+enum { N_FOLDERS = 28 };
+
+TEST_EACH(a_folder_reads_as_in_transformers, N_FOLDERS) {
+    json_t *folders = file_read_json("tests/fixtures/tokenizer_folders.json", &(Error){0});
+    ck_assert_uint_eq(json_array_size(folders), N_FOLDERS);
+    const json_t *folder = json_array_get(folders, (size_t)row);
+    write_folder(folder);
+    Error error = {0};
+    Tokenizer *tokenizer = tokenizer_load(temp_folder(), &error);
+    if (tokenizer && tokenizer_has_target(tokenizer)) {
+        tokenizer_free(tokenizer);
+        tokenizer = tokenizer_load_target(temp_folder(), &error);
+    }
+    const char *name = json_string_value(json_object_get(folder, "name"));
+    EXPECT(tokenizer, "%s: %s", name, error.message);
+    expect_answers(name, tokenizer, json_object_get(folder, "cases"));
+    json_decref(folders);
     tokenizer_free(tokenizer);
 }
 

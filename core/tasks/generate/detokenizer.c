@@ -11,7 +11,7 @@ static bool has_text(const Tokenizer *tokenizer, int32_t id) {
 }
 
 static Text decode(Arena *arena, const Tokenizer *tokenizer, const Detokenized *state) {
-    Text text = tokenizer_decode(arena, tokenizer, state->window, state->n_tokens, true);
+    Text text = tokenizer_decode_part(arena, tokenizer, state->window, state->n_tokens, true);
     return text.data ? text : text_of("");
 }
 
@@ -30,7 +30,8 @@ static Text trim_broken(Text text, size_t n_most) {
 
 Detokenized detokenizer_start(Run *run, const Detokenizer *detokenizer, Ids prompt) {
     const Tokenizer *tokenizer = detokenizer->tokenizer;
-    Detokenized start = {.fresh = text_of(""), .held = text_of(""), .seen = text_of("")};
+    Detokenized start = {
+        .fresh = text_of(""), .held = text_of(""), .unclean = text_of(""), .seen = text_of("")};
     Detokenized tail = start;
     /* The context is the shortest end of the prompt that is some whole characters. */
     for (size_t i = prompt.count; tokenizer && i-- > 0 && tail.n_tokens < TOKENS_PER_CHARACTER;) {
@@ -122,6 +123,7 @@ void detokenizer_add(Run *run, const Detokenizer *detokenizer, Detokenized *stat
     if (has_text(tokenizer, token))
         state->window[state->n_tokens++] = token;
     Text held = state->held, added = take_characters(run, tokenizer, state, is_last);
+    added = tokenizer_clean_up(&run->kept, tokenizer, &state->unclean, added, is_last);
     char *joined = arena_alloc(&run->kept, held.size + added.size + 1, 1);
     if (!joined)
         return;

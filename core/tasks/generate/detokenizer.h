@@ -21,7 +21,8 @@ typedef struct {
     Text fresh;       /* what this token adds: never half a character, nor any of a stop string */
     bool has_stopped; /* a stop string came next */
 
-    Text held; /* may be the start of a stop string */
+    Text held;    /* may be the start of a stop string */
+    Text unclean; /* follows it, and may have a space that tokenizer_clean_up will take */
     /* A token's text depends on its neighbours, so the last few are decoded together. */
     int32_t window[DETOKENIZER_WINDOW];
     size_t n_tokens, n_settled; /* the first `n_settled` are there as context only */

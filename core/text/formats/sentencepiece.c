@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "core/base/size.h"
 #include "core/io/file.h"
+#include "core/text/unicode.h"
 
 /* One field of a Protocol Buffers message. */
 typedef struct {
@@ -16,15 +18,12 @@ enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
 /* The numbers in sentencepiece_model.proto. */
 enum { MODEL_PIECE = 1, MODEL_TRAINER = 2, MODEL_NORMALIZER = 3, MODEL_DENORMALIZER = 5 };
 enum { PIECE_TEXT = 1, PIECE_SCORE = 2, PIECE_TYPE = 3 };
-enum { TYPE_NORMAL = 1, TYPE_USER_DEFINED = 4, TYPE_BYTE = 6 };
-enum { NORMALIZER_CHARSMAP = 2 };
+enum { TRAINER_ALGORITHM = 3, NORMALIZER_CHARSMAP = 2 };
 
-/* Settings of which only the default is implemented. */
 static const struct {
     uint64_t message, field, value;
     const char *otherwise;
 } DEFAULTS[] = {
-    {MODEL_TRAINER, 3, 1, "a `model_type` other than unigram"},
     {MODEL_TRAINER, 24, false, "`treat_whitespace_as_suffix`"},
     {MODEL_NORMALIZER, 3, true, "`add_dummy_prefix` false"},
     {MODEL_NORMALIZER, 4, true, "`remove_extra_whitespaces` false"},
@@ -77,114 +76,64 @@ static bool next_field(Section section, Text *rest, Field *field) {
     return false;
 }
 
-/* Returns whether text can match this piece: <s> and its like only have an id. */
-static bool read_piece(Section section, Text message, Text *text, double *score) {
-    uint64_t type = TYPE_NORMAL;
-    float value = 0;
-    *text = text_of("");
+static SpmPiece read_piece(Section section, Text message) {
+    SpmPiece piece = {.text = text_of(""), .type = SPM_NORMAL};
     for (Field field; next_field(section, &message, &field);)
         if (field.number == PIECE_TEXT)
-            *text = field.bytes;
+            piece.text = field.bytes;
         else if (field.number == PIECE_SCORE)
-            memcpy(&value, &(uint32_t){(uint32_t)field.value}, sizeof value);
+            memcpy(&piece.score, &(uint32_t){(uint32_t)field.value}, sizeof piece.score);
         else if (field.number == PIECE_TYPE)
-            type = field.value;
-    if (type == TYPE_USER_DEFINED || type == TYPE_BYTE)
-        section_refuse(section, type == TYPE_BYTE ? "`byte_fallback`" : "`user_defined_symbols`");
+            piece.type = (SpmPieceType)field.value;
     /* The bound keeps the sum of any text's scores within a float. */
-    if (text->size == 0 || !utf8_is_valid(*text) || !(fabsf(value) < 1e20f))
+    if (piece.text.size == 0 || !utf8_is_valid(piece.text) || !(fabsf(piece.score) < 1e20f))
         section_reject(section, "a piece is empty, is not UTF-8, or has no usable score");
-    *score = value;
-    return type == TYPE_NORMAL;
+    return piece;
 }
 
-/* What the start of `rest` becomes, and how many bytes that uses. */
-static size_t normalize_start(const Charsmap *map, Text rest, Text *result) {
-    size_t size = charsmap_find(map, rest, true, result);
-    if (size > 0)
-        return size;
-    *result = text_slice(rest, 0, utf8_size(*rest.data));
-    return result->size;
-}
-
-static bool ends_with_marker(const Builder *builder, Text marker) {
-    return builder->size >= marker.size &&
-           text_equals((Text){builder->data + builder->size - marker.size, marker.size}, marker);
-}
-
-/* Applies the rules, starts each word with one marker, and drops all other spaces. */
-static AlignedText rewrite_sentence(const EncodeStep *step, AlignedText source, Builder *builder) {
-    Text marker = text_of(SPACE_MARKER);
-    bool is_after_space = true;
-    for (size_t at = 0, size; at < source.text.size && workspace_continue(builder->ws);
-         at += size) {
-        Text text;
-        size =
-            normalize_start(step->charsmap, text_slice(source.text, at, source.text.size), &text);
-        if (builder->size == 0 && !text_equals(text, text_of(" ")))
-            builder_put_text(builder, marker, source.spans[at]);
-        while (is_after_space && text.size > 0 && *text.data == ' ')
-            text = text_slice(text, 1, text.size);
-        for (size_t i = 0; i < text.size; i++) {
-            is_after_space = text.data[i] == ' ';
-            builder_put_text(builder, is_after_space ? marker : text_slice(text, i, i + 1),
-                             source.spans[at]);
-        }
-    }
-    uint32_t end = source.spans[source.text.size - 1].end;
-    while (ends_with_marker(builder, marker)) {
-        builder->size -= marker.size;
-        end = builder->spans[builder->size].start;
-    }
-    /* SentencePiece's offsets leave no gaps: a piece reaches to where the next one starts. */
-    for (size_t i = 0; i < builder->size; i++)
-        builder->spans[i].end = i + 1 < builder->size ? builder->spans[i + 1].start : end;
-    return builder_result(builder);
-}
-
-static void read_settings(Section section, Field message, Text *charsmap) {
+static void read_settings(Section section, Field message, SpmModel *model) {
     for (Field field; next_field(section, &message.bytes, &field);) {
         if (message.number == MODEL_NORMALIZER && field.number == NORMALIZER_CHARSMAP)
-            *charsmap = field.bytes;
+            model->charsmap = field.bytes;
+        if (message.number == MODEL_TRAINER && field.number == TRAINER_ALGORITHM)
+            model->algorithm = (SpmAlgorithm)field.value;
         for (size_t i = 0; i < COUNT_OF(DEFAULTS); i++)
             if (DEFAULTS[i].message == message.number && DEFAULTS[i].field == field.number &&
                 DEFAULTS[i].value != field.value)
-                section_refuse(section, "%s", DEFAULTS[i].otherwise);
+                model->unusual = DEFAULTS[i].otherwise;
     }
 }
 
-static void read_model(Section section, Text file, Steps *steps, SubwordModel *model) {
-    Text charsmap = text_of(""), rest = file;
-    size_t n_listed = 0, n_pieces = 0;
+static void read_model(Section section, Text bytes, SpmModel *model) {
+    Text rest = bytes;
+    size_t n_listed = 0;
     bool has_normalizer = false;
     for (Field field; next_field(section, &rest, &field);) {
         n_listed += field.number == MODEL_PIECE;
         has_normalizer |= field.number == MODEL_NORMALIZER;
         if (field.number != MODEL_PIECE && field.number <= MODEL_DENORMALIZER)
-            read_settings(section, field, &charsmap);
+            read_settings(section, field, model);
     }
     /* The normalizer comes last, so a file that ends between two pieces lacks it. */
     if (n_listed == 0 || n_listed > MAX_TOKEN_ID || !has_normalizer)
         section_reject(section, "it is cut off, or is not a SentencePiece model");
-
-    Entry *pieces = ARENA_NEW(&section.loader->run->scratch, Entry, n_listed);
-    double *scores = ARENA_NEW(section.loader->arena, double, n_listed);
-    if (!pieces || !scores)
-        return;
-    for (Field field; next_field(section, &file, &field);)
-        if (field.number == MODEL_PIECE) {
-            pieces[n_pieces].id = (int32_t)n_pieces;
-            n_pieces += read_piece(section, field.bytes, &pieces[n_pieces].text, &scores[n_pieces]);
-        }
-    model->unigram.is_single_precision = true;
-    unigram_build(model, section, pieces, n_pieces, scores);
-    steps_add(section, steps,
-              (EncodeStep){rewrite_sentence, .charsmap = charsmap_read(section, charsmap)});
+    model->pieces = ARENA_NEW(&section.loader->run->scratch, SpmPiece, n_listed);
+    for (Field field; model->pieces && next_field(section, &bytes, &field);)
+        if (field.number == MODEL_PIECE)
+            model->pieces[model->n_pieces++] = read_piece(section, field.bytes);
 }
 
-void sentencepiece_read(const Loader *loader, const char *path, Steps *steps, SubwordModel *model) {
-    MappedFile file = {0};
-    if (run_ok(loader->run) && file_map(path, &file, &loader->run->error))
-        read_model((Section){loader, NULL, path}, (Text){file.data, file.size}, steps, model);
-    file_unmap(&file);
+SpmModel sentencepiece_read(Section file) {
+    Run *run = file.loader->run;
+    SpmModel model = {.algorithm = SPM_UNIGRAM, .charsmap = text_of("")};
+    MappedFile mapped;
+    if (!run_ok(run) || !file_map(file.name, &mapped, &run->error))
+        return model;
+    Text bytes = {arena_copy(&run->scratch, mapped.data, mapped.size), mapped.size};
+    file_unmap(&mapped);
+    if (bytes.data)
+        read_model(file, bytes, &model);
+    if (!run_ok(run))
+        model.n_pieces = 0;
+    return model;
 }

@@ -1,14 +1,28 @@
 /*
- * SentencePiece's own model files, and its way of normalizing. They are Protocol Buffers, of which
- * so few fields matter that they are read without a schema.
+ * SentencePiece's model files. They are Protocol Buffers, of which so few fields matter that they
+ * are read without a schema.
  */
 #pragma once
 
-#include "core/text/models/model.h"
-#include "core/text/pipeline/steps.h"
+#include "core/text/section.h"
 
-/*
- * Adds the file's normalization to `steps`, and gives `model` its pieces. Ids come from the
- * vocabulary that the model has already, not from the file.
- */
-void sentencepiece_read(const Loader *loader, const char *path, Steps *steps, SubwordModel *model);
+/* The numbers are those of sentencepiece_model.proto. */
+typedef enum { SPM_UNIGRAM = 1, SPM_BPE = 2 } SpmAlgorithm;
+typedef enum { SPM_NORMAL = 1, SPM_CONTROL = 3, SPM_USER_DEFINED = 4, SPM_BYTE = 6 } SpmPieceType;
+
+typedef struct {
+    Text text;
+    float score;
+    SpmPieceType type;
+} SpmPiece;
+
+typedef struct {
+    SpmPiece *pieces; /* (n_pieces), by id */
+    size_t n_pieces;
+    SpmAlgorithm algorithm;
+    Text charsmap;
+    const char *unusual; /* names a setting for spaces that is not at its default, or is NULL */
+} SpmModel;
+
+/* The section's name is the path. The result is in the loader's scratch, and empty on failure. */
+SpmModel sentencepiece_read(Section file);

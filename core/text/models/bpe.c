@@ -177,10 +177,11 @@ static bool read_pair(const json_t *merge, Text *left, Text *right) {
         return json_array_size(merge) == 2 && left->size > 0 && right->size > 0;
     }
     Text both = json_text(merge);
-    size_t size = strcspn(both.data, " ");
+    const char *space = memchr(both.data, ' ', both.size);
+    size_t size = space ? (size_t)(space - both.data) : both.size;
     *left = text_slice(both, 0, size);
     *right = text_slice(both, size_min(size + 1, both.size), both.size);
-    return size > 0 && both.data[size] == ' ' && right->size > 0;
+    return size > 0 && right->size > 0;
 }
 
 static void read_merge(SubwordModel *model, Section section, const json_t *json, uint32_t rank) {

@@ -135,7 +135,9 @@ void unigram_read(Section section, void *target) {
             return;
         }
         pieces[i] = (Entry){json_text(text), (int32_t)i};
-        scores[i] = as_serde_reads(json_number_value(score));
+        scores[i] = json_number_value(score);
+        if (!section.loader->has_exact_scores)
+            scores[i] = as_serde_reads(scores[i]);
     }
     vocab_build(&model->vocab, section, pieces, n_pieces);
     subword_model_read_byte_fallback(model, section);

@@ -53,9 +53,9 @@ Entry *vocab_read(Vocab *vocab, Section section) {
     if (!entries)
         return NULL;
     const char *key;
-    size_t n_entries = 0;
-    json_object_foreach (object, key, id)
-        entries[n_entries++] = (Entry){text_of(key), section_to_id(section, id, key)};
+    size_t n_entries = 0, key_size;
+    json_object_keylen_foreach (object, key, key_size, id)
+        entries[n_entries++] = (Entry){{key, key_size}, section_to_id(section, id, key)};
     vocab_build(vocab, section, entries, n_entries);
     return section_ok(section) ? entries : NULL;
 }

@@ -108,6 +108,13 @@ const AddedToken *added_by_id(const AddedTokens *added, int32_t id) {
                    compare_ids);
 }
 
+int32_t added_find(const AddedTokens *added, Text content) {
+    for (size_t i = 0; i < added->n_tokens; i++)
+        if (text_equals(added->tokens[i].content, content))
+            return added->tokens[i].id;
+    return -1;
+}
+
 static bool stands_alone(Text text, Range range) {
     return !(range.start > 0 && char_is_word(utf8_previous(text.data, &range.start))) &&
            !(range.end < text.size && char_is_word(utf8_next(text.data, &range.end)));
@@ -124,7 +131,8 @@ static const AddedToken *find(AddedScan *scan, Range *match) {
         *match = (Range){scan->at, scan->at + size};
         scan->at += size ? size : utf8_size(scan->text.data[scan->at]);
         const AddedToken *token = &scan->added->tokens[index];
-        if (size > 0 && (!token->is_single_word || stands_alone(scan->text, *match)))
+        if (size > 0 && !(token->is_special && scan->added->skips_special) &&
+            (!token->is_single_word || stands_alone(scan->text, *match)))
             return token;
     }
     return NULL;

@@ -18,12 +18,14 @@ typedef struct {
 typedef struct {
     AddedToken *tokens; /* by id */
     size_t n_tokens;
-    Trie tries[2]; /* by is_normalized; their ids index `tokens` */
+    Trie tries[2];      /* by is_normalized; their ids index `tokens` */
+    bool skips_special; /* their names in a text are plain text */
 } AddedTokens;
 
 void added_read(AddedTokens *added, Section document, const Vocab *vocab, const Steps *normalizer);
 
 const AddedToken *added_by_id(const AddedTokens *added, int32_t id); /* or NULL */
+int32_t added_find(const AddedTokens *added, Text content);          /* the id, or -1 */
 
 /* Start with the first four members, and the rest zero. */
 typedef struct {

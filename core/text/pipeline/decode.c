@@ -30,8 +30,8 @@ static Text decode(Run *run, const Tokenizer *tokenizer, const int32_t *ids, siz
     return decoder_run(&ws, &tokenizer->decoder, tokens, n_tokens);
 }
 
-Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
-                      bool skip_special_tokens) {
+Text tokenizer_decode_part(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids,
+                           size_t n_ids, bool skip_special_tokens) {
     /* With a run of its own, only the result stays in the arena, however long a stream is. */
     Run run;
     run_start(&run, &(RunOptions){.budget = arena->budget, .timeout = MAX_DECODE_SECONDS});
@@ -41,6 +41,54 @@ Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *i
     text = copy_of(arena, text);
     run_finish(&run);
     return text;
+}
+
+/* In place. Each rule only takes spaces away. */
+static size_t clean_up(char *data, size_t size) {
+    static const char *const rules[] = {" .",   " ?",  " !",  " ,",   " ' ",
+                                        " n't", " 'm", " 's", " 've", " 're"};
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        Text rule = text_of(rules[i]);
+        size_t n_kept = 0;
+        for (size_t at = 0, end = 0; at < size; at++) {
+            if (at >= end && text_has_prefix((Text){data + at, size - at}, rule))
+                end = at + rule.size;
+            if (at >= end || data[at] != ' ')
+                data[n_kept++] = data[at];
+        }
+        size = n_kept;
+    }
+    data[size] = '\0';
+    return size;
+}
+
+/* Where the end starts that more text could yet make part of a rule. */
+static size_t find_open_end(Text text) {
+    size_t open = text.size;
+    for (size_t at = text.size; at > 0 && text.data[at - 1] && strchr(" 'nrv", text.data[at - 1]);
+         at--)
+        open = text.data[at - 1] == ' ' ? at - 1 : open;
+    return open;
+}
+
+Text tokenizer_clean_up(Arena *arena, const Tokenizer *tokenizer, Text *waiting, Text part,
+                        bool is_last) {
+    if (!tokenizer->cleans_up || !part.data)
+        return part;
+    char *data = arena_alloc(arena, waiting->size + part.size + 1, 1);
+    if (!data)
+        return (Text){0};
+    memcpy(mempcpy(data, waiting->data, waiting->size), part.data, part.size);
+    Text text = {data, waiting->size + part.size};
+    size_t size = is_last ? text.size : find_open_end(text);
+    *waiting = copy_of(arena, text_slice(text, size, text.size));
+    return waiting->data ? (Text){data, clean_up(data, size)} : (Text){0};
+}
+
+Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
+                      bool skip_special_tokens) {
+    Text text = tokenizer_decode_part(arena, tokenizer, ids, n_ids, skip_special_tokens);
+    return tokenizer_clean_up(arena, tokenizer, &(Text){"", 0}, text, true);
 }
 
 /* Writes at most token.size bytes: those that the token stands for. */

@@ -142,7 +142,9 @@ static void encode_sequence(Run *run, const Tokenizer *tokenizer, Text text,
     bool is_target = options->is_target && tokenizer->marian_target;
     EncodeState state = {.tokenizer = tokenizer,
                          .language = is_target ? tokenizer->marian_target : &tokenizer->source,
-                         .max_kept = options->max_tokens ? options->max_tokens : SIZE_MAX,
+                         .max_kept = options->max_tokens && !tokenizer->truncates_start
+                                         ? options->max_tokens
+                                         : SIZE_MAX,
                          .ws = workspace_start(run, text.size),
                          .sequence = sequence};
     state.splitter = (Splitter){.ws = &state.ws,
@@ -160,6 +162,12 @@ static void share_room(Sequence sequences[2], size_t room) {
     Sequence *shorter = &sequences[is_second_shorter], *longer = &sequences[!is_second_shorter];
     shorter->tokens.count = size_min(shorter->count, room / 2);
     longer->tokens.count = size_min(longer->count, room - shorter->tokens.count);
+}
+
+static void keep_end(Sequence *sequence) {
+    if (sequence->tokens.count > 0)
+        sequence->tokens.items =
+            (Token *)sequence->tokens.items + sequence->count - sequence->tokens.count;
 }
 
 static void fill_template(const Template *template, const Sequence sequences[2],
@@ -198,6 +206,9 @@ bool tokenizer_encode(Run *run, const Tokenizer *tokenizer, Text text, const Tex
         encode_sequence(run, tokenizer, *pair, options, &sequences[1]);
     if (options->max_tokens > 0)
         share_room(sequences, options->max_tokens - n_special);
+
+    for (size_t i = 0; tokenizer->truncates_start && run_ok(run) && i < COUNT_OF(sequences); i++)
+        keep_end(&sequences[i]);
 
     size_t n_tokens = n_special + sequences[0].tokens.count + sequences[1].tokens.count;
     Token *tokens = arena_alloc(&run->kept, n_tokens, sizeof *tokens);

@@ -24,27 +24,17 @@ struct Tokenizer {
     Decoder decoder;
 
     Spelling spelling;
-    size_t size, max_length;
+    size_t max_length;
+    bool truncates_start; /* of a text that is too long, rather than its end */
+    bool cleans_up;       /* decoded text: see tokenizer_clean_up */
+    bool has_target_vocabulary;
+    size_t size;
     Regex *regexes;
     Arena arena;
 };
 
-/* Whether the folder has the files that came before tokenizer.json. */
-bool legacy_exists(const char *folder);
-
-/*
- * Translates those files into the tokenizer.json that means the same, which the caller releases.
- * `*main_file` names the vocabulary, for messages. Marian's SentencePiece files are left over.
- */
-json_t *legacy_translate(const Loader *loader, const char *folder, const char **main_file);
-
-/* A JSON object from the folder, which the caller releases; NULL if there is no such file. */
-json_t *tokenizer_read_file(const Loader *loader, const char *folder, const char *name);
-
-bool marian_exists(const char *folder);
-
-/* Completes a tokenizer that was read from the translation. */
-void marian_read(Tokenizer *tokenizer, const Loader *loader, const char *folder);
+/* Reads a whole tokenizer.json. */
+void pipeline_read(Tokenizer *tokenizer, Section document);
 
 /* The size of the language code, such as >>fr<<, that the text starts with; or 0. */
 size_t marian_code_size(Text text);

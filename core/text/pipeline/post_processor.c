@@ -8,6 +8,45 @@ static Slot special_slot(int32_t id, int32_t type_id) {
     return (Slot){.sequence = -1, .id = id, .type_id = type_id};
 }
 
+PostProcessor post_processor_bert(int32_t cls, int32_t sep) {
+    Slot first = special_slot(cls, 0), last = special_slot(sep, 0);
+    return (PostProcessor){
+        {{{first, TEXT, last}, 3}, {{first, TEXT, last, PAIR, special_slot(sep, 1)}, 5}}};
+}
+
+PostProcessor post_processor_roberta(int32_t cls, int32_t sep) {
+    Slot first = special_slot(cls, 0), last = special_slot(sep, 0);
+    return (PostProcessor){
+        {{{first, TEXT, last}, 3}, {{first, TEXT, last, last, {.sequence = 1}, last}, 6}}};
+}
+
+PostProcessor post_processor_after_both(int32_t eos) {
+    Slot last = special_slot(eos, 0);
+    return (PostProcessor){{{{TEXT, last}, 2}, {{TEXT, {.sequence = 1}, last}, 3}}};
+}
+
+static void add_around(Template *template, int32_t bos, Slot text, int32_t eos) {
+    if (bos >= 0)
+        template->slots[template->n_slots++] = special_slot(bos, text.type_id);
+    template->slots[template->n_slots++] = text;
+    if (eos >= 0)
+        template->slots[template->n_slots++] = special_slot(eos, text.type_id);
+}
+
+PostProcessor post_processor_around(int32_t bos, int32_t eos) {
+    PostProcessor post = {0};
+    add_around(&post.templates[0], bos, TEXT, eos);
+    post.templates[1] = post.templates[0];
+    add_around(&post.templates[1], bos, PAIR, eos);
+    return post;
+}
+
+void post_processor_clear_types(PostProcessor *post) {
+    for (size_t i = 0; i < COUNT_OF(post->templates); i++)
+        for (size_t j = 0; j < post->templates[i].n_slots; j++)
+            post->templates[i].slots[j].type_id = 0;
+}
+
 static void add_slot(Section section, Template *template, Slot slot) {
     if (template->n_slots < MAX_SLOTS)
         template->slots[template->n_slots++] = slot;
@@ -61,16 +100,17 @@ static void read_templates(Section section, void *post) {
 }
 
 /* From ["[CLS]", 101]. */
-static Slot read_special(Section section, const char *key) {
-    const json_t *id = json_array_get(section_need(section, key, JSON_ARRAY), 1);
-    return special_slot(section_to_id(section, id, key), 0);
+static int32_t read_id(Section section, const char *key) {
+    return section_to_id(section, json_array_get(section_need(section, key, JSON_ARRAY), 1), key);
+}
+
+static void copy_templates(Template *templates, PostProcessor from) {
+    memcpy(templates, from.templates, sizeof from.templates);
 }
 
 static void read_bert(Section section, void *post) {
-    Template *templates = claim_templates(section, post);
-    Slot cls = read_special(section, "cls"), sep = read_special(section, "sep");
-    templates[0] = (Template){{cls, TEXT, sep}, 3};
-    templates[1] = (Template){{cls, TEXT, sep, PAIR, special_slot(sep.id, 1)}, 5};
+    int32_t cls = read_id(section, "cls"), sep = read_id(section, "sep");
+    copy_templates(claim_templates(section, post), post_processor_bert(cls, sep));
 }
 
 static void read_trimming(Section section, void *target) {
@@ -84,10 +124,8 @@ static void read_trimming(Section section, void *target) {
 }
 
 static void read_roberta(Section section, void *post) {
-    Template *templates = claim_templates(section, post);
-    Slot cls = read_special(section, "cls"), sep = read_special(section, "sep");
-    templates[0] = (Template){{cls, TEXT, sep}, 3};
-    templates[1] = (Template){{cls, TEXT, sep, sep, {.sequence = 1}, sep}, 6};
+    int32_t cls = read_id(section, "cls"), sep = read_id(section, "sep");
+    copy_templates(claim_templates(section, post), post_processor_roberta(cls, sep));
     read_trimming(section, post);
 }
 
@@ -101,8 +139,6 @@ static const ComponentType TYPES[] = {
 void post_processor_read(PostProcessor *post, Section document) {
     static const Stage stage = {"post_processor", "processors", TYPES, COUNT_OF(TYPES)};
     stage_read(&stage, document, post);
-    if (post->templates[0].n_slots == 0) {
-        post->templates[0] = (Template){{TEXT}, 1};
-        post->templates[1] = (Template){{TEXT, PAIR}, 2};
-    }
+    if (post->templates[0].n_slots == 0)
+        copy_templates(post->templates, post_processor_around(-1, -1));
 }

@@ -27,3 +27,11 @@ typedef struct {
 } PostProcessor;
 
 void post_processor_read(PostProcessor *post, Section document);
+
+/* The usual templates, with no trimming of offsets. */
+PostProcessor post_processor_bert(int32_t cls, int32_t sep);
+PostProcessor post_processor_roberta(int32_t cls, int32_t sep);
+PostProcessor post_processor_around(int32_t bos, int32_t eos); /* each text; either may be -1 */
+PostProcessor post_processor_after_both(int32_t eos);
+
+void post_processor_clear_types(PostProcessor *post);
