@@ -111,50 +111,55 @@ static bool add_listed_shards(Checkpoint *checkpoint, const char *folder, json_t
                     checkpoint->tensors.count, sizeof *found, compare_names);
         if (!found || strcmp(found->file, path.text) != 0)
             return error_invalid(error, "invalid_checkpoint", NULL,
-                                 "%s lacks tensor %.150s, which " CHECKPOINT_INDEX " puts there. "
+                                 "%s lacks tensor %.150s, which the index puts there. "
                                  "Download the model again, so that its files are of one revision.",
                                  path.text, name);
     }
     return true;
 }
 
-static bool explain_no_weights(const char *folder, Error *error) {
-    static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
-    for (size_t i = 0; i < COUNT_OF(pickles); i++)
-        if (file_exists(path_join(folder, pickles[i]).text))
-            return error_invalid(error, "pickle_checkpoint", NULL,
-                                 "%s has its weights only as a pickle (%s), which is never read "
-                                 "because it can run code. " CHECKPOINT_CONVERSION,
-                                 folder, pickles[i]);
-    return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
-                     "%s has neither " CHECKPOINT_WEIGHTS " nor " CHECKPOINT_INDEX
-                     ". Name the folder that holds the model's weights.",
-                     folder);
-}
-
-static bool read_folder(Checkpoint *checkpoint, const char *folder, Error *error) {
-    Path weights = path_join(folder, CHECKPOINT_WEIGHTS);
-    if (file_exists(weights.text))
-        return add_shard(checkpoint, weights.text, NULL) && merge_shards(checkpoint, error);
-    Path index = path_join(folder, CHECKPOINT_INDEX);
-    if (!file_exists(index.text))
-        return explain_no_weights(folder, error);
-    json_t *map = checkpoint_read_index(index.text, error);
+static bool read_index(Checkpoint *checkpoint, const char *folder, const char *path, Error *error) {
+    json_t *map = checkpoint_read_index(path, error);
     bool ok = map && add_listed_shards(checkpoint, folder, map, error);
     json_decref(map);
     return ok;
 }
 
-/* From `bytes` if there are any, else from the folder at `path`. */
-static Checkpoint *create(const Text *bytes, const char *path, Error *error) {
-    Checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
-    if (!checkpoint) {
-        error_no_memory(error);
-        return NULL;
+/* The first of these that exists is read, as in transformers. */
+static bool read_folder(Checkpoint *checkpoint, const char *folder, const char *stem,
+                        const char *pickle_stem, Error *error) {
+    Arena *arena = &checkpoint->arena;
+    const char *names[] = {arena_printf(arena, "%s.safetensors", stem),
+                           arena_printf(arena, "%s.safetensors.index.json", stem),
+                           arena_printf(arena, "%s.bin", pickle_stem),
+                           arena_printf(arena, "%s.bin.index.json", pickle_stem)};
+    if (error->kind != ERROR_NONE)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        Path path = path_join(folder, names[i]);
+        if (file_exists(path.text))
+            return text_ends_with(path.text, ".json")
+                       ? read_index(checkpoint, folder, path.text, error)
+                       : add_shard(checkpoint, path.text, NULL) && merge_shards(checkpoint, error);
     }
-    checkpoint->arena.error = error;
-    if (bytes ? !add_shard(checkpoint, path, bytes) || !merge_shards(checkpoint, error)
-              : !read_folder(checkpoint, path, error)) {
+    return error_set(
+        error, ERROR_NOT_FOUND, "file_not_found", NULL,
+        "%s has neither %s.safetensors nor %s.bin, whole or in shards. Name the folder "
+        "that holds the model's weights.",
+        folder, stem, pickle_stem);
+}
+
+static Checkpoint *create(Error *error) {
+    Checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
+    if (checkpoint)
+        checkpoint->arena.error = error;
+    else
+        error_no_memory(error);
+    return checkpoint;
+}
+
+static Checkpoint *keep_if(bool ok, Checkpoint *checkpoint) {
+    if (!ok) {
         checkpoint_close(checkpoint);
         return NULL;
     }
@@ -162,12 +167,22 @@ static Checkpoint *create(const Text *bytes, const char *path, Error *error) {
     return checkpoint;
 }
 
+Checkpoint *checkpoint_open_stem(const char *folder, const char *stem, Error *error) {
+    const char *pickle_stem = strcmp(stem, "model") == 0 ? "pytorch_model" : stem;
+    Checkpoint *checkpoint = create(error);
+    return keep_if(checkpoint && read_folder(checkpoint, folder, stem, pickle_stem, error),
+                   checkpoint);
+}
+
 Checkpoint *checkpoint_open(const char *folder, Error *error) {
-    return create(NULL, folder, error);
+    return checkpoint_open_stem(folder, "model", error);
 }
 
 Checkpoint *checkpoint_open_embedded(Text bytes, Error *error) {
-    return create(&bytes, CHECKPOINT_WEIGHTS, error);
+    Checkpoint *checkpoint = create(error);
+    return keep_if(checkpoint && add_shard(checkpoint, CHECKPOINT_WEIGHTS, &bytes) &&
+                       merge_shards(checkpoint, error),
+                   checkpoint);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

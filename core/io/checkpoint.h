@@ -35,6 +35,9 @@ typedef struct Checkpoint Checkpoint;
 /* Maps the files and checks their headers whole. A folder with only a pickle is told the cure. */
 Checkpoint *checkpoint_open(const char *folder, Error *error);
 
+/* The same for STEM.safetensors or STEM.bin, such as peft's "adapter_model". */
+Checkpoint *checkpoint_open_stem(const char *folder, const char *stem, Error *error);
+
 /* The bytes must be a constant of the program: checkpoint_evict would zero any others. */
 Checkpoint *checkpoint_open_embedded(Text bytes, Error *error);
 

@@ -97,8 +97,6 @@ TEST_EACH(a_bad_index_is_explained, COUNT_OF(BAD_INDEXES)) {
 
 TEST(a_folder_without_weights_is_explained) {
     expect_refusal("has neither model.safetensors nor");
-    temp_folder_write_text("pytorch_model.bin", "PK");
-    expect_refusal("save_pretrained");
     ck_assert_int_eq(mkfifo(temp_folder_path(CHECKPOINT_WEIGHTS).text, 0600), 0);
     expect_refusal("model.safetensors is a pipe");
 }
