@@ -1,10 +1,10 @@
 #include "core/io/checkpoint.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/base/size.h"
+#include "core/io/file.h"
+#include "core/io/pytorch.h"
 #include "core/io/safetensors.h"
 
 typedef struct Shard {
@@ -35,9 +35,14 @@ static bool add_shard(Checkpoint *checkpoint, const char *path, const Text *embe
         return false;
     *shard = (Shard){.path = kept_path, .next = checkpoint->shards};
     checkpoint->shards = shard;
-    return (embedded || file_map(path, &shard->file, checkpoint->arena.error)) &&
-           safetensors_parse(embedded ? *embedded : shard->file, kept_path, &checkpoint->arena,
-                             &shard->tensors);
+    if (!embedded && !file_map(path, &shard->file, checkpoint->arena.error))
+        return false;
+    Text bytes = embedded ? *embedded : shard->file;
+    if (!text_ends_with(path, ".bin"))
+        return safetensors_parse(bytes, kept_path, &checkpoint->arena, &shard->tensors);
+    bool ok = pytorch_parse(bytes, kept_path, &checkpoint->arena, &shard->tensors);
+    file_evict(bytes); /* the pages that it copied tensors from */
+    return ok;
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -71,16 +76,16 @@ static bool check_index(const char *path, json_t *map, Error *error) {
                              "%s has no \"weight_map\" of tensors and their files. Download it "
                              "again.",
                              path);
-    const char *tensor;
+    const char *tensor, *suffix = text_ends_with(path, ".bin.index.json") ? ".bin" : ".safetensors";
     json_t *file;
     json_object_foreach (map, tensor, file) {
         const char *name = json_string_value(file);
         if (!name || strlen(name) != json_string_length(file) || !path_is_inside(name) ||
-            !text_ends_with(name, ".safetensors"))
+            !text_ends_with(name, suffix))
             return error_invalid(error, "invalid_checkpoint", NULL,
-                                 "%s puts tensor %.150s in \"%.100s\". It must name a .safetensors "
+                                 "%s puts tensor %.150s in \"%.100s\". It must name a %s "
                                  "file inside the model's folder.",
-                                 path, tensor, name ? name : "");
+                                 path, tensor, name ? name : "", suffix);
     }
     return true;
 }
@@ -200,9 +205,6 @@ const StoredTensor *checkpoint_tensors(const Checkpoint *checkpoint, size_t *n_t
 }
 
 void checkpoint_evict(const StoredTensor *tensor) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t skip = -(uintptr_t)tensor->data % page;
-    /* The mapping is never written, so a page that is read again comes back from the file. */
-    if (tensor->size >= skip + page)
-        madvise((char *)tensor->data + skip, (tensor->size - skip) / page * page, MADV_DONTNEED);
+    if (!tensor->is_copy)
+        file_evict((Text){tensor->data, tensor->size});
 }

@@ -1,26 +1,13 @@
 /*
- * The named tensors of a model's folder: model.safetensors, or the shards that its index lists.
- * Callers see one sorted list, whatever files it came from. The files stay mapped, so a tensor
- * takes memory only while it is being copied into the model.
+ * The named tensors of a model's folder: model.safetensors or pytorch_model.bin, or the shards that
+ * the index of either lists. Callers see one sorted list, whatever files it came from. The files
+ * stay mapped, so a tensor takes memory only while it is being copied into the model.
  */
 #pragma once
 
 #include <jansson.h>
 
-#include "core/base/error.h"
-#include "core/base/shape.h"
-#include "core/base/text.h"
-
-typedef struct {
-    const char *name;
-    const char *file;       /* the path that holds it, for messages */
-    const char *dtype_name; /* as stored: "F32", "I64", ... */
-    bool is_float;          /* one of our DTypes. Files also hold counters and masks. */
-    DType dtype;
-    Shape shape;
-    const void *data; /* little-endian, of any alignment, not known to be finite */
-    size_t size;      /* of `data`, in bytes */
-} StoredTensor;
+#include "core/io/stored.h"
 
 #define CHECKPOINT_WEIGHTS "model.safetensors"
 #define CHECKPOINT_INDEX "model.safetensors.index.json"
@@ -32,7 +19,7 @@ typedef struct {
 
 typedef struct Checkpoint Checkpoint;
 
-/* Maps the files and checks their headers whole. A folder with only a pickle is told the cure. */
+/* Maps the files and checks their headers whole. Safetensors win, as in transformers. */
 Checkpoint *checkpoint_open(const char *folder, Error *error);
 
 /* The same for STEM.safetensors or STEM.bin, such as peft's "adapter_model". */
@@ -51,6 +38,6 @@ void checkpoint_evict(const StoredTensor *tensor);
 
 /*
  * A shard index's object of tensors' names and their files, which the caller releases, or NULL.
- * Every file is a string that passes path_is_inside.
+ * Every file is a string that passes path_is_inside, and is of the format that `path` names.
  */
 json_t *checkpoint_read_index(const char *path, Error *error);

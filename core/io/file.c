@@ -99,6 +99,14 @@ void file_unmap(MappedFile *file) {
     *file = (MappedFile){0};
 }
 
+void file_evict(Text part) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t skip = -(uintptr_t)part.data % page;
+    /* The mapping is never written, so a page that is read again comes back from the file. */
+    if (part.size >= skip + page)
+        madvise((char *)part.data + skip, (part.size - skip) / page * page, MADV_DONTNEED);
+}
+
 static Text read_pipe(const char *path, int descriptor, Arena *arena) {
     Text text = {""};
     for (size_t capacity = 64 * KIB;; capacity = size_mul(capacity, 2)) {

@@ -30,6 +30,9 @@ typedef Text MappedFile;
 bool file_map(const char *path, MappedFile *file, Error *error);
 void file_unmap(MappedFile *file); /* accepts a zeroed one */
 
+/* Drops the pages of a part of a mapped file from memory. Any other memory would be zeroed. */
+void file_evict(Text part);
+
 /* A copy of a file, or of all that comes through a pipe; `data` is NULL on failure. */
 Text file_read(const char *path, Arena *arena);
 
@@ -38,6 +41,6 @@ bool file_is_web_page(Text text);
 
 /*
  * A JSON file's object or array, which the caller releases, or NULL. A BOM is skipped, strings may
- * hold NUL, and an integer past 10^18 is read as a real.
+ * hold NUL, and Python's numbers are read as by json_value_parse.
  */
 json_t *file_read_json(const char *path, Error *error);

@@ -15,7 +15,9 @@ enum { MAX_DIGITS = 18 };
 
 typedef struct {
     size_t tree_size;
-    size_t n_huge_integers;
+    bool needs_mending;
+    char *mended; /* NULL, or room for the size that an earlier survey found */
+    size_t mended_size;
 } Survey;
 
 /* The index of the quote that closes the string opened at `at`, or the end of the text. */
@@ -29,40 +31,55 @@ static bool is_number_part(char c) {
     return isdigit((unsigned char)c) || c == '.' || c == 'e' || c == 'E' || c == '+' || c == '-';
 }
 
+/* The size of the NaN or Infinity that `text` starts with, or 0. */
+static size_t measure_non_finite(Text text) {
+    static const char *const WORDS[] = {"NaN", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (*text.data == *WORDS[i] && text_has_prefix(text, text_of(WORDS[i])))
+            return strlen(WORDS[i]);
+    return 0;
+}
+
+static void emit(Survey *survey, Text part) {
+    if (survey->mended)
+        memcpy(survey->mended + survey->mended_size, part.data, part.size);
+    survey->mended_size += part.size;
+}
+
 /*
- * transformers writes "no limit" as the integer 10^30, which jansson refuses. If `mended` is a copy
- * of the text, the last two digits of each such integer become "e2" there: the same to 16 digits.
+ * Python writes two things that jansson refuses. NaN and Infinity are put in quotes. Of an integer
+ * such as 10^30, transformers' "no limit", the last two digits become "e2": the same to 16 digits.
  */
 static Survey survey_text(Text text, char *mended) {
-    Survey survey = {.tree_size = text.size};
+    Survey survey = {.tree_size = text.size, .mended = mended};
+    size_t copied = 0;
     for (size_t at = 0; at < text.size; at++) {
         char c = text.data[at];
         size_t cost = c == '{' ? OBJECT_COST : c == '[' ? ARRAY_COST : c == ',' ? MEMBER_COST : 0;
         survey.tree_size = size_add(survey.tree_size, cost);
+        size_t start = at, n_letters = measure_non_finite(text_slice(text, at, text.size));
         if (c == '"')
             at = string_end(text, at);
-        if (!isdigit((unsigned char)c))
-            continue;
-        size_t start = at;
-        bool is_integer = true;
-        while (at + 1 < text.size && is_number_part(text.data[at + 1]))
+        bool is_number = isdigit((unsigned char)c), is_integer = is_number;
+        while (is_number && at + 1 < text.size && is_number_part(text.data[at + 1]))
             is_integer &= isdigit((unsigned char)text.data[++at]) != 0;
-        if (is_integer && at - start >= MAX_DIGITS) {
-            survey.n_huge_integers++;
-            if (mended) {
-                mended[at - 1] = 'e';
-                mended[at] = '2';
-            }
+        if (n_letters > 0) {
+            at += n_letters - 1;
+            emit(&survey, text_slice(text, copied, start));
+            emit(&survey, text_of("\""));
+            emit(&survey, text_slice(text, start, at + 1));
+            emit(&survey, text_of("\""));
+        } else if (is_integer && at - start >= MAX_DIGITS) {
+            emit(&survey, text_slice(text, copied, at - 1));
+            emit(&survey, text_of("e2"));
+        } else {
+            continue;
         }
+        copied = at + 1;
+        survey.needs_mending = true;
     }
+    emit(&survey, text_slice(text, copied, text.size));
     return survey;
-}
-
-static void explain(const json_error_t *fault, Error *error) {
-    bool is_python = strstr(fault->text, "'NaN'") || strstr(fault->text, "'Infinity'");
-    error_record(error, ERROR_INVALID, "invalid_json", NULL,
-                 "invalid JSON at line %d, column %d (%s)", fault->line, fault->column,
-                 is_python ? "JSON has no NaN or Infinity" : fault->text);
 }
 
 json_t *json_value_parse(Text text, size_t flags, Error *error) {
@@ -73,18 +90,17 @@ json_t *json_value_parse(Text text, size_t flags, Error *error) {
         return NULL;
     }
     char *mended = NULL;
-    if (survey.n_huge_integers) {
-        mended = malloc(text.size);
+    if (survey.needs_mending) {
+        mended = malloc(survey.mended_size);
         if (!mended) {
             error_no_memory(error);
             return NULL;
         }
-        memcpy(mended, text.data, text.size);
         survey_text(text, mended);
     }
     json_error_t fault;
     size_t n_failures = json_watch_failures();
-    json_t *value = json_loadb(mended ? mended : text.data, text.size, flags, &fault);
+    json_t *value = json_loadb(mended ? mended : text.data, survey.mended_size, flags, &fault);
     free(mended);
     if (json_watch_failures() > n_failures) {
         json_decref(value);
@@ -92,7 +108,9 @@ json_t *json_value_parse(Text text, size_t flags, Error *error) {
         return NULL;
     }
     if (!value)
-        explain(&fault, error);
+        error_record(error, ERROR_INVALID, "invalid_json", NULL,
+                     "invalid JSON at line %d, column %d (%s)", fault.line, fault.column,
+                     fault.text);
     return value;
 }
 

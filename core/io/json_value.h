@@ -12,8 +12,11 @@
 
 /*
  * The value in `text`, which the caller releases, or NULL. `flags` are jansson's. A text whose tree
- * would take more than 1 GiB is refused unparsed. An integer past 10^18 is read as a real. The
- * error's message is one sentence with no full stop: the caller adds the file's name and the cure.
+ * would take more than 1 GiB is refused unparsed. The error's message is one sentence with no full
+ * stop: the caller adds the file's name and the cure.
+ *
+ * An integer past 10^18 is read as a real. NaN, Infinity and -Infinity are read as those strings,
+ * so they do no harm in a field that nobody reads, and whoever expects a number refuses them.
  */
 json_t *json_value_parse(Text text, size_t flags, Error *error);
 

@@ -1,7 +1,5 @@
 #include "core/io/safetensors.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/base/size.h"
@@ -31,18 +29,7 @@ typedef struct {
     Arena *arena;
 } Parser;
 
-__attribute__((format(printf, 2, 3))) static void record_damage(const Parser *parser,
-                                                                const char *format, ...) {
-    char fault[400];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(fault, sizeof fault, format, args);
-    va_end(args);
-    error_record(parser->arena->error, ERROR_INVALID, "invalid_checkpoint", NULL,
-                 "%s: %s. Download it again, or save the model anew.", parser->file, fault);
-}
-
-#define damaged(...) (record_damage(__VA_ARGS__), error_false())
+#define damaged(parser, ...) stored_damaged((parser)->arena->error, (parser)->file, __VA_ARGS__)
 
 static bool read_size(const json_t *value, size_t *size) {
     *size = (size_t)json_integer_value(value);
@@ -166,7 +153,7 @@ static const char *recognise(Text bytes) {
     if (file_is_web_page(bytes))
         return "a web page. Download the raw file.";
     if (memcmp(bytes.data, "PK\3\4", 4) == 0 || memcmp(bytes.data, "\x80\2\x8a\n", 4) == 0)
-        return "a PyTorch pickle under another name. Save the model with save_pretrained().";
+        return "a PyTorch pickle under another name. Rename it to pytorch_model.bin.";
     if (memcmp(bytes.data, "GGUF", 4) == 0)
         return "a GGUF file. Use the model's safetensors release.";
     return "of an unknown format. Download it again.";

@@ -11,11 +11,6 @@
 
 #define SAFETENSORS_METADATA "__metadata__"
 
-typedef struct {
-    StoredTensor *items;
-    size_t count;
-} TensorList;
-
 /*
  * Checks that the header is well formed and that its tensors cover the data exactly. The list, in
  * the order of the data, lives in `arena` and points into `bytes` and at `file`, which is the name

@@ -97,6 +97,43 @@ TEST(gpt2_looks_token_types_up_among_its_tokens) {
     EXPECT_NEAR(json_floats(json_at(reply, "logits")).values[0], 7.137, 1e-3);
 }
 
+TEST(shards_of_pytorch_model_bin_answer_as_transformers_does) {
+    static const char *const files[] = {"pytorch_model.bin.index.json",
+                                        "pytorch_model-00001-of-00002.bin",
+                                        "pytorch_model-00002-of-00002.bin"};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        temp_folder_copy("tests/fixtures/pytorch/sharded", files[i]);
+    remove(copy_with("llama-bf16", "{}").text);
+    client_serve_temp_folder();
+    client_run_cases(FIXTURE_MODELS "llama-bf16/cases.json");
+}
+
+/* Adds a member as Python would write it. Of two with one key, the later counts. */
+static void copy_with_member(const char *model, const char *key, const char *value) {
+    copy_with(model, "{}");
+    json_t *config = file_read_json(temp_folder_path("config.json").text, &(Error){0});
+    const char *members = json_text(config);
+    FILE *file = fopen(temp_folder_path("config.json").text, "w");
+    fprintf(file, "%.*s, \"%s\": %s}", (int)strlen(members) - 1, members, key, value);
+    fclose(file);
+    json_decref(config);
+}
+
+static const char *const NOT_FINITE[] = {"NaN", "Infinity", "-Infinity"};
+
+TEST_EACH(a_number_that_is_not_finite_matters_only_in_a_field_that_is_used, COUNT_OF(NOT_FINITE)) {
+    static const char *const used[] = {"rms_norm_eps", "hidden_size", "tie_word_embeddings",
+                                       "pad_token_id"};
+    for (size_t i = 0; i < COUNT_OF(used); i++) {
+        copy_with_member("llama-bf16", used[i], NOT_FINITE[row]);
+        expect_refusal("config.json", used[i]);
+        expect_refusal("config.json", NOT_FINITE[row]);
+    }
+    copy_with_member("llama-bf16", "best_loss", NOT_FINITE[row]);
+    client_serve_temp_folder();
+    client_run_cases(FIXTURE_MODELS "llama-bf16/cases.json");
+}
+
 TEST(a_weight_that_is_not_finite_is_named) {
     FILE *file = fopen(copy_with("gpt2", "{}").text, "r+b");
     float nan = NAN;

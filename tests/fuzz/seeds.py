@@ -1,6 +1,7 @@
-"""Turns the fixtures into seeds for the request and config targets: seeds.py FOLDER."""
+"""Turns the fixtures into seeds for the request, config and pytorch targets: seeds.py FOLDER."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,6 +69,7 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for number, (line, text) in enumerate(seeds):
             (folder / f"seed-{number}").write_text(f"{line}\n{text}")
+    shutil.copytree(FIXTURES / "pytorch", Path(sys.argv[1], "pytorch"), dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
-.PHONY: reformer-fixtures
+.PHONY: reformer-fixtures pytorch-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -53,6 +53,9 @@ xl-fixtures: legacy-python ## Rewrite Transformer-XL's checkpoints and cases
 reformer-fixtures: reference-python ## Rewrite Reformer's checkpoints and cases
 	$(REFERENCE_PYTHON) -m tests.fixtures.models.reformer
 	$(REFERENCE_PYTHON) -m tests.fixtures.cases.make_chunked
+
+pytorch-fixtures: reference-python ## Rewrite tests/fixtures/pytorch with torch.save
+	$(REFERENCE_PYTHON) -m tests.fixtures.pytorch.make
 
 generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make

@@ -91,14 +91,24 @@ TEST(a_huge_integer_becomes_a_real_and_nothing_else_changes) {
     json_decref(value);
 }
 
+TEST(nan_and_infinity_become_strings) {
+    json_t *value = read_text(
+        "[NaN,-Infinity, {\"NaN\": Infinity}, \"a \\\" NaN\", -1, 1000000000000000000000]",
+        &(Error){0});
+    char *text = json_dumps(value, JSON_COMPACT);
+    ck_assert_str_eq(text, "[\"NaN\",\"-Infinity\",{\"NaN\":\"Infinity\"},\"a \\\" NaN\",-1,1e21]");
+    free(text);
+    json_decref(value);
+}
+
 static const struct {
     const char *text, *message;
 } NOT_JSON[] = {
     {"", "invalid JSON at line 1"},
     {"{\n\"a\": 1,\n}", "line 3, column 1"},
     {"{\"a\": \"cut\\", "invalid JSON"},
-    {"{\"a\": NaN}", "JSON has no NaN or Infinity"},
-    {"{\"a\": Infinity}", "JSON has no NaN or Infinity"},
+    {"{\"a\": -NaN}", "invalid JSON"},
+    {"{\"a\": Infinit", "invalid JSON"},
     {"{\"a\": \"\xFF\"}", "0xff"},
     {"\n<!DOCTYPE html><title>Sign in</title>", "is a web page"},
 };
