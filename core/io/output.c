@@ -88,14 +88,39 @@ static bool explain(const char *path, int cause, Error *error) {
                      cure);
 }
 
-bool output_write_all(const OutputFile *files, size_t n_files, Error *error) {
+static bool withdraw(const char *path) {
+    if (unlink(path) != 0)
+        return errno == ENOENT;
+    sync_parent(draft_of(path));
+    return true;
+}
+
+bool output_replace(const OutputFile *files, size_t n_files, const char *const *stale,
+                    size_t n_stale, Error *error) {
     bool ok = true;
     for (const OutputFile *file = files; ok && file < files + n_files; file++)
         ok = output_create(draft_of(file->path), file->parts, file->n_parts) ||
              explain(file->path, errno, error);
+    for (size_t i = 0; ok && i < n_stale; i++)
+        ok = withdraw(stale[i]) || explain(stale[i], errno, error);
     for (const OutputFile *file = files; ok && file < files + n_files; file++)
         ok = publish(file->path) || explain(file->path, errno, error);
     for (const OutputFile *file = files; !ok && file < files + n_files; file++)
         unlink(draft_of(file->path).text);
     return ok;
+}
+
+bool output_write_all(const OutputFile *files, size_t n_files, Error *error) {
+    return output_replace(files, n_files, NULL, 0, error);
+}
+
+bool output_is_unchanged(const OutputFile *file) {
+    MappedFile old;
+    bool is_same = file_map(file->path, &old, &(Error){0});
+    size_t at = 0;
+    for (size_t i = 0; is_same && i < file->n_parts; at += file->parts[i++].size)
+        is_same = text_has_prefix(text_slice(old, at, old.size), file->parts[i]);
+    is_same &= at == old.size;
+    file_unmap(&old);
+    return is_same;
 }

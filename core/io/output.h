@@ -20,6 +20,14 @@ typedef struct {
  */
 bool output_write_all(const OutputFile *files, size_t n_files, Error *error);
 
+/* The same, and removes the `stale` paths, in order, between the last write and the first rename.
+ */
+bool output_replace(const OutputFile *files, size_t n_files, const char *const *stale,
+                    size_t n_stale, Error *error);
+
+/* Whether the file is on the disk already, with this content. */
+bool output_is_unchanged(const OutputFile *file);
+
 /* For callers with messages of their own: these two set errno on failure. */
 
 /* Makes the folders above `path`. */

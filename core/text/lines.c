@@ -1,6 +1,8 @@
 #include "core/text/lines.h"
 
 #include <iconv.h>
+#include <stdlib.h>
+#include <utf8proc.h>
 
 #include "core/base/size.h"
 #include "core/text/unicode.h"
@@ -84,10 +86,10 @@ static Text narrow(Arena *arena, const WideEncoding *encoding, Text bytes) {
 }
 
 /* The line at `*at`, which moves past its ending. Converting CRLF to CRLF twice gives CR CR LF. */
-static Text next_line(Text text, size_t *at) {
+static Text next_line(Text text, bool return_ends, size_t *at) {
     static const Text endings[] = {BYTES("\r\r\n"), BYTES("\r\n"), BYTES("\r"), BYTES("\n")};
     size_t start = *at, end = start, i = 0;
-    while (end < text.size && text.data[end] != '\n' && text.data[end] != '\r')
+    while (end < text.size && text.data[end] != '\n' && !(return_ends && text.data[end] == '\r'))
         end++;
     while (i < COUNT_OF(endings) && !text_has_prefix(text_slice(text, end, text.size), endings[i]))
         i++;
@@ -128,7 +130,61 @@ static bool check_format(const char *path, Text bytes, Error *error) {
     return true;
 }
 
-bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines) {
+/* An editor, or awk, may have put an LF after the last line of a file whose lines end in CR. */
+static bool has_inner_line_feed(Text text) {
+    while (text.size > 0 && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
+        text.size--;
+    return memchr(text.data, '\n', text.size);
+}
+
+/* Files that were joined with cat have a mark at the start of each, and some end lines in LF CR. */
+static Text trim_start(Text line) {
+    for (size_t size = SIZE_MAX; line.size < size;) {
+        size = line.size;
+        line =
+            text_has_prefix(line, text_of("\r")) ? text_slice(line, 1, size) : text_skip_bom(line);
+    }
+    return line;
+}
+
+static void note_stray_return(Lines *lines) {
+    if (lines->n_stray_returns++ == 0)
+        lines->first_stray_return = lines->n_lines;
+}
+
+static bool is_ascii(Text text) {
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] & 0x80)
+            return false;
+    return true;
+}
+
+/* The latest of the lines in NFC, with a space for each CR. It is copied only if that changes it.
+ */
+static Text clean(Arena *arena, Lines *lines, Text line) {
+    bool has_return = memchr(line.data, '\r', line.size);
+    if (!has_return && is_ascii(line))
+        return line;
+    uint8_t *nfc = NULL;
+    utf8proc_ssize_t size = utf8proc_map((const uint8_t *)line.data, (utf8proc_ssize_t)line.size,
+                                         &nfc, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+    if (size < 0) {
+        error_no_memory(arena->error);
+        return line;
+    }
+    Text cleaned = {(const char *)nfc, (size_t)size};
+    lines->n_normalized += !text_equals(cleaned, line);
+    if (has_return)
+        note_stray_return(lines);
+    for (size_t i = 0; i < cleaned.size; i++)
+        nfc[i] = nfc[i] == '\r' ? ' ' : nfc[i];
+    if (!text_equals(cleaned, line))
+        line = (Text){arena_copy(arena, cleaned.data, cleaned.size), cleaned.size};
+    free(nfc);
+    return line;
+}
+
+bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines) {
     *lines = (Lines){path};
     if (!check_format(path, bytes, arena->error))
         return false;
@@ -136,23 +192,22 @@ bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines) {
     Text text = encoding ? narrow(arena, encoding, bytes) : bytes;
     if (!text.data)
         return false;
+    bool has_line_feeds = has_inner_line_feed(text);
+    bool return_ends = reading == READING_VERBATIM || !has_line_feeds;
     size_t n_lines = 0;
     for (size_t at = 0; at < text.size; n_lines++)
-        next_line(text, &at);
+        next_line(text, return_ends, &at);
     if (!(lines->lines = arena_alloc(arena, n_lines, sizeof *lines->lines)))
         return false;
-    bool has_line_feed = memchr(text.data, '\n', text.size);
-    for (size_t at = 0; at < text.size;) {
-        Text line = next_line(text, &at);
+    for (size_t at = 0; at < text.size && arena->error->kind == ERROR_NONE;) {
+        Text line = trim_start(next_line(text, return_ends, &at));
         size_t number = ++lines->n_lines;
-        /* Files that were joined with cat have a mark at the start of each. */
-        while (text_skip_bom(line).size < line.size)
-            line = text_skip_bom(line);
         if (!check_line(path, number, line, encoding, arena->error))
             return false;
-        if (has_line_feed && text.data[at - 1] == '\r' && !lines->first_lone_return)
-            lines->first_lone_return = number;
-        lines->lines[number - 1] = text_slice(line, 0, spaces_before(line, line.size, 0));
+        if (has_line_feeds && at < text.size && text.data[at - 1] == '\r')
+            note_stray_return(lines);
+        line.size = spaces_before(line, line.size, 0);
+        lines->lines[number - 1] = reading == READING_CLEANED ? clean(arena, lines, line) : line;
     }
-    return true;
+    return arena->error->kind == ERROR_NONE;
 }

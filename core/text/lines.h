@@ -1,4 +1,8 @@
-/* Text files as people save them. */
+/*
+ * Text files as people save them. The same text gives the same lines in any encoding, with any line
+ * endings and in any Unicode normal form, so that how a corpus was saved never changes what it
+ * teaches.
+ */
 #pragma once
 
 #include "core/base/arena.h"
@@ -9,11 +13,19 @@ typedef struct {
     const char *path;
     Text *lines;
     size_t n_lines;
-    size_t first_lone_return; /* the line that a CR ends in a file that has LFs too; or 0 */
+    size_t n_normalized;                        /* lines that NFC changed */
+    size_t n_stray_returns, first_stray_return; /* lines with a lone CR, in a file of LFs */
 } Lines;
 
+typedef enum {
+    /* In NFC. A CR ends a line only where no LF stands between two; elsewhere it is a space. */
+    READING_CLEANED,
+    /* Not normalized, and every CR ends a line. Runs that began so must resume so. */
+    READING_VERBATIM,
+} Reading;
+
 /*
- * Splits UTF-8, UTF-16 or UTF-32 at LF, CRLF and CR. The lines point into `bytes` or `arena`. An
- * error names the file and the line, or says what the file is instead.
+ * Splits UTF-8, UTF-16 or UTF-32 into lines, which point into `bytes` or `arena`. An error names
+ * the file and the line, or says what the file is instead.
  */
-bool lines_split(Arena *arena, const char *path, Text bytes, Lines *lines);
+bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines);

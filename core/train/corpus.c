@@ -20,9 +20,9 @@ static size_t last_filled(const Lines *lines) {
     return number;
 }
 
-static bool read_lines(Run *run, const char *path, Lines *lines) {
+static bool read_lines(Run *run, const char *path, Reading reading, Lines *lines) {
     Text bytes = file_read(path, &run->kept);
-    if (!bytes.data || !lines_split(&run->kept, path, bytes, lines))
+    if (!bytes.data || !lines_split(&run->kept, path, bytes, reading, lines))
         return false;
     return count_filled(lines) > 0 ||
            run_invalid(run, "empty_corpus", NULL,
@@ -44,10 +44,12 @@ static bool respace(Run *run, Lines *shorter, const Lines *longer) {
 }
 
 static bool refuse_unequal(Run *run, const Lines *shorter, const Lines *longer) {
-    char hint[96] = "";
-    if (longer->first_lone_return)
-        snprintf(hint, sizeof hint, " A carriage return ends its line %zu, and may be a stray.",
-                 longer->first_lone_return);
+    char hint[128] = "";
+    if (shorter->n_stray_returns)
+        snprintf(hint, sizeof hint,
+                 " The shorter has a carriage return in line %zu, which ends no line where others "
+                 "end in LF.",
+                 shorter->first_stray_return);
     return run_invalid(run, "unequal_lines", NULL,
                        "%s has %zu lines, but %s has %zu, so line %zu has no partner.%s Each line "
                        "must translate the same line of the other file.",
@@ -85,10 +87,20 @@ static bool pair_up(Run *run, Corpus *corpus) {
                                                          : refuse_unequal(run, shorter, longer);
 }
 
-bool corpus_read(Run *run, const char *source_path, const char *target_path, Corpus *corpus) {
+bool corpus_read(Run *run, const char *source_path, const char *target_path, Reading reading,
+                 Corpus *corpus) {
     *corpus = (Corpus){0};
-    return (!source_path || read_lines(run, source_path, &corpus->source)) &&
-           read_lines(run, target_path, &corpus->target) && (!source_path || pair_up(run, corpus));
+    return (!source_path || read_lines(run, source_path, reading, &corpus->source)) &&
+           read_lines(run, target_path, reading, &corpus->target) &&
+           (!source_path || pair_up(run, corpus));
+}
+
+bool corpus_is_copy(const Corpus *corpus) {
+    size_t n_same = 0;
+    for (size_t i = 0; i < corpus->source.n_lines; i++)
+        n_same += corpus->source.lines[i].size > 0 &&
+                  text_equals(corpus->source.lines[i], corpus->target.lines[i]);
+    return 2 * n_same > count_filled(&corpus->source);
 }
 
 /* A blank line counts only if its partner is not blank, since it then decides what is paired. */
@@ -101,17 +113,17 @@ static uint64_t hash_lines(const Lines *lines, const Lines *partner) {
 }
 
 static bool read_hashed(Run *run, const char *const *paths, CorpusFile source, CorpusFile target,
-                        Corpus *corpus, uint64_t *hashes) {
-    if (!paths[target] || !corpus_read(run, paths[source], paths[target], corpus))
+                        Corpora *corpora, Corpus *corpus) {
+    if (!paths[target] || !corpus_read(run, paths[source], paths[target], corpora->reading, corpus))
         return run_ok(run);
-    hashes[source] = hash_lines(&corpus->source, &corpus->target);
-    hashes[target] = hash_lines(&corpus->target, &corpus->source);
+    corpora->hashes[source] = hash_lines(&corpus->source, &corpus->target);
+    corpora->hashes[target] = hash_lines(&corpus->target, &corpus->source);
     return true;
 }
 
-bool corpora_read(Run *run, const char *const *paths, Corpora *corpora) {
-    *corpora = (Corpora){0};
-    return read_hashed(run, paths, FILE_SOURCE, FILE_TARGET, &corpora->training, corpora->hashes) &&
-           read_hashed(run, paths, FILE_VALIDATION_SOURCE, FILE_VALIDATION_TARGET,
-                       &corpora->validation, corpora->hashes);
+bool corpora_read(Run *run, const char *const *paths, Reading reading, Corpora *corpora) {
+    *corpora = (Corpora){.reading = reading};
+    return read_hashed(run, paths, FILE_SOURCE, FILE_TARGET, corpora, &corpora->training) &&
+           read_hashed(run, paths, FILE_VALIDATION_SOURCE, FILE_VALIDATION_TARGET, corpora,
+                       &corpora->validation);
 }

@@ -23,7 +23,11 @@ typedef struct {
  * In run->kept. `source_path` may be NULL; otherwise both get the same number of lines. An error
  * names the file and the line.
  */
-bool corpus_read(Run *run, const char *source_path, const char *target_path, Corpus *corpus);
+bool corpus_read(Run *run, const char *source_path, const char *target_path, Reading reading,
+                 Corpus *corpus);
+
+/* Whether most of its pairs have the same text on both sides. */
+bool corpus_is_copy(const Corpus *corpus);
 
 /* A language model has only the targets, and the validation files may be missing. */
 typedef enum {
@@ -36,8 +40,9 @@ typedef enum {
 
 typedef struct {
     Corpus training, validation;
+    Reading reading;
     uint64_t hashes[N_CORPUS_FILES]; /* of each file's text, however it is saved; 0: no file */
 } Corpora;
 
 /* In run->kept. `paths` has N_CORPUS_FILES items, NULL for a file that is not used. */
-bool corpora_read(Run *run, const char *const *paths, Corpora *corpora);
+bool corpora_read(Run *run, const char *const *paths, Reading reading, Corpora *corpora);

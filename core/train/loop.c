@@ -79,19 +79,24 @@ static LoopProgress measure_progress(const Loop *loop, const Timing *timing) {
                           .step_seconds = timing->step};
 }
 
+static double next_rate(const Loop *loop, const Timing *timing) {
+    const Recipe *recipe = loop->trainer->recipe;
+    double step = (double)count_steps(loop) + 1;
+    return schedule_rate(step, (double)recipe->warmup, recipe->learning_rate) *
+           schedule_cooldown(measure_progress(loop, timing).done, recipe->cooldown);
+}
+
 static bool take_step(Run *run, Loop *loop, Timing *timing) {
     enum { STEPS_TIMED = 20 };
-    const Recipe *recipe = loop->trainer->recipe;
-    size_t step = count_steps(loop) + 1;
-    double rate = schedule_rate((double)step, (double)recipe->warmup, recipe->learning_rate) *
-                  schedule_cooldown(measure_progress(loop, timing).done, recipe->cooldown);
+    double rate = next_rate(loop, timing);
     double start = clock_now();
     if (!trainer_step(run, loop->trainer, rate))
         return false;
     timing->n_steps++;
     timing->step +=
         (clock_now() - start - timing->step) / (double)size_min(timing->n_steps, STEPS_TIMED);
-    return step % recipe->validate_every != 0 || trainer_validate(run, loop->trainer);
+    return count_steps(loop) % loop->trainer->recipe->validate_every != 0 ||
+           trainer_validate(run, loop->trainer);
 }
 
 /* However short the time, there is one step, so that there is a model. */
@@ -100,9 +105,18 @@ static bool is_over(const Loop *loop, const Timing *timing) {
            (count_steps(loop) > 0 && time_left(loop, timing) <= 0);
 }
 
+static Timing start_timing(const Loop *loop) {
+    return (Timing){.origin = loop->started - loop->metadata.seconds};
+}
+
+double loop_next_rate(const Loop *loop) {
+    Timing timing = start_timing(loop);
+    return is_over(loop, &timing) ? 0 : next_rate(loop, &timing);
+}
+
 bool loop_run(Run *run, Loop *loop, Selection *selection) {
     Trainer *trainer = loop->trainer;
-    Timing timing = {.origin = loop->started - loop->metadata.seconds};
+    Timing timing = start_timing(loop);
     /* This one shows at once whether the disk has room, and lets any later stop be resumed. */
     if (!write_checkpoint(run, loop, &timing))
         return false;

@@ -30,6 +30,9 @@ typedef struct {
     size_t checkpoint_step;
 } Loop;
 
+/* Before loop_run: the learning rate of its first step, or 0 if it will take none. */
+double loop_next_rate(const Loop *loop);
+
 /*
  * Trains, and writes the model that it selects. Every checkpoint leaves the folder servable.
  * If `report` stops it, it fails with ERROR_CANCELLED.

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/size.h"
 #include "core/families/trained.h"
-#include "core/io/output.h"
+#include "core/io/file.h"
 
 static const char *const OWN_FILES[] = {
     CHECKPOINT_WEIGHTS, TRAINED_CONFIG,   TRAINED_TOKENIZER, TRAINED_TARGET_TOKENIZER,
@@ -46,55 +46,67 @@ static bool refuse_folder(const char *path, Error *error) {
                          strerror(errno));
 }
 
-/* Past a ".." that leads out of a missing folder, one that is there would look missing too. */
-static size_t count_missing(const char *path) {
-    Path file = path_join(path, OUT_DIR_CHECKPOINT);
-    size_t n_missing = 0;
-    for (char *folder = dirname(file.text); strcmp(folder, ".") != 0 && !file_exists(folder);
-         folder = dirname(folder)) {
-        if (text_ends_with(folder, "/.."))
-            return 0;
-        n_missing++;
+/* Makes each folder of the path that is missing, and notes which. Sets errno on failure. */
+static bool make_folders(OutDir *out_dir) {
+    Path path = path_join(out_dir->path, "");
+    errno = ENAMETOOLONG;
+    for (size_t end = 1; *path.text && path.text[end - 1]; end++) {
+        if (path.text[end] != '/')
+            continue;
+        path.text[end] = '\0';
+        if (!file_exists(path.text) && !(out_dir->is_made[end] = mkdir(path.text, 0777) == 0) &&
+            errno != EEXIST)
+            return false;
+        path.text[end] = '/';
     }
-    return n_missing;
+    return *path.text;
 }
 
-/* rmdir leaves a folder that is not empty. */
-static void remove_empty(const char *path, size_t n_folders) {
-    Path file = path_join(path, OUT_DIR_CHECKPOINT);
-    for (char *folder = file.text; n_folders > 0; n_folders--)
-        rmdir(folder = dirname(folder));
+/* The last first. rmdir leaves a folder that is not empty. */
+static void remove_made(OutDir *out_dir) {
+    Path path = path_join(out_dir->path, "");
+    for (size_t end = strlen(path.text); end-- > 0;) {
+        path.text[end] = '\0';
+        if (out_dir->is_made[end])
+            rmdir(path.text);
+    }
 }
 
 bool out_dir_open(OutDir *out_dir, const char *path, Start start, Error *error) {
+    if (out_dir->path)
+        return true;
+    *out_dir = (OutDir){.path = path, .lock = -1};
     if (start == START_FROM_CHECKPOINT && !has_file(path, OUT_DIR_CHECKPOINT))
         return error_set(error, ERROR_NOT_FOUND, "no_checkpoint", NULL,
                          "%s has no " OUT_DIR_CHECKPOINT
                          " to resume from. Check --out, or leave --resume out to start a run.",
                          path);
-    size_t n_missing = count_missing(path);
-    int lock = output_make_parents(path_join(path, OUT_DIR_CHECKPOINT))
-                   ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-                   : -1;
-    if (lock < 0) {
-        refuse_folder(path, error);
-        remove_empty(path, n_missing);
-        return false;
-    }
-    *out_dir = (OutDir){path, lock};
+    if (!make_folders(out_dir) ||
+        (out_dir->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return refuse_folder(path, error);
     /* The lock dies with its process. A file system that has no locks is no reason to stop. */
-    if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (flock(out_dir->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        memset(out_dir->is_made, 0, sizeof out_dir->is_made); /* they are the other run's now */
         return error_set(error, ERROR_BUSY, "folder_busy", NULL,
                          "Another run is training in %s. Stop it, or choose another --out.", path);
-    out_dir->n_made = n_missing;
+    }
     if (access(path, W_OK | X_OK) != 0)
         return refuse_folder(path, error);
     return start == START_FROM_CHECKPOINT || check_files(path, start, error);
 }
 
+bool out_dir_check(OutDir *out_dir, const char *path, Start start, Error *error) {
+    bool ok = out_dir_open(out_dir, path, start, error);
+    if (memchr(out_dir->is_made, true, sizeof out_dir->is_made))
+        out_dir_close(out_dir);
+    return ok;
+}
+
 void out_dir_close(OutDir *out_dir) {
     if (!out_dir->path)
         return;
-    remove_empty(out_dir->path, out_dir->n_made);
-    close(out_dir->lock);
+    remove_made(out_dir);
+    if (out_dir->lock >= 0)
+        close(out_dir->lock);
+    out_dir->path = NULL;
 }

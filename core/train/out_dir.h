@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include <stddef.h>
+#include <limits.h>
 
 #include "core/base/error.h"
 
@@ -21,14 +21,22 @@ typedef enum { START_AFRESH, START_OVER, START_FROM_CHECKPOINT } Start;
 typedef struct {
     const char *path; /* NULL unless it is open */
     int lock;
-    size_t n_made; /* folders at the end of the path that were made for this run */
+    bool is_made[PATH_MAX]; /* [n]: the path's first n bytes name a folder that this run made */
 } OutDir;
 
 /*
  * Makes the folder if need be, and locks it against other runs. A run that starts afresh is refused
- * if any file that it would write is there. Files of other names are never touched.
+ * if any file that it would write is there. Files of other names are never touched. It does nothing
+ * to one that is open. Close it even on failure.
  */
 bool out_dir_open(OutDir *out_dir, const char *path, Start start, Error *error);
+
+/*
+ * The same before the slow start of a run, which a signal may end with no clean-up. So a folder
+ * that had to be made is removed again, and left for out_dir_open to make when there is something
+ * to save.
+ */
+bool out_dir_check(OutDir *out_dir, const char *path, Start start, Error *error);
 
 /* Removes the folders that were made for nothing. Accepts one that is not open. */
 void out_dir_close(OutDir *out_dir);

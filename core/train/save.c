@@ -1,7 +1,5 @@
 #include "core/train/save.h"
 
-#include <unistd.h>
-
 #include "core/base/size.h"
 #include "core/families/trained.h"
 #include "core/io/json_value.h"
@@ -71,17 +69,21 @@ bool save_model(Run *run, const char *folder, const TrainedModel *model) {
     Path weights_path = path_join(folder, CHECKPOINT_WEIGHTS);
     Path config_path = path_join(folder, TRAINED_CONFIG);
     Text target = model->target_tokenizer.data ? model->target_tokenizer : model->tokenizer;
-    OutputFile files[] = {
-        {target_path.text, &target, 1},
-        {tokenizer_path.text, &model->tokenizer, 1},
-        lay_out_weights(run, weights_path.text, model),
-        {config_path.text, config, COUNT_OF(config)},
+    enum { TARGET_TOKENIZER, TOKENIZER, WEIGHTS, CONFIG, N_FILES };
+    OutputFile files[N_FILES] = {
+        [TARGET_TOKENIZER] = {target_path.text, &target, 1},
+        [TOKENIZER] = {tokenizer_path.text, &model->tokenizer, 1},
+        [WEIGHTS] = lay_out_weights(run, weights_path.text, model),
+        [CONFIG] = {config_path.text, config, COUNT_OF(config)},
     };
     bool has_two_tables = model->trainable->model->arch.target_vocab_size > 0;
-    size_t first = has_two_tables ? 0 : 1;
-    bool ok = run_ok(run) && output_write_all(files + first, COUNT_OF(files) - first, &run->error);
-    if (ok && !has_two_tables)
-        unlink(target_path.text); /* that of the model which was here before */
+    size_t first = has_two_tables ? TARGET_TOKENIZER : TOKENIZER;
+    bool is_same_model = run_ok(run) && (has_two_tables || !file_exists(target_path.text));
+    for (size_t i = first; is_same_model && i < N_FILES; i++)
+        is_same_model = i == WEIGHTS || output_is_unchanged(&files[i]);
+    const char *stale[] = {config_path.text, target_path.text};
+    bool ok = run_ok(run) && output_replace(files + first, N_FILES - first, stale,
+                                            is_same_model ? 0 : COUNT_OF(stale), &run->error);
     arena_release(&run->scratch, mark);
     return ok;
 }

@@ -17,7 +17,10 @@ typedef struct {
 } TrainedModel;
 
 /*
- * Makes the folder if need be, and replaces the model in it: no file is touched until all are on
- * the disk, and config.json comes last. The same model gives the same bytes.
+ * Makes the folder if need be, and replaces the model in it. The same model gives the same bytes.
+ *
+ * No file is touched until all are on the disk. If more than the weights changes, the old
+ * config.json goes first and the new one comes last, so a kill leaves no mix of two models that
+ * would serve.
  */
 bool save_model(Run *run, const char *folder, const TrainedModel *model);

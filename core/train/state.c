@@ -61,6 +61,9 @@ static json_t *describe(Run *run, const Trainer *trainer, const StateMetadata *m
     put(run, items, "seconds", json_sprintf("%.3f", metadata->seconds));
     put(run, items, "corpus",
         json_sprintf(HASHES_FORMAT, hashes[0], hashes[1], hashes[2], hashes[3]));
+    if (metadata->reading ==
+        READING_CLEANED) /* a program that ignores it is stopped by the hashes */
+        put(run, items, "reading", json_string("cleaned"));
     put(run, items, "settings", string_of(metadata->settings));
     put(run, items, "config", string_of(metadata->config));
     put(run, items, "tokenizer", string_of(metadata->tokenizer));
@@ -124,6 +127,7 @@ static bool read_metadata(Run *run, const json_t *items, State *state) {
     char *rest = (char *)item(items, "corpus");
     for (size_t i = 0; i < N_CORPUS_FILES; i++)
         metadata->hashes[i] = strtoull(rest, &rest, 16);
+    metadata->reading = *item(items, "reading") ? READING_CLEANED : READING_VERBATIM;
     metadata->settings = copy_item(run, items, "settings");
     metadata->config = copy_item(run, items, "config");
     metadata->tokenizer = copy_item(run, items, "tokenizer");

@@ -23,7 +23,8 @@ typedef struct {
     Text config;                      /* as JSON */
     Text tokenizer, target_tokenizer; /* the second may be missing */
     uint64_t hashes[N_CORPUS_FILES];
-    double seconds; /* that the run has taken */
+    Reading reading; /* of the corpus, under which it has those hashes */
+    double seconds;  /* that the run has taken */
 } StateMetadata;
 
 /* Replaces the folder's checkpoint atomically. */

@@ -37,7 +37,7 @@ static bool restore_vocabulary(Run *run, Vocabulary *vocabulary, Text stored, co
 static bool restore_settings(Run *run, Job *job) {
     const StateMetadata *stored = &job->state.metadata;
     Vocabularies *vocabularies = &job->vocabularies;
-    return state_open(run, job->out_dir.path, &job->state) &&
+    return state_open(run, job->options.train.out, &job->state) &&
            settings_restore(run, &job->options, stored->settings) &&
            design_restore(run, &job->design, stored->config) &&
            restore_vocabulary(run, &vocabularies->source, stored->tokenizer, &job->state) &&
@@ -55,7 +55,8 @@ static bool read_corpus(Run *run, Job *job) {
                              "where it is now with %s.",
                              paths[file], settings_flag(train, file));
     }
-    if (!corpora_read(run, paths, &job->corpora))
+    Reading reading = train->resumes ? job->state.metadata.reading : READING_CLEANED;
+    if (!corpora_read(run, paths, reading, &job->corpora))
         return false;
     for (CorpusFile file = 0; train->resumes && file < N_CORPUS_FILES; file++)
         if (job->corpora.hashes[file] != job->state.metadata.hashes[file])
@@ -128,6 +129,7 @@ static bool set_up(Run *run, Job *job) {
                                 .config = json_value_print(&run->kept, config, JSON_COMPACT),
                                 .tokenizer = job->vocabularies.source.json,
                                 .target_tokenizer = job->vocabularies.target.json,
+                                .reading = job->corpora.reading,
                                 .seconds = job->state.metadata.seconds};
     json_decref(config);
     memcpy(metadata->hashes, job->corpora.hashes, sizeof metadata->hashes);
@@ -135,6 +137,10 @@ static bool set_up(Run *run, Job *job) {
         .recipe = &job->options.train.recipe, .splits = &job->splits, .design = &job->design};
     return run_ok(run) && trainer_create(run, &job->trainer) &&
            (!job->options.train.resumes || restore_trainer(run, job));
+}
+
+static Start start_of(const TrainOptions *flags) {
+    return flags->resumes ? START_FROM_CHECKPOINT : flags->overwrites ? START_OVER : START_AFRESH;
 }
 
 static bool on_step(void *report, const LoopProgress *progress) {
@@ -145,12 +151,14 @@ static bool on_step(void *report, const LoopProgress *progress) {
 static bool train(Run *run, Job *job) {
     const History *history = &job->trainer.history;
     size_t first_step = history->n_steps;
+    const TrainOptions *flags = &job->options.train;
     signals_note();
+    if (!out_dir_open(&job->out_dir, flags->out, start_of(flags), &run->error))
+        return false;
     report_plan(run, &job->trainer, &job->corpora, &job->vocabularies);
     settings_print(&job->options);
-    if (job->options.train.resumes)
-        progress_note("resuming   after step %zu and %.2f minutes", first_step,
-                      job->loop.metadata.seconds / 60);
+    if (flags->resumes)
+        report_resumption(&job->loop);
     Report report = report_start(history);
     job->loop.report = on_step;
     job->loop.context = &report;
@@ -162,7 +170,7 @@ static bool train(Run *run, Job *job) {
     if (history->n_steps == first_step)
         progress_note("finished   already: to train further, raise --steps or --minutes");
     report_selection(&selection, history);
-    progress_note("serve it   attnd --model %s", job->out_dir.path);
+    progress_note("serve it   attnd --model %s", flags->out);
     return true;
 }
 
@@ -197,13 +205,10 @@ bool command_train(const Options *options, Error *error) {
     Run run;
     run_start(&run, &(RunOptions){.pool = pool, .max_memory = machine.memory});
     run.scratch.least_block = 64 * MIB; /* so that each step finds the pages of the last */
-    Start start = flags->resumes      ? START_FROM_CHECKPOINT
-                  : flags->overwrites ? START_OVER
-                                      : START_AFRESH;
-    bool ok =
-        (out_dir_open(&job.out_dir, flags->out, start, &run.error) && read_inputs(&run, &job) &&
-         decide(&run, &job) && set_up(&run, &job) && train(&run, &job)) ||
-        explain(&run, &job.loop, error);
+    bool ok = (out_dir_check(&job.out_dir, flags->out, start_of(flags), &run.error) &&
+               read_inputs(&run, &job) && decide(&run, &job) && set_up(&run, &job) &&
+               train(&run, &job)) ||
+              explain(&run, &job.loop, error);
     trainer_free(&job.trainer);
     design_free(&job.design);
     vocabularies_free(&job.vocabularies);

@@ -29,6 +29,37 @@ static void report_skipped(const Dataset *dataset, const Corpus *corpus, size_t 
             path, corpus->target.path, corpus->first_doubtful);
 }
 
+static void report_cleaning(const Lines *lines, Reading reading) {
+    if (lines->n_normalized)
+        progress_note("normalized %s of %s to NFC", counted(lines->n_normalized, "line").text,
+                      lines->path);
+    if (lines->n_stray_returns)
+        progress_note("warning    %s has a carriage return in %s, first in line %zu. %s",
+                      lines->path, counted(lines->n_stray_returns, "line").text,
+                      lines->first_stray_return,
+                      reading == READING_CLEANED
+                          ? "It is read as a space: if it should end the line, make it an LF"
+                          : "It ends the line, as when this run began, which may shift pairs: "
+                            "--overwrite reads it as a space");
+}
+
+static void report_corpus(const Corpus *corpus, Reading reading) {
+    report_cleaning(&corpus->source, reading);
+    report_cleaning(&corpus->target, reading);
+    if (corpus_is_copy(corpus))
+        progress_note("warning    %s and %s are the same in most lines, as if the task were to "
+                      "copy. Check that each is the right file",
+                      corpus->source.path, corpus->target.path);
+}
+
+static void report_leak(const Corpora *corpora) {
+    uint64_t hash = corpora->hashes[FILE_VALIDATION_TARGET];
+    if (hash && (hash == corpora->hashes[FILE_TARGET] || hash == corpora->hashes[FILE_SOURCE]))
+        progress_note(
+            "warning    %s has the text of a training file, so validation cannot show overfitting",
+            corpora->validation.target.path);
+}
+
 static void report_data(const Corpora *corpora, const Splits *splits, size_t row_tokens) {
     static const char *const ORIGINS[] = {
         [VALIDATES_ON_FILES] = "",
@@ -39,9 +70,12 @@ static void report_data(const Corpora *corpora, const Splits *splits, size_t row
     const char *unit = training->n_source_tokens ? "pair" : "row";
     progress_note("training   %s, %zu tokens", counted(training->n_examples, unit).text,
                   training->n_source_tokens + training->n_target_tokens);
+    report_corpus(&corpora->training, corpora->reading);
     report_skipped(training, &corpora->training, row_tokens);
     progress_note("validation %s%s", counted(validation->n_examples, unit).text,
                   ORIGINS[splits->validation_kind]);
+    report_corpus(&corpora->validation, corpora->reading);
+    report_leak(corpora);
     report_skipped(validation, &corpora->validation, row_tokens);
 }
 
@@ -73,6 +107,22 @@ void report_plan(Run *run, const Trainer *trainer, const Corpora *corpora,
     progress_note("model      %zu parameters: layers %s, d_model %zu, d_ff %zu, heads %zu, norm %s",
                   trainer->trainable.n_values, layers, arch->d_model, arch->layers[0].d_ff,
                   arch_n_heads(arch, 0), ARCH_NORM_PLACE_NAMES[arch->layers[0].norm]);
+}
+
+void report_resumption(const Loop *loop) {
+    const History *history = &loop->trainer->history;
+    const Recipe *recipe = loop->trainer->recipe;
+    progress_note("resuming   after step %zu and %.2f minutes", history->n_steps,
+                  loop->metadata.seconds / 60);
+    if (history->n_steps == 0 || recipe->cooldown == 0)
+        return;
+    double last = history->records[history->n_steps - 1].learning_rate, next = loop_next_rate(loop);
+    double warming = history->n_steps < recipe->warmup ? 1 + 1 / (double)history->n_steps : 1;
+    if (next > 1.1 * warming * last)
+        progress_note("warning    the learning rate had cooled down to %.1e, and the new limit "
+                      "raises it to %.1e. The loss may rise "
+                      "until it cools again, and the model in %s will be replaced",
+                      last, next, loop->folder);
 }
 
 Report report_start(const History *history) {

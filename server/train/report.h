@@ -10,6 +10,9 @@
 void report_plan(Run *run, const Trainer *trainer, const Corpora *corpora,
                  const Vocabularies *vocabularies);
 
+/* Where a resumed run stands, and whether its new limits undo its cooldown. */
+void report_resumption(const Loop *loop);
+
 typedef struct {
     double shown_at;
     double validation_loss; /* the latest, or NaN */

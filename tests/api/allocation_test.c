@@ -337,7 +337,7 @@ static Outcome go_from_corpus_to_folder(const void *folder, char note[static NOT
     Path source = path_join(folder, "source"), target = path_join(folder, "target");
     Corpus corpus;
     Text json = {0};
-    if (corpus_read(&run, source.text, target.text, &corpus))
+    if (corpus_read(&run, source.text, target.text, READING_CLEANED, &corpus))
         json = learn_vocabulary(&run, &(Passages){corpus.target.lines, corpus.target.n_lines}, 1,
                                 &(LearnOptions){20});
     bool ok = plan_batches(&run, &corpus, json) && save_tiny(&run, folder, json);

@@ -1,5 +1,6 @@
 /* Saving and serving a trained folder. Its numbers are checked in cases_test.c. */
 #include <glob.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "core/families/trained.h"
@@ -11,8 +12,8 @@
 
 #define FIXTURE "attnd-v1"
 
-/* Saves the seeded model of a config, in which ' stands for ". */
-static void save_seeded(const char *settings) {
+/* Saves the seeded model of a config, in which ' stands for ", and a vocabulary of letters. */
+static void save_with_letters(const char *settings, const char *letters) {
     Run run;
     run_start(&run, NULL);
     char *text = arena_printf(&run.kept, "%s", settings);
@@ -22,7 +23,7 @@ static void save_seeded(const char *settings) {
     TorchConfig config;
     Model model = {0};
     Trainable trainable;
-    Text line = text_of("abcde");
+    Text line = text_of(letters);
     Text tokenizer = learn_vocabulary(&run, &(Passages){&line, 1}, 1, &(LearnOptions){10});
     EXPECT(fields_read(&run, NULL, json, TORCH_FIELDS, &config) &&
                torch_resolve(&config, &model.arch, &run.kept, &run.error) &&
@@ -33,6 +34,10 @@ static void save_seeded(const char *settings) {
            "%s", run.error.message);
     json_decref(json);
     run_finish(&run);
+}
+
+static void save_seeded(const char *settings) {
+    save_with_letters(settings, "abcde");
 }
 
 static const char *const CONFIGS[] = {
@@ -62,6 +67,40 @@ TEST(saving_over_another_model_leaves_none_of_its_files) {
     ck_assert_int_eq(glob(temp_folder_path("*").text, 0, NULL, &files), 0);
     ck_assert_uint_eq(files.gl_pathc, 3);
     globfree(&files);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+int __real_rename(const char *from, const char *to);
+int __wrap_rename(const char *from, const char *to);
+
+static int n_renames_left = -1; /* before the process dies; negative: it does not */
+
+int __wrap_rename(const char *from, const char *to) {
+    if (n_renames_left >= 0 && n_renames_left-- == 0)
+        _exit(0);
+    return __real_rename(from, to);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static bool serves_after_kill(const char *settings, const char *letters, int n_renames) {
+    save_with_letters("{}", "abcde");
+    if (fork() == 0) {
+        n_renames_left = n_renames;
+        save_with_letters(settings, letters);
+        _exit(1);
+    }
+    int status = -1;
+    ck_assert(wait(&status) > 0 && status == 0);
+    Model *model = folder_load(temp_folder(), NULL, &(Error){0});
+    bool serves = model != NULL;
+    folder_unload(model);
+    return serves;
+}
+
+TEST_EACH(a_kill_while_saving_leaves_no_mix_of_two_models_that_serves, 3) {
+    ck_assert(!serves_after_kill("{}", "vwxyz", row));
+    ck_assert(!serves_after_kill("{'seed':1,'heads':1}", "abcde", row));
+    ck_assert(serves_after_kill("{}", "abcde", row));
 }
 
 /* With these settings changed. */

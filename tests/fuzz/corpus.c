@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Lines lines;
     LearnOptions options = {size % 300, .min_count = size % 3, .isolates_digits = size % 7 == 0};
     Text json = {0};
-    if (lines_split(&run.kept, "fuzzed", (Text){(const char *)data, size}, &lines))
+    if (lines_split(&run.kept, "fuzzed", (Text){(const char *)data, size}, READING_CLEANED, &lines))
         json = learn_vocabulary(&run, &(Passages){lines.lines, lines.n_lines}, 1, &options);
     require(run.error.kind == (json.data ? ERROR_NONE : ERROR_INVALID));
     if (json.data) {

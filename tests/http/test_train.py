@@ -6,6 +6,7 @@ import math
 import os
 import pty
 import re
+import unicodedata
 from xml.etree import ElementTree
 
 import pytest
@@ -248,3 +249,17 @@ def test_the_manual_has_every_flag_with_the_default_in_help(attnd):
     for flag, default in flags:
         row = re.search(rf"^\| `{flag}(?: \S+)?` \|(.*?)\|", manual, re.M)
         assert row and default in row[1], flag
+
+
+def test_a_corpus_in_nfd_with_stray_returns_teaches_what_the_clean_one_does(serve, tmp_path):
+    flags, (sources, targets) = (*QUICK, "--steps", 5), translations(30)
+    train(*write_pairs(tmp_path, sources, targets), *flags, "--out", tmp_path / "clean")
+    targets = [unicodedata.normalize("NFD", line) for line in targets]
+    sources[2], targets[20] = sources[2].replace(" ", "\r", 1), targets[20].replace(" ", "\r", 1)
+    said = train(*write_pairs(tmp_path, sources, targets), *flags, "--out", tmp_path / "saved")
+    assert results(tmp_path / "saved") == results(tmp_path / "clean")
+    assert "to NFC" in said and "carriage return in 1 line, first in line 21" in said
+
+    forms = [unicodedata.normalize(form, "fünf") for form in ("NFC", "NFD")]
+    reply = serve("--model", tmp_path / "saved").post("/v1/tokenize", {"text": forms})
+    assert reply.json()["tokens"][0] == reply.json()["tokens"][1]

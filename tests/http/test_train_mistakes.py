@@ -1,9 +1,21 @@
 """What `attnd train` refuses, before it has written anything."""
 
 import json
+import os
+import signal
 
 import pytest
-from training import QUICK, read_json, refusal, train, translations, write_lines, write_pairs
+from training import (
+    QUICK,
+    finish,
+    read_json,
+    refusal,
+    start,
+    train,
+    translations,
+    write_lines,
+    write_pairs,
+)
 
 
 @pytest.fixture
@@ -69,7 +81,7 @@ def test_a_wrong_model_is_explained(pairs, tmp_path, config, flags, advice):
     assert not out.exists()
 
 
-@pytest.mark.parametrize("out", ["a", "a/b/c", "a//b/./c/", "a/b/" + "c" * 300])
+@pytest.mark.parametrize("out", ["a", "a/b/c", "a//b/./c/", "a/../b", "a/b/..", "a/b/" + "c" * 300])
 def test_a_failed_run_removes_the_folders_that_it_made_and_no_other(tmp_path, out):
     (tmp_path / "kept").mkdir()
     refusal("--text", tmp_path / "absent.txt", "--out", f"{tmp_path}/kept/{out}")
@@ -79,7 +91,39 @@ def test_a_failed_run_removes_the_folders_that_it_made_and_no_other(tmp_path, ou
 def test_a_failed_run_keeps_a_folder_that_it_reached_through_a_new_one(tmp_path):
     (tmp_path / "kept").mkdir()
     refusal("--text", tmp_path / "absent.txt", "--out", f"{tmp_path}/new/../kept")
-    assert (tmp_path / "kept").is_dir()
+    assert list(tmp_path.iterdir()) == [tmp_path / "kept"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_a_run_that_is_stopped_while_it_reads_leaves_no_folder(tmp_path, number):
+    os.mkfifo(tmp_path / "pipe")
+    process = start("--text", tmp_path / "pipe", "--out", tmp_path / "a/b")
+    with (tmp_path / "pipe").open("w"):  # which waits for the reader
+        process.send_signal(number)
+        assert finish(process)[0] != 0
+    assert list(tmp_path.iterdir()) == [tmp_path / "pipe"]
+
+
+def test_a_folder_that_was_filled_while_the_corpus_was_read_is_kept(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    process = start("--text", tmp_path / "pipe", *QUICK, "--steps", 1, "--out", tmp_path / "out")
+    with (tmp_path / "pipe").open("w") as pipe:
+        (tmp_path / "out").mkdir()
+        precious = write_lines(tmp_path / "out/log.csv", ["mine"])
+        pipe.write("one two\n")
+    assert "already has a log.csv" in finish(process)[1] and precious.read_text() == "mine\n"
+
+
+def test_one_text_in_two_roles_draws_a_warning(pairs, tmp_path):
+    flags = (*QUICK, "--steps", 1, "--overwrite", "--out", tmp_path)
+    source, target = pairs[1], pairs[3]
+    assert "warning" not in train(*pairs, *flags)
+    copy = write_lines(tmp_path / "copy", ["eins", *translations(20)[0][1:]])
+    for other in (source, copy):
+        said = train("--source", source, "--target", other, *flags)
+        assert f"{source} and {other} are the same in most lines" in said
+    said = train(*pairs, "--validation-source", source, "--validation-target", target, *flags)
+    assert f"{target} has the text of a training file" in said
 
 
 def test_a_wrong_corpus_is_explained_with_file_and_line(pairs, tmp_path):

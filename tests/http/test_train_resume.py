@@ -59,6 +59,16 @@ def test_a_finished_run_is_extended(pairs, out):
     assert_goes_on_as_if_unbroken(pairs, out)
 
 
+@pytest.mark.parametrize("cooldown", [0, 0.5])
+def test_extending_a_run_that_has_cooled_down_is_announced(pairs, tmp_path, cooldown):
+    train(*pairs, *RECIPE, "--cooldown", cooldown, "--steps", 30, "--out", tmp_path)
+    assert "warning" not in train("--resume", "--out", tmp_path)
+    said = train("--resume", "--steps", 80, "--out", tmp_path)
+    before, after = (row["learning_rate"] for row in read_log(tmp_path)[29:31])
+    warning = f"cooled down to {before:.1e}, and the new limit raises it to {after:.1e}"
+    assert (warning in said) == ("warning" in said) == (cooldown > 0)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_a_whole_checkpoint(serve, pairs, tmp_path, number):
     out = tmp_path / "out"
@@ -155,7 +165,10 @@ def test_a_spoilt_checkpoint_is_refused(out, spoil, advice):
 
 @pytest.mark.parametrize("stored", sorted(STORED.glob("v*")), ids=lambda folder: folder.name)
 def test_a_checkpoint_of_each_format_still_resumes(stored, tmp_path, monkeypatch):
-    """Beside each are its model, and the log of the same run when it was taken further."""
+    """Beside each are its model, and the log of the same run when it was taken further.
+
+    The corpus of v1-verbatim is in NFD and has stray CRs, which a new run would read otherwise.
+    """
     monkeypatch.chdir(stored)
     shutil.copy("checkpoint.safetensors", tmp_path)
     assert "kept       the average" in train("--resume", "--out", tmp_path)

@@ -21,7 +21,8 @@ static bool read_corpus(Text source, Text target) {
     if (source.data)
         paths[0] = temp_folder_write("source", source.data, source.size);
     paths[1] = temp_folder_write("target", target.data, target.size);
-    return corpus_read(&run, source.data ? paths[0].text : NULL, paths[1].text, &corpus);
+    return corpus_read(&run, source.data ? paths[0].text : NULL, paths[1].text, READING_CLEANED,
+                       &corpus);
 }
 
 /* With a bar after each. */
@@ -40,6 +41,10 @@ static const char *const SAVED[] = {
     "one\r\r größe 上 🙂\r",
     "one\r\r\n\r\r\n größe 上 🙂\r\r\n",
     "one \t\r\n \t\xC2\xA0\n größe 上 🙂\r",
+    "one\r\r größe 上 🙂\r\n",
+    "one\n\r\n\r größe 上 🙂\n\r",
+    "one\n\n größe\r上 🙂\n",
+    "one\n\n gro\xCC\x88ße 上 🙂\n",
     BOM "one\n\n größe 上 🙂\n",
     BOM "one\r\n" BOM "\r\n" BOM " größe 上 🙂",
 };
@@ -91,7 +96,8 @@ TEST(a_pipe_is_read_to_its_end) {
     }
     close(ends[1]);
     run_start(&run, NULL);
-    ck_assert(corpus_read(&run, NULL, arena_printf(&run.kept, "/dev/fd/%d", ends[0]), &corpus));
+    ck_assert(corpus_read(&run, NULL, arena_printf(&run.kept, "/dev/fd/%d", ends[0]),
+                          READING_CLEANED, &corpus));
     ck_assert_uint_eq(corpus.target.n_lines, N_LINES);
     ck_assert_mem_eq(corpus.target.lines[N_LINES - 1].data, "49999", 5);
 }
@@ -126,10 +132,30 @@ TEST_EACH(pairs_that_stray_blank_lines_may_have_shifted_are_noticed, COUNT_OF(DO
 }
 
 TEST(unequal_line_counts_are_refused) {
-    ck_assert(!read_corpus(text_of("a\nb\n"), text_of("A\nB\rB\n")));
+    ck_assert(!read_corpus(text_of("a\nb\rc\n"), text_of("A\nB\nC\n")));
     EXPECT_CONTAINS(run.error.message, "target has 3 lines, but ");
     EXPECT_CONTAINS(run.error.message, "source has 2, so line 3 has no partner");
-    EXPECT_CONTAINS(run.error.message, "carriage return ends its line 2");
+    EXPECT_CONTAINS(run.error.message, "carriage return in line 2");
+}
+
+TEST(a_stray_return_in_each_file_shifts_no_pair) {
+    read_corpus(text_of("a\ra\nb\nc\n"), text_of("A\nB\nC\rC\n"));
+    expect_lines(&corpus.source, "a a|b|c|");
+    expect_lines(&corpus.target, "A|B|C C|");
+    ck_assert_uint_eq(corpus.target.first_stray_return, 3);
+}
+
+TEST(no_other_separator_ends_a_line) {
+#define SEPARATED "a\vb\fc\x1C-\xC2\x85-\xE2\x80\xA8-\xE2\x80\xA9-"
+    read_corpus((Text){0}, text_of(SEPARATED "\nd\n"));
+    expect_lines(&corpus.target, SEPARATED "|d|");
+}
+
+TEST(the_verbatim_reading_splits_at_every_return_and_does_not_normalize) {
+    run_start(&run, NULL);
+    Lines lines;
+    lines_split(&run.kept, "", text_of("a\ro\xCC\x88\n\rc\n"), READING_VERBATIM, &lines);
+    expect_lines(&lines, "a|o\xCC\x88||c|");
 }
 
 /* With no merges, the ids are a 4, b 5, c 6 and the space 7. */

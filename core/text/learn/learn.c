@@ -1,6 +1,7 @@
 /*
  * The pipeline is Llama 2's, which gives back every space: one is put before the text, each becomes
- * a visible marker, and decoding takes the first away again. Text is neither folded nor normalized.
+ * a visible marker, and decoding takes the first away again. Case is kept. Text is put in NFC,
+ * as a corpus is, so that a prompt in another normal form meets the same tokens.
  */
 #include "core/text/learn/learn.h"
 
@@ -30,8 +31,8 @@ static json_t *replace(const char *from, const char *to) {
 }
 
 static json_t *normalizer(void) {
-    return json_pack("{s:s,s:[{s:s,s:s},o]}", "type", "Sequence", "normalizers", "type", "Prepend",
-                     "prepend", SPACE_MARKER, replace(" ", SPACE_MARKER));
+    return json_pack("{s:s,s:[{s:s},{s:s,s:s},o]}", "type", "Sequence", "normalizers", "type",
+                     "NFC", "type", "Prepend", "prepend", SPACE_MARKER, replace(" ", SPACE_MARKER));
 }
 
 static json_t *pre_tokenizer(const LearnOptions *options) {
