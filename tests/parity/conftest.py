@@ -32,27 +32,37 @@ def as_tensor(value):
     return value if isinstance(value, torch.Tensor) else torch.tensor(nulls_to_nan(value))
 
 
-def compare_numbers(subject, path, want, got):
+def rounding_allowance(exact, rounded, tolerance):
+    """For the layers that the reference's own float32 gets wrong: its largest error in any."""
+    error = (rounded - exact).abs()
+    is_noisy = (error > tolerance).flatten(1).any(dim=1)
+    return is_noisy.view(-1, 1, 1, 1) * error.max()
+
+
+def compare_numbers(subject, path, want, got, in_float32):
     where, column = ".".join(path), column_of(path)
     assert got.shape == want.shape, f"{where} has the wrong shape"
     present = want.isfinite()
     assert torch.equal(got.isfinite(), present), f"{where} is null in the wrong places"
     absolute, relative = WEIGHTS if column == "attention" else VALUES
     difference = torch.where(present, (got - want).abs(), 0)
-    share = difference / (absolute + relative * torch.where(present, want.abs(), 0))
+    tolerance = absolute + relative * torch.where(present, want.abs(), 0)
+    if in_float32 and where.endswith("hidden_states"):
+        tolerance = tolerance.maximum(rounding_allowance(want, in_float32[where], tolerance))
+    share = difference / tolerance
     seen = difference.max().item(), share.max().item()
     LARGEST[subject][column] = tuple(map(max, seen, LARGEST[subject].get(column, seen)))
     worst = tuple(map(int, torch.unravel_index(share.argmax(), share.shape)))
     assert seen[1] <= 1, f"{where}{list(worst)} is {got[worst]:.7g}, expected {want[worst]:.7g}"
 
 
-def compare(subject, want, got, path=()):
+def compare(subject, want, got, path=(), in_float32=None):
     if isinstance(want, torch.Tensor | float):
-        compare_numbers(subject, path, as_tensor(want), as_tensor(got))
+        compare_numbers(subject, path, as_tensor(want), as_tensor(got), in_float32)
     elif isinstance(want, dict):
         for key, item in want.items():
             assert key in got, f"{'.'.join((*path, key))} is missing"
-            compare(subject, item, got[key], (*path, key))
+            compare(subject, item, got[key], (*path, key), in_float32)
     elif isinstance(want, list) and want and isinstance(want[0], list | dict):
         for index, pair in enumerate(zip(want, got, strict=True)):
             compare(subject, *pair, (*path, str(index)))
@@ -62,7 +72,10 @@ def compare(subject, want, got, path=()):
 
 @pytest.fixture
 def assert_agrees():
-    """Asserts that a reply holds the reference's: numbers within tolerance, the rest exactly."""
+    """Asserts that a reply holds the reference's: numbers within tolerance, the rest exactly.
+
+    If the reference is in float64, `in_float32` may be the same reply in float32.
+    """
     return compare
 
 

@@ -252,11 +252,13 @@ def test_agrees_with_transformers(load, assert_agrees, model, name):
     rows = reference.tokenize(request)["tokens"]
     lengths = reply.get("lengths", [len(row) for row in reply["tokens"]])
     assert [row[:n] for row, n in zip(reply["tokens"], lengths, strict=True)] == rows
+    expected = reference.forward(request)
     try:
-        assert_agrees(model, reference.forward(request), reply)
+        assert_agrees(model, expected, reply)
     except AssertionError:
         # The reference rounds too. Where the two disagree, float64 says who is wrong.
-        assert_agrees(f"{model}, in float64", reference.forward_in_float64(request), reply)
+        exact = reference.forward_in_float64(request)
+        assert_agrees(f"{model}, in float64", exact, reply, in_float32=expected)
 
 
 @pytest.mark.quick
