@@ -94,6 +94,8 @@ static Text next_line(Text text, bool return_ends, size_t *at) {
     while (i < COUNT_OF(endings) && !text_has_prefix(text_slice(text, end, text.size), endings[i]))
         i++;
     *at = end + (i < COUNT_OF(endings) ? endings[i].size : 0);
+    if (!return_ends && *at < text.size && text.data[*at] == '\r') /* LF CR */
+        ++*at;
     return text_slice(text, start, end);
 }
 
@@ -135,16 +137,6 @@ static bool has_inner_line_feed(Text text) {
     while (text.size > 0 && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
         text.size--;
     return memchr(text.data, '\n', text.size);
-}
-
-/* Files that were joined with cat have a mark at the start of each, and some end lines in LF CR. */
-static Text trim_start(Text line) {
-    for (size_t size = SIZE_MAX; line.size < size;) {
-        size = line.size;
-        line =
-            text_has_prefix(line, text_of("\r")) ? text_slice(line, 1, size) : text_skip_bom(line);
-    }
-    return line;
 }
 
 static void note_stray_return(Lines *lines) {
@@ -200,11 +192,14 @@ bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Li
     if (!(lines->lines = arena_alloc(arena, n_lines, sizeof *lines->lines)))
         return false;
     for (size_t at = 0; at < text.size && arena->error->kind == ERROR_NONE;) {
-        Text line = trim_start(next_line(text, return_ends, &at));
+        Text line = next_line(text, return_ends, &at);
+        /* Files that were joined with cat have a mark at the start of each. */
+        while (text_skip_bom(line).size < line.size)
+            line = text_skip_bom(line);
         size_t number = ++lines->n_lines;
         if (!check_line(path, number, line, encoding, arena->error))
             return false;
-        if (has_line_feeds && at < text.size && text.data[at - 1] == '\r')
+        if (return_ends && has_line_feeds && at < text.size && text.data[at - 1] == '\r')
             note_stray_return(lines);
         line.size = spaces_before(line, line.size, 0);
         lines->lines[number - 1] = reading == READING_CLEANED ? clean(arena, lines, line) : line;

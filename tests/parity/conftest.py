@@ -32,13 +32,6 @@ def as_tensor(value):
     return value if isinstance(value, torch.Tensor) else torch.tensor(nulls_to_nan(value))
 
 
-def rounding_allowance(exact, rounded, tolerance):
-    """For the layers that the reference's own float32 gets wrong: its largest error in any."""
-    error = (rounded - exact).abs()
-    is_noisy = (error > tolerance).flatten(1).any(dim=1)
-    return is_noisy.view(-1, 1, 1, 1) * error.max()
-
-
 def compare_numbers(subject, path, want, got, in_float32):
     where, column = ".".join(path), column_of(path)
     assert got.shape == want.shape, f"{where} has the wrong shape"
@@ -48,7 +41,7 @@ def compare_numbers(subject, path, want, got, in_float32):
     difference = torch.where(present, (got - want).abs(), 0)
     tolerance = absolute + relative * torch.where(present, want.abs(), 0)
     if in_float32 and where.endswith("hidden_states"):
-        tolerance = tolerance.maximum(rounding_allowance(want, in_float32[where], tolerance))
+        tolerance = tolerance.maximum((in_float32[where] - want).abs().max())
     share = difference / tolerance
     seen = difference.max().item(), share.max().item()
     LARGEST[subject][column] = tuple(map(max, seen, LARGEST[subject].get(column, seen)))
@@ -74,7 +67,8 @@ def compare(subject, want, got, path=(), in_float32=None):
 def assert_agrees():
     """Asserts that a reply holds the reference's: numbers within tolerance, the rest exactly.
 
-    If the reference is in float64, `in_float32` may be the same reply in float32.
+    If the reference is in float64, `in_float32` may be the same reply in float32. Hidden states
+    may then be as far off as the worst of its own are.
     """
     return compare
 

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tokenizers import Tokenizer, models, trainers
+from tokenizers import Tokenizer, models, normalizers, trainers
 
 from tests.parity.server import PROGRAM, serving
 from tests.parity.trained import FORWARD, GENERATE, Translator, train
@@ -75,7 +75,7 @@ def test_tokenizers_gives_the_same_ids_and_the_text_back(learned):
         assert list(map(tuple, reply["offsets"][i])) == encoding.offsets, text
         assert decoded[i] == reference.decode(encoding.ids), text
         if not any(mark in text for mark in ("▁", "<pad>", "<bos>", "<eos>", "<unk>")):
-            assert decoded[i] == text
+            assert decoded[i] == normalizers.NFC().normalize_str(text)
 
 
 def test_tokenizers_learns_the_same_merges(learned):
