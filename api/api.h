@@ -43,6 +43,10 @@ void service_free(Service *service); /* accepts NULL */
 /* Loads a folder under a name. The first one loaded becomes the default model. */
 bool service_load(Service *service, const char *name, const char *folder, Error *error);
 
+/* The same for a folder that may need a `base`, as folder_load takes it. */
+bool service_load_on_base(Service *service, const char *name, const char *folder, const char *base,
+                          Error *error);
+
 /* Lists a model after `tiny`, unless one that was loaded has taken the name. Call it last. */
 bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,
                           Error *error);

@@ -83,8 +83,14 @@ static bool add(Service *service, const char *name, Model *model, Served *next, 
 }
 
 bool service_load(Service *service, const char *name, const char *folder, Error *error) {
+    return service_load_on_base(service, name, folder, NULL, error);
+}
+
+bool service_load_on_base(Service *service, const char *name, const char *folder, const char *base,
+                          Error *error) {
     return check_name(service, name, error) &&
-           add(service, name, folder_load(folder, service->pool, error), &service->tiny, error);
+           add(service, name, folder_load(folder, base, service->pool, error), &service->tiny,
+               error);
 }
 
 bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,

@@ -2,9 +2,23 @@
 
 #include <stdio.h>
 
+#include "api/service.h"
 #include "server/assets.h"
 #include "server/cli/signals.h"
 #include "server/hub/hub.h"
+
+/* Leaves `base` empty unless the folder holds only an adapter. */
+static bool resolve_base(const char *folder, Path *base, Error *error) {
+    Path source;
+    *base->text = '\0';
+    if (!folder_find_base(folder, &source, error))
+        return false;
+    if (!*source.text || hub_resolve(source.text, base, error))
+        return true;
+    error_add_context(error, "%s holds an adapter, whose `base_model_name_or_path` is needed",
+                      folder);
+    return false;
+}
 
 static bool resolve(ModelSource *found, const char *value, Arena *arena, Error *error) {
     /* A folder's own name may hold the sign, as in runs/lr=0.1. */
@@ -15,9 +29,10 @@ static bool resolve(ModelSource *found, const char *value, Arena *arena, Error *
                            "--model: \"%s\" has nothing on one side of its =. Give SOURCE or "
                            "NAME=SOURCE.",
                            value);
-    Path folder;
-    if (!hub_resolve(source, &folder, error))
+    Path folder, base;
+    if (!hub_resolve(source, &folder, error) || !resolve_base(folder.text, &base, error))
         return false;
+    found->base = *base.text ? arena_copy(arena, base.text, strlen(base.text)) : NULL;
     found->name = arena_copy(arena, value, equals ? (size_t)(equals - value) : strlen(value));
     found->folder = arena_copy(arena, folder.text, strlen(folder.text));
     return found->folder || error_no_memory(error);
@@ -31,16 +46,21 @@ bool models_resolve(ModelSources *sources, const StringList *values, Arena *aren
 }
 
 bool models_load(const ModelSources *sources, Service *service, Error *error) {
-    for (size_t i = 0; i < sources->count; i++)
-        if (!service_load(service, sources->items[i].name, sources->items[i].folder, error))
+    for (size_t i = 0; i < sources->count; i++) {
+        const ModelSource *source = &sources->items[i];
+        if (!service_load_on_base(service, source->name, source->folder, source->base, error))
             return false;
+        const Model *model = service_find(service, source->name, error)->model;
+        for (size_t j = 0; j < model->n_warnings; j++)
+            fprintf(stderr, "attnd: warning: %s: %s\n", source->name, model->warnings[j]);
+    }
     return service_add_built_in(service, "dates", &ASSET_DATES, error);
 }
 
 bool command_pull(const Options *options, Error *error) {
-    Path folder;
+    Path folder, base;
     signals_abort();
-    if (!hub_pull(options->operand, &folder, error))
+    if (!hub_pull(options->operand, &folder, error) || !resolve_base(folder.text, &base, error))
         return false;
     puts(folder.text);
     return true;

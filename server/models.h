@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *name, *folder;
+    const char *base; /* the folder of the model that an adapter is for, or NULL */
 } ModelSource;
 
 typedef struct {
@@ -18,5 +19,5 @@ typedef struct {
 /* Finds each [NAME=]SOURCE's folder, downloading if need be. The texts live in the arena. */
 bool models_resolve(ModelSources *sources, const StringList *values, Arena *arena, Error *error);
 
-/* Those, and then the built-in `dates`. */
+/* Those, with their warnings on standard error, and then the built-in `dates`. */
 bool models_load(const ModelSources *sources, Service *service, Error *error);

@@ -9,7 +9,7 @@
 #include "core/tasks/pooling.h"
 
 typedef struct {
-    const char *model, *user;
+    const char *model, *user, *prompt, *prompt_name;
     const json_t *input;
     int encoding_format;
     int64_t dimensions;
@@ -27,6 +27,9 @@ static const Field FIELDS[] = {
      .is_required = true,
      .schema = "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_STRINGS "," SCHEMA_INTEGERS
                                                     "," SCHEMA_LIST(SCHEMA_INTEGERS) "]}"},
+    {"prompt_name", FIELD_STRING, IN(prompt_name),
+     "Which of the model's `prompts` goes before each text. Otherwise its default one does."},
+    {"prompt", FIELD_STRING, IN(prompt), "A prompt of your own instead, or \"\" for none."},
     {"encoding_format", FIELD_CHOICE, IN(encoding_format),
      "Each embedding as a list of numbers, or as base64 of little-endian float32.",
      .choices = FORMAT_NAMES},
@@ -39,8 +42,58 @@ static const Field FIELDS[] = {
     {0},
 };
 
+static bool choose_prompt(Run *run, const Pooling *pooling, const EmbeddingsRequest *request,
+                          Text *prompt) {
+    if (request->prompt && request->prompt_name)
+        return field_refuse(run, PATH("prompt"), "conflicting_fields",
+                            "cannot go with `prompt_name`. Give one of them.");
+    *prompt = request->prompt           ? text_of(request->prompt)
+              : pooling->default_prompt ? pooling->default_prompt->text
+                                        : text_of("");
+    if (!request->prompt_name)
+        return true;
+    WordList names = {0};
+    for (size_t i = 0; i < pooling->n_prompts; i++) {
+        *prompt = pooling->prompts[i].text;
+        if (strcmp(pooling->prompts[i].name, request->prompt_name) == 0)
+            return true;
+        word_list_add(&names, pooling->prompts[i].name);
+    }
+    return field_refuse(
+        run, PATH("prompt_name"), "invalid_value",
+        "is \"%.80s\", but this model's prompts are: %s. Name one, or give your own "
+        "as `prompt`.",
+        request->prompt_name, pooling->n_prompts ? names.text : "none");
+}
+
+static bool prepend(Run *run, Text prompt, Texts *texts) {
+    Text *joined = ARENA_NEW(&run->kept, Text, texts->count);
+    for (size_t i = 0; joined && i < texts->count && run_continue(run); i++) {
+        Text text = texts->items[i];
+        char *data = ARENA_NEW(&run->kept, char, prompt.size + text.size + 1);
+        if (!data)
+            return false;
+        memcpy(data, prompt.data, prompt.size);
+        memcpy(data + prompt.size, text.data, text.size);
+        joined[i] = (Text){data, prompt.size + text.size};
+    }
+    texts->items = joined;
+    return run_ok(run);
+}
+
+/* As sentence-transformers counts them: those of the prompt alone, less a special one at the end.
+ */
+static size_t count_prompt_tokens(Run *run, const Tokenizer *tokenizer, Text prompt) {
+    Encoding alone;
+    if (!tokenizer_encode(run, tokenizer, prompt, NULL,
+                          &(EncodeOptions){.add_special_tokens = true}, &alone) ||
+        alone.n_tokens == 0)
+        return 0;
+    return alone.n_tokens - tokenizer_is_special(tokenizer, alone.tokens[alone.n_tokens - 1].id);
+}
+
 static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *request,
-                       Batch *batch) {
+                       Batch *batch, size_t *n_prompt_tokens) {
     static const Field as_texts = {.type = FIELD_TEXTS};
     static const Field as_rows = {.type = FIELD_ROWS, .max = FIELD_LARGE};
     const FieldPath *path = PATH("input");
@@ -51,6 +104,10 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
                                   "a string, a list of token ids, or a list of either");
     bool is_text = json_is_string(value) || json_is_string(json_array_get(value, 0));
     call_warn_if_idle(call, "truncate", is_text, "text as `input`");
+    if (!is_text && (request->prompt || request->prompt_name))
+        return field_refuse(call->run, PATH(request->prompt ? "prompt" : "prompt_name"),
+                            "conflicting_fields",
+                            "needs text as `input`. Ids are embedded as they are.");
     if (!is_text) {
         Rows rows = {0};
         return field_read(call->run, path, value, &as_rows, &rows) &&
@@ -58,9 +115,14 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
     }
     TextRequest text = {.add_special_tokens = true, .truncate = request->truncate};
     Input input = {0};
-    bool ok = field_read(call->run, path, value, &as_texts, &text.text) &&
+    Text prompt = {0};
+    bool ok = choose_prompt(call->run, &model->pooling, request, &prompt) &&
+              field_read(call->run, path, value, &as_texts, &text.text) &&
+              (prompt.size == 0 || prepend(call->run, prompt, &text.text)) &&
               input_from_text(call, model, 0, "input", &text, &input);
     *batch = input.batch;
+    if (ok && prompt.size)
+        *n_prompt_tokens = count_prompt_tokens(call->run, model->tokenizer, prompt);
     return ok;
 }
 
@@ -87,14 +149,16 @@ static void handle(Call *call, void *fields) {
     call->document->format.is_bare = true;
     const Model *model = model_choose_loaded(call, request->model);
     Batch batch;
-    if (!model || !read_input(call, model, request, &batch))
+    size_t n_prompt_tokens = 0;
+    if (!model || !read_input(call, model, request, &batch, &n_prompt_tokens))
         return;
-    size_t d_model = arch_d_output(&model->arch), n_rows = batch.layout.n_sequences;
-    size_t width = request->dimensions == FIELD_UNSET ? d_model : (size_t)request->dimensions;
-    if (width > d_model) {
+    size_t n_most = model_pooled_width(model), n_rows = batch.layout.n_sequences;
+    size_t width =
+        request->dimensions == FIELD_UNSET ? pooling_width(model) : (size_t)request->dimensions;
+    if (width > n_most) {
         field_error(run, PATH("dimensions"), "out_of_range",
-                    "is %zu, but this model's embeddings have %zu. Use 1 to %zu.", width, d_model,
-                    d_model);
+                    "is %zu, but this model's embeddings have %zu. Use 1 to %zu.", width, n_most,
+                    n_most);
         return;
     }
     call->info->n_input_tokens = batch.layout.n_tokens;
@@ -105,7 +169,9 @@ static void handle(Call *call, void *fields) {
         !run_expect_memory(run, pass_least_memory(&model->arch, 0, batch.layout.n_tokens)))
         return;
     View pooled = view_of(all->data, n_rows, width);
-    pooling_embed(run, model, batch, pooled);
+    pooling_embed(run, model, batch, n_prompt_tokens, pooled);
+    if (request->dimensions != FIELD_UNSET && run_ok(run))
+        pooling_renormalize(&model->pooling, pooled);
     report(call, pooled, batch.layout.n_tokens);
 }
 
@@ -136,7 +202,8 @@ const Endpoint ENDPOINT_EMBEDDINGS = {
     .path = "/v1/embeddings",
     .operation = "embeddings",
     .summary = "Embed texts",
-    .description = "OpenAI's embeddings API. Each vector is what /v1/forward returns as `pooled`.",
+    .description = "OpenAI's embeddings API. Each vector is what /v1/forward returns as `pooled`, "
+                   "for the text after any prompt.",
     .fields = FIELDS,
     .request_size = sizeof(EmbeddingsRequest),
     .example = "{\"model\":\"tiny\",\"input\":[1,2,3,4]}",

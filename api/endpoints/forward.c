@@ -324,6 +324,19 @@ static void report(Call *call, const Forward *forward, const ForwardOutput *outp
         put_trace(call->document, forward);
 }
 
+/* This route shows what a text does as it stands, so `pooled` can differ from its embedding. */
+static void warn_of_prompt(Call *call, const Pooling *pooling, const Texts *texts) {
+    Text prompt = pooling->default_prompt ? pooling->default_prompt->text : text_of("");
+    for (size_t i = 0; i < texts->count; i++) {
+        if (text_has_prefix(texts->items[i], prompt))
+            continue;
+        document_warn(call->document,
+                      "`pooled` is of the text as given. /v1/embeddings puts this model's default "
+                      "prompt before it.");
+        return;
+    }
+}
+
 static void handle(Call *call, void *fields) {
     ForwardRequest *request = fields;
     call->document->format = request->format;
@@ -351,6 +364,8 @@ static void handle(Call *call, void *fields) {
         return;
     for (size_t stack = 0; stack < arch_n_stacks(&model->arch); stack++)
         warn_of_idle_selection(call, request, &forward, stack);
+    if (forward.wanted & WANTED(WANT_POOLED))
+        warn_of_prompt(call, &model->pooling, &request->input.text.text);
     describe_side(call, &forward, 0, &source);
     if (has_target)
         describe_side(call, &forward, 1, &target.input);

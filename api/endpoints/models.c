@@ -2,6 +2,7 @@
 #include "api/endpoints/endpoint.h"
 #include "api/request/texts.h"
 #include "core/tasks/forward.h"
+#include "core/tasks/pooling.h"
 #include "core/variants/reformer/reformer.h"
 
 static json_t *size_or_null(size_t size) {
@@ -23,6 +24,7 @@ static json_t *describe_sizes(Document *document, const Model *model) {
         {"vocab_size", arch->vocab_size},
         {"d_model", arch->d_model},
         {"d_output", arch_d_output(arch)},
+        {"d_embedding", pooling_width(model)},
         {"d_ff", layer->d_ff},
         {"heads", layer->n_heads},
         {"key_heads", layer->n_key_heads},
@@ -94,6 +96,17 @@ static json_t *describe_activations(Document *document, const Arch *arch) {
     return names;
 }
 
+static void describe_prompts(Document *document, const Pooling *pooling, json_t *entry) {
+    json_t *prompts =
+        pooling->n_prompts ? document_set(document, entry, "prompts", json_object()) : NULL;
+    for (size_t i = 0; i < pooling->n_prompts; i++)
+        document_set(document, prompts, pooling->prompts[i].name,
+                     document_text(pooling->prompts[i].text));
+    if (pooling->default_prompt)
+        document_set(document, entry, "default_prompt_name",
+                     json_string(pooling->default_prompt->name));
+}
+
 static void describe(Call *call, const Served *served, json_t *entry) {
     static const char *const heads[] = {NULL, "vocabulary", "sequence", "token", "span"};
     static const char *const dtypes[] = {"f32", "f16", "bf16"};
@@ -119,6 +132,7 @@ static void describe(Call *call, const Served *served, json_t *entry) {
     json_t *labels = model->labels ? document_set(document, entry, "labels", json_array()) : NULL;
     for (size_t i = 0; labels && i < arch->head.n_outputs; i++)
         document_append(document, labels, json_string(model->labels[i]));
+    describe_prompts(document, &model->pooling, entry);
 }
 
 static void handle_list(Call *call, void *fields) {
@@ -142,6 +156,7 @@ static const ReplyField SIZES[] = {
     {"vocab_size", SIZE, "Tokens that the first stack reads."},
     {"d_model", SIZE, "The model's width, D."},
     {"d_output", SIZE, "The width of `output`: twice D in a reversible model."},
+    {"d_embedding", SIZE, "The width of `pooled`, and of what /v1/embeddings gives."},
     {"d_ff", SIZE, "The feed-forward's width."},
     {"heads", SIZE, "Heads of queries, H."},
     {"key_heads", SIZE, "Heads of keys and values: fewer if they are grouped."},
@@ -207,6 +222,8 @@ static const ReplyField MODEL[] = {
     {"results", SCHEMA_STRINGS, "What `return` may list."},
     {"activations", SCHEMA_MAP(SCHEMA_STRINGS), "Each name, with `*` for the layer, and its axes."},
     {"labels", SCHEMA_STRINGS, "A classifier's classes."},
+    {"prompts", SCHEMA_MAP(SCHEMA_TYPE("string")), "For `prompt_name` in /v1/embeddings."},
+    {"default_prompt_name", SCHEMA_TYPE("string"), "The one that is used unless another is given."},
     {0},
 };
 

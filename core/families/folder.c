@@ -1,102 +1,95 @@
+#include "core/families/folder.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/base/size.h"
-#include "core/families/family.h"
-#include "core/families/folder.h"
+#include "core/families/heads.h"
+#include "core/families/lora.h"
+#include "core/families/sentence.h"
+#include "core/families/tensors.h"
 #include "core/families/trained.h"
-#include "core/io/file.h"
 
-static const StoredTensor *find_head_part(const WeightSource *source, const Arch *arch, Role role,
-                                          bool is_bias) {
-    return weights_find(source, arch, &(Param){role, is_bias, arch_last_stack(arch)});
+/* Where the parts of a published model are. Most folders hold all of them at the top. */
+typedef struct {
+    const char *top;
+    const char *transformer; /* the top, or the folder that modules.json gives it */
+    const char *base;        /* the same, unless that holds only an adapter */
+    Path config_path;
+    json_t *config;
+    Lora *lora; /* or NULL */
+} Parts;
+
+void folder_warn(Model *model, const char *format, ...) {
+    Error line = {0};
+    char text[sizeof line.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    error_record(&line, ERROR_INVALID, "warning", NULL, "%s", text);
+    assert(model->n_warnings < COUNT_OF(model->warnings));
+    model->warnings[model->n_warnings++] = arena_printf(&model->memory, "%s", line.message);
 }
 
-static bool is_stored(const HeadRow *head, WeightSource source, const Arch *arch) {
-    source.tables[1] = head->tensors;
-    bool has_transform = head->transform != ACTIVATION_NONE || head->transform_follows_model;
-    bool is_tied = head->kind == HEAD_VOCABULARY && arch->head.is_tied;
-    if (head->kind == HEAD_VOCABULARY && arch->clusters.count) /* only its biases are never tied */
-        return find_head_part(&source, arch, ROLE_HEAD, true);
-    return (!has_transform || find_head_part(&source, arch, ROLE_HEAD_TRANSFORM, false)) &&
-           (is_tied || find_head_part(&source, arch, ROLE_HEAD, false));
+static bool has(const char *folder, const char *name) {
+    return file_exists(path_join(folder, name).text);
 }
 
-/* The tensors decide. Two heads can share names, and then `architectures` breaks the tie. */
-static const HeadRow *choose_head(const Family *family, const json_t *config,
-                                  const WeightSource *source, const Arch *arch) {
-    const char *named =
-        json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
-    const HeadRow *chosen = NULL;
-    for (const HeadRow *head = family->heads; head->kind != HEAD_NONE; head++)
-        if (is_stored(head, *source, arch) &&
-            (!chosen || (named && text_ends_with(named, head->class_suffix))))
-            chosen = head;
-    return chosen;
+static bool needs_base(const char *folder) {
+    static const char *const weights[] = {CHECKPOINT_WEIGHTS, CHECKPOINT_INDEX, "pytorch_model.bin",
+                                          "pytorch_model.bin.index.json"};
+    for (size_t i = 0; i < COUNT_OF(weights) && has(folder, "config.json"); i++)
+        if (has(folder, weights[i]))
+            return false;
+    return has(folder, LORA_CONFIG);
 }
 
-static void describe_head(const HeadRow *head, const json_t *config, const WeightSource *source,
-                          Arch *arch) {
-    const StoredTensor *weight = find_head_part(source, arch, ROLE_HEAD, false);
-    const char *problem = json_string_value(json_object_get(config, "problem_type"));
-    arch->head.kind = head->kind;
-    arch->head.n_outputs = arch_vocab_size(arch, arch_last_stack(arch));
-    if (head->kind != HEAD_VOCABULARY) /* a wrong shape is reported when the tensor is loaded */
-        arch->head.n_outputs = weight->shape.rank == 2 ? size_max(weight->shape.dims[0], 1) : 1;
-    arch->head.transform =
-        head->transform_follows_model ? arch->layers[0].activation : head->transform;
-    arch->head.has_norm = head->has_norm;
-    arch->head.has_bias = !head->may_lack_bias || find_head_part(source, arch, ROLE_HEAD, true);
-    arch->head.pick = head->pick;
-    arch->head.is_regression =
-        head->kind == HEAD_SEQUENCE && problem && !strcmp(problem, "regression");
-    arch->head.is_multi_label =
-        head->kind == HEAD_SEQUENCE &&
-        (arch->head.n_outputs == 1 || (problem && !strcmp(problem, "multi_label_classification")));
+bool folder_find_base(const char *folder, Path *source, Error *error) {
+    Path transformer;
+    *source->text = '\0';
+    /* A fault in modules.json is for folder_load to report. */
+    return !sentence_find_transformer(folder, &transformer, &(Error){0}) ||
+           !needs_base(transformer.text) || lora_find_base(transformer.text, source, error);
 }
 
-static void read_labels(const json_t *config, Model *model) {
-    HeadKind kind = model->arch.head.kind;
-    if (kind != HEAD_SEQUENCE && kind != HEAD_TOKEN)
-        return;
-    model->labels = ARENA_NEW(&model->memory, const char *, model->arch.head.n_outputs);
-    for (size_t i = 0; model->labels && i < model->arch.head.n_outputs; i++) {
-        char key[24];
-        snprintf(key, sizeof key, "%zu", i);
-        const char *label =
-            json_string_value(json_object_get(json_object_get(config, "id2label"), key));
-        model->labels[i] = label ? arena_printf(&model->memory, "%s", label)
-                                 : arena_printf(&model->memory, "LABEL_%zu", i);
-    }
-}
-
-static bool read_network(Run *run, const char *folder, const char *config_path,
-                         const json_t *config, Model *model) {
-    Error *error = &run->error;
-    const Family *family = family_read_config(config, &model->arch, &model->memory, error);
-    if (!family) {
-        error_add_context(error, "%s", config_path);
-        return false;
+static const Family *read_architecture(const Parts *parts, Model *model, Error *error) {
+    static const KeyRow file_keys[] = {
+        {"transformers_weights", KEY_FIXED, .only = "\"" CHECKPOINT_WEIGHTS "\""}, {0}};
+    const Family *family = family_read_config(parts->config, &model->arch, &model->memory, error);
+    if (!family || !family_read_keys(parts->config, file_keys, model, error)) {
+        error_add_context(error, "%s", parts->config_path.text);
+        return NULL;
     }
     model->family = arena_printf(&model->memory, "%s",
-                                 json_string_value(json_object_get(config, "model_type")));
-    Checkpoint *checkpoint = checkpoint_open(folder, error);
-    if (!checkpoint)
-        return false;
+                                 json_string_value(json_object_get(parts->config, "model_type")));
+    return family;
+}
 
-    WeightSource source = {.tables = {family->tensors},
-                           .prefixes = {family->prefixes[0], family->prefixes[1]}};
+static bool read_weights(Run *run, const Parts *parts, const Family *family,
+                         const Checkpoint *checkpoint, Model *model) {
+    WeightSource source = {.tables = {family->tensors}};
+    memcpy(source.prefixes, family->prefixes, sizeof source.prefixes);
     source.tensors = checkpoint_tensors(checkpoint, &source.n_tensors);
-    const HeadRow *head = choose_head(family, config, &source, &model->arch);
-    if (head) {
-        source.tables[1] = head->tensors;
-        describe_head(head, config, &source, &model->arch);
-    }
-    if (weights_load(run, &model->memory, model, &source))
-        read_labels(config, model);
+    if (!tensors_unwrap(run, &model->arch, &source) ||
+        (parts->lora && !lora_attach(run, parts->lora, family, &model->arch, &source)))
+        return false;
+    heads_choose(family, parts->config, &source, model);
+    source.is_used = ARENA_NEW(&run->scratch, bool, source.n_tensors);
+    if (!run_ok(run) || (parts->lora && !lora_check_head(run, parts->lora, &model->arch)) ||
+        !weights_load(run, &model->memory, model, &source))
+        return false;
+    heads_read_labels(parts->config, model);
+    return tensors_account(run, &source, json_object_get(parts->config, "auto_map"), model);
+}
+
+static bool read_network(Run *run, const Parts *parts, Model *model) {
+    const Family *family = read_architecture(parts, model, &run->error);
+    Checkpoint *checkpoint = family ? checkpoint_open(parts->base, &run->error) : NULL;
+    bool ok = checkpoint && read_weights(run, parts, family, checkpoint, model);
     checkpoint_close(checkpoint);
-    return run_ok(run);
+    return ok;
 }
 
 static bool read_tokenizers(const char *folder, Model *model, Error *error) {
@@ -108,26 +101,53 @@ static bool read_tokenizers(const char *folder, Model *model, Error *error) {
 }
 
 /* The tokenizer goes first, so that the memory its JSON takes is free again for the weights. */
-static bool read_published(Run *run, const char *folder, const char *config_path,
-                           const json_t *config, Model *model) {
-    return sentence_read_pipeline(folder, model, &run->error) &&
-           read_tokenizers(folder, model, &run->error) &&
-           read_network(run, folder, config_path, config, model);
+static bool read_published(Run *run, Parts *parts, Model *model) {
+    const char *own = parts->transformer;
+    return (!has(own, LORA_CONFIG) || (parts->lora = lora_open(run, own, parts->config))) &&
+           read_tokenizers(tokenizer_exists(own) ? own : parts->base, model, &run->error) &&
+           read_network(run, parts, model) &&
+           sentence_read(run, parts->top, own, parts->config, model);
 }
 
-static bool read_folder(Run *run, const char *folder, Model *model) {
-    Path path = path_join(folder, "config.json");
-    json_t *config = file_read_json(path.text, &run->error);
+static bool check_base(Run *run, const char *adapter, const char *base) {
+    if (!base)
+        return run_invalid(run, "missing_base", NULL,
+                           "%s holds an adapter, and its base was not given.", adapter);
+    return !has(base, LORA_CONFIG) ||
+           run_invalid(run, "unsupported_setting", NULL,
+                       "%s: `base_model_name_or_path` leads to %s, which has an adapter too. Merge "
+                       "that one first, with peft's merge_and_unload.",
+                       path_join(adapter, LORA_CONFIG).text, base);
+}
+
+static bool read_folder(Run *run, const char *folder, const char *base, Model *model) {
+    Path own;
+    if (!sentence_find_transformer(folder, &own, &run->error))
+        return false;
+    if (!needs_base(own.text))
+        base = own.text;
+    else if (!check_base(run, own.text, base))
+        return false;
+    /* An adapter may come with a config of its own, as for its labels. */
+    Parts parts = {.top = folder,
+                   .transformer = own.text,
+                   .base = base,
+                   .config_path =
+                       path_join(has(own.text, "config.json") ? own.text : base, "config.json")};
+    json_t *config = parts.config = file_read_json(parts.config_path.text, &run->error);
+    bool is_trained = config && trained_is_config(config) && !has(own.text, LORA_CONFIG);
     bool ok = config &&
-              (trained_is_config(config) ? trained_read_folder(run, folder, config, model)
-                                         : read_published(run, folder, path.text, config, model)) &&
-              generation_settings_read(folder, config, model, &run->error);
+              (is_trained ? trained_read_folder(run, base, config, model)
+                          : read_published(run, &parts, model)) &&
+              generation_settings_read(base, config, model, &run->error);
+    lora_close(parts.lora);
     json_decref(config);
     return ok;
 }
 
 /* From `embedded` if there is one, else from `folder`. */
-static Model *load(const EmbeddedFolder *embedded, const char *folder, Pool *pool, Error *error) {
+static Model *load(const EmbeddedFolder *embedded, const char *folder, const char *base, Pool *pool,
+                   Error *error) {
     Model *model = calloc(1, sizeof *model);
     if (!model) {
         error_no_memory(error);
@@ -136,8 +156,8 @@ static Model *load(const EmbeddedFolder *embedded, const char *folder, Pool *poo
     Run run;
     run_start(&run, &(RunOptions){.pool = pool});
     model->memory = (Arena){.error = &run.error, .least_block = embedded ? 0 : 32 * MIB};
-    bool ok =
-        embedded ? trained_read_embedded(&run, embedded, model) : read_folder(&run, folder, model);
+    bool ok = embedded ? trained_read_embedded(&run, embedded, model)
+                       : read_folder(&run, folder, base, model);
     model->memory.error = NULL; /* nothing more is allocated */
     error_pass_on(error, &run.error);
     run_finish(&run);
@@ -147,12 +167,12 @@ static Model *load(const EmbeddedFolder *embedded, const char *folder, Pool *poo
     return NULL;
 }
 
-Model *folder_load(const char *folder, Pool *pool, Error *error) {
-    return load(NULL, folder, pool, error);
+Model *folder_load(const char *folder, const char *base, Pool *pool, Error *error) {
+    return load(NULL, folder, base, pool, error);
 }
 
 Model *folder_load_embedded(const EmbeddedFolder *folder, Error *error) {
-    return load(folder, NULL, NULL, error);
+    return load(folder, NULL, NULL, NULL, error);
 }
 
 void folder_unload(Model *model) {

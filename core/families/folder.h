@@ -2,15 +2,28 @@
  * From a model's folder to a Model: its config, weights, tokenizer and the files beside them. All
  * is checked and copied as it loads, so a folder that cannot be served stops start-up with its
  * cause, and a file that changes later disturbs no request.
+ *
+ * The reference is what transformers, sentence-transformers and peft make of the same folder. What
+ * they act on is followed, or refused by name.
  */
 #pragma once
 
 #include <jansson.h>
 
+#include "core/io/file.h"
 #include "core/model/model.h"
 
-/* The model owns copies of all it needs. An error names the file, what is wrong, and the cure. */
-Model *folder_load(const char *folder, Pool *pool, Error *error);
+/*
+ * For a folder that holds an adapter and no weights, what it calls its base: a folder, or a hub's
+ * id with any `@revision`. For any other, "". The caller finds that, since core knows no hub.
+ */
+bool folder_find_base(const char *folder, Path *source, Error *error);
+
+/*
+ * `base` is the folder that folder_find_base asked for, or NULL. The model owns copies of all it
+ * needs. An error names the file, what is wrong, and the cure.
+ */
+Model *folder_load(const char *folder, const char *base, Pool *pool, Error *error);
 
 /* The files of a folder that `attnd train` wrote, as constants of the program. */
 typedef struct {
@@ -21,7 +34,10 @@ Model *folder_load_embedded(const EmbeddedFolder *folder, Error *error);
 
 void folder_unload(Model *model); /* accepts NULL */
 
-/* The readers of its parts. */
+/* For the readers of its parts. */
+
+/* Adds to model->warnings, as a line that is safe to print whatever the arguments hold. */
+void folder_warn(Model *model, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /*
  * Fills model->generation, once the architecture is known. A setting that we cannot follow does not
@@ -31,6 +47,3 @@ bool generation_settings_read(const char *folder, const json_t *config, Model *m
 
 /* Just the start and end tokens. It points into `arch`. */
 GenerationSettings generation_settings_of_arch(const Arch *arch);
-
-/* Sets the model's pooling and text limit, if the folder describes them. */
-bool sentence_read_pipeline(const char *folder, Model *model, Error *error);

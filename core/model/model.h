@@ -52,9 +52,37 @@ typedef struct {
 
 typedef enum { POOL_MEAN, POOL_FIRST, POOL_MAX, POOL_MEAN_SQRT, POOL_WEIGHTED, POOL_LAST } PoolMode;
 
+typedef enum { POOL_DENSE, POOL_LAYER_NORM, POOL_NORMALIZE } PoolStepKind;
+
+/* One of the modules that follow the pooling. */
 typedef struct {
-    PoolMode mode;
-    bool normalizes;
+    PoolStepKind kind;
+    size_t width; /* of its result */
+    Linear linear;
+    Activation activation;
+    bool has_residual; /* the input is added, through `shortcut` if the widths differ */
+    Linear shortcut;
+    Norm norm;
+} PoolStep;
+
+/* Text that goes before what is embedded, such as "query: ". */
+typedef struct {
+    const char *name;
+    Text text;
+} NamedPrompt;
+
+/* From a text to its embedding, as in sentence-transformers. All zeros is the mean of its tokens.
+ */
+typedef struct {
+    NamedPrompt *prompts;
+    size_t n_prompts;
+    const NamedPrompt *default_prompt; /* or NULL */
+    bool skips_prompt;                 /* its tokens are read, but not pooled */
+    PoolMode modes[POOL_LAST + 1];     /* whose vectors are joined end to end */
+    size_t n_modes;
+    PoolStep *steps;
+    size_t n_steps;
+    size_t n_kept; /* of the leading values at the end; 0: all */
 } Pooling;
 
 typedef struct {
@@ -74,9 +102,19 @@ typedef struct {
     const char **labels;         /* a classifier's head.n_outputs names */
     DType dtype;                 /* of the embeddings */
     GenerationSettings generation;
-    char weights_hash[33]; /* in hex, of the values that were loaded or drawn */
-    Arena memory;          /* holds all of the above but the tokenizers */
+    char weights_hash[33];   /* in hex, of the values that were loaded or drawn */
+    const char *warnings[4]; /* for the operator: what loading left out, or had to guess */
+    size_t n_warnings;
+    Arena memory; /* holds all of the above but the tokenizers */
 } Model;
+
+/* The width after the last step of pooling. */
+static inline size_t model_pooled_width(const Model *model) {
+    const Pooling *pooling = &model->pooling;
+    if (pooling->n_steps)
+        return pooling->steps[pooling->n_steps - 1].width;
+    return arch_d_output(&model->arch) * (pooling->n_modes ? pooling->n_modes : 1);
+}
 
 /* The tokenizer whose ids a stack reads, and for the last stack writes; or NULL. */
 static inline const Tokenizer *model_tokenizer_of(const Model *model, size_t stack) {

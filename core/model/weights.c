@@ -123,7 +123,7 @@ typedef struct {
     const WeightSource *source;
     Random *random;                    /* NULL for a checkpoint */
     bool *is_used;                     /* for each stored tensor */
-    const StoredTensor *embeddings[2]; /* that holds each stack's table; NULL if it was drawn */
+    const StoredTensor *embeddings[2]; /* that holds each stack's table; NULL if drawn or adapted */
     XXH128_hash_t hash;
 } Loader;
 
@@ -225,9 +225,16 @@ static void add_to_hash(Loader *loader, const void *bytes, size_t size) {
 }
 
 static bool take_stored(Loader *loader, const Param *param, Match match) {
-    const StoredTensor *tensor = match.tensor;
-    bool *is_used = &loader->is_used[tensor - loader->source->tensors];
+    const WeightSource *source = loader->source;
+    const StoredTensor *stored = match.tensor;
+    bool *is_used = &loader->is_used[stored - source->tensors];
     if (!check_stored(loader, match, param))
+        return false;
+    if (source->adapt)
+        match.tensor = source->adapt(loader->run, source->adapter, stored,
+                                     match.row->flags & STORED_TRANSPOSED);
+    const StoredTensor *tensor = match.tensor;
+    if (!tensor)
         return false;
     if (param->twin && repeats_twin(loader, param, tensor)) {
         *param->matrix = *param->twin;
@@ -244,9 +251,9 @@ static bool take_stored(Loader *loader, const Param *param, Match match) {
     }
     *is_used = true;
     if (param->role == ROLE_EMBEDDING)
-        loader->embeddings[param->stack] = tensor;
+        loader->embeddings[param->stack] = tensor == stored ? stored : NULL;
     if (!loader->random)
-        checkpoint_evict(tensor);
+        checkpoint_evict(stored);
     return true;
 }
 
@@ -307,18 +314,33 @@ static bool fill_param(void *context, const Param *param) {
     return run_ok(run);
 }
 
+static bool *flags_of_use(Run *run, const WeightSource *source) {
+    return source->is_used ? source->is_used : ARENA_NEW(&run->scratch, bool, source->n_tensors);
+}
+
+/* Once every parameter is filled. */
+static bool finish(const Loader *loader) {
+    const WeightSource *source = loader->source;
+    snprintf(loader->model->weights_hash, sizeof loader->model->weights_hash, "%016llx%016llx",
+             (unsigned long long)loader->hash.high64, (unsigned long long)loader->hash.low64);
+    for (size_t i = 0; source->is_exact && i < source->n_tensors; i++)
+        if (!loader->is_used[i])
+            return refuse(loader, &source->tensors[i], "unknown_weight",
+                          "is not a parameter of the config",
+                          "Check that config.json and the weights belong to the same model.");
+    return true;
+}
+
 static bool fill(Loader *loader) {
     Model *model = loader->model;
-    loader->is_used = ARENA_NEW(&loader->run->scratch, bool, loader->source->n_tensors);
+    loader->is_used = flags_of_use(loader->run, loader->source);
     for (size_t i = 0; i < arch_n_stacks(&model->arch); i++)
         model->stacks[i].layers = ARENA_NEW(loader->arena, Layer, model->arch.n_layers[i]);
     if (!run_ok(loader->run) || !params_visit(model, fill_param, loader))
         return false;
     model->dtype =
         (model->arch.clusters.count ? model->clusters[0].table : model->stacks[0].embedding).dtype;
-    snprintf(model->weights_hash, sizeof model->weights_hash, "%016llx%016llx",
-             (unsigned long long)loader->hash.high64, (unsigned long long)loader->hash.low64);
-    return true;
+    return finish(loader);
 }
 
 bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source) {
@@ -337,14 +359,20 @@ bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *sour
             return refuse(&loader, extra, "invalid_config", "is of a layer that the config lacks",
                           "Correct the number of layers in config.json.");
     }
-    if (!fill(&loader))
-        return false;
-    for (size_t i = 0; source->is_exact && i < source->n_tensors; i++)
-        if (!loader.is_used[i])
-            return refuse(&loader, &source->tensors[i], "unknown_weight",
-                          "is not a parameter of the config",
-                          "Check that config.json and the weights belong to the same model.");
-    return true;
+    return fill(&loader);
+}
+
+bool weights_load_more(Run *run, Model *model, const WeightSource *source, const Param *params,
+                       size_t n_params) {
+    Loader loader = {run,
+                     &model->memory,
+                     model,
+                     source,
+                     .is_used = flags_of_use(run, source),
+                     .hash = XXH3_128bits(model->weights_hash, sizeof model->weights_hash)};
+    for (size_t i = 0; i < n_params && run_ok(run); i++)
+        fill_param(&loader, &params[i]);
+    return run_ok(run) && finish(&loader);
 }
 
 typedef struct {

@@ -42,6 +42,12 @@ typedef struct {
     const TensorRow *tables[2]; /* each ends with ROLE_END; the second may be NULL */
     const char *prefixes[2];    /* names are tried bare, then after each; either may be NULL */
     bool is_exact;              /* a tensor that is no parameter is an error */
+    bool *is_used;              /* if not NULL, loading marks here the tensors that it takes */
+
+    /* If set, gives the tensor itself, or in run->scratch its changed values; NULL on failure. */
+    const StoredTensor *(*adapt)(Run *run, const void *adapter, const StoredTensor *tensor,
+                                 bool is_transposed);
+    const void *adapter;
 } WeightSource;
 
 /* The tensor that holds a parameter, or NULL. Only its role, stack, layer and is_bias matter. */
@@ -60,6 +66,10 @@ bool weights_locate(const TensorRow *table, const Arch *arch, const Param *param
 
 /* Fills the model from a checkpoint, which must hold every parameter. */
 bool weights_load(Run *run, Arena *arena, Model *model, const WeightSource *source);
+
+/* Adds parameters from outside the architecture to a loaded model, and to its count and hash. */
+bool weights_load_more(Run *run, Model *model, const WeightSource *source, const Param *params,
+                       size_t n_params);
 
 /*
  * Fills the model with what PyTorch draws from this seed, and replaces what `source` holds. Each of

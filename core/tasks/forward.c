@@ -249,7 +249,7 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     plan_hidden_states(plan, WANT_DECODER_HIDDEN_STATES, 1);
     plan->head = head_results_plan(run, forward, &plan->hooks, plan->results);
     Result pooled = {.name = WANT_NAMES[WANT_POOLED],
-                     .shape = SHAPE(layout->n_sequences, arch_d_output(arch))};
+                     .shape = SHAPE(layout->n_sequences, pooling_width(forward->model))};
     plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
     plan_analyses(plan);
     plan->states = wants(plan, WANT_MEMORY) ? plan_memory(plan, output) : NULL;
@@ -276,8 +276,9 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
     if (plan->encoded.result)
         record_view(run, &plan->encoded, outputs[0]);
     if (plan->pooled && run_ok(run))
-        pooling_apply(forward->model->pooling, &forward->sides[0].batch, outputs[0],
-                      view_of(plan->pooled->data, plan->pooled->shape.dims[0], outputs[0].n_cols));
+        pooling_apply(
+            run, &forward->model->pooling, &forward->sides[0].batch, 0, outputs[0],
+            view_of(plan->pooled->data, plan->pooled->shape.dims[0], plan->pooled->shape.dims[1]));
     head_results_fill(run, forward, &plan->head, final);
     if (plan->attribution && run_ok(run))
         output->attributed = attribution_aim(run, forward, final);

@@ -7,11 +7,21 @@
 #include "core/model/batch.h"
 #include "core/model/model.h"
 
-/* Writes each sequence's vector, from x (tokens, D), into `pooled` (B, D). Padding is left out. */
-void pooling_apply(Pooling pooling, const Batch *batch, View x, View pooled);
+/* How many values an embedding has, unless the caller asks for another number. */
+size_t pooling_width(const Model *model);
 
-/* Runs the first stack, and pools as many of its output's first columns as `pooled` has. */
-void pooling_embed(Run *run, const Model *model, Batch batch, View pooled);
+/*
+ * From x (tokens, D) to as many leading values of each sequence's embedding as `pooled` has
+ * columns. Every sequence starts with the `n_prompt_tokens` of a prompt.
+ */
+void pooling_apply(Run *run, const Pooling *pooling, const Batch *batch, size_t n_prompt_tokens,
+                   View x, View pooled);
+
+/* The same, from the first stack's input. */
+void pooling_embed(Run *run, const Model *model, Batch batch, size_t n_prompt_tokens, View pooled);
+
+/* Gives embeddings that were cut the length 1 again, if the model's own have it. */
+void pooling_renormalize(const Pooling *pooling, View pooled);
 
 /*
  * The token of each sequence that a HEAD_SEQUENCE classifies, as rows of the last stack's output,

@@ -12,7 +12,7 @@ static Path copy_with(const char *model, const char *settings) {
 
 static void expect_refusal(const char *file, const char *words) {
     Error error = {0};
-    ck_assert_ptr_null(folder_load(temp_folder(), NULL, &error));
+    ck_assert_ptr_null(folder_load(temp_folder(), NULL, NULL, &error));
     EXPECT_CONTAINS(error.message, temp_folder_path(file).text);
     EXPECT_CONTAINS(error.message, words);
 }
@@ -146,13 +146,13 @@ TEST(a_weight_that_is_not_finite_is_named) {
 TEST(a_sentence_module_that_we_lack_is_refused) {
     copy_with("bert-bare", "{}");
     temp_folder_write_text(
-        "modules.json", "[{\"type\":\"sentence_transformers.models.Dense\",\"path\":\"2_Dense\"}]");
-    expect_refusal("modules.json", "models.Dense");
+        "modules.json", "[{\"type\":\"sentence_transformers.models.LSTM\",\"path\":\"2_LSTM\"}]");
+    expect_refusal("modules.json", "models.LSTM");
 }
 
 TEST(half_precision_stays_that_size_and_tied_weights_are_held_once) {
     Error error = {0};
-    Model *model = folder_load(FIXTURE_MODELS "gpt2-f16", NULL, &error);
+    Model *model = folder_load(FIXTURE_MODELS "gpt2-f16", NULL, NULL, &error);
     EXPECT(model, "%s", error.message);
     ck_assert_int_eq(model->stacks[0].layers[0].up.weight.dtype, DTYPE_F16);
     ck_assert_ptr_eq(model->head.out.weight.data, model->stacks[0].embedding.data);

@@ -91,7 +91,7 @@ static bool serves_after_kill(const char *settings, const char *letters, int n_r
     }
     int status = -1;
     ck_assert(wait(&status) > 0 && status == 0);
-    Model *model = folder_load(temp_folder(), NULL, &(Error){0});
+    Model *model = folder_load(temp_folder(), NULL, NULL, &(Error){0});
     bool serves = model != NULL;
     folder_unload(model);
     return serves;
@@ -132,7 +132,7 @@ TEST_EACH(a_folder_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
     if (REFUSALS[row].removed)
         unlink(temp_folder_path(REFUSALS[row].removed).text);
     Error error = {0};
-    ck_assert_ptr_null(folder_load(temp_folder(), NULL, &error));
+    ck_assert_ptr_null(folder_load(temp_folder(), NULL, NULL, &error));
     EXPECT_CONTAINS(error.message, temp_folder());
     EXPECT_CONTAINS(error.message, REFUSALS[row].words);
 }

@@ -10,12 +10,13 @@ LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
-    tests/parity/test_attribution.py tests/parity/test_trained.py tests/parity/test_reformer.py
+    tests/parity/test_attribution.py tests/parity/test_trained.py tests/parity/test_reformer.py \
+    tests/parity/test_folders.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
-.PHONY: reformer-fixtures pytorch-fixtures
+.PHONY: reformer-fixtures folder-fixtures pytorch-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -45,6 +46,9 @@ legacy-python: reference-python
 
 model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds [NAMES=bert]
 	$(REFERENCE_PYTHON) -m tests.fixtures.models.make $(NAMES)
+
+folder-fixtures: reference-python ## Rewrite tests/fixtures/folders: adapters and pipelines
+	$(REFERENCE_PYTHON) -m tests.fixtures.folders.make
 
 xl-fixtures: legacy-python ## Rewrite Transformer-XL's checkpoints and cases
 	$(LEGACY_PYTHON) -m tests.fixtures.models.transfo_xl

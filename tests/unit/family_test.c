@@ -1,5 +1,5 @@
 #include "core/families/family.h"
-#include "core/families/folder.h"
+#include "core/families/sentence.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
 
@@ -43,6 +43,6 @@ TEST(a_pooling_module_outside_the_folder_is_refused_for_its_path) {
     temp_folder_write_text(
         "modules.json", "[{\"type\":\"sentence_transformers.models.Pooling\",\"path\":\"../1\"}]");
     Error error = {0};
-    ck_assert(!sentence_read_pipeline(temp_folder(), &(Model){0}, &error));
+    ck_assert(!sentence_find_transformer(temp_folder(), &(Path){0}, &error));
     EXPECT_CONTAINS(error.message, "inside the model's folder");
 }
