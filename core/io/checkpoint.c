@@ -40,9 +40,7 @@ static bool add_shard(Checkpoint *checkpoint, const char *path, const Text *embe
     Text bytes = embedded ? *embedded : shard->file;
     if (!text_ends_with(path, ".bin"))
         return safetensors_parse(bytes, kept_path, &checkpoint->arena, &shard->tensors);
-    bool ok = pytorch_parse(bytes, kept_path, &checkpoint->arena, &shard->tensors);
-    file_evict(bytes); /* the pages that it copied tensors from */
-    return ok;
+    return pytorch_parse(bytes, !embedded, kept_path, &checkpoint->arena, &shard->tensors);
 }
 
 static int compare_names(const void *a, const void *b) {

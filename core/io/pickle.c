@@ -84,7 +84,7 @@ static const Opcode OPCODES[256] = {
 typedef struct {
     Arena *arena;
     Text *bytes; /* that are still to read */
-    PickleValue stack, memo, *references;
+    PickleValue *stack, *memo, *references;
     PickleValue *mark; /* what stands on the stack for a mark */
 } Machine;
 
@@ -128,25 +128,30 @@ static bool extend(Arena *arena, PickleValue *list, const PickleValue *more) {
 }
 
 static PickleValue *top(const Machine *machine) {
-    return machine->stack.n_items ? machine->stack.items[machine->stack.n_items - 1] : NULL;
+    return machine->stack->n_items ? machine->stack->items[machine->stack->n_items - 1] : NULL;
 }
 
 static bool push(Machine *machine, PickleValue value) {
-    return append(machine->arena, &machine->stack,
-                  arena_copy(machine->arena, &value, sizeof value));
+    return append(machine->arena, machine->stack, arena_copy(machine->arena, &value, sizeof value));
 }
 
+/* `operands` starts empty. */
 static bool pop(Machine *machine, int n_operands, PickleValue *operands) {
-    PickleValue *stack = &machine->stack;
-    size_t count = n_operands == TO_MARK ? 0 : (size_t)n_operands, n_marks = n_operands == TO_MARK;
-    while (n_marks && count < stack->n_items &&
-           stack->items[stack->n_items - 1 - count] != machine->mark)
-        count++;
-    if (count + n_marks > stack->n_items)
-        return false;
-    *operands = (PickleValue){.items = count ? stack->items + stack->n_items - count : NULL,
-                              .n_items = count};
-    stack->n_items -= count + n_marks;
+    PickleValue *stack = machine->stack;
+    size_t end = stack->n_items, start = end;
+    if (n_operands == TO_MARK) {
+        while (start > 0 && stack->items[start - 1] != machine->mark)
+            start--;
+        if (start == 0)
+            return false;
+        stack->n_items = start - 1;
+    } else {
+        if (end < (size_t)n_operands)
+            return false;
+        stack->n_items = start = end - (size_t)n_operands;
+    }
+    if (start < end)
+        *operands = (PickleValue){.items = stack->items + start, .n_items = end - start};
     return true;
 }
 
@@ -191,7 +196,7 @@ static bool make(Machine *machine, const Instruction *next) {
 
 /* Python numbers the memo's entries from 0, and Python 2's cPickle from 1. */
 static bool put(Machine *machine, size_t index) {
-    PickleValue *memo = &machine->memo;
+    PickleValue *memo = machine->memo;
     if (!top(machine) || index > memo->n_items + 1)
         return false;
     while (memo->n_items <= index)
@@ -231,12 +236,12 @@ static bool execute(Machine *machine, const Instruction *next) {
         return top(machine) && (top(machine)->kind != next->opcode.kind ||
                                 extend(machine->arena, top(machine), &next->operands));
     case MARK:
-        return append(machine->arena, &machine->stack, machine->mark);
+        return append(machine->arena, machine->stack, machine->mark);
     case PUT:
-        return put(machine, next->opcode.width ? next->number : machine->memo.n_items);
+        return put(machine, next->opcode.width ? next->number : machine->memo->n_items);
     case GET:
-        return next->number < machine->memo.n_items &&
-               append(machine->arena, &machine->stack, machine->memo.items[next->number]);
+        return next->number < machine->memo->n_items &&
+               append(machine->arena, machine->stack, machine->memo->items[next->number]);
     case GLOBAL:
         return take_line(machine->bytes, &name.module) && take_line(machine->bytes, &name.text) &&
                push(machine, name);
@@ -258,6 +263,8 @@ const PickleValue *pickle_read(Arena *arena, Text *bytes, PickleValue *reference
     Machine machine = {.arena = arena,
                        .bytes = bytes,
                        .references = references,
+                       .stack = ARENA_NEW(arena, PickleValue, 1),
+                       .memo = ARENA_NEW(arena, PickleValue, 1),
                        .mark = ARENA_NEW(arena, PickleValue, 1)};
     for (Instruction next; machine.mark && fetch(&machine, &next);) {
         if (next.opcode.action == STOP)

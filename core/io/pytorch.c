@@ -46,6 +46,7 @@ typedef struct {
 
 typedef struct {
     Text bytes;
+    bool is_mapped;
     const char *file;
     Arena *arena;
     size_t room; /* in it: views may repeat a storage without end, and each copy costs memory */
@@ -284,7 +285,7 @@ static bool is_row_major(const Shape *shape, const Shape *strides) {
     return true;
 }
 
-/* Replaces a tensor's data, which is its first value within the storage, with a row-major copy. */
+/* Replaces a tensor's data, which is its extent within the storage, with a row-major copy. */
 static bool gather(Reader *reader, const StorageType *type, const Shape *strides,
                    StoredTensor *tensor) {
     const Shape *shape = &tensor->shape;
@@ -309,6 +310,8 @@ static bool gather(Reader *reader, const StorageType *type, const Shape *strides
             at -= index[axis] * strides->dims[axis];
         }
     }
+    if (reader->is_mapped)
+        file_evict((Text){tensor->data, tensor->size});
     tensor->data = copy;
     tensor->size = count * size;
     tensor->is_copy = true;
@@ -373,11 +376,13 @@ static bool read_tensors(Reader *reader, const PickleValue *dict, TensorList *te
     return tensors->items != NULL;
 }
 
-bool pytorch_parse(Text bytes, const char *file, Arena *arena, TensorList *tensors) {
+bool pytorch_parse(Text bytes, bool is_mapped, const char *file, Arena *arena,
+                   TensorList *tensors) {
     *tensors = (TensorList){0};
     Error scratch_error = {0};
     Reader reader = {
         .bytes = bytes,
+        .is_mapped = is_mapped,
         .file = file,
         .arena = arena,
         .room = 4 * bytes.size + 16 * MIB,

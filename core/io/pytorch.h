@@ -17,8 +17,8 @@
  * checkpoints of training loops do. Arguments are as for safetensors_parse.
  *
  * A tensor points into `bytes`, unless it is strided or float64: then it is a row-major copy in
- * `arena`, narrowed to float32. An entry that is not a plain tensor, such as a quantised or a
- * sparse one, has no data and its constructor as its `dtype_name`, so that a model which needs it
- * says so.
+ * `arena`, narrowed to float32; if `is_mapped`, the pages that it came from are evicted. An entry
+ * that is not a plain tensor, such as a quantised or a sparse one, has no data and its constructor
+ * as its `dtype_name`, so that a model which needs it says so.
  */
-bool pytorch_parse(Text bytes, const char *file, Arena *arena, TensorList *tensors);
+bool pytorch_parse(Text bytes, bool is_mapped, const char *file, Arena *arena, TensorList *tensors);

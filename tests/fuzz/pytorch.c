@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {.error = &error};
     TensorList tensors;
     const char *bytes = (const char *)data;
-    bool ok = pytorch_parse((Text){bytes, size}, "fuzz", &arena, &tensors);
+    bool ok = pytorch_parse((Text){bytes, size}, false, "fuzz", &arena, &tensors);
     require(ok == (error.kind == ERROR_NONE));
     for (size_t i = 0; ok && i < tensors.count; i++) {
         const StoredTensor *tensor = &tensors.items[i];

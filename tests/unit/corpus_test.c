@@ -45,8 +45,8 @@ static const char *const SAVED[] = {
     "one\n\r\n\r größe 上 🙂\n\r",
     "one\n\n größe\r上 🙂\n",
     "one\n\n gro\xCC\x88ße 上 🙂\n",
-    BOM "one\n\n größe 上 🙂\n",
-    BOM "one\r\n" BOM "\r\n" BOM " größe 上 🙂",
+    (BOM "one\n\n größe 上 🙂\n"),
+    (BOM "one\r\n" BOM "\r\n" BOM " größe 上 🙂"),
 };
 static const char *const ENCODINGS[] = {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
 

@@ -93,7 +93,8 @@ TEST(what_is_no_plain_tensor_is_listed_by_its_constructor_and_not_run) {
         {"code", "__builtin__.print"},
     };
     TensorList all;
-    EXPECT(pytorch_parse(read_fixture("odd/unplain.bin"), "f", &arena, &all), "%s", error.message);
+    EXPECT(pytorch_parse(read_fixture("odd/unplain.bin"), false, "f", &arena, &all), "%s",
+           error.message);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         const StoredTensor *tensor = find(all.items, all.count, kinds[i][0]);
         ck_assert(!tensor->is_float);
@@ -112,7 +113,8 @@ static const char *const REFUSALS[][2] = {
 };
 
 TEST_EACH(what_cannot_be_read_is_refused_by_name, COUNT_OF(REFUSALS)) {
-    ck_assert(!pytorch_parse(read_fixture(REFUSALS[row][0]), "the.bin", &arena, &(TensorList){0}));
+    ck_assert(
+        !pytorch_parse(read_fixture(REFUSALS[row][0]), false, "the.bin", &arena, &(TensorList){0}));
     EXPECT_CONTAINS(error.message, "the.bin");
     EXPECT_CONTAINS(error.message, REFUSALS[row][1]);
 }
@@ -124,7 +126,8 @@ TEST_EACH(a_file_that_is_cut_off_anywhere_is_refused, 2) {
         ck_assert_ptr_nonnull(part);
         error = (Error){0};
         Text bytes = {memcpy(part, whole.data, size), size};
-        EXPECT(!pytorch_parse(bytes, "f", &arena, &(TensorList){0}), "%zu bytes passed", size);
+        EXPECT(!pytorch_parse(bytes, false, "f", &arena, &(TensorList){0}), "%zu bytes passed",
+               size);
         EXPECT_CONTAINS(error.message, "cut off");
         free(part);
     }
