@@ -22,9 +22,10 @@ test-sanitized:
 test-http: $(BUILD)/attnd
 	ATTND=$(abspath $<) $(PYTHON) -m pytest -q -p no:cacheprovider $(or $(HTTP_TESTS),tests/http)
 
+LINK_TESTS = @echo "LD $@" && \
+    $(LINK) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs check) $(TEST_WRAPS:%=-Wl,--wrap=%)
 $(BUILD)/tests: $(TEST_OBJECTS) $(ARCHIVES)
-	@echo "LD $@"
-	@$(LINK) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs check) $(TEST_WRAPS:%=-Wl,--wrap=%)
+	$(LINK_TESTS)
 
 files = $(sort $(shell find core api server tests docker .ci -name node_modules -prune -o \
     -name '$(1)' -print 2>/dev/null))

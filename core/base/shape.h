@@ -25,8 +25,11 @@ typedef struct {
 } ShapeText;
 ShapeText shape_text(const Shape *shape);
 
-/* The formats in which weights are kept. core/kernels/table.h gives each its kernels. */
-typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16 } DType;
+/*
+ * The formats in which weights are kept. core/kernels/table.h gives each its kernels. Only a Matrix
+ * can be int8, and it has scales besides its values: see core/kernels/int8.h.
+ */
+typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16, DTYPE_INT8 } DType;
 
 static const struct {
     const char *name;       /* as in a safetensors file */
@@ -36,8 +39,9 @@ static const struct {
     [DTYPE_F32] = {"F32", 4, 0x7F8000007F800000},
     [DTYPE_F16] = {"F16", 2, 0x7C007C007C007C00},
     [DTYPE_BF16] = {"BF16", 2, 0x7F807F807F807F80},
+    [DTYPE_INT8] = {"I8", 1},
 };
-enum { N_DTYPES = sizeof DTYPE_TRAITS / sizeof *DTYPE_TRAITS };
+enum { N_FLOAT_DTYPES = DTYPE_INT8 };
 
 static inline size_t dtype_size(DType dtype) {
     return DTYPE_TRAITS[dtype].size;

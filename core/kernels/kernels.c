@@ -8,7 +8,7 @@
 /* The best first. */
 static const InstructionSet *const INSTRUCTION_SETS[] = {
 #if defined(__x86_64__)
-    &AVX2,
+    &AVX512, &AVX2,
 #elif defined(__aarch64__)
     &NEON,
 #endif
@@ -16,14 +16,28 @@ static const InstructionSet *const INSTRUCTION_SETS[] = {
 
 Kernels kernels;
 
+static bool is_usable(const InstructionSet *set) {
+    return !set->is_supported || set->is_supported();
+}
+
 /* Of those that this processor has, the one of this name, or else the best; NULL if it has none. */
 static const InstructionSet *find_instruction_set(const char *name) {
     const InstructionSet *found = NULL;
     for (const InstructionSet *const *set = INSTRUCTION_SETS; *set; set++)
-        if ((!found || strcmp(name, (*set)->name) == 0) &&
-            (!(*set)->is_supported || (*set)->is_supported()))
+        if ((!found || strcmp(name, (*set)->name) == 0) && is_usable(*set))
             found = *set;
     return found;
+}
+
+static bool refuse(const char *name, Error *error) {
+    char names[64] = "", *end = names;
+    for (const InstructionSet *const *set = INSTRUCTION_SETS; *set; set++)
+        if (is_usable(*set))
+            end = stpcpy(stpcpy(end, (*set)->name), ", ");
+    return error_invalid(error, "unknown_kernels", NULL,
+                         "There are no kernels \"%s\" for this processor. "
+                         "Choose auto, %sopenblas or plain.",
+                         name, names);
 }
 
 bool kernels_select(const char *name, Error *error) {
@@ -32,10 +46,7 @@ bool kernels_select(const char *name, Error *error) {
         name = set && set->beats_openblas ? set->name : "openblas";
     bool is_plain = strcmp(name, "plain") == 0, is_openblas = strcmp(name, "openblas") == 0;
     if (!is_plain && !is_openblas && !(set && strcmp(name, set->name) == 0))
-        return error_invalid(error, "unknown_kernels", NULL,
-                             "There are no kernels \"%s\" for this processor. "
-                             "Choose auto, %s%sopenblas or plain.",
-                             name, set ? set->name : "", set ? ", " : "");
+        return refuse(name, error);
     plain_install(&kernels);
     if (set && !is_plain)
         set->install_vectors(&kernels);

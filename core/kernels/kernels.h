@@ -107,9 +107,13 @@ typedef struct {
      */
     char *(*write_decimals)(char *out, const float *values, size_t n, int decimals);
 
+    /* A row of inputs for an int8 Matrix, in the room of matrix_quantized_width(n) floats. */
+    void (*quantize)(const float *x, size_t n, void *quantized);
+
     /* These stand behind kernel_widen, and the products here and in matrix.h. */
     void (*widen_halves)(DType dtype, const void *stored, float *y, size_t n);
     const struct ProductKernels *products;
+    const struct MatrixKernels *int8;
 } Kernels;
 
 /* Those in use. Only kernels_select writes this. */

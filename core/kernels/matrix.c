@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "core/base/size.h"
-#include "core/kernels/table.h"
+#include "core/kernels/int8.h"
 
 enum {
     PACK_ROWS = 64,         /* a task's share of packing: it is checked while still in cache */
@@ -16,12 +16,21 @@ enum {
 };
 
 static const MatrixKernels *kernels_of(const Matrix *matrix) {
-    return kernels.products->matrices[matrix->dtype];
+    return matrix->dtype == DTYPE_INT8 ? kernels.int8 : kernels.products->matrices[matrix->dtype];
+}
+
+size_t matrix_row_size(const Matrix *matrix) {
+    return matrix->dtype == DTYPE_INT8 ? size_mul(size_div_up(matrix->n_in, BLOCK), BLOCK_BYTES)
+                                       : size_mul(matrix->n_in, dtype_size(matrix->dtype));
+}
+
+size_t matrix_quantized_width(size_t n) {
+    return size_div_up(n, BLOCK) * (sizeof(InputBlock) / sizeof(float));
 }
 
 size_t matrix_size(const Matrix *matrix) {
     size_t n_stored = size_round_up(matrix->n_out, kernels_of(matrix)->panel_width);
-    return size_mul(size_mul(n_stored, matrix->n_in), dtype_size(matrix->dtype));
+    return size_mul(n_stored, matrix_row_size(matrix));
 }
 
 void values_gather(DType dtype, const char *from, size_t stride, char *to, size_t n) {
@@ -33,17 +42,35 @@ void values_gather(DType dtype, const char *from, size_t stride, char *to, size_
             memcpy(to + i * 2, from + i * stride * 2, 2);
 }
 
-void matrix_row(const Matrix *matrix, size_t out, float *values) {
-    enum { STEP = 256 };
+static WeightBlock block_at(const Matrix *matrix, size_t out, size_t in) {
     size_t width = kernels_of(matrix)->panel_width;
-    Strided panel = {matrix_part(matrix, out - out % width, width).data, 1, width};
-    for (size_t in = 0; in < matrix->n_in; in += STEP) {
-        char stored[STEP * sizeof *values];
-        size_t n = size_min(STEP, matrix->n_in - in);
-        values_gather(matrix->dtype, source_at(panel, matrix->dtype, out % width, in).data, width,
-                      stored, n);
-        kernel_widen(matrix->dtype, stored, values + in, n);
+    char *panel = matrix_part(matrix, out - out % width, width).data;
+    size_t n_before = width * matrix_row_size(&(Matrix){.n_in = in, .dtype = matrix->dtype});
+    return (WeightBlock){panel + n_before, width, out % width, size_min(BLOCK, matrix->n_in - in)};
+}
+
+static void read_block(DType dtype, WeightBlock block, float *values) {
+    if (dtype == DTYPE_INT8) {
+        int8_load(block, values);
+        return;
     }
+    char stored[BLOCK * sizeof *values];
+    values_gather(dtype, block.data + block.out * dtype_size(dtype), block.width, stored,
+                  block.n_values);
+    kernel_widen(dtype, stored, values, block.n_values);
+}
+
+void matrix_row(const Matrix *matrix, size_t out, float *values) {
+    for (size_t in = 0; in < matrix->n_in; in += BLOCK)
+        read_block(matrix->dtype, block_at(matrix, out, in), values + in);
+}
+
+void matrix_pick(const Matrix *from, const int32_t *rows, const Matrix *to) {
+    assert(from->dtype == DTYPE_INT8 && to->dtype == DTYPE_INT8 && to->n_in == from->n_in);
+    memset(to->data, 0, matrix_size(to));
+    for (size_t out = 0; out < to->n_out; out++)
+        for (size_t in = 0; in < to->n_in; in += BLOCK)
+            int8_copy(block_at(from, (size_t)rows[out], in), block_at(to, out, in));
 }
 
 /*
@@ -114,10 +141,28 @@ bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stri
 
 typedef struct {
     const Matrix *from, *to;
-} Transposition;
+} Conversion;
+
+static void quantize_unit(void *context, size_t unit) {
+    const Conversion *job = context;
+    size_t first = unit * PACK_ROWS;
+    Matrix part = matrix_part(job->to, first, size_min(PACK_ROWS, job->to->n_out - first));
+    memset(part.data, 0, matrix_size(&part)); /* for the outputs that pad the last panel */
+    for (size_t in = 0; in < part.n_in; in += BLOCK)
+        for (size_t out = first; out < first + part.n_out; out++) {
+            float values[BLOCK];
+            read_block(job->from->dtype, block_at(job->from, out, in), values);
+            int8_store(values, block_at(job->to, out, in));
+        }
+}
+
+void matrix_quantize(Pool *pool, const Matrix *from, const Matrix *to) {
+    assert(to->dtype == DTYPE_INT8 && to->n_in == from->n_in && to->n_out == from->n_out);
+    run_units(pool, size_div_up(to->n_out, PACK_ROWS), quantize_unit, &(Conversion){from, to});
+}
 
 static void transpose_unit(void *context, size_t unit) {
-    const Transposition *job = context;
+    const Conversion *job = context;
     size_t first = unit * PACK_ROWS;
     Matrix part = matrix_part(job->to, first, size_min(PACK_ROWS, job->to->n_out - first));
     kernels_of(&part)->transpose(job->from, first, &part);
@@ -126,8 +171,7 @@ static void transpose_unit(void *context, size_t unit) {
 void matrix_transpose(Pool *pool, const Matrix *from, const Matrix *to) {
     assert(to->dtype == from->dtype && to->n_in == from->n_out && to->n_out == from->n_in);
     if (to->n_in > 0)
-        run_units(pool, size_div_up(to->n_out, PACK_ROWS), transpose_unit,
-                  &(Transposition){from, to});
+        run_units(pool, size_div_up(to->n_out, PACK_ROWS), transpose_unit, &(Conversion){from, to});
 }
 
 void epilogue_apply(const Epilogue *epilogue, View y) {
@@ -161,7 +205,9 @@ static void apply_unit(void *context, size_t unit) {
 void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
     if (y.n_rows == 0 || y.n_cols == 0)
         return;
-    assert(x.n_cols == matrix->n_in && y.n_cols == matrix->n_out && x.n_rows == y.n_rows);
+    assert(x.n_cols ==
+           (matrix->dtype == DTYPE_INT8 ? matrix_quantized_width(matrix->n_in) : matrix->n_in));
+    assert(y.n_cols == matrix->n_out && x.n_rows == y.n_rows);
     Product job = {matrix, x, y, epilogue ? epilogue : &(Epilogue){0}};
     if (matrix->n_in == 0) {
         view_fill(y, 0);

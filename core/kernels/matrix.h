@@ -26,7 +26,13 @@ size_t matrix_size(const Matrix *matrix);
 bool matrix_pack(Pool *pool, Matrix *matrix, const void *source, size_t out_stride,
                  size_t in_stride);
 
-/* Fills `to`, which has the dtype of `from` and its two sizes swapped. */
+/* Fills `to`, which is int8 and has the sizes of `from`, with the weights rounded. */
+void matrix_quantize(Pool *pool, const Matrix *from, const Matrix *to);
+
+/* Fills `to`, which has the n_in of `from`, with these rows of it. Both are int8. */
+void matrix_pick(const Matrix *from, const int32_t *rows, const Matrix *to);
+
+/* Fills `to`, which has the float dtype of `from` and its two sizes swapped. */
 void matrix_transpose(Pool *pool, const Matrix *from, const Matrix *to);
 
 /* Writes row `out`, n_in values. */
@@ -39,8 +45,12 @@ typedef struct {
     View residual; /* shaped as y */
 } Epilogue;
 
+/* The floats whose room n inputs take once kernels.quantize has rounded them. */
+size_t matrix_quantized_width(size_t n);
+
 /*
  * y = activation(x matrix^T + bias) + residual, for x (M, n_in) and y (M, n_out), which overlaps
  * no input. Bit for bit what kernels.activate and kernels.add would make of the biased product.
+ * For an int8 matrix, the rows of x come from kernels.quantize.
  */
 void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y);

@@ -6,7 +6,8 @@
  *   openblas/  the products
  *   simd/      vector code, written once for any instruction set
  *   avx2/      an instruction set: its few operations, over which simd/ is compiled
- *   neon/      another
+ *   avx512/    another
+ *   neon/      another, whose int8 is plain C
  *
  * So a new processor is a folder and a row in kernels.c, and a new format of weights is a row in
  * DTYPE_TRAITS and a MatrixKernels. Neither touches an operation.
@@ -25,9 +26,10 @@ typedef struct {
 } Strided;
 
 /* How the matrices of some format are laid out and multiplied. No size is 0. */
-typedef struct {
+typedef struct MatrixKernels {
     /* A Matrix is stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
     size_t panel_width;
+    /* int8 lacks these two: it is filled from a float matrix, and has no derivative. */
     void (*pack)(const Matrix *matrix, Strided source);
     /* Fills the rows of `to` with the columns of `from`, from `first` on. */
     void (*transpose)(const Matrix *from, size_t first, const Matrix *to);
@@ -43,10 +45,11 @@ typedef struct ProductKernels {
     void (*product_transposed)(View a, View b, float scale, bool adds, View c);
     void (*product)(View a, View b, bool adds, View c);
     void (*add_outer_products)(View a, View b, View c);
-    const MatrixKernels *matrices[N_DTYPES];
+    const MatrixKernels *matrices[N_FLOAT_DTYPES];
 } ProductKernels;
 
 void plain_install(Kernels *table);
+void plain_install_int8(Kernels *table);
 void openblas_install(Kernels *table);
 extern const ProductKernels PLAIN_PRODUCTS;
 
@@ -59,7 +62,7 @@ typedef struct {
 } InstructionSet;
 
 /* Each exists only in a build for its architecture. */
-extern const InstructionSet AVX2, NEON;
+extern const InstructionSet AVX2, AVX512, NEON;
 
 /* The slots of a MatrixKernels that stores row by row, as plain C and OpenBLAS do. */
 void row_major_pack(const Matrix *matrix, Strided source);
@@ -80,6 +83,9 @@ static inline double norm_factor(double sum_of_squares, size_t n, float eps) {
     return sum_of_squares <= FLT_MAX ? 1 / sqrt(sum_of_squares / (double)n + eps) : NAN;
 }
 
+/* Adding this rounds a small float to an integer, which is then the low bits of the sum. */
+#define ROUNDER 0x1.8p23F
+
 /* An average of Adam's that has decayed below this becomes 0, since subnormals are slow. */
 #define ADAM_LEAST 1e-30F
 
@@ -98,9 +104,12 @@ static inline Strided source_at(Strided source, DType dtype, size_t out, size_t 
     return source;
 }
 
+/* The bytes that one output's weights take. */
+size_t matrix_row_size(const Matrix *matrix);
+
 /* Rows `first` onward, where `first` starts a panel. */
 static inline Matrix matrix_part(const Matrix *matrix, size_t first, size_t count) {
-    char *data = (char *)matrix->data + first * matrix->n_in * dtype_size(matrix->dtype);
+    char *data = (char *)matrix->data + first * matrix_row_size(matrix);
     return (Matrix){count, matrix->n_in, matrix->dtype, data};
 }
 

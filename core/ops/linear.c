@@ -7,6 +7,23 @@
 /* Rows between two looks at the clock: enough that reading the weights again costs little. */
 enum { ROWS_PER_ROUND = 576 };
 
+/* A value's cost, in op_parallel's multiply-adds. */
+enum { QUANTIZE_COST = 16 };
+
+static void quantize_row(void *context, size_t row) {
+    const View *views = context;
+    kernels.quantize(view_row(views[0], row), views[0].n_cols, view_row(views[1], row));
+}
+
+/* x as the matrix's product reads it. */
+static View input_for(Run *run, const Matrix *matrix, View x) {
+    if (matrix->dtype != DTYPE_INT8)
+        return x;
+    View quantized = op_result(run, x.n_rows, matrix_quantized_width(x.n_cols));
+    op_each_row(run, x.n_rows, x.n_cols * QUANTIZE_COST, quantize_row, (View[]){x, quantized});
+    return quantized;
+}
+
 static void multiply(Run *run, const Matrix *matrix, View x, Epilogue epilogue, View y) {
     size_t n_rounds = size_div_up(y.n_rows, ROWS_PER_ROUND);
     for (size_t i = 0; i < n_rounds && run_continue(run); i++) {
@@ -14,8 +31,11 @@ static void multiply(Run *run, const Matrix *matrix, View x, Epilogue epilogue, 
         Epilogue part = epilogue;
         if (epilogue.residual.data)
             part.residual = view_rows(epilogue.residual, first, count);
-        matrix_apply(run->options.pool, matrix, view_rows(x, first, count), &part,
-                     view_rows(y, first, count));
+        ArenaMark mark = arena_mark(&run->scratch);
+        View input = input_for(run, matrix, view_rows(x, first, count));
+        if (run_ok(run))
+            matrix_apply(run->options.pool, matrix, input, &part, view_rows(y, first, count));
+        arena_release(&run->scratch, mark);
     }
 }
 

@@ -20,7 +20,7 @@
 #define SECONDS_A_CASE 0.4
 
 static char *store;
-static float *x, *y, *probabilities;
+static float *x, *y, *quantized, *probabilities;
 
 typedef struct Case {
     const char *name;
@@ -38,15 +38,27 @@ static Matrix next_matrix(const Case *c) {
     return matrix;
 }
 
-static void linear(const Case *c) {
+static void quantize(const Case *c) {
+    for (size_t row = 0; row < c->m; row++)
+        kernels.quantize(x + row * c->n, c->n, quantized + row * matrix_quantized_width(c->n));
+}
+
+static void multiply(const Case *c, Activation activation) {
     Matrix matrix = next_matrix(c);
-    matrix_apply(NULL, &matrix, view_of(x, c->m, c->k), &(Epilogue){x}, view_of(y, c->m, c->n));
+    View input = view_of(x, c->m, c->k);
+    if (matrix.dtype == DTYPE_INT8) {
+        quantize(&(Case){.m = c->m, .n = c->k});
+        input = view_of(quantized, c->m, matrix_quantized_width(c->k));
+    }
+    matrix_apply(NULL, &matrix, input, &(Epilogue){x, activation}, view_of(y, c->m, c->n));
+}
+
+static void linear(const Case *c) {
+    multiply(c, ACTIVATION_NONE);
 }
 
 static void linear_gelu(const Case *c) {
-    Matrix matrix = next_matrix(c);
-    matrix_apply(NULL, &matrix, view_of(x, c->m, c->k), &(Epilogue){x, ACTIVATION_GELU},
-                 view_of(y, c->m, c->n));
+    multiply(c, ACTIVATION_GELU);
 }
 
 static void pack(const Case *c) {
@@ -129,6 +141,14 @@ static const Case CASES[] = {
     {"linear f16", linear, 128, 3072, 768, DTYPE_F16},
     {"linear bf16", linear, 1, 3072, 768, DTYPE_BF16},
     {"linear bf16", linear, 128, 3072, 768, DTYPE_BF16},
+    {"linear int8", linear, 1, 3072, 768, DTYPE_INT8},
+    {"linear int8", linear, 8, 3072, 768, DTYPE_INT8},
+    {"linear int8", linear, 16, 3072, 768, DTYPE_INT8},
+    {"linear int8", linear, 128, 3072, 768, DTYPE_INT8},
+    {"linear int8", linear, 128, 768, 3072, DTYPE_INT8},
+    {"linear int8", linear, 128, 384, 384, DTYPE_INT8},
+    {"linear int8 gelu", linear_gelu, 128, 1536, 384, DTYPE_INT8},
+    {"quantize to int8", quantize, 32, 768},
     {"scores, decoding", decode_scores, 12, 512, 64},
     {"scores", scores, 16, 16, 64},
     {"scores", scores, 96, 128, 32},
@@ -150,9 +170,10 @@ static const Case CASES[] = {
 };
 
 static void report(const Case *c) {
-    /* Only one of the last two exists on any processor. */
-    static const char *const tables[] = {"plain", "openblas", "avx2", "neon"};
-    double best[] = {INFINITY, INFINITY, INFINITY, INFINITY}, spent[COUNT_OF(tables)] = {0};
+    static const char *const tables[] = {"plain", "openblas", "avx2", "avx512", "neon"};
+    double best[COUNT_OF(tables)], spent[COUNT_OF(tables)] = {0};
+    for (size_t t = 0; t < COUNT_OF(tables); t++)
+        best[t] = INFINITY; /* as it stays for those that this processor lacks */
     for (double end = clock_now() + SECONDS_A_CASE; clock_now() < end;) {
         for (size_t t = 0; t < COUNT_OF(tables); t++) {
             if (spent[t] > SECONDS_A_CASE / 2 || !kernels_select(tables[t], &(Error){0}))
@@ -179,6 +200,7 @@ int main(int argc, char **argv) {
     store = arena_alloc(&arena, STORE_SIZE, 1);
     x = ARENA_NEW(&arena, float, N_FLOATS);
     y = ARENA_NEW(&arena, float, N_FLOATS);
+    quantized = ARENA_NEW(&arena, float, N_FLOATS);
     probabilities = ARENA_NEW(&arena, float, N_FLOATS);
     if (!probabilities) {
         fprintf(stderr, "%s\n", error.message);

@@ -9,8 +9,9 @@
 enum { GUARD = 19, ROW_GAP = 3, GUARD_BYTE = 0xFF };
 
 bool table_select(int index) {
-    if (index == N_TABLES - 1 &&
-        (kernels_select("avx2", &(Error){0}) || kernels_select("neon", &(Error){0})))
+    if (index == 3 && kernels_select("avx512", &(Error){0}))
+        return true;
+    if (index >= 2 && (kernels_select("avx2", &(Error){0}) || kernels_select("neon", &(Error){0})))
         return true;
     Error error = {0};
     EXPECT(kernels_select(index == 0 ? "plain" : "openblas", &error), "%s", error.message);
@@ -44,4 +45,11 @@ void guarded_free(View view) {
 
 bool same_bits(const float *a, const float *b, size_t n) {
     return memcmp((const char *)a, (const char *)b, n * sizeof *a) == 0;
+}
+
+void expect_same_bits(View found, View expected, const char *what) {
+    for (size_t row = 0; row < found.n_rows; row++)
+        EXPECT(same_bits(view_row(found, row), view_row(expected, row), found.n_cols),
+               "%s: row %zu of %zu x %zu depends on %s", kernels.name, row, found.n_rows,
+               found.n_cols, what);
 }

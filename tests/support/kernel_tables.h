@@ -6,9 +6,12 @@
 #include "core/base/random.h"
 #include "core/base/view.h"
 
-enum { N_TABLES = 3 };
+enum { N_TABLES = 4 };
 
-/* Selects plain C, OpenBLAS or this processor's vectors. Returns false if OpenBLAS multiplies. */
+/*
+ * Selects plain C, OpenBLAS, this processor's narrowest vectors or its widest. Returns false if
+ * OpenBLAS multiplies.
+ */
 bool table_select(int index);
 
 /* Random values in (-bound, bound). They start off alignment, and rows have gaps between them. */
@@ -19,3 +22,6 @@ void guarded_free(View view);
 
 /* Stricter than ==, which takes -0 for 0 and no NaN for itself. */
 bool same_bits(const float *a, const float *b, size_t n);
+
+/* Fails the test unless they have the same bits, saying that the result depends on `what`. */
+void expect_same_bits(View found, View expected, const char *what);

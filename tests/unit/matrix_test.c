@@ -26,13 +26,6 @@ static void expect_dot(float found, const float *a, const float *b, size_t b_str
     EXPECT_NEAR(found, sum * scale, 3 * FLT_EPSILON * size * scale);
 }
 
-static void expect_same(View found, View expected, const char *what) {
-    for (size_t row = 0; row < found.n_rows; row++)
-        EXPECT(same_bits(view_row(found, row), view_row(expected, row), found.n_cols),
-               "%s: row %zu of %zu x %zu depends on %s", kernels.name, row, found.n_rows,
-               found.n_cols, what);
-}
-
 /* Stores a value, and returns what it has become. */
 static float store(DType dtype, float value, char *to) {
     if (dtype == DTYPE_F16)
@@ -69,7 +62,7 @@ static void expect_rows_read_back(Random *random, const Matrix *matrix, View wei
     View rows = guarded_view(random, weights.n_rows, weights.n_cols, 1);
     for (size_t out = 0; out < rows.n_rows; out++)
         matrix_row(matrix, out, view_row(rows, out));
-    expect_same(rows, weights, "packing");
+    expect_same_bits(rows, weights, "packing");
     guarded_free(rows);
 }
 
@@ -104,11 +97,11 @@ static void expect_epilogue(Random *random, const Matrix *matrix, View x, View p
         if (epilogue.residual.data)
             kernels.add(y, view_row(residual, row), y, n);
     }
-    expect_same(fused, stepped, "fusing");
+    expect_same_bits(fused, stepped, "fusing");
     guarded_free(bias), guarded_free(residual), guarded_free(fused), guarded_free(stepped);
 }
 
-TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_DTYPES) {
+TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_FLOAT_DTYPES) {
     bool is_own = table_select(row % N_TABLES);
     Pool *pool = pool_create(3, &(Error){0});
     Random random;
@@ -130,10 +123,10 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_DTYPES) {
             expect_dot(view_row(y, at / n)[at % n], view_row(x, at / n), view_row(weights, at % n),
                        1, k, 1);
         matrix_apply(NULL, &matrix, x, &(Epilogue){0}, again);
-        expect_same(again, y, "the threads");
+        expect_same_bits(again, y, "the threads");
         for (size_t r = 0; is_own && r < m; r++)
             matrix_apply(NULL, &matrix, view_rows(x, r, 1), &(Epilogue){0}, view_rows(again, r, 1));
-        expect_same(again, y, "the other rows");
+        expect_same_bits(again, y, "the other rows");
         for (size_t choice = 6 * i; choice < 6 * i + 6; choice++)
             expect_epilogue(&random, &matrix, x, y, choice);
         free(matrix.data);
@@ -142,7 +135,7 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_DTYPES) {
     pool_free(pool);
 }
 
-TEST_EACH(packing_finds_any_value_that_is_not_finite, (size_t)N_TABLES *N_DTYPES) {
+TEST_EACH(packing_finds_any_value_that_is_not_finite, (size_t)N_TABLES *N_FLOAT_DTYPES) {
     table_select(row % N_TABLES);
     Random random;
     random_seed(&random, 2);
@@ -189,7 +182,7 @@ TEST_EACH(activations_multiply_as_doubles_do, (size_t)N_TABLES * 2) {
         for (size_t r = 0; r < m; r++)
             multiply(is_transposed, view_rows(a, r, 1), b, view_rows(again, r, 1));
         if (is_own)
-            expect_same(again, c, "the other rows");
+            expect_same_bits(again, c, "the other rows");
         guarded_free(a), guarded_free(b), guarded_free(c), guarded_free(again);
     }
 }

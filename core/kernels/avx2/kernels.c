@@ -18,6 +18,7 @@ static bool is_supported(void) {
 static void install_vectors(Kernels *table) {
     simd_install_vectors(table);
     avx2_install_digits(table);
+    avx2_install_int8(table);
 }
 
 const InstructionSet AVX2 = {"avx2", is_supported, install_vectors, &SIMD_PRODUCTS,

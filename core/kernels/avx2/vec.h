@@ -132,5 +132,6 @@ SIMD_INLINE void vec_load_transposed(const void *from, size_t step, Vec v[LANES]
     transpose_halves(v + 4);
 }
 
-/* Overrides `write_decimals`: see digits.c. */
+/* These override the slots that digits.c and int8.c have code for. */
 void avx2_install_digits(Kernels *table);
+void avx2_install_int8(Kernels *table);

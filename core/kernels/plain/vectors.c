@@ -270,4 +270,5 @@ void plain_install(Kernels *table) {
         .write_decimals = digits_write,
         .products = &PLAIN_PRODUCTS,
     };
+    plain_install_int8(table);
 }

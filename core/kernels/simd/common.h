@@ -15,14 +15,28 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "core/kernels/table.h"
 
 /* Before a loop of known length, so that the arrays it indexes stay in registers. */
-#ifndef __SANITIZE_ADDRESS__
+#if !defined(__SANITIZE_ADDRESS__) && !defined(SIMDE_VERSION)
 #define UNROLLED _Pragma("GCC unroll 24")
-#else /* gcc takes minutes to instrument the unrolled tiles */
+#else /* gcc takes minutes to instrument or emulate the unrolled tiles */
 #define UNROLLED
 #endif
+
+enum { CACHE_LINE = 64 };
+
+/* Unless it is inlined at once, gcc takes this for a function with no effect and drops the call. */
+static inline __attribute__((always_inline)) void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline __attribute__((always_inline)) void prefetch_bytes(uintptr_t address, size_t size) {
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        prefetch(address + at);
+}
 
 /* Up to `n` values; lanes past them hold `fill`. So a tail runs the same code as the rest. */
 SIMD_INLINE Vec vec_load_upto(const float *x, size_t n, float fill) {
@@ -40,6 +54,13 @@ SIMD_INLINE Vec vec_load_stored(DType dtype, const void *stored) {
     return dtype == DTYPE_F32   ? vec_load(stored)
            : dtype == DTYPE_F16 ? vec_load_f16(stored)
                                 : vec_load_bf16(stored);
+}
+
+/* Four bytes, in every lane. */
+SIMD_INLINE Bits bits_load_one(const void *from) {
+    float bits;
+    memcpy(&bits, from, sizeof bits);
+    return (Bits)vec_set(bits);
 }
 
 SIMD_INLINE Vec vec_abs(Vec v) {

@@ -7,9 +7,6 @@
 #include "core/base/size.h"
 #include "core/kernels/simd/common.h"
 
-/* Adding this rounds a small float to an integer, which is then the low bits of the sum. */
-#define ROUNDER 0x1.8p23F
-
 SIMD_INLINE Vec vec_polynomial(Vec x, const float *terms, size_t n_terms) {
     Vec sum = vec_set(terms[0]);
     UNROLLED

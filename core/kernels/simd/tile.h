@@ -11,10 +11,9 @@
 #include "core/kernels/simd/functions.h"
 
 enum {
-    PANEL = 16,      /* a cache line of floats */
-    TILE_ROWS = 6,   /* their sums and one row of a panel all but fill the registers */
-    TILE_PANELS = 4, /* the most that a tile takes */
-    CACHE_LINE = 64,
+    PANEL = LANES > 8 ? 2 * LANES : 16, /* at least two vectors, and a cache line of floats */
+    TILE_ROWS = 6,            /* their sums and one row of a panel all but fill the registers */
+    TILE_PANELS = 64 / PANEL, /* the most that a tile takes */
 };
 
 /* A column of tiles. */
@@ -38,11 +37,6 @@ typedef struct {
  */
 static inline __attribute__((always_inline)) size_t tile_panels(size_t n_rows) {
     return n_rows == 1 ? TILE_PANELS : n_rows <= 3 ? 2 : 1;
-}
-
-/* Unless it is inlined at once, gcc takes this for a function with no effect and drops the call. */
-static inline __attribute__((always_inline)) void prefetch(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 enum { PANEL_VECS = PANEL / LANES, MAX_SUMS = TILE_ROWS * PANEL_VECS };
@@ -118,7 +112,7 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
 #pragma GCC unroll 4
     for (; a != end; a++, b += strip->b_step, ahead += strip->ahead_step) {
         if (tile.n_panels == 1) /* several runs at once are fetched faster unasked */
-            prefetch(ahead);
+            prefetch_bytes(ahead, PANEL * dtype_size(tile.dtype));
         add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
     }
     if (strip->epilogue && fits_registers(strip->epilogue))
@@ -132,7 +126,7 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
 /* Asks for the lines that the tile's end will touch. */
 SIMD_INLINE void prefetch_rows(const View *view, size_t first, size_t count) {
     for (size_t row = first; view->data && row < first + count; row++)
-        prefetch((uintptr_t)view_row(*view, row));
+        prefetch_bytes((uintptr_t)view_row(*view, row), PANEL * sizeof(float));
 }
 
 SIMD_INLINE void finish_as(Activation activation, const Strip *strip, size_t first, size_t count) {
@@ -217,8 +211,9 @@ SIMD static void tile_multiply_row(const float *a, View b, float scale, float *c
                 sums[v] = vec_fma(vec_set(a[k + i]), square[i], sums[v]);
         }
         /* Fetches as much of the next PANEL rows as was just used of these. */
-        const float *next = b.data + k / PANEL * PANEL;
-        for (size_t row = PANEL + k % PANEL, end = row + LANES; row < end; row++)
+        enum { LINE = CACHE_LINE / sizeof *a, N_LINES = PANEL * LANES / LINE };
+        const float *next = b.data + k / LINE * LINE;
+        for (size_t row = PANEL + k % LINE * PANEL / LINE, end = row + N_LINES; row < end; row++)
             prefetch((uintptr_t)next + row * b.stride * sizeof *next);
     }
     UNROLLED

@@ -46,7 +46,7 @@ void error_record(Error *error, ErrorKind kind, const char *code, const char *pa
 }
 
 void openblas_install(Kernels *table) {
-    table->products = PLAIN_PRODUCTS;
+    table->products = &PLAIN_PRODUCTS;
 }
 
 int main(void) {
