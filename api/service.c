@@ -88,9 +88,11 @@ bool service_load(Service *service, const char *name, const char *folder, Error 
 
 bool service_load_on_base(Service *service, const char *name, const char *folder, const char *base,
                           Error *error) {
-    return check_name(service, name, error) &&
-           add(service, name, folder_load(folder, base, service->pool, error), &service->tiny,
-               error);
+    if (!check_name(service, name, error))
+        return false;
+    Model *model = service->quantizes ? folder_load_int8(folder, base, service->pool, error)
+                                      : folder_load(folder, base, service->pool, error);
+    return add(service, name, model, &service->tiny, error);
 }
 
 bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,
@@ -102,7 +104,8 @@ bool service_add_built_in(Service *service, const char *name, const EmbeddedFold
 size_t service_weight_bytes(const Service *service) {
     size_t total = 0;
     for (const Served *served = service->models; served; served = served->next)
-        total += served->model->n_parameters * dtype_size(served->model->dtype);
+        total += served->model->n_parameters *
+                 dtype_size(served->model->is_quantized ? DTYPE_INT8 : served->model->dtype);
     return total;
 }
 

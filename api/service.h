@@ -20,6 +20,7 @@ struct Service {
     Served tiny;
     Model tiny_model;
     int64_t created; /* Unix time */
+    bool quantizes;  /* the folders that it loads, to int8 */
 };
 
 /* The model of that name, or the default for NULL. Otherwise a 404 that lists the names. */

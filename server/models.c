@@ -45,7 +45,11 @@ bool models_resolve(ModelSources *sources, const StringList *values, Arena *aren
     return true;
 }
 
-bool models_load(const ModelSources *sources, Service *service, Error *error) {
+bool models_load(const ModelSources *sources, const Options *options, Service *service,
+                 Error *error) {
+    service->quantizes = options->quantize == QUANTIZE_INT8;
+    if (service->quantizes && sources->count == 0)
+        fputs("attnd: warning: --quantize has no effect without --model.\n", stderr);
     for (size_t i = 0; i < sources->count; i++) {
         const ModelSource *source = &sources->items[i];
         if (!service_load_on_base(service, source->name, source->folder, source->base, error))

@@ -20,4 +20,5 @@ typedef struct {
 bool models_resolve(ModelSources *sources, const StringList *values, Arena *arena, Error *error);
 
 /* Those, with their warnings on standard error, and then the built-in `dates`. */
-bool models_load(const ModelSources *sources, Service *service, Error *error);
+bool models_load(const ModelSources *sources, const Options *options, Service *service,
+                 Error *error);

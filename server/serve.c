@@ -28,7 +28,7 @@ static bool load(Server *server, const Machine *machine, Heap *heap, Error *erro
               (server->pool = pool_create(options->threads, error)) &&
               (server->service =
                    service_create(&options->limits, server->pool, &server->budget, error)) &&
-              models_load(&models, server->service, error);
+              models_load(&models, options, server->service, error);
     if (ok) {
         *heap = heap_settle();
         size_t n_taken = size_max(heap_resident(), service_weight_bytes(server->service));

@@ -53,6 +53,7 @@ static void handle(Call *call, void *fields) {
 
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
+    REPLY_PRECISION,
     {"text", SCHEMA_STRINGS, "The text of each row."},
     {0},
 };

@@ -192,6 +192,7 @@ static const ReplyField USAGE[] = {
 static const ReplyField REPLY[] = {
     {"object", "{\"const\":\"list\"}", "As in OpenAI's API."},
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    REPLY_PRECISION,
     {"data", SCHEMA_OBJECTS, "One for each input, in order.", ITEM},
     {"usage", SCHEMA_TYPE("object"), "What was read.", USAGE},
     {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each input lost."},

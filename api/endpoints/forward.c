@@ -174,7 +174,8 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
         WANTED(WANT_OUTPUT) | (arch_n_stacks(arch) > 1 ? PATTERNS : WANTED(WANT_ATTENTION));
     forward->wanted = call_has(call, "return") ? request->wanted : usual;
     for (Want want = 0; want < N_WANTS; want++) {
-        const char *obstacle = forward->wanted & WANTED(want) ? forward_why_not(arch, want) : NULL;
+        const char *obstacle =
+            forward->wanted & WANTED(want) ? forward_why_not(forward->model, want) : NULL;
         if (obstacle)
             return field_refuse(call->run, PATH("return"), "unsupported_result",
                                 "asks for `%s`, which this model cannot give: %s. GET /v1/models "
@@ -395,6 +396,7 @@ static const ReplyField HEAD_STATS[] = {
 
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    REPLY_PRECISION,
     {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
     {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS), "The ids that the first stack read."},
     {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},

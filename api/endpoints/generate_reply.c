@@ -166,6 +166,7 @@ void generate_reply_stream(Call *call, const Generate *generate, Generation *gen
 
 static const ReplyField PREAMBLE[] = {
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    REPLY_PRECISION,
     {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
     {.fields = XL_MEMORY_LENGTHS_REPLY},
     {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},

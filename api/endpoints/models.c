@@ -121,12 +121,14 @@ static void describe(Call *call, const Served *served, json_t *entry) {
                               "dtype", dtypes[model->dtype], "weights_hash", model->weights_hash);
     if (json_object_update_new(entry, facts) != 0)
         error_no_memory(&call->run->error);
+    if (model->is_quantized)
+        document_set(document, entry, "precision", json_string("int8"));
     document_set(document, entry, "sizes", describe_sizes(document, model));
     document_set(document, entry, "mechanisms", describe_mechanisms(document, model));
     document_set(document, entry, "limits", describe_limits(&call->service->limits, model));
     json_t *results = document_set(document, entry, "results", json_array());
     for (Want want = 0; want < N_WANTS; want++)
-        if (!forward_why_not(arch, want))
+        if (!forward_why_not(model, want))
             document_append(document, results, json_string(WANT_NAMES[want]));
     document_set(document, entry, "activations", describe_activations(document, arch));
     json_t *labels = model->labels ? document_set(document, entry, "labels", json_array()) : NULL;
@@ -213,7 +215,8 @@ static const ReplyField MODEL[] = {
     {"head", "{\"enum\":[\"vocabulary\",\"sequence\",\"token\",\"span\",null]}",
      "What `logits` are of."},
     {"tokenizer", SCHEMA_TYPE("boolean"), "Whether it takes text."},
-    {"dtype", SCHEMA_TYPE("string"), "How the weights are stored. Computing is always in float32."},
+    {"dtype", SCHEMA_TYPE("string"), "How the checkpoint stores its weights."},
+    REPLY_PRECISION,
     {"weights_hash", SCHEMA_TYPE("string"),
      "XXH3-128 over the tensors in use: equal on replicas that serve the same weights."},
     {"sizes", SCHEMA_TYPE("object"), "Widths and counts; null for what the model lacks.", SIZES},

@@ -70,6 +70,7 @@ static const ReplyField REPLY[] = {
 
 static const ReplyField REPLY_WITH_MODEL[] = {
     {"model", SCHEMA_TYPE("string"), "The model that was tested."},
+    REPLY_PRECISION,
     {.fields = REPLY},
     {0},
 };

@@ -42,6 +42,7 @@ static void handle(Call *call, void *fields) {
 
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
+    REPLY_PRECISION,
     {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
      "The ids of each row. They may be more than the model takes."},
     {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},

@@ -27,6 +27,8 @@ const Model *model_choose_loaded(Call *call, const char *name) {
         return NULL;
     call->info->model = served->name;
     document_put(call->document, "model", json_string(served->name));
+    if (served->model->is_quantized)
+        document_put(call->document, "precision", json_string("int8"));
     if (served->model->labels || served->model->tokenizer) {
         call->document->label = label_of;
         call->document->label_context = served->model;

@@ -27,6 +27,12 @@ struct ReplyField {
 #define SCHEMA_STRINGS SCHEMA_LIST(SCHEMA_TYPE("string"))
 #define SCHEMA_OBJECTS SCHEMA_LIST(SCHEMA_TYPE("object"))
 
+#define REPLY_PRECISION                                                    \
+    {                                                                      \
+        "precision", "{\"const\":\"int8\"}",                               \
+            "Of the products, under --quantize. Otherwise all is float32." \
+    }
+
 json_t *schema_of_request(Document *document, const Field *fields);
 json_t *schema_of_reply(Document *document, const ReplyField *fields);
 

@@ -146,8 +146,8 @@ static bool read_folder(Run *run, const char *folder, const char *base, Model *m
 }
 
 /* From `embedded` if there is one, else from `folder`. */
-static Model *load(const EmbeddedFolder *embedded, const char *folder, const char *base, Pool *pool,
-                   Error *error) {
+static Model *load(const EmbeddedFolder *embedded, const char *folder, const char *base,
+                   bool is_quantized, Pool *pool, Error *error) {
     Model *model = calloc(1, sizeof *model);
     if (!model) {
         error_no_memory(error);
@@ -155,6 +155,7 @@ static Model *load(const EmbeddedFolder *embedded, const char *folder, const cha
     }
     Run run;
     run_start(&run, &(RunOptions){.pool = pool});
+    model->is_quantized = is_quantized;
     model->memory = (Arena){.error = &run.error, .least_block = embedded ? 0 : 32 * MIB};
     bool ok = embedded ? trained_read_embedded(&run, embedded, model)
                        : read_folder(&run, folder, base, model);
@@ -168,11 +169,15 @@ static Model *load(const EmbeddedFolder *embedded, const char *folder, const cha
 }
 
 Model *folder_load(const char *folder, const char *base, Pool *pool, Error *error) {
-    return load(NULL, folder, base, pool, error);
+    return load(NULL, folder, base, false, pool, error);
+}
+
+Model *folder_load_int8(const char *folder, const char *base, Pool *pool, Error *error) {
+    return load(NULL, folder, base, true, pool, error);
 }
 
 Model *folder_load_embedded(const EmbeddedFolder *folder, Error *error) {
-    return load(folder, NULL, NULL, NULL, error);
+    return load(folder, NULL, NULL, false, NULL, error);
 }
 
 void folder_unload(Model *model) {

@@ -25,6 +25,9 @@ bool folder_find_base(const char *folder, Path *source, Error *error);
  */
 Model *folder_load(const char *folder, const char *base, Pool *pool, Error *error);
 
+/* The same, with the weights of each product rounded to int8 as they load. */
+Model *folder_load_int8(const char *folder, const char *base, Pool *pool, Error *error);
+
 /* The files of a folder that `attnd train` wrote, as constants of the program. */
 typedef struct {
     Text config, weights, tokenizer;

@@ -93,6 +93,7 @@ typedef struct {
     Linear cluster_gates;
     Pooling pooling;
     size_t n_parameters;
+    bool is_quantized; /* set before loading: each Linear becomes int8, and tables stay as stored */
 
     /* The rest is known only of a model that was read from a folder. */
     const char *family;

@@ -61,10 +61,6 @@ View unembed(Run *run, const Model *model, View x, Ids outputs) {
     const Linear *all = &model->head.out;
     if (!outputs.items)
         return op_linear(run, all, x);
-    float *bias = all->bias ? op_result(run, 1, outputs.count).data : NULL;
-    for (size_t i = 0; bias && i < outputs.count; i++)
-        bias[i] = all->bias[outputs.items[i]];
-    View rows = op_embed(run, &all->weight, outputs.items, outputs.count, 0);
-    Linear some = linear_from(run, rows, bias);
+    Linear some = linear_pick(run, all, outputs.items, outputs.count);
     return op_linear(run, &some, x);
 }

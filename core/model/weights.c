@@ -156,6 +156,19 @@ static bool check_stored(const Loader *loader, Match match, const Param *param) 
                   "Check that config.json and the weights belong to the same model.");
 }
 
+static bool becomes_int8(const Loader *loader, const Param *param) {
+    return loader->model->is_quantized && param->matrix && param->init == INIT_UNIFORM;
+}
+
+/* A head that is tied to a table gets a rounded copy, so that looking up a token stays exact. */
+static void quantize(Loader *loader, Matrix *matrix) {
+    Matrix floats = *matrix;
+    matrix->dtype = DTYPE_INT8;
+    matrix->data = arena_alloc(loader->arena, matrix_size(matrix), 1);
+    if (matrix->data)
+        matrix_quantize(loader->run->options.pool, &floats, matrix);
+}
+
 /* Copies values into the model. Returns false if one is not finite, or on failure. */
 static bool store(Loader *loader, const Param *param, DType dtype, const void *values,
                   size_t out_stride, size_t in_stride) {
@@ -168,7 +181,8 @@ static bool store(Loader *loader, const Param *param, DType dtype, const void *v
     }
     Matrix *matrix = param->matrix;
     *matrix = (Matrix){.n_out = param->n_rows, .n_in = param->n_cols, .dtype = dtype};
-    matrix->data = arena_alloc(loader->arena, matrix_size(matrix), 1);
+    Arena *arena = becomes_int8(loader, param) ? &loader->run->scratch : loader->arena;
+    matrix->data = arena_alloc(arena, matrix_size(matrix), 1);
     return matrix->data &&
            matrix_pack(loader->run->options.pool, matrix, values, out_stride, in_stride);
 }
@@ -310,6 +324,8 @@ static bool fill_param(void *context, const Param *param) {
         add_to_hash(loader, drawn, param->n_rows * param->n_cols * sizeof *drawn);
     else if (!drawn)
         report_missing(loader, param, match.row);
+    if (run_ok(run) && becomes_int8(loader, param))
+        quantize(loader, param->matrix);
     arena_release(&run->scratch, mark);
     return run_ok(run);
 }

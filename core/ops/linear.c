@@ -78,6 +78,11 @@ static void learn(Run *run, const Linear *linear, View x, View dy) {
 static void linear_backward(Run *run, void *context, View dy) {
     const Saved *saved = context;
     const Matrix *weight = &saved->linear.weight;
+    if (weight->dtype == DTYPE_INT8) { /* rounding is flat wherever it has a slope at all */
+        run_invalid(run, "unsupported_result", NULL,
+                    "There are no gradients under --quantize int8.");
+        return;
+    }
     learn(run, &saved->linear, saved->x, dy);
     View dx = tape_room(run, saved->x);
     Matrix transposed = {weight->n_in, weight->n_out, weight->dtype};
@@ -113,6 +118,19 @@ Linear linear_from(Run *run, View weight, float *bias) {
     if (linear.weight.data)
         matrix_pack(run->options.pool, &linear.weight, weight.data, weight.stride, 1);
     return linear;
+}
+
+Linear linear_pick(Run *run, const Linear *linear, const int32_t *outputs, size_t n) {
+    float *bias = linear->bias ? op_result(run, 1, n).data : NULL;
+    for (size_t i = 0; bias && i < n; i++)
+        bias[i] = linear->bias[outputs[i]];
+    if (linear->weight.dtype != DTYPE_INT8)
+        return linear_from(run, op_embed(run, &linear->weight, outputs, n, 0), bias);
+    Linear some = {{.n_out = n, .n_in = linear->weight.n_in, .dtype = DTYPE_INT8}, bias};
+    some.weight.data = arena_alloc(&run->scratch, matrix_size(&some.weight), 1);
+    if (some.weight.data)
+        matrix_pick(&linear->weight, outputs, &some.weight);
+    return some;
 }
 
 /* A row of a packed table is strided and seldom in the cache. */

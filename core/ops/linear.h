@@ -22,5 +22,8 @@ View op_linear_fused(Run *run, const Linear *linear, View x, Activation activati
 /* A Linear in run->scratch from row-major float32 values, which must be finite. */
 Linear linear_from(Run *run, View weight, float *bias);
 
+/* The same with only these n of its outputs, each of which keeps its bits. */
+Linear linear_pick(Run *run, const Linear *linear, const int32_t *outputs, size_t n);
+
 /* Row `ids[i] + offset` of the table for each of `n` ids, which the caller has checked. */
 View op_embed(Run *run, const Matrix *table, const int32_t *ids, size_t n, size_t offset);

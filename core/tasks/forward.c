@@ -30,7 +30,8 @@ const char *const WANT_NAMES[N_WANTS + 1] = {
     [WANT_MEMORY] = "memory",
 };
 
-const char *forward_why_not(const Arch *arch, Want want) {
+const char *forward_why_not(const Model *model, Want want) {
+    const Arch *arch = &model->arch;
     const unsigned of_second_stack = WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION) |
                                      WANTED(WANT_ENCODER_OUTPUT) |
                                      WANTED(WANT_DECODER_HIDDEN_STATES);
@@ -42,6 +43,8 @@ const char *forward_why_not(const Arch *arch, Want want) {
         return "it is not an encoder-decoder";
     if (bit & (of_classes | of_logits) && arch->head.kind == HEAD_NONE)
         return "its checkpoint has no head";
+    if (want == WANT_ATTRIBUTION && model->is_quantized)
+        return "it has no gradients under --quantize int8";
     if (bit & of_classes && arch->head.kind == HEAD_SPAN)
         return "its head gives the start and end `logits` of an answer, not classes";
     if (bit & of_classes && arch->head.is_regression)

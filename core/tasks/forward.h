@@ -38,7 +38,7 @@ extern const char *const WANT_NAMES[];
 #define WANTED(want) (1U << (want))
 
 /* NULL if the architecture can give this result, else the reason why not. */
-const char *forward_why_not(const Arch *arch, Want want);
+const char *forward_why_not(const Model *model, Want want);
 
 /* One stack's input. */
 typedef struct {

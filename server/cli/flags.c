@@ -108,6 +108,8 @@ const Flag FLAGS[] = {
      .most = 1024},
     {"--kernels", "NAME", FLAG_TEXT, SERVE | TRAIN, AT(kernels),
      "auto, plain, openblas or an instruction set"},
+    {"--quantize", "none|int8", FLAG_CHOICE, SERVE, AT(quantize),
+     "Rounds each --model's weights, for speed"},
     {"--log-format", "text|json|none", FLAG_CHOICE, SERVE, AT(log_format),
      "Form of the line logged for each request"},
     {"--compress", "auto|always|never", FLAG_CHOICE, SERVE, AT(compress),

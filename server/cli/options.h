@@ -33,6 +33,7 @@ typedef struct {
 
 typedef enum { LOG_TEXT, LOG_JSON, LOG_NONE } LogFormat;
 typedef enum { COMPRESS_AUTO, COMPRESS_ALWAYS, COMPRESS_NEVER } Compression;
+typedef enum { QUANTIZE_NONE, QUANTIZE_INT8 } Quantization;
 
 /* Each is NULL if not given. */
 typedef struct {
@@ -53,6 +54,7 @@ typedef struct {
     StringList models;
     size_t threads;
     const char *kernels;
+    unsigned quantize; /* a Quantization */
 
     const char *api_key, *api_key_file; /* NULL if not given */
     StringList cors_origins;
