@@ -12,6 +12,7 @@ enum {
     PACK_ROWS = 64,         /* a task's share of packing: it is checked while still in cache */
     UNIT_COST = 256 * 1024, /* multiply-adds that repay handing a unit to another thread */
     FETCH_COST = 8,         /* fetching a weight takes as long as this many multiply-adds */
+    LONG_RUN = 1024 * 1024, /* bytes of weights: longer gains nothing, and delays a hand-over */
     MAX_QUEUES = 64,
 };
 
@@ -202,6 +203,19 @@ static void apply_unit(void *context, size_t unit) {
                              view_cols(view_rows(job->y, row, n_rows), col, part.n_out));
 }
 
+/* OpenBLAS rounds by the shape of a call, so its units follow from the product's shape alone. */
+static size_t choose_unit_cols(const Matrix *matrix, size_t n_rows, size_t n_threads) {
+    const MatrixKernels *own = kernels_of(matrix);
+    size_t n_cols = size_div_up(UNIT_COST, matrix->n_in * size_max(n_rows, FETCH_COST));
+    if (n_rows >= FETCH_COST)
+        return size_round_up(n_cols, own->unit_cols);
+    if (own->wants_long_runs) {
+        size_t n_units = size_round_up(size_div_up(matrix_size(matrix), LONG_RUN), n_threads);
+        n_cols = size_max(n_cols, size_div_up(matrix->n_out, n_units));
+    }
+    return size_round_up(n_cols, own->thin_unit_cols);
+}
+
 void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
     if (y.n_rows == 0 || y.n_cols == 0)
         return;
@@ -214,12 +228,8 @@ void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epil
         epilogue_apply(job.epilogue, y);
         return;
     }
-    /* The units follow from the shape alone, because OpenBLAS rounds by the shape of a call. */
-    const MatrixKernels *own = kernels_of(matrix);
-    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, own->unit_rows));
-    size_t column_cost = matrix->n_in * size_max(job.unit_rows, FETCH_COST);
-    size_t least = y.n_rows < FETCH_COST ? own->thin_unit_cols : own->unit_cols;
-    job.unit_cols = size_round_up(size_div_up(UNIT_COST, column_cost), least);
+    job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernels_of(matrix)->unit_rows));
+    job.unit_cols = choose_unit_cols(matrix, job.unit_rows, pool_width(pool));
     job.n_across = size_div_up(y.n_cols, job.unit_cols);
     run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);
 }

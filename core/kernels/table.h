@@ -37,6 +37,7 @@ typedef struct MatrixKernels {
     /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
     size_t unit_rows, unit_cols;
     size_t thin_unit_cols; /* where x has so few rows that memory sets the pace */
+    bool wants_long_runs;  /* and then as few calls as keep the threads busy */
 } MatrixKernels;
 
 /* The products, which are overridden together. No size is 0. */

@@ -169,6 +169,13 @@ static const Case CASES[] = {
     {"write states", write_states, 32, 768, 0, DECIMAL_EXACT},
 };
 
+/* Which stands still while another program has the core. */
+static double processor_seconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
 static void report(const Case *c) {
     static const char *const tables[] = {"plain", "openblas", "avx2", "avx512", "neon"};
     double best[COUNT_OF(tables)], spent[COUNT_OF(tables)] = {0};
@@ -178,9 +185,9 @@ static void report(const Case *c) {
         for (size_t t = 0; t < COUNT_OF(tables); t++) {
             if (spent[t] > SECONDS_A_CASE / 2 || !kernels_select(tables[t], &(Error){0}))
                 continue;
-            double start = clock_now();
+            double start = processor_seconds();
             c->run(c);
-            double seconds = clock_now() - start;
+            double seconds = processor_seconds() - start;
             spent[t] += seconds;
             best[t] = fmin(best[t], seconds);
         }

@@ -28,11 +28,15 @@ DOTS_INLINE Bits dots_total(Bits dots) {
 
 #include "core/kernels/simd/int8.h"
 
-SIMD_INLINE void quantize_block(const float x[BLOCK], InputBlock *block) {
+SIMD_INLINE void choose_scale(const float x[BLOCK], InputBlock *block) {
     Vec a = vec_load(x), b = vec_load(x + 8), c = vec_load(x + 16), d = vec_load(x + 24);
     Vec pairs = vec_max(vec_abs(a) + vec_abs(b), vec_abs(c) + vec_abs(d));
-    float scale = input_scale(vec_sum(a * a + b * b), vec_sum(c * c + d * d), vec_largest(pairs));
-    Vec factor = vec_set(1 / scale);
+    block->scale = input_scale(vec_sum(a * a + b * b), vec_sum(c * c + d * d), vec_largest(pairs));
+}
+
+SIMD_INLINE void round_block(const float x[BLOCK], InputBlock *block) {
+    Vec a = vec_load(x), b = vec_load(x + 8), c = vec_load(x + 16), d = vec_load(x + 24);
+    Vec factor = vec_set(1 / block->scale);
     /* Packing gives four of a, of b, of c and of d in each half, which are then transposed. */
     __m256i bytes = _mm256_packs_epi16(
         _mm256_packs_epi32(_mm256_cvtps_epi32(a * factor), _mm256_cvtps_epi32(b * factor)),
@@ -40,7 +44,6 @@ SIMD_INLINE void quantize_block(const float x[BLOCK], InputBlock *block) {
     const __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     bytes = _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order));
     vec_store(block->quads, (Vec)bytes);
-    block->scale = scale;
 
     __m256i by_quad = _mm256_maddubs_epi16(_mm256_set1_epi8(1), bytes);
     __m128i sums =
@@ -51,12 +54,18 @@ SIMD_INLINE void quantize_block(const float x[BLOCK], InputBlock *block) {
 }
 
 SIMD static void quantize(const float *x, size_t n, void *quantized) {
-    InputBlock *block = quantized;
-    for (; n >= BLOCK; n -= BLOCK, x += BLOCK)
-        quantize_block(x, block++);
-    if (n > 0) {
+    InputBlock *blocks = quantized;
+    size_t n_whole = n / BLOCK;
+    /* In two loops, each short enough that the processor overlaps several blocks. */
+    for (size_t b = 0; b < n_whole; b++)
+        choose_scale(x + b * BLOCK, &blocks[b]);
+    for (size_t b = 0; b < n_whole; b++)
+        round_block(x + b * BLOCK, &blocks[b]);
+    if (n % BLOCK > 0) {
         float padded[BLOCK] = {0};
-        quantize_block(memcpy(padded, x, n * sizeof *x), block);
+        memcpy(padded, x + n_whole * BLOCK, n % BLOCK * sizeof *x);
+        choose_scale(padded, &blocks[n_whole]);
+        round_block(padded, &blocks[n_whole]);
     }
 }
 

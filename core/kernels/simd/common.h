@@ -38,6 +38,13 @@ static inline __attribute__((always_inline)) void prefetch_bytes(uintptr_t addre
         prefetch(address + at);
 }
 
+/* Asks for the lines that a tile's end will touch, if the view is not empty. */
+static inline __attribute__((always_inline)) void
+prefetch_part(View view, size_t first_row, size_t n_rows, size_t first_col, size_t n_cols) {
+    for (size_t row = first_row; view.data && row < first_row + n_rows; row++)
+        prefetch_bytes((uintptr_t)(view_row(view, row) + first_col), n_cols * sizeof(float));
+}
+
 /* Up to `n` values; lanes past them hold `fill`. So a tail runs the same code as the rest. */
 SIMD_INLINE Vec vec_load_upto(const float *x, size_t n, float fill) {
     return __builtin_expect(n >= LANES, 1) ? vec_load(x) : vec_load_part(x, n, fill);

@@ -21,31 +21,26 @@ enum {
     PANEL = PANEL_VECS * LANES,
     PANEL_BLOCK = PANEL * BLOCK_BYTES,
     TILE_ROWS = 4,
-    LEAD = 4 * PANEL_BLOCK, /* bytes by which a lone tile's prefetching runs ahead */
+    N_STREAMS = 4,
 };
 
-typedef struct {
-    View x; /* rows of InputBlocks */
-    size_t n_blocks;
-    const char *panel;
-    /* What to prefetch meanwhile, and the bytes of it for each block. Any address will do. */
-    uintptr_t ahead;
-    size_t ahead_step;
-} Tile;
+typedef Vec TileSums[TILE_ROWS][PANEL_VECS];
 
-/* Adds one block's terms to sums[row][vector]. */
-DOTS_INLINE void add_block(size_t n_rows, const InputBlock *const inputs[], size_t b,
-                           const char *weights, Vec sums[][PANEL_VECS]) {
+/* Adds one block's terms. `n_rows` is a constant, so that each height has code of its own. */
+DOTS_INLINE void add_block(size_t n_rows, View x, size_t b, const char *weights, TileSums sums) {
+    const InputBlock *inputs[TILE_ROWS];
     Bits dots[TILE_ROWS][PANEL_VECS];
     UNROLLED
-    for (size_t row = 0; row < n_rows; row++)
-        dots[row][0] = dots[row][1] = dots_start(&inputs[row][b]);
+    for (size_t row = 0; row < n_rows; row++) {
+        inputs[row] = (const InputBlock *)view_row(x, row) + b;
+        dots[row][0] = dots[row][1] = dots_start(inputs[row]);
+    }
     UNROLLED
     for (size_t quad = 0; quad < QUADS; quad++, weights += PANEL_VECS * sizeof(Vec)) {
         Bits low = (Bits)vec_load(weights), high = (Bits)vec_load(weights + sizeof(Vec));
         UNROLLED
         for (size_t row = 0; row < n_rows; row++) {
-            Bits input = bits_load_one(inputs[row][b].quads[quad]);
+            Bits input = bits_load_one(inputs[row]->quads[quad]);
             dots[row][0] = dots_add(dots[row][0], low, input);
             dots[row][1] = dots_add(dots[row][1], high, input);
         }
@@ -56,22 +51,48 @@ DOTS_INLINE void add_block(size_t n_rows, const InputBlock *const inputs[], size
         UNROLLED
         for (size_t v = 0; v < PANEL_VECS; v++)
             sums[row][v] = vec_fma(__builtin_convertvector(dots_total(dots[row][v]), Vec),
-                                   inputs[row][b].scale * scales[v], sums[row][v]);
+                                   inputs[row]->scale * scales[v], sums[row][v]);
     }
 }
 
-/* `n_rows` is a constant wherever this is used, so that each height has a loop of its own. */
-DOTS_INLINE void multiply_rows(size_t n_rows, const Tile *tile, Vec results[][PANEL_VECS]) {
-    Vec sums[TILE_ROWS][PANEL_VECS];
-    const InputBlock *inputs[TILE_ROWS];
-    UNROLLED
-    for (size_t row = 0; row < n_rows; row++) {
-        inputs[row] = (const InputBlock *)view_row(tile->x, row);
-        sums[row][0] = sums[row][1] = vec_set(0);
+DOTS_INLINE void finish_as(Activation activation, TileSums sums, Epilogue epilogue, View y) {
+    for (size_t col = 0; col < y.n_cols; col += LANES) {
+        size_t n = y.n_cols - col;
+        for (size_t row = 0; row < y.n_rows; row++) {
+            Vec v = sums[row][col / LANES];
+            if (epilogue.bias)
+                v += vec_load_upto(epilogue.bias + col, n, 0);
+            v = vec_activate(activation, v);
+            if (epilogue.residual.data)
+                v += vec_load_upto(view_row(epilogue.residual, row) + col, n, 0);
+            vec_store_upto(view_row(y, row) + col, n, v);
+        }
     }
-    for (size_t b = 0; b < tile->n_blocks; b++) {
-        prefetch_bytes(tile->ahead + b * tile->ahead_step, tile->ahead_step);
-        add_block(n_rows, inputs, b, tile->panel + b * PANEL_BLOCK, sums);
+}
+
+/* Stores the sums of the tile of y that starts at (row, col). */
+DOTS_INLINE void finish(TileSums sums, const Epilogue *epilogue, View y, size_t row, size_t col) {
+    Epilogue part = epilogue_at(epilogue, row, col);
+    y = view_rows(y, row, size_min(TILE_ROWS, y.n_rows - row));
+    y = view_cols(y, col, size_min(PANEL, y.n_cols - col));
+    if (part.activation == ACTIVATION_NONE)
+        finish_as(ACTIVATION_NONE, sums, part, y);
+    else if (part.activation == ACTIVATION_GELU)
+        finish_as(ACTIVATION_GELU, sums, part, y);
+    else
+        finish_as(part.activation, sums, part, y);
+}
+
+/* Meanwhile it fetches `step` bytes for each block, from `ahead` on. */
+DOTS_INLINE void multiply_tile(size_t n_rows, View x, const char *panel, size_t n_blocks,
+                               uintptr_t ahead, size_t step, TileSums results) {
+    TileSums sums;
+    UNROLLED
+    for (size_t row = 0; row < n_rows; row++)
+        sums[row][0] = sums[row][1] = vec_set(0);
+    for (size_t b = 0; b < n_blocks; b++) {
+        prefetch_bytes(ahead + b * step, step);
+        add_block(n_rows, x, b, panel + b * PANEL_BLOCK, sums);
     }
     UNROLLED
     for (size_t row = 0; row < n_rows; row++) {
@@ -80,64 +101,64 @@ DOTS_INLINE void multiply_rows(size_t n_rows, const Tile *tile, Vec results[][PA
     }
 }
 
-DOTS __attribute__((noinline)) static void multiply_tile(const Tile *tile, Vec sums[][PANEL_VECS]) {
-    switch (tile->x.n_rows) {
-    case 1:
-        multiply_rows(1, tile, sums);
-        break;
-    case 2:
-        multiply_rows(2, tile, sums);
-        break;
-    case 3:
-        multiply_rows(3, tile, sums);
-        break;
-    default:
-        multiply_rows(TILE_ROWS, tile, sums);
-    }
-}
-
-DOTS_INLINE void finish_as(Activation activation, Vec sums[][PANEL_VECS], const Epilogue *epilogue,
-                           View y) {
-    const float *bias = epilogue->bias;
-    const View residual = epilogue->residual;
-    for (size_t col = 0; col < y.n_cols; col += LANES)
-        for (size_t row = 0, n = y.n_cols - col; row < y.n_rows; row++) {
-            Vec v = sums[row][col / LANES];
-            v = vec_activate(activation, bias ? v + vec_load_upto(bias + col, n, 0) : v);
-            if (residual.data)
-                v += vec_load_upto(view_row(residual, row) + col, n, 0);
-            vec_store_upto(view_row(y, row) + col, n, v);
-        }
-}
-
 /* All rows pass one panel while the next is fetched, each tile asking for its share. */
-DOTS static void multiply_panel(Tile tile, const Epilogue *epilogue, View y) {
-    const View x = tile.x;
-    size_t n_tiles = size_div_up(y.n_rows, TILE_ROWS);
-    tile.ahead = (uintptr_t)tile.panel + (n_tiles > 1 ? tile.n_blocks * PANEL_BLOCK : LEAD);
-    tile.ahead_step = size_div_up(PANEL_BLOCK, n_tiles);
-    for (size_t row = 0; row < y.n_rows; row += TILE_ROWS) {
-        Vec sums[TILE_ROWS][PANEL_VECS];
-        tile.x = view_rows(x, row, size_min(TILE_ROWS, y.n_rows - row));
-        multiply_tile(&tile, sums);
-        tile.ahead += tile.n_blocks * tile.ahead_step;
-        Epilogue part = epilogue_at(epilogue, row, 0);
-        View done = view_rows(y, row, tile.x.n_rows);
-        if (part.activation == ACTIVATION_NONE)
-            finish_as(ACTIVATION_NONE, sums, &part, done);
-        else if (part.activation == ACTIVATION_GELU)
-            finish_as(ACTIVATION_GELU, sums, &part, done);
-        else
-            finish_as(part.activation, sums, &part, done);
+DOTS static void apply_to_many(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    size_t n_blocks = size_div_up(matrix->n_in, BLOCK);
+    size_t step = size_div_up(PANEL_BLOCK, size_div_up(y.n_rows, TILE_ROWS));
+    const char *panel = matrix->data;
+    for (size_t col = 0; col < y.n_cols; col += PANEL, panel += n_blocks * PANEL_BLOCK) {
+        uintptr_t ahead = (uintptr_t)panel + n_blocks * PANEL_BLOCK;
+        for (size_t row = 0; row < y.n_rows; row += TILE_ROWS, ahead += n_blocks * step) {
+            View rows = view_rows(x, row, size_min(TILE_ROWS, y.n_rows - row));
+            prefetch_part(y, row, rows.n_rows, col, PANEL);
+            prefetch_part(epilogue->residual, row, rows.n_rows, col, PANEL);
+            TileSums sums;
+            if (rows.n_rows == 4)
+                multiply_tile(4, rows, panel, n_blocks, ahead, step, sums);
+            else if (rows.n_rows == 3)
+                multiply_tile(3, rows, panel, n_blocks, ahead, step, sums);
+            else if (rows.n_rows == 2)
+                multiply_tile(2, rows, panel, n_blocks, ahead, step, sums);
+            else
+                multiply_tile(1, rows, panel, n_blocks, ahead, step, sums);
+            finish(sums, epilogue, y, row, col);
+        }
     }
 }
 
-static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    for (size_t col = 0; col < y.n_cols; col += PANEL) {
-        Tile tile = {x, size_div_up(matrix->n_in, BLOCK), matrix_part(matrix, col, PANEL).data};
-        Epilogue part = epilogue_at(epilogue, 0, col);
-        multiply_panel(tile, &part, view_cols(y, col, size_min(PANEL, y.n_cols - col)));
+/*
+ * With one tile of rows memory sets the pace, and a core draws most from it in several long runs.
+ * So the matrix is cut in N_STREAMS parts, which are read side by side.
+ */
+DOTS_INLINE void apply_to_few(size_t n_rows, const Matrix *matrix, View x, const Epilogue *epilogue,
+                              View y) {
+    size_t n_blocks = size_div_up(matrix->n_in, BLOCK), n_panels = size_div_up(y.n_cols, PANEL);
+    size_t gap = size_div_up(n_panels, N_STREAMS);
+    const char *blocks = matrix->data;
+    for (size_t first = 0; first < gap; first++) {
+        TileSums sums[N_STREAMS];
+        for (size_t i = 0; i < N_STREAMS; i++)
+            for (size_t row = 0; row < n_rows; row++)
+                sums[i][row][0] = sums[i][row][1] = vec_set(0);
+        for (size_t b = 0; b < n_blocks; b++)
+            for (size_t i = 0, panel = first; panel < n_panels; i++, panel += gap)
+                add_block(n_rows, x, b, blocks + (panel * n_blocks + b) * PANEL_BLOCK, sums[i]);
+        for (size_t i = 0, panel = first; panel < n_panels; i++, panel += gap)
+            finish(sums[i], epilogue, y, 0, panel * PANEL);
     }
+}
+
+DOTS static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    if (y.n_rows == 1)
+        apply_to_few(1, matrix, x, epilogue, y);
+    else if (y.n_rows == 2)
+        apply_to_few(2, matrix, x, epilogue, y);
+    else if (y.n_rows == 3)
+        apply_to_few(3, matrix, x, epilogue, y);
+    else if (y.n_rows == 4)
+        apply_to_few(4, matrix, x, epilogue, y);
+    else
+        apply_to_many(matrix, x, epilogue, y);
 }
 
 static const MatrixKernels INT8_PANELS = {
@@ -145,5 +166,6 @@ static const MatrixKernels INT8_PANELS = {
     .apply = apply,
     .unit_rows = 144,
     .unit_cols = 2 * PANEL,
-    .thin_unit_cols = 2 * PANEL,
+    .thin_unit_cols = PANEL,
+    .wants_long_runs = true,
 };

@@ -56,30 +56,42 @@ static size_t strip_width(size_t n_rows, size_t n_cols_left) {
     return n_cols_left >= wide ? wide : size_min(PANEL, n_cols_left);
 }
 
-/* x is read where it lies. The slice that follows in memory is fetched while this one is used. */
-static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    size_t step = PANEL * dtype_size(matrix->dtype);
-    for (size_t col = 0, width; col < y.n_cols; col += width) {
-        width = strip_width(y.n_rows, y.n_cols - col);
-        Epilogue part = epilogue_at(epilogue, 0, col);
-        for (size_t k = 0; k < x.n_cols; k += SLICE_DEPTH) {
-            size_t depth = size_min(SLICE_DEPTH, x.n_cols - k);
-            const char *slice = (char *)matrix_part(matrix, col, width).data + k * step;
-            multiply_strip(&(Strip){
-                .a = view_cols(x, k, depth),
-                .dtype = matrix->dtype,
-                .b = slice,
-                .b_step = step,
-                .b_gap = x.n_cols * step,
-                .c = view_cols(y, col, width),
-                .resumes = k > 0,
-                .scale = 1,
-                .epilogue = k + depth == x.n_cols ? &part : NULL,
-                .ahead = (uintptr_t)slice + (y.n_rows > TILE_ROWS ? depth : LEAD) * step,
-                .ahead_step = step,
-            });
-        }
+/*
+ * The `width` outputs of the panels that start at `col`, `gap` columns apart. x is read where it
+ * lies. The slice that follows in memory is fetched while this one is used.
+ */
+static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue, View y, size_t col,
+                         size_t width, size_t gap) {
+    size_t size = dtype_size(matrix->dtype), step = PANEL * size;
+    Epilogue part = epilogue_at(epilogue, 0, col);
+    for (size_t k = 0; k < x.n_cols; k += SLICE_DEPTH) {
+        size_t depth = size_min(SLICE_DEPTH, x.n_cols - k);
+        const char *slice = (char *)matrix->data + col * x.n_cols * size + k * step;
+        multiply_strip(&(Strip){
+            .a = view_cols(x, k, depth),
+            .dtype = matrix->dtype,
+            .b = slice,
+            .b_step = step,
+            .b_gap = gap * x.n_cols * size,
+            .c = view_cols(y, col, width),
+            .c_gap = gap,
+            .resumes = k > 0,
+            .scale = 1,
+            .epilogue = k + depth == x.n_cols ? &part : NULL,
+            .ahead = (uintptr_t)slice + (y.n_rows > TILE_ROWS ? depth : LEAD) * step,
+            .ahead_step = step,
+        });
     }
+}
+
+/* A tile of several panels takes them from far apart, so that each of its runs of memory is long.
+ */
+static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+    size_t n_panels = tile_panels(y.n_rows), gap = y.n_cols / (n_panels * PANEL) * PANEL;
+    for (size_t col = 0; col < gap; col += PANEL)
+        apply_panels(matrix, x, epilogue, y, col, n_panels * PANEL, gap);
+    for (size_t col = n_panels * gap; col < y.n_cols; col += PANEL)
+        apply_panels(matrix, x, epilogue, y, col, size_min(PANEL, y.n_cols - col), PANEL);
 }
 
 static void pack(const Matrix *matrix, Strided source) {
@@ -128,6 +140,7 @@ static void multiply_unpacked(View a, Strided b, float scale, bool adds, View c)
                            .b_step = PANEL * sizeof(float),
                            .b_gap = sizeof *panels,
                            .c = view_cols(c, col, width),
+                           .c_gap = PANEL,
                            .resumes = adds || k > 0,
                            .scale = k + depth == a.n_cols ? scale : 1,
                            .ahead = (uintptr_t)panels};
@@ -148,13 +161,14 @@ static void multiply_unpacked(View a, Strided b, float scale, bool adds, View c)
 }
 
 static void product_transposed(View a, View b, float scale, bool adds, View c) {
-    size_t col = 0;
-    bool is_one_row = !adds && a.n_rows == 1 && a.n_cols % LANES == 0;
-    for (; is_one_row && col + PANEL <= c.n_cols; col += PANEL)
+    if (adds || a.n_rows > 1 || a.n_cols % LANES != 0 || c.n_cols < PANEL) {
+        multiply_unpacked(a, (Strided){(const char *)b.data, b.stride, 1}, scale, adds, c);
+        return;
+    }
+    for (size_t next = 0; next < c.n_cols; next += PANEL) {
+        size_t col = size_min(next, c.n_cols - PANEL); /* the last overlaps the one before */
         tile_multiply_row(a.data, view_rows(b, col, PANEL), scale, c.data + col);
-    if (col < c.n_cols)
-        multiply_unpacked(a, (Strided){(const char *)view_row(b, col), b.stride, 1}, scale, adds,
-                          view_cols(c, col, c.n_cols - col));
+    }
 }
 
 static void product(View a, View b, bool adds, View c) {
@@ -185,6 +199,7 @@ static const MatrixKernels PANELS = {
     .unit_rows = 24 * TILE_ROWS, /* so that at common widths their inputs stay in L2 */
     .unit_cols = PANEL,
     .thin_unit_cols = TILE_PANELS * PANEL,
+    .wants_long_runs = true,
 };
 
 static const ProductKernels SIMD_PRODUCTS = {

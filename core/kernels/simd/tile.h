@@ -23,6 +23,7 @@ typedef struct {
     const char *b;            /* (n_panels, depth, PANEL) values of that dtype */
     size_t b_step, b_gap;     /* bytes to the next depth, and to the next panel */
     View c;                   /* (n_rows, PANEL), or tile_panels(n_rows) times as wide */
+    size_t c_gap;             /* columns from one panel's results to the next's */
     bool resumes;             /* the sums start from c, not from 0 */
     float scale;              /* multiplies the finished sums */
     const Epilogue *epilogue; /* or NULL; with one, the scale is 1 */
@@ -67,19 +68,19 @@ SIMD_INLINE void add_terms(TileShape tile, Vec *sums, const float *a, size_t a_s
     }
 }
 
-SIMD_INLINE float *address_of_sum(TileShape tile, View c, size_t i) {
+SIMD_INLINE float *address_of_sum(TileShape tile, View c, size_t c_gap, size_t i) {
     size_t panel = i / PANEL_VECS / tile.n_rows, row = i / PANEL_VECS % tile.n_rows;
-    return view_row(c, row) + panel * PANEL + i % PANEL_VECS * LANES;
+    return view_row(c, row) + panel * c_gap + i % PANEL_VECS * LANES;
 }
 
 SIMD_INLINE size_t count_sums(TileShape tile) {
     return tile.n_panels * tile.n_rows * PANEL_VECS;
 }
 
-SIMD_INLINE void add_to_sums(TileShape tile, Vec *sums, View terms) {
+SIMD_INLINE void add_to_sums(TileShape tile, Vec *sums, View terms, size_t gap) {
     UNROLLED
     for (size_t i = 0; i < count_sums(tile); i++)
-        sums[i] += vec_load(address_of_sum(tile, terms, i));
+        sums[i] += vec_load(address_of_sum(tile, terms, gap, i));
 }
 
 /* The other activations need the registers that the sums fill. */
@@ -87,26 +88,26 @@ SIMD_INLINE bool fits_registers(const Epilogue *epilogue) {
     return epilogue->activation == ACTIVATION_NONE || epilogue->activation == ACTIVATION_RELU;
 }
 
-SIMD_INLINE void finish_in_registers(TileShape tile, Vec *sums, const Epilogue *epilogue,
-                                     size_t row) {
+SIMD_INLINE void finish_in_registers(TileShape tile, Vec *sums, const Strip *strip, size_t row) {
+    const Epilogue *epilogue = strip->epilogue;
     if (epilogue->bias)
-        add_to_sums(tile, sums, (View){(float *)epilogue->bias, .stride = 0});
+        add_to_sums(tile, sums, (View){(float *)epilogue->bias, .stride = 0}, strip->c_gap);
     if (epilogue->activation == ACTIVATION_RELU) {
         UNROLLED
         for (size_t i = 0; i < count_sums(tile); i++)
             sums[i] = vec_relu(sums[i]);
     }
     if (epilogue->residual.data)
-        add_to_sums(tile, sums, view_rows(epilogue->residual, row, tile.n_rows));
+        add_to_sums(tile, sums, view_rows(epilogue->residual, row, tile.n_rows), strip->c_gap);
 }
 
 SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, uintptr_t ahead) {
-    const size_t n_sums = count_sums(tile);
+    const size_t n_sums = count_sums(tile), c_gap = strip->c_gap;
     View c = view_rows(strip->c, row, tile.n_rows);
     Vec sums[MAX_SUMS];
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
-        sums[i] = strip->resumes ? vec_load(address_of_sum(tile, c, i)) : vec_set(0);
+        sums[i] = strip->resumes ? vec_load(address_of_sum(tile, c, c_gap, i)) : vec_set(0);
     const float *a = view_row(strip->a, row), *end = a + strip->a.n_cols;
     const char *b = strip->b;
 #pragma GCC unroll 4
@@ -116,23 +117,18 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
         add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
     }
     if (strip->epilogue && fits_registers(strip->epilogue))
-        finish_in_registers(tile, sums, strip->epilogue, row);
+        finish_in_registers(tile, sums, strip, row);
     Vec scale = vec_set(strip->scale);
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
-        vec_store(address_of_sum(tile, c, i), sums[i] * scale);
-}
-
-/* Asks for the lines that the tile's end will touch. */
-SIMD_INLINE void prefetch_rows(const View *view, size_t first, size_t count) {
-    for (size_t row = first; view->data && row < first + count; row++)
-        prefetch_bytes((uintptr_t)view_row(*view, row), PANEL * sizeof(float));
+        vec_store(address_of_sum(tile, c, c_gap, i), sums[i] * scale);
 }
 
 SIMD_INLINE void finish_as(Activation activation, const Strip *strip, size_t first, size_t count) {
     const float *bias = strip->epilogue->bias;
     const View c = strip->c, residual = strip->epilogue->residual;
-    for (size_t col = 0; col < c.n_cols; col += LANES)
+    for (size_t i = 0; i < c.n_cols; i += LANES) {
+        size_t col = i / PANEL * strip->c_gap + i % PANEL;
         for (size_t row = first; row < first + count; row++) {
             Vec v = vec_load(view_row(c, row) + col);
             v = vec_activate(activation, bias ? v + vec_load(bias + col) : v);
@@ -140,6 +136,7 @@ SIMD_INLINE void finish_as(Activation activation, const Strip *strip, size_t fir
                 v += vec_load(view_row(residual, row) + col);
             vec_store(view_row(c, row) + col, v);
         }
+    }
 }
 
 /* Any other epilogue, on a tile that has just left the registers. One copy serves every shape. */
@@ -153,8 +150,8 @@ SIMD __attribute__((noinline)) static void finish(const Strip *strip, size_t fir
 SIMD_INLINE void multiply_as(TileShape tile, const Strip *strip, size_t first, size_t n_tiles) {
     for (size_t i = 0, row = first; i < n_tiles; i++, row += tile.n_rows) {
         if (strip->epilogue) {
-            prefetch_rows(&strip->c, row, tile.n_rows);
-            prefetch_rows(&strip->epilogue->residual, row, tile.n_rows);
+            prefetch_part(strip->c, row, tile.n_rows, 0, PANEL);
+            prefetch_part(strip->epilogue->residual, row, tile.n_rows, 0, PANEL);
         }
         multiply_tile(tile, strip, row, strip->ahead + i * strip->a.n_cols * strip->ahead_step);
         if (strip->epilogue && !fits_registers(strip->epilogue))
