@@ -27,7 +27,7 @@ typedef struct {
 
 /* How the matrices of some format are laid out and multiplied. No size is 0. */
 typedef struct MatrixKernels {
-    /* A Matrix is stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
+    /* Floats are stored as (n_out / panel_width, n_in, panel_width), so 1 means row by row. */
     size_t panel_width;
     /* int8 lacks these two: it is filled from a float matrix, and has no derivative. */
     void (*pack)(const Matrix *matrix, Strided source);

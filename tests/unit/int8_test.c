@@ -86,8 +86,10 @@ static void expect_product(int table, Pool *pool, View x, View weights) {
     multiply(pool, &matrix, x, (Epilogue){0}, again);
     expect_same_bits(again, y, "the table or the threads");
     view_fill(again, NAN);
-    for (size_t row = 0; row < x.n_rows; row++)
-        multiply(NULL, &matrix, view_rows(x, row, 1), (Epilogue){0}, view_rows(again, row, 1));
+    for (size_t row = 0, n = 0; row < x.n_rows; row += n) {
+        n = size_min(n % 7 + 1, x.n_rows - row);
+        multiply(NULL, &matrix, view_rows(x, row, n), (Epilogue){0}, view_rows(again, row, n));
+    }
     expect_same_bits(again, y, "the other rows");
     free(matrix.data);
     guarded_free(y), guarded_free(again);

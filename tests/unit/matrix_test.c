@@ -12,7 +12,7 @@ static const struct {
 } SIZES[] = {
     {1, 1, 1},     {1, 37, 72},   {1, 147, 1031}, {2, 51, 70},   {3, 83, 1025},  {4, 16, 7},
     {5, 33, 257},  {6, 15, 8},    {7, 17, 300},   {16, 200, 96}, {23, 31, 2050}, {96, 130, 64},
-    {531, 19, 33}, {1, 700, 130}, {2, 32, 513},   {0, 5, 3},     {3, 0, 3},      {3, 5, 0},
+    {531, 19, 33}, {1, 700, 130}, {2, 163, 513},  {0, 5, 3},     {3, 0, 3},      {3, 5, 0},
 };
 
 /* A sum's error is at most a few roundings of the sum of its terms' magnitudes. */
@@ -102,7 +102,7 @@ static void expect_epilogue(Random *random, const Matrix *matrix, View x, View p
 }
 
 TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_FLOAT_DTYPES) {
-    bool is_own = table_select(row % N_TABLES);
+    table_select(row % N_TABLES);
     Pool *pool = pool_create(3, &(Error){0});
     Random random;
     random_seed(&random, 1);
@@ -124,15 +124,36 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_FLOAT_DTYPES) {
                        1, k, 1);
         matrix_apply(NULL, &matrix, x, &(Epilogue){0}, again);
         expect_same_bits(again, y, "the threads");
-        for (size_t r = 0; is_own && r < m; r++)
-            matrix_apply(NULL, &matrix, view_rows(x, r, 1), &(Epilogue){0}, view_rows(again, r, 1));
-        expect_same_bits(again, y, "the other rows");
         for (size_t choice = 6 * i; choice < 6 * i + 6; choice++)
             expect_epilogue(&random, &matrix, x, y, choice);
         free(matrix.data);
         guarded_free(weights), guarded_free(x), guarded_free(y), guarded_free(again);
     }
     pool_free(pool);
+}
+
+/* Batches of every height meet the one-row product, each tile, and the edges of all of them. */
+TEST_EACH(a_rows_bits_depend_on_no_other_row, (size_t)N_TABLES *N_FLOAT_DTYPES) {
+    enum { M = 14, N = 293, K = 1031 };
+    if (!table_select(row % N_TABLES))
+        return; /* OpenBLAS promises no such thing */
+    Pool *pool = pool_create(3, &(Error){0});
+    Random random;
+    random_seed(&random, 5);
+    View weights = guarded_view(&random, N, K, 0.3F), x = guarded_view(&random, M, K, 1);
+    View y = guarded_view(&random, M, N, NAN), again = guarded_view(&random, M, N, NAN);
+    Matrix matrix;
+    pack(NULL, &matrix, (DType)(row / N_TABLES), weights, false);
+    matrix_apply(NULL, &matrix, x, NULL, y);
+    for (size_t height = 1; height <= 8; height++) {
+        View part = view_rows(again, 0, height);
+        view_fill(part, NAN);
+        matrix_apply(height % 2 ? pool : NULL, &matrix, view_rows(x, 5, height), NULL, part);
+        expect_same_bits(part, view_rows(y, 5, height), "the other rows");
+    }
+    free(matrix.data);
+    pool_free(pool);
+    guarded_free(weights), guarded_free(x), guarded_free(y), guarded_free(again);
 }
 
 TEST_EACH(packing_finds_any_value_that_is_not_finite, (size_t)N_TABLES *N_FLOAT_DTYPES) {
