@@ -97,8 +97,8 @@ static void edit_unigram(Folder *folder, const char *scheme) {
         json_is_array(json_object_get(section_get(folder->document, "model"), "vocab")) &&
         has_only(folder, &NORMALIZER_STAGE, "Precompiled Replace Strip") &&
         has_only(folder, &PRE_TOKENIZER_STAGE, "Metaspace WhitespaceSplit");
-    if (!is_conversion ||
-        text_equals(old_scheme, text_of("first"))) /* version 4's `legacy` false */
+    /* "first" is a choice that version 4 saved, for `legacy` false. */
+    if (!is_conversion || text_equals(old_scheme, text_of("first")))
         return;
     json_t *rules = find_component(folder, &NORMALIZER_STAGE, "Precompiled");
     set_stage(folder, "normalizer", rules ? json_incref(rules) : json_null());
@@ -262,7 +262,8 @@ static const TokenizerClass CLASSES[] = {
     {"Marian", "marian", ROLES([EOS] = "</s>", [UNK] = "<unk>", [PAD] = "<pad>"),
      .vocab_file = "source.spm", .read_model = vocab_files_marian, .stages = "{}",
      .finish = marian_finish},
-    {"Bert DistilBert Electra ConvBert MobileBert SqueezeBert", "bert distilbert electra",
+    {"Bert DistilBert Electra ConvBert MobileBert SqueezeBert LayoutLM Lxmert "
+     "DPRContextEncoder DPRQuestionEncoder", "bert distilbert electra",
      ROLES([UNK] = "[UNK]", [SEP] = "[SEP]", [PAD] = "[PAD]", [CLS] = "[CLS]", [MASK] = "[MASK]"),
      WORDPIECE_FILES, .finish = finish_bert},
     {"MPNet", "mpnet", FAIRSEQ_ROLES("[UNK]"), .mask_takes_space = true,
@@ -309,7 +310,10 @@ static const TokenizerClass CLASSES[] = {
 };
 /* clang-format on */
 
-#define GENERIC_NAMES "PreTrained TokenizersBackend Bloom CodeLlama"
+/* The generic class, and others that version 4 let run their tokenizer.json unchanged. */
+#define GENERIC_NAMES                                                                        \
+    "PreTrained TokenizersBackend Albert Barthez BigBird Bloom CodeLlama DebertaV2 Herbert " \
+    "Pegasus RemBert XLNet"
 
 const char *classes_find_vocab_file(const char *path) {
     for (size_t i = 0; i < COUNT_OF(CLASSES); i++)
@@ -327,12 +331,13 @@ static const char *short_name(const Folder *folder, const char *name) {
     return copy ? copy : "";
 }
 
-/* With a tokenizer.json. `row` is the class that the folder names, or else its model type's. */
+/* `row` is the class that the folder names, or else its model type's. Llama's applies only if it is
+ * named, and a Marian with no SentencePiece files has only tokenizer.json. */
 static const TokenizerClass *class_over_file(const Folder *folder, const TokenizerClass *row,
                                              bool is_named) {
-    bool is_llama = row->edit == edit_llama;
+    bool is_llama = words_include(row->names, "Llama");
     bool is_generic = is_llama ? !is_named : words_include(KEEP_THEIR_PIPELINE, model_type(folder));
-    return is_generic || row->finish == marian_finish ? &GENERIC : row;
+    return is_generic || words_include(row->names, "Marian") ? &GENERIC : row;
 }
 
 const TokenizerClass *classes_choose(const Folder *folder) {

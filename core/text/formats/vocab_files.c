@@ -80,12 +80,14 @@ static SpmModel read_sentencepiece(Folder *folder, SpmAlgorithm algorithm) {
     if (spm.algorithm != algorithm)
         section_refuse(folder->document, "with this class, a `model_type` other than %s",
                        algorithm == SPM_BPE ? "bpe" : "unigram");
-    for (const SpmPiece *piece = spm.pieces; piece < spm.pieces + spm.n_pieces; piece++)
+    for (size_t id = 0; id < spm.n_pieces; id++) {
+        const SpmPiece *piece = &spm.pieces[id];
         if (piece->type == SPM_CONTROL || piece->type == SPM_USER_DEFINED) {
             special_tokens_add(folder, piece->text, piece->type == SPM_CONTROL);
             folder_set(folder, json_object_getn(folder->added, piece->text.data, piece->text.size),
                        "normalized", json_false());
         }
+    }
     Text rules = spm.charsmap;
     char *text = arena_alloc(&folder->loader->run->scratch, size_div_up(rules.size, 3), 4);
     if (text && rules.size > 0) {
@@ -169,14 +171,14 @@ static int compare_joins(const void *left, const void *right) {
 static json_t *list_merges(const Folder *folder, SpmModel spm, const json_t *vocab) {
     Workspace ws = workspace_start(folder->loader->run, 0);
     List joins = {0};
-    for (const SpmPiece *piece = spm.pieces; piece < spm.pieces + spm.n_pieces; piece++) {
-        Text text = piece->text;
+    for (size_t id = 0; id < spm.n_pieces; id++) {
+        Text text = spm.pieces[id].text;
         for (size_t at = 1; at < text.size && text.size <= MAX_TOKEN_SIZE; at++) {
             bool is_join = json_object_getn(vocab, text.data, at) &&
                            json_object_getn(vocab, text.data + at, text.size - at);
             Join *join = is_join ? list_add(&ws, &joins, sizeof *join) : NULL;
             if (join)
-                *join = (Join){piece, at};
+                *join = (Join){&spm.pieces[id], at};
         }
     }
     Join *all = joins.items;

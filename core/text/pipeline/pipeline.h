@@ -34,7 +34,7 @@ struct Tokenizer {
 };
 
 /* Reads a whole tokenizer.json. */
-void pipeline_read(Tokenizer *tokenizer, Section document);
+void pipeline_read(Tokenizer *tokenizer, Section file);
 
 /* The size of the language code, such as >>fr<<, that the text starts with; or 0. */
 size_t marian_code_size(Text text);
