@@ -52,7 +52,7 @@ Bar progress_bar(double share, int width) {
 
 static void show(Progress *progress) {
     progress->shown_at = clock_now();
-    double share = progress->total ? (double)progress->done / (double)progress->total : 1;
+    double share = (double)progress->done / (double)progress->total;
     uint64_t n_new = progress->done > progress->first ? progress->done - progress->first : 0;
     double rate = (double)n_new / (progress->shown_at - progress->started_at + 1e-3);
     char figures[100], line[200];
@@ -67,11 +67,14 @@ static void show(Progress *progress) {
     progress_draw(line);
 }
 
-Progress progress_start(const char *name, uint64_t done, uint64_t total) {
+Progress progress_start(const char *name, uint64_t done, uint64_t total, bool may_draw) {
     double now = clock_now();
-    Progress progress = {name, total, done, done, now, now, isatty(STDERR_FILENO)};
+    Progress progress = {
+        name, total, done, done, now, now, may_draw && total && isatty(STDERR_FILENO)};
     if (progress.is_terminal)
         show(&progress);
+    else if (!total)
+        progress_note("  %s", name);
     else if (done)
         progress_note("  %s (%s, resuming at %s)", name, progress_bytes(total).text,
                       progress_bytes(done).text);
@@ -83,7 +86,7 @@ Progress progress_start(const char *name, uint64_t done, uint64_t total) {
 void progress_update(Progress *progress, uint64_t done) {
     progress->done = done;
     double interval = progress->is_terminal ? TERMINAL_INTERVAL : LOG_INTERVAL;
-    if (clock_now() - progress->shown_at >= interval)
+    if (progress->total && clock_now() - progress->shown_at >= interval)
         show(progress);
 }
 

@@ -12,7 +12,8 @@ typedef struct {
     bool is_terminal;
 } Progress;
 
-Progress progress_start(const char *name, uint64_t done, uint64_t total);
+/* A `total` of 0 may also mean that it is not known, and gets no bar. */
+Progress progress_start(const char *name, uint64_t done, uint64_t total, bool may_draw);
 void progress_update(Progress *progress, uint64_t done);
 
 /* Ends the bar's line, so that a message can follow. */

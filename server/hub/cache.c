@@ -74,15 +74,24 @@ bool cache_has(const HubCache *cache, const char *name) {
 }
 
 bool cache_rules_out(const HubCache *cache, const char *name) {
-    if (file_exists(absence_mark(cache, name).text))
-        return true;
     Path path = hash_path(path_join(cache->model.text, "trees").text, cache->commit, ".json");
     json_t *tree = file_read_json(path.text, &(Error){0});
     const json_t *files = json_object_get(tree, "files");
-    bool is_unlisted = json_integer_value(json_object_get(tree, "format_version")) == 1 &&
-                       json_is_object(files) && !json_object_get(files, name);
+    bool has_listing =
+        json_integer_value(json_object_get(tree, "format_version")) == 1 && json_is_object(files);
+    bool is_absent =
+        has_listing ? !json_object_get(files, name) : file_exists(absence_mark(cache, name).text);
     json_decref(tree);
-    return is_unlisted;
+    return is_absent;
+}
+
+void cache_mark_absent(const HubCache *cache, const char *name) {
+    if (!cache_rules_out(cache, name))
+        output_create(absence_mark(cache, name), NULL, 0);
+}
+
+void cache_unmark(const HubCache *cache, const char *name) {
+    unlink(absence_mark(cache, name).text);
 }
 
 void cache_explain(const HubCache *cache, int cause, Error *error) {
@@ -99,15 +108,29 @@ static bool write_failed(const HubCache *cache, Error *error) {
     return false;
 }
 
+/* `hf cache` takes a model with no snapshots folder for a damaged one. */
+static bool make_folders(const HubCache *cache, const char *hash, const char *name) {
+    if (!output_make_parents(cache_blob(cache, hash, "")) ||
+        !output_make_parents(cache_file(cache, name)))
+        return false;
+    Path tag = path_join(cache->root.text, "CACHEDIR.TAG");
+    Text signature = text_of("Signature: 8a477f597d28d172789f06886806bc55\n");
+    if (!file_exists(tag.text))
+        output_create(tag, &signature, 1);
+    return true;
+}
+
 int cache_lock(const HubCache *cache, const char *hash, const char *name, Error *error) {
+    enum { LOCK_MODE = 0664 }; /* whatever the umask, so that a group can share the cache */
     Path path = hash_path(cache->locks.text, hash, ".lock");
-    int lock = output_make_parents(path) && output_make_parents(cache_blob(cache, hash, ""))
-                   ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666)
+    int lock = output_make_parents(path) && make_folders(cache, hash, name)
+                   ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, LOCK_MODE)
                    : -1;
     if (lock < 0) {
         cache_explain(cache, errno, error);
         return -1;
     }
+    fchmod(lock, LOCK_MODE);
     /* Where a file system has no locks we go on without: the checksum still guards the blob. */
     if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         progress_note("  %s: waiting for another process that is downloading it", name);
@@ -117,27 +140,35 @@ int cache_lock(const HubCache *cache, const char *hash, const char *name, Error 
     return lock;
 }
 
-bool cache_link(const HubCache *cache, const char *name, const char *hash, Error *error) {
+/* A blob that was there before stays, since other snapshots may link to it. */
+static bool put_without_link(const HubCache *cache, Path blob, Path file, bool is_new,
+                             Error *error) {
+    if (is_new)
+        return rename(blob.text, file.text) == 0 || write_failed(cache, error);
+    MappedFile content;
+    bool ok = file_map(blob.text, &content, error) &&
+              output_write_all(&(OutputFile){file.text, &(Text){content.data, content.size}, 1}, 1,
+                               error);
+    file_unmap(&content);
+    return ok;
+}
+
+bool cache_link(const HubCache *cache, const char *name, const char *hash, bool is_new,
+                Error *error) {
     /* Relative, so that the cache can be moved or mounted elsewhere. */
     Path up = {"../.."};
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
         up = path_join(up.text, "..");
     Path target = path_join(path_join(up.text, "blobs").text, hash), link = cache_file(cache, name);
-    if (!output_make_parents(link) || (unlink(link.text) != 0 && errno != ENOENT))
+    if (unlink(link.text) != 0 && errno != ENOENT)
         return write_failed(cache, error);
-    if (symlink(target.text, link.text) != 0) {
-        bool has_no_links = errno == EPERM || errno == EOPNOTSUPP;
-        if (!has_no_links || rename(cache_blob(cache, hash, "").text, link.text) != 0)
+    if (!settings_is_on("HF_HUB_DISABLE_SYMLINKS")) {
+        if (symlink(target.text, link.text) == 0)
+            return true;
+        if (errno != EPERM && errno != EOPNOTSUPP)
             return write_failed(cache, error);
     }
-    unlink(absence_mark(cache, name).text);
-    return true;
-}
-
-bool cache_note_absent(const HubCache *cache, const char *name, Error *error) {
-    Path mark = absence_mark(cache, name);
-    return cache_rules_out(cache, name) || output_create(mark, NULL, 0) ||
-           write_failed(cache, error);
+    return put_without_link(cache, cache_blob(cache, hash, ""), link, is_new, error);
 }
 
 bool cache_set_revision(const HubCache *cache, const char *revision, Error *error) {

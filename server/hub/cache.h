@@ -7,6 +7,7 @@
  *   models--org--name/.no_exist/COMMIT/NAME    says that the commit has no such file
  *   models--org--name/trees/COMMIT.json        lists the commit's files; we only read it
  *   .locks/models--org--name/HASH.lock         held while a blob is written
+ *   CACHEDIR.TAG                               tells backup tools to leave the cache out
  *
  * Every `name` here must pass path_is_inside.
  */
@@ -30,7 +31,7 @@ Path cache_blob(const HubCache *cache, const char *hash, const char *suffix);
 
 bool cache_has(const HubCache *cache, const char *name);
 
-/* Whether the commit is known to have no such file. */
+/* Whether the commit has no such file, by Python's listing of it or else by a mark. */
 bool cache_rules_out(const HubCache *cache, const char *name);
 
 /*
@@ -39,10 +40,16 @@ bool cache_rules_out(const HubCache *cache, const char *name);
  */
 int cache_lock(const HubCache *cache, const char *hash, const char *name, Error *error);
 
-/* Puts a whole blob in the snapshot. Hold its lock. */
-bool cache_link(const HubCache *cache, const char *name, const char *hash, Error *error);
+/* Puts a whole blob in the snapshot. Hold its lock. Without links, a new one is moved there. */
+bool cache_link(const HubCache *cache, const char *name, const char *hash, bool is_new,
+                Error *error);
 
-bool cache_note_absent(const HubCache *cache, const char *name, Error *error);
+/*
+ * Python believes a mark for good, so only what the hub says of this very commit deserves one. A
+ * mark that cannot be written costs only a question at the next start.
+ */
+void cache_mark_absent(const HubCache *cache, const char *name);
+void cache_unmark(const HubCache *cache, const char *name);
 
 /* Makes a branch or tag stand for the snapshot in use. */
 bool cache_set_revision(const HubCache *cache, const char *revision, Error *error);

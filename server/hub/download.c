@@ -1,5 +1,3 @@
-#include "server/hub/download.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
@@ -9,16 +7,35 @@
 #include <unistd.h>
 
 #include "server/cli/progress.h"
+#include "server/hub/download.h"
+#include "server/hub/settings.h"
 
 /* The second is from the start, in case what an earlier run left was at fault. */
 enum { N_PASSES = 2 };
 
-static bool digest_content(MappedFile content, bool is_git_blob, EVP_MD_CTX *digest) {
-    char header[32];
-    size_t n_header = (size_t)snprintf(header, sizeof header, "blob %zu", content.size) + 1;
-    return EVP_DigestInit_ex(digest, is_git_blob ? EVP_sha1() : EVP_sha256(), NULL) &&
-           EVP_DigestUpdate(digest, header, is_git_blob ? n_header : 0) &&
-           EVP_DigestUpdate(digest, content.data, content.size);
+static bool hashes_to(const char *expected, const EVP_MD *kind, Text header, MappedFile content) {
+    EVP_MD_CTX *digest = EVP_MD_CTX_new();
+    unsigned char hash[EVP_MAX_MD_SIZE];
+    unsigned n_bytes = 0;
+    bool ok = digest && EVP_DigestInit_ex(digest, kind, NULL) &&
+              EVP_DigestUpdate(digest, header.data, header.size) &&
+              EVP_DigestUpdate(digest, content.data, content.size) &&
+              EVP_DigestFinal_ex(digest, hash, &n_bytes);
+    EVP_MD_CTX_free(digest);
+    char text[2 * EVP_MAX_MD_SIZE + 1] = "";
+    for (size_t i = 0; ok && i < n_bytes; i++)
+        snprintf(text + 2 * i, 3, "%02x", hash[i]);
+    return strcmp(text, expected) == 0;
+}
+
+static bool has_hash(MappedFile content, const char *hash) {
+    if (strlen(hash) != SHA1_DIGITS)
+        return hashes_to(hash, strlen(hash) == MD5_DIGITS ? EVP_md5() : EVP_sha256(), text_of(""),
+                         content);
+    char git_header[32];
+    size_t size = (size_t)snprintf(git_header, sizeof git_header, "blob %zu", content.size) + 1;
+    return hashes_to(hash, EVP_sha1(), (Text){git_header, size}, content) ||
+           hashes_to(hash, EVP_sha1(), text_of(""), content);
 }
 
 /* Hashes what is on the disk, not what came over the wire, so that a bad write shows too. */
@@ -26,18 +43,10 @@ static bool is_intact(const Path *path, const RemoteFile *file) {
     MappedFile content;
     if (!file_map(path->text, &content, &(Error){0}))
         return false;
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    unsigned char hash[EVP_MAX_MD_SIZE];
-    unsigned n_bytes = 0;
-    bool ok = digest && content.size == file->size &&
-              digest_content(content, strlen(file->hash) == SHA1_DIGITS, digest) &&
-              EVP_DigestFinal_ex(digest, hash, &n_bytes);
-    EVP_MD_CTX_free(digest);
+    bool ok = (file->size == REMOTE_SIZE_UNKNOWN || content.size == file->size) &&
+              (!file->has_checksum || has_hash(content, file->hash));
     file_unmap(&content);
-    char text[2 * EVP_MAX_MD_SIZE + 1] = "";
-    for (size_t i = 0; ok && i < n_bytes; i++)
-        snprintf(text + 2 * i, 3, "%02x", hash[i]);
-    return strcmp(text, file->hash) == 0;
+    return ok;
 }
 
 typedef struct {
@@ -75,7 +84,8 @@ static bool store(void *context, Text bytes, uint64_t offset) {
 static bool check_room(const Transfer *transfer) {
     struct statvfs disk;
     /* Some network file systems report no size at all. */
-    if (fstatvfs(transfer->descriptor, &disk) != 0 || disk.f_blocks == 0)
+    if (transfer->file->size == REMOTE_SIZE_UNKNOWN || fstatvfs(transfer->descriptor, &disk) != 0 ||
+        disk.f_blocks == 0)
         return true;
     uint64_t room = (uint64_t)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
     uint64_t need = transfer->file->size - transfer->n_stored;
@@ -90,18 +100,21 @@ static bool check_room(const Transfer *transfer) {
 
 static bool receive_rest(Transfer *transfer) {
     const RemoteFile *file = transfer->file;
+    bool is_sized = file->size != REMOTE_SIZE_UNKNOWN;
     unsigned n_failures = 0;
     while (transfer->n_stored < file->size) {
         HttpRequest request = {.offset = transfer->n_stored, .receive = store, .context = transfer};
         HttpReply reply;
-        transfer->progress = progress_start(file->name, request.offset, file->size);
+        transfer->progress = progress_start(file->name, request.offset, is_sized ? file->size : 0,
+                                            !settings_is_on("HF_HUB_DISABLE_PROGRESS_BARS"));
         remote_get(transfer->remote, file, request, &reply);
         progress_stop(&transfer->progress);
         if (transfer->error->kind != ERROR_NONE)
             return false;
-        if (transfer->n_stored == file->size)
+        bool has_ended = reply.status == 200 || reply.status == 206;
+        if (is_sized ? transfer->n_stored == file->size : has_ended)
             break;
-        if (reply.status == 200 || reply.status == 206)
+        if (has_ended)
             reply =
                 (HttpReply){.failure = "it ended early", .is_transient = true, .wait_seconds = -1};
         /* A connection that keeps dropping but keeps delivering gets there in the end. */
@@ -114,7 +127,10 @@ static bool receive_rest(Transfer *transfer) {
 
 /* Fills the incomplete blob up to the file's size, and waits until the disk has it. */
 static bool fill(Transfer *transfer, const Path *path) {
-    transfer->descriptor = open(path->text, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    /* Only a size and a checksum together can vouch for what an earlier run left. */
+    bool resumes = transfer->file->has_checksum && transfer->file->size != REMOTE_SIZE_UNKNOWN;
+    transfer->descriptor = open(
+        path->text, O_WRONLY | O_CREAT | (resumes ? 0 : O_TRUNC) | O_CLOEXEC | O_NONBLOCK, 0666);
     struct stat status;
     bool ok = transfer->descriptor >= 0 && fstat(transfer->descriptor, &status) == 0;
     transfer->n_stored = ok ? (uint64_t)status.st_size : 0;
@@ -152,16 +168,19 @@ static bool download_blob(Transfer *transfer, const Path *blob) {
 bool download_file(const Remote *remote, const RemoteFile *file, const HubCache *cache,
                    Error *error) {
     Path in_snapshot = cache_file(cache, file->name), blob = cache_blob(cache, file->hash, "");
+    cache_unmark(cache, file->name);
     if (is_intact(&in_snapshot, file))
         return true;
     int lock = cache_lock(cache, file->hash, file->name, error);
     if (lock < 0)
         return false;
     /* Whoever held the lock may have finished the job, and may be reading the file by now. */
-    bool ok = is_intact(&in_snapshot, file) ||
-              ((is_intact(&blob, file) ||
-                download_blob(&(Transfer){remote, file, cache, error}, &blob)) &&
-               cache_link(cache, file->name, file->hash, error));
+    bool ok = is_intact(&in_snapshot, file);
+    if (!ok) {
+        bool is_new = !is_intact(&blob, file);
+        ok = (!is_new || download_blob(&(Transfer){remote, file, cache, error}, &blob)) &&
+             cache_link(cache, file->name, file->hash, is_new, error);
+    }
     close(lock);
     return ok;
 }

@@ -10,7 +10,13 @@
 #include "core/base/size.h"
 #include "server/hub/settings.h"
 
-enum { MAX_REDIRECTS = 10, CONNECT_SECONDS = 10, HURRIED_SECONDS = 5, MAX_IGNORED_BODY = 1 << 16 };
+enum {
+    MAX_REDIRECTS = 10,
+    CONNECT_SECONDS = 10,
+    HURRIED_SECONDS = 5,
+    SILENT_SECONDS = 30,
+    MAX_IGNORED_BODY = 1 << 16
+};
 
 typedef struct {
     char text[16 * 1024]; /* signed addresses are long */
@@ -24,11 +30,12 @@ struct Http {
     CURL *curl;
     Url endpoint;
     Origin origin;
+    HubToken token;
     struct curl_slist *authorization; /* NULL without a token */
 };
 
 typedef struct {
-    HeaderValue commit, linked_etag, linked_size, etag, length, error_code;
+    HeaderValue commit, linked_etag, linked_size, etag, length, error_code, error_message;
     HeaderValue content_range, retry_after, rate_limit;
 } Headers;
 
@@ -42,6 +49,7 @@ static const struct {
     {"etag:", offsetof(Headers, etag)},
     {"content-length:", offsetof(Headers, length)},
     {"x-error-code:", offsetof(Headers, error_code)},
+    {"x-error-message:", offsetof(Headers, error_message)},
     {"content-range:", offsetof(Headers, content_range)},
     {"retry-after:", offsetof(Headers, retry_after)},
     {"ratelimit:", offsetof(Headers, rate_limit)},
@@ -122,12 +130,11 @@ static bool configure(Http *http, Error *error) {
                              "or unset it.");
     memcpy(http->endpoint.text, endpoint, size);
 
-    HubToken token;
-    if (!settings_token(&token, error))
+    if (!settings_token(&http->token, error))
         return false;
-    char header[sizeof token + 32];
-    snprintf(header, sizeof header, "Authorization: Bearer %s", token.text);
-    if (*token.text && !(http->authorization = curl_slist_append(NULL, header)))
+    char header[sizeof http->token.text + 32];
+    snprintf(header, sizeof header, "Authorization: Bearer %s", http->token.text);
+    if (*http->token.text && !(http->authorization = curl_slist_append(NULL, header)))
         return error_no_memory(error);
 
     CURL *curl = http->curl = curl_easy_init();
@@ -142,7 +149,8 @@ static bool configure(Http *http, Error *error) {
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L * 1024);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, settings_timeout_seconds());
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
+                     settings_seconds("HF_HUB_DOWNLOAD_TIMEOUT", SILENT_SECONDS));
     return true;
 }
 
@@ -172,8 +180,8 @@ const char *http_origin(const Http *http) {
     return http->origin.text;
 }
 
-bool http_has_token(const Http *http) {
-    return http->authorization != NULL;
+const char *http_token_origin(const Http *http) {
+    return http->authorization ? http->token.origin.text : NULL;
 }
 
 static CURLcode perform(Http *http, const Url *url, bool is_hub, Hop *hop) {
@@ -185,7 +193,10 @@ static CURLcode perform(Http *http, const Url *url, bool is_hub, Hop *hop) {
         return CURLE_OUT_OF_MEMORY;
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, is_hub ? http->authorization : NULL);
     curl_easy_setopt(http->curl, CURLOPT_NOBODY, request->receive ? 0L : 1L);
-    curl_easy_setopt(http->curl, CURLOPT_TIMEOUT, request->is_hurried ? (long)HURRIED_SECONDS : 0L);
+    long patience = request->is_hurried ? HURRIED_SECONDS : 0;
+    curl_easy_setopt(http->curl, CURLOPT_TIMEOUT,
+                     request->receive ? patience
+                                      : settings_seconds("HF_HUB_ETAG_TIMEOUT", patience));
     curl_easy_setopt(http->curl, CURLOPT_HEADERDATA, hop);
     curl_easy_setopt(http->curl, CURLOPT_WRITEDATA, hop);
     CURLcode code = curl_easy_perform(http->curl);
@@ -220,9 +231,11 @@ static void read_reply(const Headers *headers, long status, HttpReply *reply) {
     }
     reply->status = status;
     reply->error_code = headers->error_code;
+    reply->error_message = headers->error_message;
     reply->wait_seconds = requested_wait(headers);
     reply->is_transient = status == 408 || status == 429 || (status >= 500 && status != 501);
-    snprintf(reply->failure, sizeof reply->failure, "HTTP %ld", status);
+    snprintf(reply->failure, sizeof reply->failure, "HTTP %ld%s%s", status,
+             *headers->error_message.text ? ": " : "", headers->error_message.text);
 }
 
 static void fail(HttpReply *reply, const char *why, bool is_transient) {

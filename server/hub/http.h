@@ -14,7 +14,9 @@ void http_close(Http *http); /* accepts NULL */
 
 /* "https://huggingface.co", for messages: it never includes a password. */
 const char *http_origin(const Http *http);
-bool http_has_token(const Http *http);
+
+/* The variable or the file whose token is sent; NULL if none is. */
+const char *http_token_origin(const Http *http);
 
 typedef struct {
     const char *path; /* below the endpoint, already escaped */
@@ -27,16 +29,16 @@ typedef struct {
 } HttpRequest;
 
 typedef struct {
-    char text[80];
+    char text[200];
 } HeaderValue;
 
 /* Headers that are absent or too long are empty. */
 typedef struct {
     long status;       /* 0 if no whole reply came */
-    char failure[200]; /* why not, or the status in words */
+    char failure[240]; /* why not, or the status in words */
     bool is_transient; /* whether trying again may help */
     long wait_seconds; /* how long the hub asks us to wait first, or -1 */
-    HeaderValue commit, etag, size, error_code;
+    HeaderValue commit, etag, size, error_code, error_message;
 } HttpReply;
 
 void http_send(Http *http, const HttpRequest *request, HttpReply *reply);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "core/base/size.h"
 #include "server/cli/progress.h"
 #include "server/hub/download.h"
 #include "server/hub/model_files.h"
@@ -13,46 +14,58 @@ typedef struct {
     ModelId id;
     HubCache cache;
     Remote remote;
-    bool is_topping_up; /* takes the cache's word for what it knows, and asks about the rest */
+    bool is_topping_up; /* keeps the cached commit and the files that it has */
+    WordList unsettled; /* the files that are neither in the snapshot nor known not to exist */
 } Pull;
 
-static bool is_settled(const HubCache *cache, const char *name) {
-    return cache_has(cache, name) || cache_rules_out(cache, name);
-}
-
+/* Asks even where there is a mark, which may be wrong: the first release wrote one for any 404. */
 static bool fetch(void *context, const char *name, Error *error) {
     const Pull *pull = context;
-    if (pull->is_topping_up && is_settled(&pull->cache, name))
+    if (pull->is_topping_up && cache_has(&pull->cache, name))
         return true;
     RemoteFile file;
     if (!remote_describe(&pull->remote, pull->cache.commit, name, &file, error))
         return false;
-    return file.exists ? download_file(&pull->remote, &file, &pull->cache, error)
-                       : cache_note_absent(&pull->cache, name, error);
+    if (file.is_known_absent)
+        cache_mark_absent(&pull->cache, name);
+    return !file.exists || download_file(&pull->remote, &file, &pull->cache, error);
 }
 
-/* The reply about the config fixes the commit, so that a push meanwhile cannot mix revisions. */
-static bool fetch_model(Pull *pull, Error *error) {
+/* The first reply fixes the commit, so that a push meanwhile cannot mix revisions. */
+static bool find_commit(Pull *pull, Error *error) {
+    static const char *const SIGNS_OF_A_MODEL[] = {MODEL_CONFIG, MODEL_ADAPTER, MODEL_MODULES};
     const char *revision = pull->is_topping_up ? pull->cache.commit : pull->id.revision;
-    RemoteFile config;
-    if (!remote_describe(&pull->remote, revision, MODEL_CONFIG, &config, error))
-        return false;
-    if (!config.exists)
-        return error_set(error, ERROR_NOT_FOUND, "model_not_found", NULL,
-                         "%s is not a folder here, and %s has no " MODEL_CONFIG " for it at "
-                         "revision %s. Check the spelling, and that it is a transformers model.",
-                         pull->id.repository, http_origin(pull->remote.http), revision);
-    memcpy(pull->cache.commit, config.commit, sizeof config.commit);
-    pull->remote.is_hurried = false;
-    progress_note("fetching %s at commit %.7s from %s", pull->id.repository, config.commit,
-                  http_origin(pull->remote.http));
+    for (size_t i = 0; i < COUNT_OF(SIGNS_OF_A_MODEL); i++) {
+        RemoteFile file;
+        if (!remote_describe(&pull->remote, revision, SIGNS_OF_A_MODEL[i], &file, error))
+            return false;
+        if (file.exists) {
+            memcpy(pull->cache.commit, file.commit, sizeof file.commit);
+            return true;
+        }
+    }
+    return error_set(error, ERROR_NOT_FOUND, "model_not_found", NULL,
+                     "%s is not a folder here, and %s has no " MODEL_CONFIG " for it at "
+                     "revision %s. Check the spelling, and that it is a transformers model.",
+                     pull->id.repository, http_origin(pull->remote.http), revision);
+}
 
-    /* The weights come last, then the revision, so an unfinished pull never looks cached. */
-    FileVisitor visitor = {fetch, pull};
-    return download_file(&pull->remote, &config, &pull->cache, error) &&
-           model_files_visit_settings(&pull->cache, visitor, error) &&
-           (pull->is_topping_up || (model_files_visit_weights(&pull->cache, visitor, error) &&
-                                    cache_set_revision(&pull->cache, pull->id.revision, error)));
+/* The revision is set last, so that an unfinished pull never looks cached. */
+static bool fetch_model(Pull *pull, Error *error) {
+    if (!find_commit(pull, error))
+        return false;
+    pull->remote.is_hurried = false;
+    progress_note("fetching %s at commit %.7s from %s", pull->id.repository, pull->cache.commit,
+                  http_origin(pull->remote.http));
+    FileWalk walk = {&pull->cache, fetch, pull, .keeps_format = pull->is_topping_up};
+    if (!model_files_walk(&walk, error))
+        return false;
+    if (!walk.has_weights)
+        return error_set(error, ERROR_NOT_FOUND, "file_not_found", NULL,
+                         "%s has no weights that attnd reads: neither model.safetensors nor "
+                         "pytorch_model.bin, whole or in shards. Use another model or revision.",
+                         pull->id.repository);
+    return pull->is_topping_up || cache_set_revision(&pull->cache, pull->id.revision, error);
 }
 
 static bool go_online(Pull *pull, Error *error) {
@@ -68,49 +81,39 @@ static bool go_online(Pull *pull, Error *error) {
     return ok;
 }
 
-typedef struct {
-    const HubCache *cache;
-    WordList unsettled;
-} Survey;
-
-static bool survey_file(void *context, const char *name, Error *error) {
+static bool note_if_unsettled(void *context, const char *name, Error *error) {
     (void)error;
-    Survey *survey = context;
-    if (!is_settled(survey->cache, name))
-        word_list_add(&survey->unsettled, name);
+    Pull *pull = context;
+    if (!cache_has(&pull->cache, name) && !cache_rules_out(&pull->cache, name))
+        word_list_add(&pull->unsettled, name);
     return true;
 }
 
-static bool has_weights(const HubCache *cache) {
-    FileVisitor visitor = {survey_file, &(Survey){cache}};
-    return *cache->commit && cache_has(cache, MODEL_CONFIG) &&
-           model_files_visit_weights(cache, visitor, &(Error){0});
-}
-
-/* The optional files that are neither in the snapshot nor known not to exist. */
-static bool list_unsettled(const HubCache *cache, WordList *names, Error *error) {
-    Survey survey = {cache};
-    bool ok = model_files_visit_settings(cache, (FileVisitor){survey_file, &survey}, error);
-    *names = survey.unsettled;
-    return ok;
+/* Lists what is unsettled, and returns whether the snapshot has its weights. */
+static bool survey(Pull *pull) {
+    pull->unsettled = (WordList){0};
+    FileWalk walk = {&pull->cache, note_if_unsettled, pull, .keeps_format = true};
+    return *pull->cache.commit && model_files_walk(&walk, &(Error){0}) && walk.has_weights;
 }
 
 /*
- * Python fetches only what its caller uses, so its snapshot may lack a tokenizer or pooling
- * settings. They are worth one try, but not a failure to start.
+ * Python fetches only what its caller uses, and so does each release of attnd. So a snapshot may
+ * lack a tokenizer or a prompt: worth one try and a warning, but not a failure to start.
  */
-static bool top_up(Pull *pull, Error *error) {
-    WordList names;
-    if (!list_unsettled(&pull->cache, &names, error))
-        return false;
-    pull->is_topping_up = true;
+static bool complete(Pull *pull, Path *folder, Error *error) {
     Error fault = {0};
-    if (!*names.text || go_online(pull, &fault))
-        return true;
-    if (!list_unsettled(&pull->cache, &names, error))
+    if (!go_online(pull, pull->is_topping_up ? &fault : error) && !pull->is_topping_up)
         return false;
-    progress_note("warning: using the cached %s without these files, which it may have: %s. %s",
-                  pull->id.repository, names.text, fault.message);
+    survey(pull);
+    if (*pull->unsettled.text)
+        progress_note("warning: using the cached %s without these files, which it may have, and "
+                      "which could change its results: %s. %s",
+                      pull->id.repository, pull->unsettled.text,
+                      fault.kind != ERROR_NONE
+                          ? fault.message
+                          : "The hub answered 404 for them without saying that they do not "
+                            "exist, so they will be asked for again at the next start.");
+    *folder = cache_snapshot(&pull->cache);
     return true;
 }
 
@@ -149,11 +152,11 @@ bool hub_resolve(const char *source, Path *folder, Error *error) {
                          "such as google-bert/bert-base-uncased.",
                          source, strerror(errno));
     Pull pull;
-    if (!start(source, &pull, error) ||
-        !(has_weights(&pull.cache) ? top_up(&pull, error) : go_online(&pull, error)))
+    if (!start(source, &pull, error))
         return false;
+    pull.is_topping_up = survey(&pull);
     *folder = cache_snapshot(&pull.cache);
-    return true;
+    return (pull.is_topping_up && !*pull.unsettled.text) || complete(&pull, folder, error);
 }
 
 bool hub_pull(const char *source, Path *folder, Error *error) {
@@ -163,8 +166,5 @@ bool hub_pull(const char *source, Path *folder, Error *error) {
                              "google-bert/bert-base-uncased.",
                              source);
     Pull pull;
-    if (!start(source, &pull, error) || !go_online(&pull, error))
-        return false;
-    *folder = cache_snapshot(&pull.cache);
-    return true;
+    return start(source, &pull, error) && complete(&pull, folder, error);
 }

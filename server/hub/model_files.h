@@ -1,22 +1,27 @@
-/* The files of a repository that attnd reads. The rest, often most of it, are never fetched. */
+/*
+ * The files of a repository that attnd reads. The rest, often most of it, are never fetched.
+ *
+ * Files name other files: modules.json its folders, an index its shards. So one walk decides what
+ * is needed, as it goes. It serves both to download and to see what a snapshot lacks.
+ */
 #pragma once
 
 #include "server/hub/cache.h"
 
-/* Marks a repository as a model. */
 #define MODEL_CONFIG "config.json"
+#define MODEL_ADAPTER "adapter_config.json"
+#define MODEL_MODULES "modules.json"
 
-/*
- * Called for each file that may be needed, but for MODEL_CONFIG, with a name that passes
- * path_is_inside. It may put the file in the snapshot; what is there then decides what comes next.
- */
 typedef struct {
+    const HubCache *cache;
+    /*
+     * Called for each file that may be needed, with a name that passes path_is_inside. It may put
+     * the file in the snapshot; what is there then decides what comes next.
+     */
     bool (*visit)(void *context, const char *name, Error *error);
     void *context;
-} FileVisitor;
+    bool keeps_format; /* weights that are cached as a pickle will do, whatever else the hub has */
+    bool has_weights;  /* set by the walk: those of a Transformer or of an adapter, all there */
+} FileWalk;
 
-/* The tokenizer and the settings, all optional. */
-bool model_files_visit_settings(const HubCache *cache, FileVisitor visitor, Error *error);
-
-/* Fails unless the snapshot then has all the weights. */
-bool model_files_visit_weights(const HubCache *cache, FileVisitor visitor, Error *error);
+bool model_files_walk(FileWalk *walk, Error *error);

@@ -11,7 +11,7 @@ typedef struct {
 
 bool model_id_parse(const char *text, ModelId *id, Error *error);
 
-enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
+enum { MD5_DIGITS = 32, SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
 
 /* Whether `text` is exactly that many lower-case hexadecimal digits. */
 bool model_id_is_hash(const char *text, unsigned n_digits);

@@ -1,12 +1,14 @@
-#include "server/hub/remote.h"
-
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <xxhash.h>
 
 #include "server/cli/progress.h"
+#include "server/hub/remote.h"
+#include "server/hub/settings.h"
 
 enum { MAX_ATTEMPTS = 6, FIRST_WAIT_MS = 250, MAX_WAIT_SECONDS = 300 };
 
@@ -40,9 +42,22 @@ static bool says(const HttpReply *reply, const char *error_code) {
 
 static bool explain(const Remote *remote, const char *name, const HttpReply *reply, Error *error) {
     const char *origin = http_origin(remote->http), *repository = remote->id->repository;
-    const char *token_cure = http_has_token(remote->http)
-                                 ? "check that your token (HF_TOKEN) is valid and may read it"
+    const char *token = http_token_origin(remote->http);
+    const char *token_cure = token ? "check that your token (HF_TOKEN) is valid and may read it"
+                             : settings_is_on(SETTINGS_NO_TOKEN)
+                                 ? "unset " SETTINGS_NO_TOKEN
+                                   ", which keeps your token from being sent"
                                  : "set HF_TOKEN to a token that may read it";
+    bool blames_model = says(reply, "GatedRepo") || says(reply, "RepoNotFound");
+    if (token && reply->status == 401 &&
+        (!blames_model || text_starts_with(reply->error_message.text, "Invalid credentials")))
+        return error_set(error, ERROR_UNAUTHORIZED, "invalid_token", NULL,
+                         "%s rejects the token in %.200s (%s). Replace it, or remove it: a public "
+                         "model needs none.",
+                         origin, token, reply->failure);
+    if (text_starts_with(reply->error_message.text, "Access to this resource is disabled"))
+        return error_set(error, ERROR_NOT_FOUND, "model_not_found", NULL,
+                         "%s has disabled access to %s. Use another model.", origin, repository);
     if (says(reply, "GatedRepo"))
         return error_set(error, ERROR_UNAUTHORIZED, "model_gated", NULL,
                          "%s is gated. Accept its terms at %s/%s, and %s.", repository, origin,
@@ -60,8 +75,7 @@ static bool explain(const Remote *remote, const char *name, const HttpReply *rep
     if (reply->status == 429)
         return error_set(error, ERROR_BUSY, "hub_rate_limit", NULL,
                          "%s limits the rate of downloads (HTTP 429). Try again later%s.", origin,
-                         http_has_token(remote->http) ? ""
-                                                      : ", or set HF_TOKEN for a higher limit");
+                         token ? "" : ", or set HF_TOKEN for a higher limit");
     return error_set(error, ERROR_UNAVAILABLE, "download_failed", NULL,
                      "Cannot get %.200s of %s from %s (%s). Check the network and HF_ENDPOINT, and "
                      "try again: a download resumes where it stopped.",
@@ -80,20 +94,33 @@ bool remote_back_off(const Remote *remote, const char *name, const HttpReply *re
     return true;
 }
 
-/* The hash and the commit become names in the cache, so nothing but hexadecimal digits will do. */
+/*
+ * An ETag that is no checksum, such as a time and a size, may be the same for two files. Such a
+ * blob is named after its commit and its file instead.
+ */
+static void name_blob(const char *etag, RemoteFile *file) {
+    char bare[sizeof(HeaderValue)];
+    snprintf(bare, sizeof bare, "%.*s", (int)strcspn(etag, "\""), etag);
+    file->has_checksum = model_id_is_hash(bare, SHA256_DIGITS) ||
+                         model_id_is_hash(bare, SHA1_DIGITS) || model_id_is_hash(bare, MD5_DIGITS);
+    if (file->has_checksum)
+        memcpy(file->hash, bare, strlen(bare));
+    else
+        snprintf(file->hash, sizeof file->hash, "%s-%016" PRIx64, file->commit,
+                 XXH3_64bits(file->name, strlen(file->name)));
+}
+
+/* The commit becomes a name in the cache, so nothing but hexadecimal digits will do. */
 static bool read_description(const HttpReply *reply, RemoteFile *file) {
     const char *etag = reply->etag.text, *size = reply->size.text;
     etag += text_starts_with(etag, "W/") ? 2 : 0;
     etag += *etag == '"';
-    size_t n_digits = strcspn(etag, "\"");
-    if (n_digits >= sizeof file->hash || !model_id_is_hash(reply->commit.text, SHA1_DIGITS))
+    if (!*etag || strchr(etag, '/') || !model_id_is_hash(reply->commit.text, SHA1_DIGITS))
         return false;
-    memcpy(file->hash, etag, n_digits);
     memcpy(file->commit, reply->commit.text, SHA1_DIGITS);
-    file->size = strtoull(size, NULL, 10);
-    return (model_id_is_hash(file->hash, SHA1_DIGITS) ||
-            model_id_is_hash(file->hash, SHA256_DIGITS)) &&
-           *size && !size[strspn(size, "0123456789")] && file->size <= INT64_MAX;
+    name_blob(etag, file);
+    file->size = *size ? strtoull(size, NULL, 10) : REMOTE_SIZE_UNKNOWN;
+    return !*size || (!size[strspn(size, "0123456789")] && file->size <= INT64_MAX);
 }
 
 bool remote_describe(const Remote *remote, const char *revision, const char *name, RemoteFile *file,
@@ -106,13 +133,15 @@ bool remote_describe(const Remote *remote, const char *revision, const char *nam
         http_send(remote->http, &request, &reply);
         if (reply.status == 200)
             break;
-        /* Mirrors leave the code out. */
+        file->is_known_absent =
+            says(&reply, "EntryNotFound") && strcmp(reply.commit.text, revision) == 0;
+        /* Some mirrors leave the code out. */
         if (reply.status == 404 && (says(&reply, "EntryNotFound") || says(&reply, "")))
             return true;
         if (!remote_back_off(remote, name, &reply, n_attempts, error))
             return false;
     }
-    file->exists = true;
+    *file = (RemoteFile){name, .exists = true};
     if (!read_description(&reply, file) ||
         (model_id_is_hash(revision, SHA1_DIGITS) && strcmp(file->commit, revision) != 0))
         return error_set(error, ERROR_UNAVAILABLE, "download_failed", NULL,

@@ -4,12 +4,20 @@
 #include "server/hub/http.h"
 #include "server/hub/model_id.h"
 
+#define REMOTE_SIZE_UNKNOWN UINT64_MAX
+
 typedef struct {
     const char *name; /* within the repository */
     bool exists;
+    bool is_known_absent; /* the hub says so of this commit. A bare 404 may be a proxy's slip. */
     char commit[SHA1_DIGITS + 1];
-    char hash[SHA256_DIGITS + 1]; /* the SHA-256 of a large file, else Git's SHA-1 of the blob */
-    uint64_t size;
+    /*
+     * The blob's name: the ETag, where that is a checksum. The hub gives the SHA-256 of a large
+     * file and Git's SHA-1 of a small one, and mirrors also a plain SHA-1 or an MD5.
+     */
+    char hash[SHA256_DIGITS + 1];
+    bool has_checksum;
+    uint64_t size; /* or REMOTE_SIZE_UNKNOWN */
 } RemoteFile;
 
 /* Start from `{http, &id}`. */

@@ -9,7 +9,7 @@
 
 #include "core/base/size.h"
 
-enum { DEFAULT_TIMEOUT_SECONDS = 30, MAX_TIMEOUT_SECONDS = 24 * 60 * 60 };
+enum { MAX_TIMEOUT_SECONDS = 24 * 60 * 60 };
 
 /* An empty variable counts as unset. */
 static const char *variable(const char *name) {
@@ -21,7 +21,7 @@ static const char *either(const char *first, const char *second) {
     return first ? first : second;
 }
 
-static bool is_on(const char *name) {
+bool settings_is_on(const char *name) {
     static const char *const words[] = {"1", "on", "yes", "true"};
     const char *value = either(variable(name), "");
     for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -30,28 +30,61 @@ static bool is_on(const char *name) {
     return false;
 }
 
-/* Service files and manifests pass "~" on unexpanded. Empty if there is no home for it. */
+/* "~" or "~user" at the start. Empty if the path is too long, or we have no home. */
 static Path expand_home(const char *text) {
-    if (text_starts_with(text, "~/")) {
-        const char *home = variable("HOME");
-        const struct passwd *user = home ? NULL : getpwuid(geteuid());
-        return path_join(user ? user->pw_dir : either(home, ""), text + 2);
-    }
     Path path = {""};
-    if (strlen(text) < sizeof path.text)
-        snprintf(path.text, sizeof path.text, "%s", text);
+    size_t n_name = *text == '~' ? strcspn(text, "/") : 0;
+    const char *home = n_name == 1 ? variable("HOME") : NULL;
+    if (n_name && !home) {
+        snprintf(path.text, sizeof path.text, "%.*s", (int)n_name - 1, text + 1);
+        const struct passwd *user = n_name == 1 ? getpwuid(geteuid()) : getpwnam(path.text);
+        home = user ? user->pw_dir : NULL;
+    }
+    int size = snprintf(path.text, sizeof path.text, "%s%s", either(home, ""),
+                        home ? text + n_name : text);
+    return (size_t)size < sizeof path.text && (home || n_name != 1) ? path : (Path){""};
+}
+
+/* The value of the $NAME or ${NAME} that `text` starts with, and in *size its length; or NULL. */
+static const char *reference_at(const char *text, size_t *size) {
+    if (text[0] != '$')
+        return NULL;
+    size_t n_braces = text[1] == '{', n_name = 0;
+    const char *start = text + 1 + n_braces;
+    while (isalnum((unsigned char)start[n_name]) || start[n_name] == '_')
+        n_name++;
+    char name[256];
+    snprintf(name, sizeof name, "%.*s", (int)n_name, start);
+    *size = 1 + n_name + 2 * n_braces;
+    return !n_braces || start[n_name] == '}' ? getenv(name) : NULL;
+}
+
+/*
+ * Service files and manifests pass "~" and "$NAME" on as they are, and Python expands them. Unlike
+ * a shell, or wordexp, it leaves alone a variable that is not set, and spaces, quotes and stars.
+ */
+static Path expand(const char *text) {
+    Path given = expand_home(text), path = {""};
+    size_t used = 0;
+    for (const char *at = given.text; *at;) {
+        size_t size = 0;
+        const char *value = reference_at(at, &size);
+        Text part = value ? text_of(value) : (Text){at, 1};
+        if (used + part.size >= sizeof path.text)
+            return (Path){""};
+        memcpy(path.text + used, part.data, part.size);
+        used += part.size;
+        at += value ? size : 1;
+    }
     return path;
 }
 
 /* The path in `override` if that is set, else `name` in Hugging Face's home folder. */
 static Path locate(const char *override, const char *name) {
     if (override)
-        return expand_home(override);
-    const char *home = variable("HF_HOME");
-    if (home)
-        return path_join(expand_home(home).text, name);
-    Path caches = expand_home(either(variable("XDG_CACHE_HOME"), "~/.cache"));
-    return path_join(path_join(caches.text, "huggingface").text, name);
+        return expand(override);
+    Path usual = path_join(either(variable("XDG_CACHE_HOME"), "~/.cache"), "huggingface");
+    return path_join(expand(either(variable("HF_HOME"), usual.text)).text, name);
 }
 
 bool settings_cache_folder(Path *folder, Error *error) {
@@ -76,18 +109,21 @@ static bool copy_token(Text text, const char *origin, HubToken *token, Error *er
                              "remove it.",
                              origin);
     snprintf(token->text, sizeof token->text, "%.*s", (int)text.size, text.data);
+    snprintf(token->origin.text, sizeof token->origin.text, "%s", origin);
     return true;
 }
 
 bool settings_token(HubToken *token, Error *error) {
     token->text[0] = '\0';
+    if (settings_is_on(SETTINGS_NO_TOKEN))
+        return true;
     const char *name = variable("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
     const char *value = variable(name);
-    if (value)
-        return copy_token(text_of(value), name, token, error);
+    if (value && !copy_token(text_of(value), name, token, error))
+        return false;
     Path path = locate(variable("HF_TOKEN_PATH"), "token");
     /* A cache shared with a container often comes with a token that only its owner may read. */
-    if (access(path.text, R_OK) != 0)
+    if (*token->text || access(path.text, R_OK) != 0)
         return true;
     MappedFile file;
     bool ok = file_map(path.text, &file, error) &&
@@ -98,18 +134,18 @@ bool settings_token(HubToken *token, Error *error) {
 
 const char *settings_offline_switch(void) {
     const char *name = variable("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
-    return is_on(name) ? name : NULL;
+    return settings_is_on(name) ? name : NULL;
 }
 
 const char *settings_endpoint(void) {
     return either(variable("HF_ENDPOINT"), "https://huggingface.co");
 }
 
-long settings_timeout_seconds(void) {
-    long seconds = strtol(either(variable("HF_HUB_DOWNLOAD_TIMEOUT"), ""), NULL, 10);
+long settings_seconds(const char *name, long usual) {
+    long seconds = strtol(either(variable(name), ""), NULL, 10);
     if (seconds > MAX_TIMEOUT_SECONDS)
         return MAX_TIMEOUT_SECONDS;
-    return seconds > 0 ? seconds : DEFAULT_TIMEOUT_SECONDS;
+    return seconds > 0 ? seconds : usual;
 }
 
 const char *settings_ca_file(void) {

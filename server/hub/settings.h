@@ -5,7 +5,14 @@
 
 typedef struct {
     char text[2048];
+    Path origin; /* the variable or the file that holds it */
 } HubToken;
+
+/* Whether a variable is 1, on, yes or true. */
+bool settings_is_on(const char *name);
+
+/* No token is sent at all, not even that of HF_TOKEN. */
+#define SETTINGS_NO_TOKEN "HF_HUB_DISABLE_IMPLICIT_TOKEN"
 
 bool settings_cache_folder(Path *folder, Error *error);
 
@@ -17,8 +24,8 @@ const char *settings_offline_switch(void);
 
 const char *settings_endpoint(void);
 
-/* How long a connection may stay silent. */
-long settings_timeout_seconds(void);
+/* A variable such as HF_HUB_DOWNLOAD_TIMEOUT, or `usual` unless it is a positive number. */
+long settings_seconds(const char *name, long usual);
 
 /* Certificates to trust in place of the system's, or NULL. */
 const char *settings_ca_file(void);

@@ -16,7 +16,7 @@ Headers = dict[str, str]
 
 
 def is_large(name: str) -> bool:
-    return name.endswith(".safetensors")
+    return name.endswith((".safetensors", ".bin"))
 
 
 def blob_name(name: str, data: bytes) -> str:
@@ -87,7 +87,9 @@ class Handler(BaseHTTPRequestHandler):
         if reply.drop_after == -1:
             return
         self.send_response(reply.status)
-        for key, value in ({"Content-Length": str(len(reply.body))} | reply.headers).items():
+        is_sized = self.server.hub.gives_sizes or self.command == "GET"
+        length = {"Content-Length": str(len(reply.body))} if is_sized else {}
+        for key, value in (length | reply.headers).items():
             self.send_header(key, value)
         self.end_headers()
         if self.command == "GET":
@@ -121,6 +123,8 @@ class MockHub:
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self.is_mirror = False  # sends every file itself, and gives no error codes
         self.token: str | None = None  # needed, if set
+        self.etag: Callable[[str, bytes], str] = blob_name  # of a file's name and content
+        self.gives_sizes = True
         self.requests: list[Request] = []
         self._commits: dict[str, dict[str, bytes]] = {}
         self._revisions: dict[str, dict[str, str]] = {}
@@ -178,7 +182,7 @@ class MockHub:
         if (data := self._commits[commit].get(request.name)) is None:
             return self._refusal(404, "EntryNotFound", headers)
 
-        etag = f'"{blob_name(request.name, data)}"'
+        etag = f'"{self.etag(request.name, data)}"'
         if request.server == "store":
             headers = {"ETag": '"of-the-store"'}
         elif is_redirected or self.is_mirror:

@@ -2,9 +2,11 @@
 
 import contextlib
 import fcntl
+import hashlib
 import json
 import os
 import pty
+import pwd
 import random
 import resource
 import shutil
@@ -105,18 +107,105 @@ def test_the_cache_has_hugging_faces_layout(hub, user, is_mirror):
     assert read_folder(user.model / "blobs") == {blob_name(*f): f[1] for f in needed.items()}
     assert read_folder(user.model / "refs") == {"main": commit.encode()}
     assert os.readlink(folder / "1 Pool/config.json") == f"../../../blobs/{blob_name('', b'[2]')}"
-    assert (user.model / ".no_exist" / commit / "2_Normalize/config.json").is_file()
+    assert (user.model / ".no_exist" / commit / "2_Normalize/config.json").is_file() != is_mirror
+    assert (user.cache / "CACHEDIR.TAG").read_text().startswith("Signature: 8a477f597d28d172")
+    assert {lock.stat().st_mode & 0o777 for lock in user.cache.glob(".locks/*/*")} == {0o664}
     assert not any(request.name in needless for request in hub.requests)
 
 
 def test_shards_and_older_tokenizer_files_are_fetched(hub, user):
     shards = {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}
     older = ["vocab.txt", "vocab.json", "merges.txt", "source.spm", "target.spm"]
+    older += ["target_vocab.json", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"]
     files = {name: name.encode() for name in ["config.json", *older, *shards.values()]}
     files["model.safetensors.index.json"] = json.dumps({"weight_map": shards}).encode()
     hub.publish("bare", files | {"consolidated.safetensors": b"x"})
     assert read_folder(user.pull("bare")) == files
     assert sum(request.name == "1.safetensors" for request in hub.requests) == 3  # HEAD, 2 GETs
+
+
+def modules(**types):
+    listing = [{"path": path, "type": f"st.models.{kind}"} for kind, path in types.items()]
+    return {"modules.json": json.dumps(listing).encode()}
+
+
+def named(*names):
+    return {name: json.dumps([name]).encode() for name in names}
+
+
+BIN_INDEX = {"pytorch_model.bin.index.json": b'{"weight_map": {"a": "1.bin", "b": "2.bin"}}'}
+LAYOUTS = {
+    "pickle": (named("config.json", "pytorch_model.bin"), ["tf_model.h5", "training_args.bin"]),
+    "pickle shards": (named("config.json", "1.bin", "2.bin") | BIN_INDEX, ["optimizer.bin"]),
+    "adapter beside weights": (
+        MODEL | named("adapter_config.json", "adapter_model.safetensors"),
+        ["adapter_model.bin"],
+    ),
+    "dense": (
+        MODEL
+        | modules(Transformer="", Pooling="1", Dense="2")
+        | named("config_sentence_transformers.json", "1/config.json", "2/config.json")
+        | named("2/pytorch_model.bin"),
+        ["pytorch_model.bin", "onnx/model.onnx"],
+    ),
+    "subfolder": (
+        modules(Transformer="0", Dense="2")
+        | named("0/config.json", "0/vocab.txt", "0/sentence_bert_config.json", f"0/{WEIGHTS}")
+        | named("2/config.json", f"2/{WEIGHTS}"),
+        ["0/pytorch_model.bin", "2/pytorch_model.bin"],
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_file_that_is_read_is_fetched_once_and_no_other(hub, user, layout):
+    needed, needless = LAYOUTS[layout]
+    hub.publish("org/model", needed | named(*needless))
+    assert read_folder(user.pull()) == needed
+    hub.requests.clear()
+    assert "warning" not in user.log + user.serve()
+    assert hub.requests == []
+
+
+ETAGS = {
+    "md5": lambda _, data: hashlib.md5(data).hexdigest(),
+    "plain sha1": lambda _, data: hashlib.sha1(data).hexdigest(),
+    "time and size": lambda _, data: f"65a1b2c3-{len(data):x}",
+}
+
+
+@pytest.mark.parametrize("gives_sizes", [True, False])
+@pytest.mark.parametrize("kind", ETAGS)
+def test_a_mirror_may_have_etags_of_its_own(hub, user, kind, gives_sizes):
+    hub.is_mirror, hub.etag, hub.gives_sizes = True, ETAGS[kind], gives_sizes
+    files = MODEL | {"tokenizer_config.json": b"[2]"}  # as long as tokenizer.json
+    hub.publish("org/model", files)
+    hub.misbehave("GET", WEIGHTS, drop_after(1000))
+    assert read_folder(user.pull()) == files
+
+
+def test_an_md5_names_its_blob_and_is_checked(hub, user):
+    hub.etag = ETAGS["md5"]
+    hub.misbehave("GET", WEIGHTS, corrupt)
+    assert read_folder(user.pull()) == MODEL
+    assert (user.model / "blobs" / hashlib.md5(DATA).hexdigest()).read_bytes() == DATA
+
+
+def test_without_links_files_are_moved_but_other_snapshots_keep_their_blobs(hub, user):
+    first = user.pull()
+    files = MODEL | {"config.json": b"[]"}
+    hub.publish("org/model", files)
+    user.env["HF_HUB_DISABLE_SYMLINKS"] = "1"
+    second = user.pull()
+    assert not any(path.is_symlink() for path in second.iterdir())
+    assert (read_folder(first), read_folder(second)) == (MODEL, files)
+    assert len(list((user.model / "blobs").iterdir())) == len(MODEL)
+
+
+def test_a_tilde_may_name_a_user(user):
+    account = pwd.getpwuid(os.geteuid())
+    user.env |= {"HF_HOME": f"~{account.pw_name}/absent", "HF_HUB_OFFLINE": "1"}
+    assert f"into {account.pw_dir}/absent/hub." in user.fail_to_pull()
 
 
 def test_revisions_share_blobs(hub, user):
@@ -151,6 +240,10 @@ def test_pulling_again_repairs_a_damaged_file(user):
         ({"XDG_CACHE_HOME": "~/x", "HF_HOME": ""}, "x/huggingface/hub"),
         ({"XDG_CACHE_HOME": "~/x", "HF_HOME": "~/h"}, "h/hub"),
         ({"HF_HOME": "~/h", "HF_HUB_CACHE": "~/c"}, "c"),
+        ({"HF_HOME": "~"}, "hub"),
+        ({"HF_HOME": "$HOME/${JOB}_1/a b*", "JOB": "j"}, "j_1/a b*/hub"),
+        ({"XDG_CACHE_HOME": "~/$JOB", "JOB": "j"}, "j/huggingface/hub"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/$UNSET/${JOB/$/$JOB$JOB", "JOB": "j"}, "$UNSET/${JOB/$/jj"),
     ],
 )
 def test_variables_place_the_cache(user, variables, cache):
@@ -158,7 +251,7 @@ def test_variables_place_the_cache(user, variables, cache):
     assert user.pull().parents[2] == user.home / cache
 
 
-def test_a_bar_is_drawn_only_on_a_terminal(user):
+def pull_on_a_terminal(user):
     ours, theirs = pty.openpty()
     user.start("pull", "org/model", stderr=theirs).communicate()
     os.close(theirs)
@@ -166,8 +259,15 @@ def test_a_bar_is_drawn_only_on_a_terminal(user):
     with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(4096):
             screen += chunk
-    assert b"[====================] 100% of 300.0 kB" in screen
     shutil.rmtree(user.cache)
+    return screen
+
+
+def test_a_bar_is_drawn_only_on_a_terminal_and_if_wanted(user):
+    assert b"[====================] 100% of 300.0 kB" in pull_on_a_terminal(user)
+    user.env["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    assert b"[=" not in pull_on_a_terminal(user)
+    del user.env["HF_HUB_DISABLE_PROGRESS_BARS"]
     user.pull()
     assert "  model.safetensors (300.0 kB)\n" in user.log
     assert "\033" not in user.log
@@ -188,6 +288,32 @@ def test_a_stalled_connection_is_replaced(hub, user):
     user.env["HF_HUB_DOWNLOAD_TIMEOUT"] = "1"
     hub.misbehave("GET", WEIGHTS, lambda _: Reply(200, {}, DATA[:1], pause=threading.Event()))
     assert read_folder(user.pull()) == MODEL
+
+
+def test_a_question_that_gets_no_answer_is_asked_again(hub, user):
+    user.env |= {"HF_HUB_ETAG_TIMEOUT": "1", "HF_HUB_DOWNLOAD_TIMEOUT": "86400"}
+    is_over = threading.Event()
+    hub.misbehave("HEAD", WEIGHTS, lambda reply: is_over.wait() and reply)
+    assert read_folder(user.pull()) == MODEL
+    is_over.set()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        answer(404),
+        answer(404, X_Error_Code="EntryNotFound"),
+        answer(404, X_Error_Code="EntryNotFound", X_Repo_Commit="0" * 40),
+    ],
+)
+def test_a_404_that_proves_nothing_is_warned_of_and_not_recorded(hub, user, fault):
+    hub.publish("org/model", MODEL | named("tokenizer_config.json"))
+    hub.misbehave("HEAD", "tokenizer_config.json", fault)
+    folder = user.pull()
+    assert "results: tokenizer_config.json. The hub answered 404" in user.log
+    assert not list(user.model.glob(".no_exist/*/tokenizer_config.json"))
+    assert "warning" not in user.serve()
+    assert (folder / "tokenizer_config.json").is_file()
 
 
 def test_a_server_may_ignore_the_range_or_end_early(hub, user):
@@ -298,7 +424,7 @@ def test_a_hub_that_keeps_failing_is_given_up(hub, user, fault, message):
         ("org/typo", "Check the spelling; if the model is private, set HF_TOKEN"),
         ("org/model@v9", 'has no revision "v9"'),
         ("org/dataset", "has no config.json"),
-        ("org/pickle", "org/pickle has no model.safetensors, and a pickle"),
+        ("org/onnx", "org/onnx has no weights that attnd reads"),
         ("org/holed", "org/holed lacks 1.safetensors"),
         ("org/endless", "org/endless: modules.json lists more than 32"),
         ("org/model@../../x", "An id looks like"),
@@ -313,7 +439,7 @@ def test_a_hub_that_keeps_failing_is_given_up(hub, user, fault, message):
 def test_a_wrong_id_is_explained(hub, user, source, message):
     hub.publish("org/dataset", {})
     hub.publish("org/endless", MODEL | {"modules.json": json.dumps([{}] * 33).encode()})
-    hub.publish("org/pickle", {"config.json": b"{}", "pytorch_model.bin": b"x"})
+    hub.publish("org/onnx", {"config.json": b"{}", "model.onnx": b"x"})
     index = b'{"weight_map": {"a": "1.safetensors"}}'
     hub.publish("org/holed", {"config.json": b"{}", "model.safetensors.index.json": index})
     assert message in user.fail_to_pull(source)
@@ -366,6 +492,39 @@ def test_the_token_goes_to_the_hub_alone(hub, user, is_stored):
     user.env["HF_TOKEN"] = "" if is_stored else "hf_secret"
     assert read_folder(user.pull()) == MODEL
     assert [request.authorization for request in hub.downloads(WEIGHTS)] == [None]
+    assert "hf_secret" not in user.log
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_token_can_be_kept_from_the_hub(hub, user, is_stored):
+    hub.token = "hf_secret"
+    (user.home / "token").write_text(hub.token)
+    user.env |= {"HF_TOKEN_PATH": "$HOME/token", "HF_TOKEN": " " if is_stored else hub.token}
+    user.env["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "yes"
+    assert "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in user.fail_to_pull()
+    assert {request.authorization for request in hub.requests} == {None}
+    user.env["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "0"
+    assert read_folder(user.pull()) == MODEL
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (
+            answer(401, X_Error_Message="Invalid credentials in Authorization header"),
+            "rejects the token in {home}/token (HTTP 401: Invalid credentials",
+        ),
+        (answer(401, X_Error_Message="Token is expired"), "rejects the token"),
+        (answer(401, X_Error_Code="RepoNotFound"), "Check the spelling"),
+        (answer(403, X_Error_Message="Access to this resource is disabled."), "has disabled"),
+        (answer(403, X_Error_Message="No gated repositories"), "403: No gated repositories"),
+    ],
+)
+def test_a_refusal_names_its_cause(hub, user, fault, message):
+    (user.home / "token").write_text("hf_secret")
+    user.env["HF_HOME"] = "~"
+    hub.misbehave("HEAD", "config.json", fault)
+    assert message.format(home=user.home) in user.fail_to_pull()
     assert "hf_secret" not in user.log
 
 
@@ -467,6 +626,40 @@ def test_a_partial_snapshot_is_served_with_a_warning_if_need_be(hub, user, parti
     assert "warning: using the cached org/model without" in log
     assert "modules.json" in log
     assert len(hub.requests) == (0 if is_offline else 1)
+
+
+@pytest.fixture
+def older(hub, user):
+    """What the first release left: no prompts, no word of an adapter, and one wrong mark."""
+    files = read_folder(FIXTURES / "sentence-mean") | {"tokenizer_config.json": b"{}"}
+    commit = hub.publish("org/model", files | {"config_sentence_transformers.json": b"{}"})
+    folder, marks = user.pull(), user.model / ".no_exist" / commit
+    for name in ["config_sentence_transformers.json", "tokenizer_config.json"]:
+        (folder / name).unlink()
+    (marks / "adapter_config.json").unlink()
+    (marks / "tokenizer_config.json").touch()
+    return folder
+
+
+def test_an_older_cache_starts_offline_and_says_what_it_may_lack(user, older):
+    user.env["HF_HUB_OFFLINE"] = "1"
+    log = user.serve()
+    assert "listening on" in log
+    assert "results: adapter_config.json, config_sentence_transformers.json. HF_HUB_OFF" in log
+
+
+def test_an_older_cache_is_completed_and_loses_its_wrong_marks(user, older):
+    assert "warning" not in user.serve()
+    assert (older / "config_sentence_transformers.json").is_file()
+    assert (older / "tokenizer_config.json").is_file()
+    assert not list(user.model.glob(".no_exist/*/tokenizer_config.json"))
+
+
+def test_a_pickle_that_python_cached_spares_the_download(hub, user, partial):
+    (partial / WEIGHTS).rename(partial / "pytorch_model.bin")
+    user.serve()
+    assert (partial / "modules.json").is_file()
+    assert not any(request.name == WEIGHTS for request in hub.requests)
 
 
 def test_pythons_listing_of_a_commit_spares_the_questions(hub, user, partial):
