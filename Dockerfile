@@ -6,6 +6,7 @@ WORKDIR /src
 COPY .ci/setup .ci/setup
 COPY .ci/packages/build .ci/packages/build
 RUN .ci/setup build && apt-get install -y --no-install-recommends make
+COPY LICENSE ./
 COPY Makefile ./
 COPY core core
 COPY api api
@@ -26,7 +27,7 @@ RUN apt-get update \
     && rm -rf /usr/lib/*/openblas-*/liblapack.so.3 /var/lib/apt/lists/* /var/cache/debconf/*-old \
     && useradd --no-log-init --uid 10001 --home-dir /cache --shell /usr/sbin/nologin attnd \
     && install -d -o attnd -g root -m 775 /cache
-COPY --from=build /out/usr/local/bin/attnd /usr/local/bin/attnd
+COPY --from=build /out/usr/local /usr/local
 
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001

@@ -11,6 +11,7 @@ JOBS ?= $(shell nproc)
 
 CORE_LIBRARIES := jansson openblas libutf8proc oniguruma libxxhash
 SERVER_LIBRARIES := libmicrohttpd libcurl libcrypto zlib
+OLDEST_MICROHTTPD := 0.9.74
 # Looked up at first use, which comes after `make run` has installed them.
 LIBRARY_FLAGS = $(eval LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell \
     $(PKG_CONFIG) --cflags $(CORE_LIBRARIES) $(SERVER_LIBRARIES))))$(LIBRARY_FLAGS)
@@ -43,11 +44,12 @@ run: ## Install missing packages, build and serve: make run [MODEL=id] [PORT=808
 	+@$(SUBMAKE) all
 	@exec $(BUILD)/attnd $(if $(MODEL),--model '$(MODEL)') $(if $(PORT),--port '$(PORT)')
 
-install: all ## Copy the program to $(DESTDIR)$(PREFIX)/bin
+install: all ## Copy the program and its licence to $(DESTDIR)$(PREFIX)
 	install -D -m 755 $(BUILD)/attnd '$(DESTDIR)$(PREFIX)/bin/attnd'
+	install -D -m 644 LICENSE '$(DESTDIR)$(PREFIX)/share/doc/attnd/LICENSE'
 
-uninstall: ## Remove it from there
-	rm -f '$(DESTDIR)$(PREFIX)/bin/attnd'
+uninstall: ## Remove them from there
+	rm -f '$(DESTDIR)$(PREFIX)/bin/attnd' '$(DESTDIR)$(PREFIX)/share/doc/attnd/LICENSE'
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
@@ -61,6 +63,9 @@ help:
 
 libraries:
 	@$(PKG_CONFIG) --exists $(CORE_LIBRARIES) $(SERVER_LIBRARIES) || .ci/setup --check build
+	@$(PKG_CONFIG) --atleast-version=$(OLDEST_MICROHTTPD) libmicrohttpd || { echo \
+	    "attnd needs libmicrohttpd $(OLDEST_MICROHTTPD) or later, and this system has" \
+	    "$$($(PKG_CONFIG) --modversion libmicrohttpd)." >&2; exit 1; }
 
 $(BUILD)/attnd: $(BUILD)/obj/server/main.o $(ARCHIVES)
 	@echo "LD $@"

@@ -1,11 +1,14 @@
 """Commands, flags, variables and start-up."""
 
+import os
 import re
 import shutil
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import PROGRAM, ROOT
 
 
 def assert_fails(result, status, *parts):
@@ -155,3 +158,23 @@ def test_only_an_open_server_beyond_loopback_warns(serve, server):
     assert server.log().startswith("listening on http://127.0.0.1:")
     assert "--api-key" in serve("--host", "0.0.0.0").log()
     assert "warning" not in serve("--host", "0.0.0.0", "--api-key", "k").log()
+
+
+def make(*arguments):
+    """On the program under test, which is never built again."""
+    build = f"BUILD={Path(PROGRAM).parent}"
+    command = ["make", "-C", ROOT, "--old-file", PROGRAM, build, *arguments]
+    env = {"PATH": os.environ["PATH"]}
+    return subprocess.run(command, env=env, capture_output=True, text=True)
+
+
+def test_the_licence_is_installed_and_removed_with_the_program(tmp_path):
+    assert make("install", f"DESTDIR={tmp_path}").returncode == 0
+    licence = tmp_path / "usr/local/share/doc/attnd/LICENSE"
+    assert licence.read_bytes() == (ROOT / "LICENSE").read_bytes()
+    assert make("uninstall", f"DESTDIR={tmp_path}").returncode == 0
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_the_build_names_the_libmicrohttpd_that_it_needs():
+    assert "needs libmicrohttpd 99 or later" in make("libraries", "OLDEST_MICROHTTPD=99").stderr
