@@ -63,9 +63,9 @@ struct Reply {
     ReplyInfo info;
     Run run;
     Call call;
-    Document document; /* the reply, or the event, that is being built */
-    json_t *body;      /* kept while there are events to come, as call.preamble is */
-    size_t n_body_bytes;
+    Document document;   /* the reply, or the event, that is being built */
+    json_t *body;        /* kept while there are events to come, as call.preamble is */
+    size_t n_json_bytes; /* that those two are charged */
     Spool spool;
     ArenaMark before_event;
     bool is_done; /* no more events */
@@ -105,8 +105,8 @@ static void release_json(Reply *reply) {
     json_decref(reply->call.preamble);
     json_pad_use(before);
     reply->body = reply->call.preamble = NULL;
-    budget_return(&reply->run.budget, reply->n_body_bytes);
-    reply->n_body_bytes = 0;
+    budget_return(&reply->run.budget, reply->n_json_bytes);
+    reply->n_json_bytes = 0;
 }
 
 void reply_free(Reply *reply) {
@@ -188,11 +188,12 @@ static void handle(Reply *reply, const Endpoint *endpoint, Text body) {
     if (endpoint->fields) {
         /* With no body, the fields' own errors say what is needed. */
         call->body = reply->body = json_body_parse(
-            run, &call->service->limits, body.size ? body : text_of("{}"), &reply->n_body_bytes);
+            run, &call->service->limits, body.size ? body : text_of("{}"), &reply->n_json_bytes);
         request = arena_zeroed(&run->kept, 1, endpoint->request_size);
         if (!request || !fields_read(run, NULL, reply->body, endpoint->fields, request))
             return;
     }
+    reply->pad.run = run; /* only now: the body was counted whole, so that parsing cannot fail */
     if (run_continue(run))
         endpoint->handle(call, request);
 }
@@ -207,6 +208,8 @@ static JsonPad *begin_document(Reply *reply) {
 static void end_document(Reply *reply, JsonPad *before) {
     document_finish(&reply->document);
     json_pad_use(before);
+    budget_return(&reply->run.budget, reply->pad.n_charged);
+    reply->pad.n_charged = reply->pad.n_unspent = 0;
     run_pause(&reply->run);
 }
 
@@ -225,6 +228,8 @@ static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
         reply->info.content_type = "text/event-stream";
         reply->info.size = REPLY_SIZE_UNKNOWN;
         reply->call.preamble = json_incref(document->root);
+        reply->n_json_bytes += reply->pad.n_charged;
+        reply->pad.n_charged = 0;
         reply->before_event = arena_mark(&run->scratch);
     } else if (run_ok(run)) {
         if (endpoint->fields)

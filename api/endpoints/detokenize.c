@@ -15,7 +15,7 @@ typedef struct {
 static const Field FIELDS[] = {
     FIELD_MODEL_NAME(IN(model)),
     {"tokens", FIELD_ROWS, IN(tokens), "Token ids: a list, or a list of lists.", .max = FIELD_LARGE,
-     .is_required = true, .alias = "input_ids"},
+     .is_required = true, .may_be_empty = true, .alias = "input_ids"},
     {"skip_special_tokens", FIELD_BOOL, IN(skip_special_tokens),
      "Leaves out such tokens as [CLS]."},
     {"side", FIELD_CHOICE, IN(side),
@@ -45,10 +45,9 @@ static void handle(Call *call, void *fields) {
     json_t *texts = document_put(call->document, "text", json_array());
     const int32_t *ids = rows->items;
     for (size_t b = 0; b < rows->n_rows && run_continue(run); ids += rows->lengths[b++])
-        document_append(
-            call->document, texts,
-            document_text(tokenizer_decode(&run->scratch, tokenizer, ids, rows->lengths[b],
-                                           request->skip_special_tokens)));
+        document_append(call->document, texts,
+                        document_text(tokenizer_decode(run, tokenizer, ids, rows->lengths[b],
+                                                       request->skip_special_tokens)));
 }
 
 static const ReplyField REPLY[] = {

@@ -18,13 +18,18 @@ typedef struct {
 
 #define IN(member) offsetof(EmbeddingsRequest, member)
 
+enum { OPENAI_MOST_INPUTS = 2048 };
+
+/* More tokens at once would take more memory, and be no faster. */
+enum { BATCH_TOKENS = 8192 };
+
 /* In TensorEncoding's order. */
 static const char *const FORMAT_NAMES[] = {"float", "base64", NULL};
 
 static const Field FIELDS[] = {
     FIELD_MODEL_NAME(IN(model)),
-    {"input", FIELD_ANY, IN(input), "A string, a list of token ids, or a list of either.",
-     .is_required = true,
+    {"input", FIELD_ANY, IN(input),
+     "A string, a list of token ids, or a list of up to 2,048 of either.", .is_required = true,
      .schema = "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_STRINGS "," SCHEMA_INTEGERS
                                                     "," SCHEMA_LIST(SCHEMA_INTEGERS) "]}"},
     {"prompt_name", FIELD_STRING, IN(prompt_name),
@@ -126,6 +131,39 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
     return ok;
 }
 
+/* As many rows from `first` on as one pass should take, and at least one. In run->scratch. */
+static Batch next_batch(Call *call, const Arch *arch, const Batch *all, size_t first) {
+    const Limits *limits = &call->service->limits;
+    size_t n_most = size_min(all->layout.n_sequences - first, limits->max_batch);
+    size_t n_spare = size_min(limits->max_memory,
+                              call->service->budget ? call->service->budget->limit : SIZE_MAX) /
+                     4;
+    size_t start = all->layout.sequences[first].first;
+    Batch batch = {.layout = {ARENA_NEW(&call->run->scratch, Sequence, n_most)},
+                   .ids = all->ids + start,
+                   .type_ids = all->type_ids ? all->type_ids + start : NULL};
+    for (size_t b = 0; batch.layout.sequences && b < n_most; b++) {
+        size_t length = all->layout.sequences[first + b].length, n = batch.layout.n_tokens + length;
+        if (b > 0 && (n > BATCH_TOKENS || pass_least_memory(arch, 0, n) > n_spare))
+            break;
+        layout_append(&batch.layout, (Sequence){batch.layout.n_tokens, length, b});
+    }
+    return batch;
+}
+
+static void embed(Call *call, const Model *model, const Batch *all, size_t n_prompt_tokens,
+                  View pooled) {
+    Run *run = call->run;
+    for (size_t first = 0; first < pooled.n_rows && run_continue(run);) {
+        ArenaMark mark = arena_mark(&run->scratch);
+        Batch batch = next_batch(call, &model->arch, all, first);
+        pooling_embed(run, model, batch, n_prompt_tokens,
+                      view_rows(pooled, first, batch.layout.n_sequences));
+        first += batch.layout.n_sequences;
+        arena_release(&run->scratch, mark);
+    }
+}
+
 static void report(Call *call, View pooled, size_t n_tokens) {
     Document *document = call->document;
     Result *rows = ARENA_NEW(&call->run->kept, Result, pooled.n_rows);
@@ -147,6 +185,7 @@ static void handle(Call *call, void *fields) {
     Run *run = call->run;
     call->document->format.encoding = request->encoding_format;
     call->document->format.is_bare = true;
+    call->n_rows_promised = OPENAI_MOST_INPUTS;
     const Model *model = model_choose_loaded(call, request->model);
     Batch batch;
     size_t n_prompt_tokens = 0;
@@ -166,10 +205,11 @@ static void handle(Call *call, void *fields) {
     const Result *all =
         results_add(run, &results, (Result){.name = "data", .shape = SHAPE(n_rows, width)});
     if (!all || !results_allocate(run, &results, call->service->limits.max_values) ||
-        !run_expect_memory(run, pass_least_memory(&model->arch, 0, batch.layout.n_tokens)))
+        !run_expect_memory(run, pass_least_memory(&model->arch, 0, batch.layout.longest) +
+                                    n_rows * DOCUMENT_BYTES_PER_TENSOR))
         return;
     View pooled = view_of(all->data, n_rows, width);
-    pooling_embed(run, model, batch, n_prompt_tokens, pooled);
+    embed(call, model, &batch, n_prompt_tokens, pooled);
     if (request->dimensions != FIELD_UNSET && run_ok(run))
         pooling_renormalize(&model->pooling, pooled);
     report(call, pooled, batch.layout.n_tokens);

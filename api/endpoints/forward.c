@@ -260,10 +260,9 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
                             "cannot merge the keys in memory, which has no text. Remove it.");
     if (forward->wanted & WANTED(WANT_MEMORY) && !xl_memory_check_padding(call->run, first))
         return false;
-    return activations_find(call->run, arch, request->activations, layers, &forward->activations,
+    return activations_find(call, arch, request->activations, layers, &forward->activations,
                             &forward->n_activations) &&
-           edits_resolve(call->run, arch, request->edits, layouts, first->n_memory,
-                         &forward->edits);
+           edits_resolve(call, arch, request->edits, layouts, first->n_memory, &forward->edits);
 }
 
 static void describe_side(Call *call, Forward *forward, size_t stack, const Input *input) {
@@ -302,12 +301,25 @@ static void put_trace(Document *document, const Forward *forward) {
             add_step(document, trace,
                      site.stack == arch_last_stack(arch) ? "output" : "encoder_output",
                      SHAPE(shape.dims[0], shape.dims[1], arch_d_output(arch)));
-    } while (site_next(arch, &site));
+    } while (run_continue(document->run) && site_next(arch, &site));
     size_t n = arch->head.n_outputs;
     if (arch->head.kind != HEAD_NONE)
         add_step(document, trace, "logits",
                  arch->head.kind == HEAD_SEQUENCE ? SHAPE(shape.dims[0], n)
                                                   : SHAPE(shape.dims[0], shape.dims[1], n));
+}
+
+/* Of an edit with a `*`, the first site counts. */
+static void warn_of_late_edits(Document *document, Edits edits, Site last_read) {
+    for (size_t i = 0; i < edits.count && run_continue_at(document->run, i); i++) {
+        const Edit *edit = &edits.items[i];
+        if ((i == 0 || edit->index != edits.items[i - 1].index) &&
+            site_precedes(last_read, edit->site))
+            document_warn(
+                document,
+                "`edits[%zu]` has no effect on the results asked for: `%s` comes after them all.",
+                edit->index, site_name(edit->site, false).text);
+    }
 }
 
 static void report(Call *call, const Forward *forward, const ForwardOutput *output) {
@@ -316,13 +328,12 @@ static void report(Call *call, const Forward *forward, const ForwardOutput *outp
         document_warn(call->document, "%s", MASKS_BLIND_WARNING);
     if (loss && *(const float *)loss->data == -INFINITY)
         document_warn(call->document, "Every label is left out, so `loss` is null.");
+    warn_of_late_edits(call->document, forward->edits, output->last_read);
     document_put_results(call->document, &output->results);
     if (output->memory)
         xl_memory_put(call->document, output->memory);
     if (output->attributed)
         attribute_report(call, forward, output->attributed);
-    if (forward->wanted & WANTED(WANT_TRACE))
-        put_trace(call->document, forward);
 }
 
 /* This route shows what a text does as it stands, so `pooled` can differ from its embedding. */
@@ -370,10 +381,14 @@ static void handle(Call *call, void *fields) {
     describe_side(call, &forward, 0, &source);
     if (has_target)
         describe_side(call, &forward, 1, &target.input);
+    if (forward.wanted & WANTED(WANT_TRACE))
+        put_trace(call->document, &forward);
 
     ForwardOutput output;
     if (run_ok(call->run) && forward_plan(call->run, &forward, &output) &&
-        model_choice_build(call, &request->model, model) &&
+        model_choice_build(
+            call, &request->model, model,
+            size_add(output.least_memory, document_memory(call->document, &output.results))) &&
         forward_compute(call->run, &forward, &output))
         report(call, &forward, &output);
 }

@@ -218,7 +218,8 @@ static bool check_edit(Run *run, const Generate *generate, const Edit *edit) {
     return true;
 }
 
-static bool resolve_edits(Run *run, List requests, Generate *generate) {
+static bool resolve_edits(Call *call, List requests, Generate *generate) {
+    Run *run = call->run;
     const Arch *arch = &generate->model->arch;
     const Layout *prompt = &generate->prompt.layout;
     size_t *lengths = ARENA_NEW(&run->kept, size_t, prompt->n_sequences);
@@ -230,7 +231,7 @@ static bool resolve_edits(Run *run, List requests, Generate *generate) {
     const Layout *layouts[] = {arch->kind == ARCH_DECODER ? &longest : &generate->source.layout,
                                &longest};
     if (!run_ok(run) ||
-        !edits_resolve(run, arch, requests, layouts, generate->prompt.n_memory, &generate->edits))
+        !edits_resolve(call, arch, requests, layouts, generate->prompt.n_memory, &generate->edits))
         return false;
     for (size_t i = 0; i < generate->edits.count; i++)
         if (!check_edit(run, generate, &generate->edits.items[i]))
@@ -283,10 +284,12 @@ static void handle(Call *call, void *fields) {
         !prompt_resolve(call, &request->input, &generate) ||
         !xl_memory_resolve(call, &model->arch, &request->memory, &generate.prompt) ||
         !check_beams(call, &generate) || !check_selection(run, &generate) ||
-        !resolve_edits(run, request->edits, &generate) || !choose_seed(call, request, &generate))
+        !resolve_edits(call, request->edits, &generate) || !choose_seed(call, request, &generate))
         return;
     Generation *generation = generate_plan(run, &generate);
-    if (generation && model_choice_build(call, &request->model, model))
+    if (generation &&
+        model_choice_build(call, &request->model, model,
+                           size_add(generate_memory(generation), generate_reply_memory(&generate))))
         (request->stream ? generate_reply_stream : generate_reply_whole)(call, &generate,
                                                                          generation);
 }

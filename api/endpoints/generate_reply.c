@@ -16,7 +16,7 @@ static void set_labels(Call *call, const Tokenizer *tokenizer, json_t *object, c
     Arena *scratch = &call->run->scratch;
     const char *tokens_key = arena_printf(scratch, "%stokens", prefix);
     const char *pieces_key = arena_printf(scratch, "%spieces", prefix);
-    if (!pieces_key || !document_expect_tokens(document, n_ids))
+    if (!pieces_key)
         return;
     json_t *tokens = document_set(document, object, tokens_key, json_array());
     json_t *pieces = document_set(document, object, pieces_key, json_array());
@@ -93,10 +93,25 @@ static void set_result(Call *call, const Generate *generate, const Generation *g
     set_tensors(call, generation, row, result);
 }
 
+size_t generate_reply_memory(const Generate *generate) {
+    enum { TENSORS_PER_ROW = 4 }; /* with its other objects */
+    const Batch *prompt = &generate->prompt;
+    size_t n_rows = prompt->layout.n_sequences;
+    size_t n_labels = size_mul(n_rows, prompt->n_memory + 2 * generate->stopping.max_new_tokens);
+    n_labels = generate->is_stream
+                   ? prompt->n_memory + prompt->layout.longest + generate->source.layout.longest
+                   : size_add(n_labels, prompt->layout.n_tokens + generate->source.layout.n_tokens);
+    return size_add(size_mul(n_labels, DOCUMENT_BYTES_PER_TOKEN),
+                    (generate->is_stream ? 1 : n_rows) * TENSORS_PER_ROW *
+                        DOCUMENT_BYTES_PER_TENSOR);
+}
+
 void generate_reply_whole(Call *call, const Generate *generate, Generation *generation) {
     Run *run = call->run;
     while (generate_step(run, generation))
         continue;
+    if (run_ok(run))
+        generate_warn(call, generate, generation);
     json_t *results = document_put(call->document, "results", json_array());
     for (size_t row = 0; row < generate->prompt.layout.n_sequences && run_continue(run); row++) {
         ArenaMark mark = arena_mark(&run->scratch);
@@ -110,8 +125,9 @@ typedef struct {
     Generate generate;
     Generation *generation;
     Format format;
-    size_t n_steps; /* taken so far */
-    size_t row;     /* the next to look at in this step */
+    size_t n_finished; /* rows whose last event has been sent */
+    size_t n_steps;    /* taken so far */
+    size_t row;        /* the next to look at in this step */
 } Stream;
 
 /* Finds the next row with a token that has not been sent, taking a step if need be. */
@@ -150,6 +166,9 @@ static bool next_event(Call *call, void *context) {
     if (step->n_tokens == 1)
         set_keys(call, &stream->generate, row, step, document->root);
     set_tensors(call, stream->generation, row, document->root);
+    if (step->finish != FINISH_NONE &&
+        ++stream->n_finished == stream->generate.prompt.layout.n_sequences)
+        generate_warn(call, &stream->generate, stream->generation);
     if (json_object_size(document->shapes) > 0)
         document_put(document, "shapes", json_incref(document->shapes));
     return true;

@@ -9,6 +9,15 @@ static json_t *size_or_null(size_t size) {
     return size == 0 || size == SIZE_MAX ? json_null() : json_integer((json_int_t)size);
 }
 
+/* 0 is a count here, and null says that the model has no such chunks. */
+static void set_neighbours(Document *document, json_t *sizes, const char *before, const char *after,
+                           const Chunking *chunking) {
+    document_set(document, sizes, before,
+                 chunking ? json_integer((json_int_t)chunking->n_before) : json_null());
+    document_set(document, sizes, after,
+                 chunking ? json_integer((json_int_t)chunking->n_after) : json_null());
+}
+
 static json_t *describe_sizes(Document *document, const Model *model) {
     const Arch *arch = &model->arch;
     const LayerSpec *layer = arch_layer(arch, 0, 0);
@@ -43,6 +52,10 @@ static json_t *describe_sizes(Document *document, const Model *model) {
     json_t *object = json_object();
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         document_set(document, object, sizes[i].name, size_or_null(sizes[i].size));
+    const Chunking *local = has_local ? &reformer->local : NULL;
+    set_neighbours(document, object, "chunks_before", "chunks_after",
+                   has_lsh ? &reformer->lsh : local);
+    set_neighbours(document, object, "local_chunks_before", "local_chunks_after", local);
     return object;
 }
 
@@ -167,6 +180,10 @@ static const ReplyField SIZES[] = {
     {"decoder_layers", SIZE, "Of an encoder-decoder's second stack."},
     {"local_chunk_length", SIZE, "Tokens in a chunk of local attention."},
     {"lsh_chunk_length", SIZE, "Tokens in a chunk of LSH attention."},
+    {"chunks_before", SIZE, "Earlier chunks that a chunk sees: in LSH layers, or else local ones."},
+    {"chunks_after", SIZE, "Later ones, likewise."},
+    {"local_chunks_before", SIZE, "As `chunks_before`, in local layers."},
+    {"local_chunks_after", SIZE, "As `chunks_after`, in local layers."},
     {"hashes", SIZE, "Rounds of LSH."},
     {"buckets", SIZE, "Of LSH; null too if each row's length decides."},
     {"segment_length", SIZE, "With `xl` positions, the tokens in a segment."},

@@ -1,6 +1,7 @@
 #include "api/request/activations.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "api/request/selection.h"
 #include "core/base/size.h"
@@ -28,7 +29,8 @@ Catalogue activations_list(Run *run, const Arch *arch) {
     Catalogue all = {arch, arena_alloc(&run->scratch, n_most, sizeof(Site)),
                      arena_alloc(&run->scratch, n_most, sizeof(SiteName))};
     Site site = {0};
-    for (bool more = run_ok(run); more; more = site_next(arch, &site)) {
+    for (bool more = run_ok(run); more;
+         more = run_continue_at(run, all.count) && site_next(arch, &site)) {
         all.sites[all.count] = site;
         all.names[all.count++] = site_name(site, false);
     }
@@ -54,13 +56,39 @@ static SiteName translate(const char *pattern) {
     return ours;
 }
 
+/* What others hook and attnd returns as a result, by a part of its name, as `ln_f` of `ln_final`.
+ * Or NULL. */
+static const char *result_meant(const char *pattern) {
+    static const struct {
+        const char *part, *result;
+    } results[] = {
+        {"ln_f", "output"},    {"final_norm", "output"}, {"last_hidden_state", "output"},
+        {"unembed", "logits"}, {"lm_head", "logits"},    {"logits", "logits"},
+    };
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        if (strstr(pattern, results[i].part))
+            return results[i].result;
+    if (strcmp(pattern, "model.norm") == 0 || strcmp(pattern, "output") == 0)
+        return "output";
+    return NULL;
+}
+
 static bool refuse_name(Run *run, const FieldPath *path, const Catalogue *all,
                         const char *pattern) {
+    enum { N_LAYERS_SEARCHED = 32 }; /* beside the one named: the rest differ only in a number */
+    const char *result = result_meant(pattern);
+    if (result)
+        return field_refuse(
+            run, path, "unknown_activation",
+            "is \"%.80s\", which is no activation here. It is the result `%s`: "
+            "list that in `return`. To edit before it, use the last layer's `resid_post`.",
+            pattern, result);
     SiteName translated = translate(pattern);
     Nearest nearest = {.word = translated.text};
-    for (size_t i = 0; i < all->count; i++)
-        nearest_offer(&nearest, strchr(pattern, '*') ? site_name(all->sites[i], true).text
-                                                     : all->names[i].text);
+    size_t named_layer = strtoul(pattern + strcspn(pattern, "0123456789"), NULL, 10);
+    for (size_t i = 0; i < all->count && run_continue_at(run, i); i++)
+        if (all->sites[i].layer < N_LAYERS_SEARCHED || all->sites[i].layer == named_layer)
+            nearest_offer(&nearest, site_name(all->sites[i], strchr(pattern, '*') != NULL).text);
     size_t stack = text_starts_with(nearest.best, "decoder.");
     const char *advice = "";
     if (strchr(pattern, '*'))
@@ -74,23 +102,29 @@ static bool refuse_name(Run *run, const FieldPath *path, const Catalogue *all,
         pattern, nearest.best, all->arch->n_layers[stack] - 1, advice);
 }
 
-bool activations_match(Run *run, const FieldPath *path, const Catalogue *all, const char *pattern,
-                       const Indices *layers, bool *is_chosen) {
+size_t activations_match(Run *run, const FieldPath *path, const Catalogue *all, const char *pattern,
+                         const Indices *layers, bool *is_chosen) {
     bool is_known = false, is_any_layer;
-    for (size_t i = 0; i < all->count; i++) {
+    size_t n_marked = 0;
+    char cut[2 * sizeof(SiteName)]; /* no longer one can match, and each site would read it all */
+    snprintf(cut, sizeof cut, "%s", pattern);
+    for (size_t i = 0; i < all->count && run_continue_at(run, i); i++) {
         Site site = all->sites[i];
-        if (!matches(pattern, all->names[i].text, &is_any_layer))
+        if (!matches(cut, all->names[i].text, &is_any_layer))
             continue;
         is_known = true;
-        is_chosen[i] |=
-            !is_any_layer || !layers ||
-            indices_contain(layers[site.stack], site.layer, all->arch->n_layers[site.stack]);
+        if (!is_any_layer || !layers ||
+            indices_contain(layers[site.stack], site.layer, all->arch->n_layers[site.stack])) {
+            is_chosen[i] = true;
+            n_marked++;
+        }
     }
-    return run_continue(run) && (is_known || refuse_name(run, path, all, pattern));
+    return run_continue(run) && (is_known || refuse_name(run, path, all, cut)) ? n_marked : 0;
 }
 
-bool activations_find(Run *run, const Arch *arch, Texts names, const Indices layers[2],
+bool activations_find(Call *call, const Arch *arch, Texts names, const Indices layers[2],
                       const Site **sites, size_t *n_sites) {
+    Run *run = call->run;
     const FieldPath *path = PATH("activations");
     if (names.count == 0 || !selection_check_count(run, path, names.count, MOST_NAMES))
         return run_ok(run);
@@ -99,8 +133,12 @@ bool activations_find(Run *run, const Arch *arch, Texts names, const Indices lay
     Site *chosen = ARENA_NEW(&run->kept, Site, all.count);
     for (size_t i = 0; chosen && i < names.count && run_ok(run); i++) {
         bool has_nul = strlen(names.items[i].data) != names.items[i].size;
-        activations_match(run, PATH_ITEM(path, i), &all, has_nul ? "\\u0000" : names.items[i].data,
-                          layers, is_chosen);
+        const char *pattern = has_nul ? "\\u0000" : names.items[i].data;
+        if (!activations_match(run, PATH_ITEM(path, i), &all, pattern, layers, is_chosen) &&
+            run_ok(run))
+            document_warn(call->document,
+                          "`activations[%zu]` gives nothing: no layer in `select.layers` has it.",
+                          i);
     }
     *sites = chosen;
     for (size_t i = 0; run_ok(run) && i < all.count; i++)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "core/json/fields.h"
+#include "api/request/call.h"
 #include "core/tasks/edit.h"
 
 /* Every site of an architecture, with its name, in run->scratch. */
@@ -17,10 +17,11 @@ typedef struct {
 
 Catalogue activations_list(Run *run, const Arch *arch);
 
-/* Marks in is_chosen [all->count] the sites that a pattern names. `layers` may be NULL. */
-bool activations_match(Run *run, const FieldPath *path, const Catalogue *all, const char *pattern,
-                       const Indices *layers, bool *is_chosen);
+/* Marks in is_chosen [all->count] the sites that a pattern names. Returns how many; none is an
+ * error unless `layers`, which may be NULL, left them out. */
+size_t activations_match(Run *run, const FieldPath *path, const Catalogue *all, const char *pattern,
+                         const Indices *layers, bool *is_chosen);
 
 /* The sites that the names match, in the pass's order. `*` keeps to each stack's chosen layers. */
-bool activations_find(Run *run, const Arch *arch, Texts names, const Indices layers[2],
+bool activations_find(Call *call, const Arch *arch, Texts names, const Indices layers[2],
                       const Site **sites, size_t *n_sites);

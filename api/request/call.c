@@ -12,11 +12,14 @@ void call_warn_if_idle(Call *call, const char *key, bool has_effect, const char 
 }
 
 bool call_check_batch(Call *call, const char *param, size_t n_rows) {
-    size_t limit = call->service->limits.max_batch;
-    return n_rows <= limit || error_set(&call->run->error, ERROR_LIMIT, "batch_too_large", param,
-                                        "`%s` has %zu rows, and the limit is %zu (--max-batch). "
-                                        "Send them in several requests.",
-                                        param, n_rows, limit);
+    size_t limit = size_max(call->service->limits.max_batch, call->n_rows_promised);
+    return n_rows <= limit ||
+           error_set(&call->run->error, ERROR_LIMIT, "batch_too_large", param,
+                     "`%s` has %zu rows, and the limit is %zu (%s). "
+                     "Send them in several requests.",
+                     param, n_rows, limit,
+                     limit == call->n_rows_promised ? "or --max-batch, if that is more"
+                                                    : "--max-batch");
 }
 
 bool call_check_tokens(Call *call, const char *param, size_t n_tokens) {

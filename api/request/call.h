@@ -21,7 +21,8 @@ struct Call {
     const char *path_tail; /* what stands for {name} in the path */
     Document *document;
     ReplyInfo *info;
-    EventSource *events; /* a handler sets these two to answer with events instead */
+    size_t n_rows_promised; /* that the route takes whatever --max-batch is, in several batches */
+    EventSource *events;    /* a handler sets these two to answer with events instead */
     void *events_context;
     json_t *preamble; /* while events are sent: what the handler had put in the document */
 };

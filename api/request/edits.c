@@ -69,7 +69,8 @@ static bool resolve_edit(Run *run, const FieldPath *path, const Arch *arch,
                    request->positions,
                    value->data,
                    tensor_width(value),
-                   (size_t)request->from_row};
+                   (size_t)request->from_row,
+                   .index = path->index};
     const FieldPath *positions = PATH_KEY(path, "positions");
     const Layout *layout = layouts[form.row_stack];
     return selection_check_indices(run, PATH_KEY(path, "heads"), request->heads, form.n_heads,
@@ -80,8 +81,14 @@ static bool resolve_edit(Run *run, const FieldPath *path, const Arch *arch,
                                                          edit->from_row, true, "positions"));
 }
 
-bool edits_resolve(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],
+static bool copies_onto_itself(const EditRequest *request, size_t n_rows) {
+    return request->op == EDIT_COPY && indices_count(request->rows, n_rows) == 1 &&
+           indices_at(request->rows, 0, n_rows) == (size_t)request->from_row;
+}
+
+bool edits_resolve(Call *call, const Arch *arch, List requests, const Layout *const layouts[2],
                    size_t n_memory_slots, Edits *edits) {
+    Run *run = call->run;
     *edits = (Edits){0};
     if (requests.count == 0)
         return run_ok(run);
@@ -97,8 +104,13 @@ bool edits_resolve(Run *run, const Arch *arch, List requests, const Layout *cons
         memset(is_chosen, 0, all.count);
         if (activations_match(run, PATH_KEY(path, "at"), &all, request->at, NULL, is_chosen))
             check_operands(run, path, request, layouts[0]->n_sequences);
-        for (size_t s = 0; s < all.count && run_continue(run); s++)
-            if (is_chosen[s] && selection_check_count(run, list, edits->count + 1, MOST_EDITS))
+        if (run_ok(run) && copies_onto_itself(request, layouts[0]->n_sequences))
+            document_warn(call->document,
+                          "`edits[%zu]` has no effect: it copies row %lld onto itself.", i,
+                          (long long)request->from_row);
+        for (size_t s = 0; s < all.count && run_continue_at(run, s); s++)
+            if (is_chosen[s] && run_continue(run) &&
+                selection_check_count(run, list, edits->count + 1, MOST_EDITS))
                 resolve_edit(run, path, arch, request, layouts, n_memory_slots, all.sites[s],
                              &items[edits->count++]);
     }

@@ -1,7 +1,7 @@
 /* The field `edits`: changes to activations, each checked against the shape of its site. */
 #pragma once
 
-#include "core/json/fields.h"
+#include "api/request/call.h"
 #include "core/tasks/edit.h"
 
 typedef struct {
@@ -23,5 +23,5 @@ extern const Field EDIT_FIELDS[];
     }
 
 /* `layouts` are each stack's, at its longest. A `*` in `at` makes an edit for each match. */
-bool edits_resolve(Run *run, const Arch *arch, List requests, const Layout *const layouts[2],
+bool edits_resolve(Call *call, const Arch *arch, List requests, const Layout *const layouts[2],
                    size_t n_memory_slots, Edits *edits);

@@ -56,29 +56,42 @@ bool input_check_parallel(Run *run, const char *param, const Rows *rows, const L
     return true;
 }
 
+/* Of a row that is too long: the pair, if that has more of its tokens than the text has. */
+static const char *blame(const char *param, const Tokenized *text, size_t row) {
+    size_t n_of_text = 0, n_of_pair = 0;
+    for (size_t i = 0; text && i < text->encodings[row].n_tokens; i++) {
+        n_of_text += text->encodings[row].tokens[i].sequence == 0;
+        n_of_pair += text->encodings[row].tokens[i].sequence == 1;
+    }
+    return n_of_pair > n_of_text ? "text_pair" : param;
+}
+
 /* The model's own limit comes first: no flag can raise it. `text` is NULL for other input. */
 static bool check_lengths(Call *call, const char *param, const Layout *layout, size_t limit,
                           const Tokenized *text) {
     const char *bound = text && text->is_partial ? "at least " : "";
     const char *or_cut = text ? ", or set \"truncate\": true" : "";
-    size_t max_tokens = call->service->limits.max_tokens;
+    const char *both = text && text->request->pair.items ? " (text and pair together)" : "";
+    size_t max_tokens = call->service->limits.max_tokens, longest_row = 0;
     for (size_t b = 0; b < layout->n_sequences; b++) {
         size_t length = layout->sequences[b].length;
+        longest_row = length == layout->longest ? b : longest_row;
         if (length == 0 && !(text && text->request->may_be_empty))
             return field_refuse(call->run, PATH(param), "empty_input",
                                 "has no tokens in row %zu. Send some text.", b);
         if (length > limit)
             return field_refuse(
-                call->run, PATH(param), "too_many_tokens",
-                "has %s%zu tokens in row %zu, and this model takes at most %zu. Shorten it%s.",
-                bound, length, b, limit, or_cut);
+                call->run, PATH(blame(param, text, b)), "too_many_tokens",
+                "has %s%zu tokens in row %zu%s, and this model takes at most %zu. Shorten it%s.",
+                bound, length, b, both, limit, or_cut);
     }
-    if (layout->longest > max_tokens)
-        return error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", param,
-                         "`%s` has a row of %s%zu tokens, and the limit is %zu (--max-tokens). "
-                         "Shorten it%s.",
-                         param, bound, layout->longest, max_tokens, or_cut);
-    return run_ok(call->run);
+    if (layout->longest <= max_tokens)
+        return run_ok(call->run);
+    param = blame(param, text, longest_row);
+    return error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", param,
+                     "`%s` has a row of %s%zu tokens%s, and the limit is %zu (--max-tokens). "
+                     "Shorten it%s.",
+                     param, bound, layout->longest, both, max_tokens, or_cut);
 }
 
 bool input_from_rows(Call *call, const Model *model, size_t stack, const char *param,

@@ -150,6 +150,22 @@ static bool check_limits(Run *run, const Limits *limits, Text body, size_t *n_ch
     return true;
 }
 
+typedef struct {
+    Run *run;
+    Text rest;
+} Feed;
+
+/* Hands jansson the body a part at a time, since a large one takes it seconds. */
+static size_t feed(void *buffer, size_t capacity, void *context) {
+    Feed *from = context;
+    size_t size = size_min(from->rest.size, capacity);
+    if (size == capacity && !run_continue(from->run))
+        return SIZE_MAX;
+    memcpy(buffer, from->rest.data, size);
+    from->rest = text_slice(from->rest, size, from->rest.size);
+    return size;
+}
+
 json_t *json_body_parse(Run *run, const Limits *limits, Text body, size_t *n_charged) {
     if (!check_limits(run, limits, body, n_charged))
         return NULL;
@@ -159,7 +175,7 @@ json_t *json_body_parse(Run *run, const Limits *limits, Text body, size_t *n_cha
         JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
     json_error_t failure;
     size_t n_failures = json_watch_failures();
-    json_t *root = json_loadb(body.data, body.size, flags, &failure);
+    json_t *root = json_load_callback(feed, &(Feed){run, body}, flags, &failure);
     if (json_watch_failures() > n_failures)
         error_no_memory(&run->error);
     else if (json_is_object(root))

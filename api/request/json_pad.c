@@ -13,11 +13,27 @@ static _Thread_local JsonPad *current;
 static json_malloc_t usual_allocate;
 static json_free_t usual_release;
 
+/* The budget is shared among threads, so it is drawn on in instalments. */
+static bool charge(JsonPad *pad, size_t size) {
+    enum { INSTALMENT = 16 * 1024, MALLOC_STEP = 16 };
+    size_t cost =
+        size_max(size_round_up(size_add(size, sizeof(size_t)), MALLOC_STEP), 2 * MALLOC_STEP);
+    if (cost > pad->n_unspent) {
+        size_t n_more = size_max(cost, INSTALMENT);
+        if (!budget_take(&pad->run->budget, n_more, &pad->run->error))
+            return false;
+        pad->n_charged += n_more;
+        pad->n_unspent += n_more;
+    }
+    pad->n_unspent -= cost;
+    return true;
+}
+
 static void *allocate(size_t size) {
     JsonPad *pad = current;
     /* The sanitizer can find a leaked or stale value only if it came from malloc. */
     if (IS_SANITIZED || !pad || size >= sizeof pad->bytes - pad->used)
-        return usual_allocate(size);
+        return !pad || !pad->run || charge(pad, size) ? usual_allocate(size) : NULL;
     void *memory = pad->bytes + pad->used;
     pad->used += size_round_up(size, alignof(max_align_t));
     return memory;

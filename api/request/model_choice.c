@@ -73,10 +73,12 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const StoredTensor *)a)->name, ((const StoredTensor *)b)->name);
 }
 
-bool model_choice_build(Call *call, const ModelChoice *choice, const Model *model) {
+bool model_choice_build(Call *call, const ModelChoice *choice, const Model *model, size_t n_later) {
     Run *run = call->run;
     if (!call_has(call, "config"))
-        return run_ok(run);
+        return run_expect_memory(run, n_later);
+    if (!run_expect_memory(run, size_add(n_later, params_count(&model->arch) * sizeof(float))))
+        return false;
     const NamedTensors *weights = &choice->weights;
     StoredTensor *tensors = ARENA_NEW(&run->kept, StoredTensor, weights->count);
     if (!tensors)
@@ -90,7 +92,8 @@ bool model_choice_build(Call *call, const ModelChoice *choice, const Model *mode
     qsort(tensors, weights->count, sizeof *tensors, compare_names);
     /* A config's model belongs to this request alone. */
     return torch_build(run, &run->kept, (Model *)model, (uint32_t)choice->config.seed, tensors,
-                       weights->count);
+                       weights->count) &&
+           run_expect_memory(run, n_later);
 }
 
 const Tokenizer *model_tokenizer(Call *call, const Model *model, size_t stack, const char *param) {

@@ -31,7 +31,9 @@ const Model *model_choose_loaded(Call *call, const char *name);
  * model has no weights until model_choice_build, so that the rest of a request is checked first.
  */
 const Model *model_choose(Call *call, ModelChoice *choice);
-bool model_choice_build(Call *call, const ModelChoice *choice, const Model *model);
+
+/* The last step before the work. It refuses a request that has no room for `n_later` bytes more. */
+bool model_choice_build(Call *call, const ModelChoice *choice, const Model *model, size_t n_later);
 
 /* The choices of a field `side`, which name the stacks. */
 extern const char *const SIDE_NAMES[];

@@ -84,21 +84,25 @@ static void report_cuts(Call *call, const char *param, const Tokenizer *tokenize
     Document *document = call->document;
     json_t *cuts = json_array();
     size_t n_rows_cut = 0;
+    bool cuts_text = false, cuts_pair = false;
     for (size_t b = 0; b < tokenized->layout.n_sequences; b++) {
         const size_t *n_cut = tokenized->encodings[b].n_cut;
         size_t n_lost = n_cut[0] + n_cut[1];
         n_rows_cut += n_lost > 0;
+        cuts_text |= n_cut[0] > 0;
+        cuts_pair |= n_cut[1] > 0;
         document_append(document, cuts, json_integer((json_int_t)n_lost));
     }
     document_put(document, is_target ? "target_truncated" : "truncated", cuts);
     if (n_rows_cut > 0)
-        document_warn(document,
-                      "`%s` was cut to %s in %zu of %s. `%struncated` counts the "
-                      "tokens that each row lost from its %s.",
-                      param, counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
-                      counted(tokenized->layout.n_sequences, "row").text,
-                      is_target ? "target_" : "",
-                      tokenizer_truncates_start(tokenizer) ? "start" : "end");
+        document_warn(
+            document,
+            "`%s`%s was cut to %s in %zu of %s. `%struncated` counts the "
+            "tokens that each row lost from its %s.",
+            cuts_text ? param : "text_pair", cuts_text && cuts_pair ? " with `text_pair`" : "",
+            counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
+            counted(tokenized->layout.n_sequences, "row").text, is_target ? "target_" : "",
+            tokenizer_truncates_start(tokenizer) ? "start" : "end");
 }
 
 static void flatten(Run *run, Tokenized *tokenized) {
@@ -109,6 +113,45 @@ static void flatten(Run *run, Tokenized *tokenized) {
         for (size_t i = 0; i < tokenized->encodings[b].n_tokens; i++, at++) {
             tokenized->ids[at] = tokenized->encodings[b].tokens[i].id;
             tokenized->type_ids[at] = tokenized->encodings[b].tokens[i].type_id;
+        }
+    }
+}
+
+/* Whether the tokenizer has this as one token. */
+static bool is_one_token(Run *run, const Tokenizer *tokenizer, const char *spelling) {
+    Encoding encoding = {0};
+    if (!tokenizer_encode(run, tokenizer, text_of(spelling), NULL, &(EncodeOptions){0}, &encoding))
+        return false;
+    for (size_t i = 0; i < encoding.n_tokens; i++) { /* a space marker may come with it */
+        const char *piece = tokenizer_piece(&run->scratch, tokenizer, encoding.tokens[i].id).data;
+        if (piece && strstr(piece, spelling))
+            return true;
+    }
+    return false;
+}
+
+static bool any_holds(Texts texts, const char *word) {
+    for (size_t b = 0; b < texts.count; b++)
+        if (memmem(texts.items[b].data, texts.items[b].size, word, strlen(word)))
+            return true;
+    return false;
+}
+
+/* Each family spells its mask in its own way, and cuts another's into ordinary tokens. */
+static void warn_of_foreign_mask(Call *call, const Tokenizer *tokenizer, const char *param,
+                                 Texts texts) {
+    static const char *const masks[] = {"[MASK]", "<mask>", "<extra_id_0>", "[mask]", "<MASK>"};
+    for (size_t sent = 0; sent < COUNT_OF(masks); sent++) {
+        if (!any_holds(texts, masks[sent]) || is_one_token(call->run, tokenizer, masks[sent]))
+            continue;
+        for (size_t own = 0; own < COUNT_OF(masks); own++) {
+            if (is_one_token(call->run, tokenizer, masks[own])) {
+                document_warn(call->document,
+                              "`%s` holds \"%s\", which this model reads as ordinary text. Its "
+                              "mask is \"%s\".",
+                              param, masks[sent], masks[own]);
+                return;
+            }
         }
     }
 }
@@ -135,6 +178,8 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
     flatten(run, tokenized);
     if (run_ok(run) && request->truncate)
         report_cuts(call, param, tokenizer, tokenized, is_target);
+    warn_of_foreign_mask(call, tokenizer, param, request->text);
+    warn_of_foreign_mask(call, tokenizer, "text_pair", request->pair);
     return run_ok(run);
 }
 
@@ -145,7 +190,7 @@ static json_t *list_tokens(Call *call, const Layout *layout, TokenItem *item, co
     json_t *rows = json_array();
     for (size_t b = 0; b < layout->n_sequences && run_continue(call->run); b++) {
         json_t *row = document_append(call->document, rows, json_array());
-        for (size_t i = 0; i < layout->sequences[b].length; i++)
+        for (size_t i = 0; i < layout->sequences[b].length && run_continue_at(call->run, i); i++)
             document_append(call->document, row, item(call, context, &layout->sequences[b], i));
     }
     return rows;
@@ -157,9 +202,7 @@ static json_t *id_item(Call *call, const void *context, const Sequence *sequence
 }
 
 json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids) {
-    return document_expect_tokens(call->document, layout->n_tokens)
-               ? list_tokens(call, layout, id_item, ids)
-               : NULL;
+    return list_tokens(call, layout, id_item, ids);
 }
 
 typedef struct {
@@ -280,7 +323,7 @@ json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tok
     words->layout = (Layout){.sequences = ARENA_NEW(&run->kept, Sequence, layout->n_sequences)};
     words->tokens = ARENA_NEW(&run->kept, Span, layout->n_tokens);
     json_t *rows = json_array();
-    for (size_t b = 0; b < layout->n_sequences && run_ok(run); b++) {
+    for (size_t b = 0; b < layout->n_sequences && run_continue(run); b++) {
         Encoding row_tokens, *encoding = tokenized->encodings ? &row_tokens : NULL;
         if (encoding && !copy_in_bytes(run, tokenized, b, encoding))
             break;

@@ -187,7 +187,7 @@ json_t *xl_memory_key_positions(Document *document, const Batch *batch, size_t r
     const Sequence *sequence = &batch->layout.sequences[row];
     Origin origin = memory_origin(batch, sequence);
     size_t n_slots = batch->n_memory, n_keys = n_slots + sequence->length + n_more;
-    json_t *list = document_expect_tokens(document, n_keys) ? json_array() : NULL;
+    json_t *list = json_array();
     for (size_t key = 0; list && key < n_keys && run_continue(document->run); key++) {
         bool is_real = key < n_slots ? key >= origin.memory.first
                                      : key - n_slots >= sequence->length ||

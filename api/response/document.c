@@ -153,7 +153,7 @@ const Result *document_placeholder(const json_t *node, const char **name) {
 }
 
 void document_put_results(Document *document, const Results *results) {
-    for (const Result *result = results->first; result && run_ok(document->run);
+    for (const Result *result = results->first; result && run_continue(document->run);
          result = result->next) {
         json_t *home =
             result->group ? json_object_get(document->root, result->group) : document->root;
@@ -178,9 +178,16 @@ void document_warn(Document *document, const char *format, ...) {
     va_end(args);
 }
 
-bool document_expect_tokens(Document *document, size_t n_tokens) {
-    enum { BYTES_PER_TOKEN = 400 }; /* an id, a piece, a pair of offsets and a word's id */
-    Run *run = document->run;
-    return run_ok(run) &&
-           budget_take(&run->budget, size_mul(n_tokens, BYTES_PER_TOKEN), &run->error);
+size_t document_memory(const Document *document, const Results *results) {
+    /* Predictions, unlike numbers, are text before the reply is read. */
+    size_t n_digits =
+        document->format.decimals == FIELD_UNSET ? 9 : (size_t)document->format.decimals;
+    size_t prediction_size = strlen("{'id':123,'label':'abc','prob':0},") + n_digits;
+    size_t n_bytes = 0;
+    for (const Result *result = results->first; result; result = result->next) {
+        size_t n_texts = result->element == ELEMENT_PREDICTION ? shape_count(&result->shape) : 0;
+        n_bytes = size_add(n_bytes,
+                           size_add(DOCUMENT_BYTES_PER_TENSOR, size_mul(n_texts, prediction_size)));
+    }
+    return n_bytes;
 }

@@ -72,5 +72,8 @@ void document_put_results(Document *document, const Results *results);
 void document_warn(Document *document, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Charges the run for a tree with something for each of this many tokens, before it is built. */
-bool document_expect_tokens(Document *document, size_t n_tokens);
+/* What a tree and its text take for a tensor's placeholder, and for a token's id and piece. */
+enum { DOCUMENT_BYTES_PER_TENSOR = 1100, DOCUMENT_BYTES_PER_TOKEN = 190 };
+
+/* About what putting these results in a reply will take, to refuse it before the work. */
+size_t document_memory(const Document *document, const Results *results);

@@ -9,7 +9,7 @@
 
 /* Tensors are written at once up to this many values in all, so a small reply knows its size. */
 enum { EAGER_VALUES = 2048 };
-enum { FIRST_PAGE = 2048, LARGEST_PAGE = 256 * 1024 };
+enum { FIRST_PAGE = 2048, LARGEST_PAGE = 255 * 1024 /* four fill a block of an arena */ };
 
 typedef struct {
     const Document *document;
@@ -18,7 +18,7 @@ typedef struct {
     Fragment *page; /* the last fragment, if text is being added to it */
     char *end;      /* of that text */
     size_t room, page_size;
-    size_t n_eager;
+    size_t n_eager, n_members; /* so far */
     /* For safetensors: the header's entries, and the data that they describe. */
     json_t *entries;
     Fragment *data, **data_link;
@@ -212,6 +212,8 @@ static void write_object(Writer *writer, const json_t *object) {
     const json_t *value;
     write_char(writer, '{');
     json_object_foreach ((json_t *)object, key, value) {
+        if (!run_continue_at(writer->document->run, writer->n_members++))
+            return;
         if (move_to_file(writer, value))
             continue;
         if (!is_first)
@@ -236,7 +238,8 @@ static void write_real(Writer *writer, double number) {
 
 static void write_array(Writer *writer, const json_t *array) {
     write_char(writer, '[');
-    for (size_t i = 0, size = json_array_size(array); i < size; i++) {
+    for (size_t i = 0, size = json_array_size(array);
+         i < size && run_continue_at(writer->document->run, i); i++) {
         if (i > 0)
             write_char(writer, ',');
         write_node(writer, json_array_get(array, i));

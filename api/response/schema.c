@@ -46,8 +46,8 @@ static json_t *value_schema(Document *document, const Field *field) {
     case FIELD_TEXTS:
         return either(parse(SCHEMA_TYPE("string")), list_of(parse(SCHEMA_TYPE("string")), 1));
     case FIELD_ROWS:
-        return either(list_of(number_schema(field), 1),
-                      list_of(list_of(number_schema(field), 1), 1));
+        return either(list_of(number_schema(field), !field->may_be_empty),
+                      list_of(list_of(number_schema(field), !field->may_be_empty), 1));
     case FIELD_TENSOR:
         return parse(SCHEMA_TENSOR);
     case FIELD_TENSORS:

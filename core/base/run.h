@@ -45,6 +45,11 @@ static inline bool run_ok(const Run *run) {
  */
 bool run_continue(Run *run);
 
+/* The same for item `i` of a loop of light work. It looks at the clock only now and then. */
+static inline bool run_continue_at(Run *run, size_t i) {
+    return i % 1024 == 1023 ? run_continue(run) : run_ok(run);
+}
+
 /* Call before waiting for anything but the processor. The next run_continue resumes. */
 void run_pause(Run *run);
 

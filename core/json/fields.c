@@ -85,7 +85,8 @@ static bool read_choices(Run *run, const FieldPath *path, const json_t *value, c
         return field_refuse_value(run, path, "invalid_type", value, "a list of names");
     for (size_t i = 0; i < json_array_size(value); i++) {
         int choice = 0;
-        if (!read_choice(run, PATH_ITEM(path, i), json_array_get(value, i), field, &choice))
+        if (!run_continue_at(run, i) ||
+            !read_choice(run, PATH_ITEM(path, i), json_array_get(value, i), field, &choice))
             return false;
         assert(choice < (int)sizeof(unsigned) * CHAR_BIT);
         *(unsigned *)out |= 1U << choice;
@@ -100,7 +101,8 @@ static bool read_integers(Run *run, const FieldPath *path, const json_t *value, 
     size_t count = json_array_size(value);
     int64_t *items = arena_alloc(&run->kept, count, sizeof *items);
     for (size_t i = 0; items && i < count; i++)
-        if (!read_number(run, PATH_ITEM(path, i), json_array_get(value, i), field, &items[i]))
+        if (!run_continue_at(run, i) ||
+            !read_number(run, PATH_ITEM(path, i), json_array_get(value, i), field, &items[i]))
             return false;
     *(Indices *)out = (Indices){items, count};
     return items != NULL;
@@ -124,13 +126,19 @@ static bool read_texts(Run *run, const FieldPath *path, const json_t *value, con
     return items != NULL;
 }
 
+static bool check_row(Run *run, const FieldPath *path, const json_t *row, const Field *field,
+                      const char *expected) {
+    return (field->may_be_empty && json_is_array(row)) || check_list(run, path, row, expected);
+}
+
 static bool read_row(Run *run, const FieldPath *path, const json_t *row, const Field *field,
                      int32_t *items) {
     for (size_t i = 0; i < json_array_size(row); i++) {
         const json_t *item = json_array_get(row, i);
         int64_t number = json_is_true(item);
         bool is_flag = json_is_boolean(item) && field->max == 1;
-        if (!is_flag && !read_number(run, PATH_ITEM(path, i), item, field, &number))
+        if (!run_continue_at(run, i) ||
+            (!is_flag && !read_number(run, PATH_ITEM(path, i), item, field, &number)))
             return false;
         items[i] = (int32_t)number;
     }
@@ -139,7 +147,8 @@ static bool read_row(Run *run, const FieldPath *path, const json_t *row, const F
 
 static bool read_rows(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                       void *out) {
-    if (!check_list(run, path, value, "a list of at least one integer, or a list of such lists"))
+    if (!check_row(run, path, value, field,
+                   "a list of at least one integer, or a list of such lists"))
         return false;
     Rows *rows = out;
     rows->is_flat = !json_is_array(json_array_get(value, 0));
@@ -149,13 +158,14 @@ static bool read_rows(Run *run, const FieldPath *path, const json_t *value, cons
     size_t n_items = 0;
     for (size_t b = 0; b < rows->n_rows; b++) {
         const json_t *row = rows->is_flat ? value : json_array_get(value, b);
-        if (!check_list(run, PATH_ITEM(path, b), row, "a list of at least one integer"))
+        if (!check_row(run, PATH_ITEM(path, b), row, field, "a list of at least one integer"))
             return false;
         n_items += rows->lengths[b] = json_array_size(row);
     }
     int32_t *items = rows->items = arena_alloc(&run->kept, n_items, sizeof *items);
     for (size_t b = 0; items && b < rows->n_rows; items += rows->lengths[b++])
-        if (!read_row(run, rows->is_flat ? path : PATH_ITEM(path, b),
+        if (!run_continue_at(run, b) ||
+            !read_row(run, rows->is_flat ? path : PATH_ITEM(path, b),
                       rows->is_flat ? value : json_array_get(value, b), field, items))
             return false;
     return run_ok(run);
@@ -176,7 +186,7 @@ static bool read_tensors(Run *run, const FieldPath *path, const json_t *value, c
     const char *name;
     const json_t *item;
     json_object_foreach ((json_t *)value, name, item) {
-        if (!run_ok(run) ||
+        if (!run_continue(run) ||
             !read_tensor(run, PATH_KEY(path, name), item, field, &all->tensors[all->count]))
             return false;
         all->names[all->count++] = name;
@@ -197,7 +207,8 @@ static bool read_objects(Run *run, const FieldPath *path, const json_t *value, c
     list->count = json_array_size(value);
     char *item = list->items = arena_alloc(&run->kept, list->count, field->item_size);
     for (size_t i = 0; item && i < list->count; i++, item += field->item_size)
-        if (!fields_read(run, PATH_ITEM(path, i), json_array_get(value, i), field->fields, item))
+        if (!run_continue(run) ||
+            !fields_read(run, PATH_ITEM(path, i), json_array_get(value, i), field->fields, item))
             return false;
     return run_ok(run);
 }

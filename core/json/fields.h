@@ -47,6 +47,7 @@ struct Field {
     const char *doc;
     double initial, min, max;
     bool is_required;
+    bool may_be_empty; /* a row of FIELD_ROWS */
     const char *alias;
     const char *const *choices; /* ends with NULL */
     TensorKind tensor_kind;

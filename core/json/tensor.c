@@ -57,7 +57,8 @@ static bool read_nested(Run *run, const FieldPath *path, const json_t *value, Te
                             "rows must be of one length.",
                             counted(json_array_size(value), "item").text, shape->dims[axis]);
     for (size_t i = 0; i < shape->dims[axis]; i++)
-        if (!read_nested(run, PATH_ITEM(path, i), json_array_get(value, i), kind, shape, axis + 1,
+        if (!run_continue_at(run, i) ||
+            !read_nested(run, PATH_ITEM(path, i), json_array_get(value, i), kind, shape, axis + 1,
                          cursor))
             return false;
     return true;

@@ -400,6 +400,8 @@ typedef struct {
 static bool survey_param(void *context, const Param *param) {
     Survey *survey = context;
     const Loader *loader = survey->loader;
+    if (!run_continue(loader->run))
+        return false;
     Match match = find(loader->source, &loader->model->arch, param);
     if (!match.row)
         return true;

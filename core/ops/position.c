@@ -15,12 +15,15 @@ typedef struct {
     View y;
 } WaveJob;
 
+enum { PART_WIDTH = 1 << 14 }; /* a row that a request makes wider goes in several tasks */
+
 /* In double: at position 10,000 a float32 angle is already off by 1e-3. */
-static void sinusoid_row(void *context, size_t row) {
+static void sinusoid_part(void *context, size_t part) {
     const WaveJob *job = context;
+    size_t d = job->y.n_cols, n_sines = size_div_up(d, 2), n_parts = size_div_up(d, PART_WIDTH);
+    size_t row = part / n_parts, first = part % n_parts * (PART_WIDTH / 2);
     float *y = view_row(job->y, row);
-    size_t d = job->y.n_cols, n_sines = size_div_up(d, 2);
-    for (size_t i = 0; i < n_sines; i++) {
+    for (size_t i = first; i < size_min(n_sines, first + PART_WIDTH / 2); i++) {
         double angle = job->positions[row] * job->frequencies[i];
         y[job->in_halves ? i : 2 * i] = (float)sin(angle);
         if (2 * i + 1 < d)
@@ -31,10 +34,11 @@ static void sinusoid_row(void *context, size_t row) {
 void op_write_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, View y) {
     size_t d_model = y.n_cols;
     double *frequencies = ARENA_NEW(&run->scratch, double, size_div_up(d_model, 2));
-    for (size_t i = 0; frequencies && 2 * i < d_model; i++)
+    for (size_t i = 0; frequencies && 2 * i < d_model && run_continue_at(run, i); i++)
         frequencies[i] = pow(sinusoid.base, -2.0 * (double)i / (double)d_model);
     WaveJob job = {positions, frequencies, sinusoid.in_halves, y};
-    op_each_row(run, y.n_rows, d_model * TRIGONOMETRY_COST, sinusoid_row, &job);
+    op_each_row(run, y.n_rows * size_div_up(d_model, PART_WIDTH),
+                size_min(d_model, PART_WIDTH) * TRIGONOMETRY_COST, sinusoid_part, &job);
 }
 
 View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n, size_t d_model) {

@@ -1,5 +1,6 @@
 #include "core/tasks/edit.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/base/size.h"
@@ -9,18 +10,22 @@ typedef struct {
     const Edit *edit;
     size_t n_heads, n_rows;
     const bool *is_chosen_head;
+    bool is_of_keys; /* scores or weights */
 } Editor;
 
-static void change(const Edit *edit, float *values, const float *source, size_t n) {
+static void change(const Editor *editor, float *values, const float *source, size_t n) {
+    const Edit *edit = editor->edit;
     if (edit->op == EDIT_COPY) {
         memmove(values, source, n * sizeof *values);
         return;
     }
     for (size_t j = 0; j < n; j++) {
         float operand = edit->op == EDIT_ZERO ? 0 : edit->values[edit->n_values > 1 ? j : 0];
-        values[j] = edit->op == EDIT_SCALE ? values[j] * operand
-                    : edit->op == EDIT_ADD ? values[j] + operand
-                                           : operand;
+        float changed = edit->op == EDIT_SCALE ? values[j] * operand
+                        : edit->op == EDIT_ADD ? values[j] + operand
+                                               : operand;
+        /* A score of -inf means a hidden key. One that overflowed must not pass for that. */
+        values[j] = editor->is_of_keys && isinf(changed) && isfinite(values[j]) ? NAN : changed;
     }
 }
 
@@ -31,7 +36,9 @@ static void edit_sequence(Run *run, const Editor *editor, View x, const Sequence
     size_t width = x.n_cols / editor->n_heads;
     ArenaMark mark = arena_mark(&run->scratch);
     bool *is_done = ARENA_NEW(&run->scratch, bool, sequence->length);
-    for (size_t i = 0; is_done && i < indices_count(edit->positions, sequence->length); i++) {
+    for (size_t i = 0;
+         is_done && i < indices_count(edit->positions, sequence->length) && run_continue_at(run, i);
+         i++) {
         size_t at = positions_at(edit->positions, i, sequence);
         size_t from = positions_at(edit->positions, i, source);
         if (at >= sequence->length || from >= source->length || is_done[at])
@@ -39,7 +46,7 @@ static void edit_sequence(Run *run, const Editor *editor, View x, const Sequence
         is_done[at] = true;
         for (size_t head = 0; head < editor->n_heads; head++)
             if (editor->is_chosen_head[head])
-                change(edit, view_row(x, sequence->first + at) + head * width,
+                change(editor, view_row(x, sequence->first + at) + head * width,
                        view_row(x, source->first + from) + head * width, width);
     }
     arena_release(&run->scratch, mark);
@@ -75,14 +82,15 @@ static void backward(const Hook *hook, Run *run, View dx, const Layout *layout) 
 }
 
 void edits_attach(Run *run, Hooks *hooks, const Arch *arch, Edits edits, size_t n_rows) {
-    for (size_t i = 0; i < edits.count; i++) {
+    for (size_t i = 0; i < edits.count && run_continue(run); i++) {
         const Edit *edit = &edits.items[i];
-        size_t n_heads = size_max(site_form(arch, edit->site).n_heads, 1);
+        SiteForm form = site_form(arch, edit->site);
+        size_t n_heads = size_max(form.n_heads, 1);
         bool *is_chosen = ARENA_NEW(&run->kept, bool, n_heads);
         for (size_t h = 0; is_chosen && h < indices_count(edit->heads, n_heads); h++)
             is_chosen[indices_at(edit->heads, h, n_heads)] = true;
         Hook hook = {.edit = apply, .backward = edit->op == EDIT_COPY ? NULL : backward};
-        Editor editor = {hook, edit, n_heads, n_rows, is_chosen};
+        Editor editor = {hook, edit, n_heads, n_rows, is_chosen, form.width == WIDTH_KEYS};
         hooks_add(run, hooks, arch, edit->site, arena_copy(&run->kept, &editor, sizeof editor));
     }
 }

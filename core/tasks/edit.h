@@ -17,6 +17,7 @@ typedef struct {
     const float *values; /* one, or one for each column of the last axis */
     size_t n_values;
     size_t from_row;
+    size_t index; /* in the request's list, where one with a `*` stands for several */
 } Edit;
 
 typedef struct {

@@ -177,7 +177,7 @@ static void plan_analyses(Plan *plan) {
         shares.shape = SHAPE(layout->n_sequences, layout->longest);
         plan->attribution = results_add(run, plan->results, shares);
     }
-    for (size_t i = 0; i < forward->n_activations; i++) {
+    for (size_t i = 0; i < forward->n_activations && run_continue_at(run, i); i++) {
         Site site = forward->activations[i];
         const char *name = arena_printf(&run->kept, "%s", site_name(site, false).text);
         Recording recording = plan_like(plan, site, "activations", name, 0);
@@ -200,22 +200,31 @@ static bool has_tensor(const Mask *mask) {
     return mask->blocked.data || mask->allowed.data || mask->bias.data;
 }
 
+/* The last of the stacks' outputs that a result is made of; the pass's start if none is. */
+static Site last_output(const Forward *forward) {
+    const unsigned of_first = WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_POOLED);
+    const unsigned of_last = WANTED(WANT_OUTPUT) | WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) |
+                             WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS) | WANTED(WANT_ATTRIBUTION);
+    if (forward->wanted & of_last)
+        return site_of_output(arch_last_stack(&forward->model->arch));
+    return forward->wanted & of_first ? site_of_output(0) : (Site){0};
+}
+
+static Site later(Site a, Site b) {
+    return site_precedes(a, b) ? b : a;
+}
+
 /*
  * The last thing that is needed, hooks aside. Masks that leave a query no key are warned of
  * whatever was asked, and that shows in the first layer to which they apply.
  */
 static Site last_needed(const Forward *forward) {
-    const unsigned of_first = WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_POOLED);
-    const unsigned of_last = WANTED(WANT_OUTPUT) | WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) |
-                             WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS) | WANTED(WANT_ATTRIBUTION);
     const Side *target = &forward->sides[1];
     const Mask *cross = &forward->cross_mask;
-    if (forward->wanted & of_last)
-        return site_of_output(arch_last_stack(&forward->model->arch));
-    if (target->batch.is_padding || has_tensor(&target->mask) || has_tensor(cross) ||
-        cross->is_padding || cross->causal || cross->window)
-        return (Site){1, 0, POINT_CROSS_Z};
-    return forward->wanted & of_first ? site_of_output(0) : (Site){0, 0, POINT_Z};
+    bool masks_target = target->batch.is_padding || has_tensor(&target->mask) ||
+                        has_tensor(cross) || cross->is_padding || cross->causal || cross->window;
+    return later(last_output(forward),
+                 masks_target ? (Site){1, 0, POINT_CROSS_Z} : (Site){0, 0, POINT_Z});
 }
 
 Pass forward_pass(const Forward *forward, const Hooks *hooks) {
@@ -243,6 +252,7 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     for (size_t stack = 0; stack <= last; stack++)
         plan->keys[stack] = batch_keys(&run->kept, &forward->sides[stack].batch);
     edits_attach(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
+    plan->hooks.last = (Site){0}; /* an edit is needed only if something after it is read */
     plan->final = plan_output(plan, WANT_OUTPUT, last);
     plan_patterns(plan, WANT_ATTENTION, 0, POINT_PATTERN);
     plan_patterns(plan, WANT_DECODER_ATTENTION, 1, POINT_PATTERN);
@@ -256,13 +266,15 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
     plan_analyses(plan);
     plan->states = wants(plan, WANT_MEMORY) ? plan_memory(plan, output) : NULL;
+    output->last_read = later(plan->hooks.last, last_output(forward));
 
     size_t n_bytes =
         size_max(pass_least_memory(arch, 0, layout->n_tokens),
                  pass_least_memory(arch, last, forward->sides[last].batch.layout.n_tokens));
+    output->least_memory =
+        size_max(n_bytes, plan->attribution ? attribution_least_memory(forward) : 0);
     return results_allocate(run, plan->results, forward->max_values) &&
-           run_expect_memory(run, n_bytes) &&
-           (!plan->attribution || run_expect_memory(run, attribution_least_memory(forward)));
+           run_expect_memory(run, output->least_memory);
 }
 
 bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {

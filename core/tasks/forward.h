@@ -77,6 +77,8 @@ typedef struct ForwardPlan ForwardPlan;
 
 typedef struct {
     Results results;
+    size_t least_memory; /* that computing will take, beside what planning has taken */
+    Site last_read;      /* by any result */
     bool has_blind_query;
     Attributed *attributed; /* for each row, with `attribution` */
     Memory *memory;         /* if that is wanted; its states are among the results */

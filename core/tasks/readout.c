@@ -14,8 +14,11 @@
 /* Enough rows that the head's weights, read once for each chunk, are not what takes the time. */
 enum { CHUNK_ROWS = 132 };
 enum { COST_PER_LOGIT = 100 };
+/* Past this, ranking one row would outlast many turns, and a task of the pool cannot be stopped. */
+enum { MOST_COST_OF_TASK = 200 * 1000 * 1000 };
 
 typedef struct {
+    Run *run; /* if rows are read on its own thread, else NULL */
     const Arch *arch;
     Readout *readout;
     size_t *first_line; /* for each row of x, a line that shows it, or READOUT_NONE */
@@ -32,7 +35,8 @@ static void predict(const Job *job, const float *logits, size_t worker, Predicti
     size_t n = job->logits.n_cols, k = job->readout->top_k;
     float *best = job->best + worker * k;
     int32_t *ids = job->best_ids + worker * k;
-    rank_top_k(logits, n, k, best, ids);
+    if (!rank_top_k_in_turns(job->run, logits, n, k, best, ids))
+        return;
     double total = kernels.log_sum_exp(logits, n);
     for (size_t i = 0; i < k; i++) {
         double p =
@@ -93,7 +97,13 @@ static size_t list_rows(Job *job, size_t n_rows, size_t *rows) {
 static void read_chunk(Run *run, const Model *model, View x, Job *job, size_t n_rows) {
     ArenaMark mark = arena_mark(&run->scratch);
     job->logits = transformer_logits(run, model, op_gather(run, x, job->rows, n_rows), ALL_OUTPUTS);
-    op_parallel(run, n_rows, job->logits.n_cols * COST_PER_LOGIT, read_row, job);
+    size_t n_ranked = job->readout->predictions ? job->readout->top_k : 0;
+    size_t cost = job->logits.n_cols * COST_PER_LOGIT + n_ranked * RANK_COST;
+    job->run = cost > MOST_COST_OF_TASK ? run : NULL;
+    for (size_t i = 0; job->run && i < n_rows && run_continue(run); i++)
+        read_row(job, i, 0);
+    if (!job->run)
+        op_parallel(run, n_rows, cost, read_row, job);
     for (size_t i = 0; i < n_rows && run_ok(run); i++) {
         job->readout->loss += job->losses[i];
         if (!job->is_finite[i])
@@ -109,7 +119,7 @@ static void read_chosen_logits(Run *run, const Model *model, View x, const Reado
             rows[n_rows++] = readout->shown[line];
     size_t n = readout->n_logit_ids;
     /* In chunks, since an adaptive softmax needs all of a row's logits for any one. */
-    for (size_t first = 0, line = 0; first < n_rows; first += CHUNK_ROWS) {
+    for (size_t first = 0, line = 0; first < n_rows && run_ok(run); first += CHUNK_ROWS) {
         ArenaMark mark = arena_mark(&run->scratch);
         View chunk = op_gather(run, x, rows + first, size_min(CHUNK_ROWS, n_rows - first));
         View logits = transformer_logits(run, model, chunk, (Ids){readout->logit_ids, n});
@@ -122,8 +132,8 @@ static void read_chosen_logits(Run *run, const Model *model, View x, const Reado
 
 void readout_run(Run *run, const Model *model, View x, Readout *readout) {
     ArenaMark mark = arena_mark(&run->scratch);
-    size_t n_best = pool_width(run->options.pool) * readout->top_k;
-    Job job = {&model->arch, readout};
+    size_t n_best = readout->predictions ? pool_width(run->options.pool) * readout->top_k : 0;
+    Job job = {.arch = &model->arch, .readout = readout};
     job.first_line = ARENA_NEW(&run->scratch, size_t, x.n_rows);
     job.next_line = ARENA_NEW(&run->scratch, size_t, readout->n_shown);
     job.best = ARENA_NEW(&run->scratch, float, n_best);
@@ -131,7 +141,7 @@ void readout_run(Run *run, const Model *model, View x, Readout *readout) {
     size_t *rows = ARENA_NEW(&run->scratch, size_t, x.n_rows);
     if (run_ok(run)) {
         size_t n_rows = list_rows(&job, x.n_rows, rows);
-        for (size_t first = 0; first < n_rows; first += CHUNK_ROWS) {
+        for (size_t first = 0; first < n_rows && run_ok(run); first += CHUNK_ROWS) {
             job.rows = rows + first;
             read_chunk(run, model, x, &job, size_min(CHUNK_ROWS, n_rows - first));
         }

@@ -84,8 +84,11 @@ bool tokenizer_encode(Run *run, const Tokenizer *tokenizer, Text text, const Tex
  */
 Text tokenizer_piece(Arena *arena, const Tokenizer *tokenizer, int32_t id);
 
-/* Ids with no token are left out, and broken characters become U+FFFD, as in `tokenizers`. */
-Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
+/*
+ * In run->kept. Ids with no token are left out, and broken characters become U+FFFD, as in
+ * `tokenizers`.
+ */
+Text tokenizer_decode(Run *run, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
                       bool skip_special_tokens);
 
 /*

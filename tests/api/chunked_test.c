@@ -303,3 +303,19 @@ TEST(under_lsh_a_later_token_can_change_earlier_outputs_and_gets_no_weight) {
     }
     ck_assert(changes);
 }
+
+TEST(a_model_lists_the_chunks_beside_each) {
+    client_serve("reformer-masked", NULL);
+    json_t *sizes = json_at(client_send("/v1/models/reformer-masked", NULL).json, "sizes");
+    json_t *config = json_load_file(FIXTURE_MODELS "reformer-masked/config.json", 0, NULL);
+    static const char *const names[][2] = {{"chunks_before", "lsh_num_chunks_before"},
+                                           {"chunks_after", "lsh_num_chunks_after"},
+                                           {"local_chunks_before", "local_num_chunks_before"},
+                                           {"local_chunks_after", "local_num_chunks_after"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        EXPECT(json_equal(json_at(sizes, names[i][0]), json_at(config, names[i][1])), "%s",
+               names[i][0]);
+    json_decref(config);
+    ck_assert(
+        json_is_null(json_at(client_send("/v1/models/tiny", NULL).json, "sizes.chunks_after")));
+}

@@ -1,4 +1,6 @@
 /* POST /v1/embeddings, against `pooled`, which the fixtures check against sentence-transformers. */
+#include <stdio.h>
+
 #include "tests/support/api_client.h"
 #include "tests/support/test.h"
 
@@ -88,4 +90,27 @@ TEST_EACH(mistakes_are_explained, COUNT_OF(MISTAKES)) {
     client_serve("sentence-mean", NULL);
     client_expect_error(EMBEDDINGS, MISTAKES[row].body, MISTAKES[row].status, MISTAKES[row].param,
                         MISTAKES[row].words);
+}
+
+/* `{'input':[...]}` with rows of one to three ids, which repeat every 7 rows. */
+static const char *many_inputs(size_t n_rows) {
+    static char body[32 * 1024];
+    char *end = stpcpy(body, "{'input':[");
+    for (size_t b = 0; b < n_rows; b++)
+        end += sprintf(end, "[%.*s%zu],", (int)(b % 7 % 3 * 2), "4,5,", b % 7);
+    stpcpy(end - 1, "]}");
+    return body;
+}
+
+TEST_EACH(as_many_inputs_as_openai_takes_run_in_batches, 2) {
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_batch = row ? 10 : limits.max_batch;
+    client_serve("sentence-mean", &limits);
+    json_t *few = json_at(client_post(EMBEDDINGS, "%s", many_inputs(7)), "data");
+    json_t *all = json_at(client_post(EMBEDDINGS, "%s", many_inputs(2048)), "data");
+    ck_assert_uint_eq(json_array_size(all), 2048);
+    for (size_t b = 0; b < 2048; b++)
+        expect_same_floats(json_at(json_array_get(all, b), "embedding"),
+                           json_at(json_array_get(few, b % 7), "embedding"), 1e-6);
+    client_expect_error(EMBEDDINGS, many_inputs(2049), 413, "input", "the limit is 2048");
 }

@@ -20,7 +20,7 @@ static void check_line(Run *run, const Tokenizer *tokenizer, Text line) {
         is_plain &= ids[i] >= N_LEARNED_SPECIALS;
         require(ids[i] != LEARNED_UNKNOWN || contains(line, "<unk>"));
     }
-    Text decoded = tokenizer_decode(&run->kept, tokenizer, ids, encoding.n_tokens, false);
+    Text decoded = tokenizer_decode(run, tokenizer, ids, encoding.n_tokens, false);
     require(!is_plain || text_equals(decoded, line));
 }
 

@@ -30,13 +30,13 @@ static inline bool use_tokenizer(const Tokenizer *tokenizer, Text text, const Te
         require_text(&run, tokenizer_piece(&run.kept, tokenizer, ids[i] = token.id));
     }
     if (ids)
-        require_text(&run, tokenizer_decode(&run.kept, tokenizer, ids, encoding.n_tokens, false));
+        require_text(&run, tokenizer_decode(&run, tokenizer, ids, encoding.n_tokens, false));
 
     int32_t any_ids[32]; /* in an order that no text would give */
     size_t n_ids = size_min(text.size, COUNT_OF(any_ids));
     for (size_t i = 0; i < n_ids; i++)
         any_ids[i] = (uint8_t)text.data[i] * (int32_t)(i % 3) - 1;
-    require_text(&run, tokenizer_decode(&run.kept, tokenizer, any_ids, n_ids, true));
+    require_text(&run, tokenizer_decode(&run, tokenizer, any_ids, n_ids, true));
     run_finish(&run);
     return ok;
 }

@@ -164,3 +164,54 @@ def test_a_chunked_body_keeps_no_more_of_the_budget_than_its_size(serve, n_mib):
     wire.send(b"POST /v1/forward HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n")
     wire.send(b"%x\r\n%s\r\n0\r\n\r\n" % (n_mib * MIB, padded(n_mib * MIB)))
     assert wire.reply().status == 200
+
+
+DEEP = {"layers": 1024, "architecture": "encoder-decoder", "d_model": 1, "heads": 1}
+OVERFLOW = [{"at": "embed", "op": "scale", "value": 3e38}] * 2
+
+
+def test_a_replys_tree_counts_as_memory(serve):
+    """Each step of a trace is an object of some hundred bytes, and there are 38,000."""
+    server = serve("--max-memory", "16M")
+    assert server.post("/v1/forward", {"config": DEEP, "tokens": [1], "return": []}).status == 200
+    trace = {"config": DEEP, "tokens": [1], "return": ["trace"]}
+    assert_refused(server.post("/v1/forward", trace), "--max-memory")
+    server.await_metric("attnd_memory_used_bytes", 0)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (
+            "/v1/generate",
+            {
+                "config": {"architecture": "decoder", "vocab_size": 99, "eos_id": 90},
+                "tokens": [[1]] * 100,
+                "max_new_tokens": 150,
+                "return": ["attention"],
+                "select": {"positions": [0]},
+            },
+        ),
+        ("/v1/forward", {"config": DEEP, "tokens": [1], "activations": ["*.*.*.*"]}),
+        (
+            "/v1/forward",
+            {
+                "config": {"vocab_size": 5000, "d_model": 2},
+                "tokens": [1] * 100,
+                "return": ["predictions"],
+                "top_k": 5000,
+                "decimals": 1,
+            },
+        ),
+    ],
+    ids=["history", "activations", "predictions"],
+)
+def test_what_will_not_fit_is_refused_before_the_work(serve, path, body):
+    """With edits that overflow, any work ends in a 422. So a 413 came before it."""
+
+    def is_refused(fields, mib):
+        return serve("--max-memory", mib * MIB).post(path, body | fields).status == 413
+
+    least = bisect_left(range(64), True, 1, key=lambda n: not is_refused({"edits": OVERFLOW}, n))
+    assert 8 < least < 64
+    assert not is_refused({}, least + least // 4)

@@ -46,7 +46,7 @@ static void decode(Run *run, const Tokenizer *tokenizer, const json_t *list, jso
     for (size_t i = 0; ids && i < n_ids; i++)
         ids[i] = (int32_t)json_integer_value(json_array_get(list, i));
     for (int skips = 0; ids && skips < 2; skips++) {
-        Text text = tokenizer_decode(&run->kept, tokenizer, ids, n_ids, skips);
+        Text text = tokenizer_decode(run, tokenizer, ids, n_ids, skips);
         json_object_set_new(answer, skips ? "plain" : "decoded",
                             json_stringn(text.data, text.size));
     }

@@ -46,9 +46,9 @@ TEST_EACH(the_prompts_text_and_the_detokenizer_make_the_whole, COUNT_OF(NAMES)) 
     Run run;
     run_start(&run, NULL);
     Ids ids = encode(&run, tokenizer, SAMPLE);
-    const char *whole = tokenizer_decode(&run.kept, tokenizer, ids.items, ids.count, true).data;
+    const char *whole = tokenizer_decode(&run, tokenizer, ids.items, ids.count, true).data;
     for (size_t n = 0; n < ids.count; n++) {
-        const char *prompt = tokenizer_decode(&run.kept, tokenizer, ids.items, n, true).data;
+        const char *prompt = tokenizer_decode(&run, tokenizer, ids.items, n, true).data;
         if (text_starts_with(whole, prompt)) /* else it ends within a character */
             ck_assert_str_eq(transcribe(&run, (Detokenizer){tokenizer}, ids, n),
                              whole + strlen(prompt));
@@ -82,7 +82,7 @@ TEST(broken_bytes_come_out_as_the_decoder_has_them) {
         for (size_t i = 0; i < COUNT_OF(ids); i++)
             ids[i] = bytes.items[round == 0 ? 1 : random_bits(&random) % bytes.count];
         ck_assert_str_eq(transcribe(&run, (Detokenizer){tokenizer}, (Ids){ids, COUNT_OF(ids)}, 0),
-                         tokenizer_decode(&run.kept, tokenizer, ids, COUNT_OF(ids), true).data);
+                         tokenizer_decode(&run, tokenizer, ids, COUNT_OF(ids), true).data);
     }
     run_finish(&run);
     tokenizer_free(tokenizer);

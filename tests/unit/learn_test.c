@@ -83,7 +83,7 @@ static void expect_round_trip(const Tokenizer *tokenizer, const char *text) {
     int32_t *ids = ARENA_NEW(&run.kept, int32_t, encoding.n_tokens);
     for (size_t i = 0; i < encoding.n_tokens; i++)
         ids[i] = encoding.tokens[i].id;
-    Text decoded = tokenizer_decode(&run.kept, tokenizer, ids, encoding.n_tokens, true);
+    Text decoded = tokenizer_decode(&run, tokenizer, ids, encoding.n_tokens, true);
     ck_assert_str_eq(decoded.data, text);
 }
 

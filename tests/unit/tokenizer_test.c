@@ -114,8 +114,8 @@ TEST(any_id_is_accepted) {
     ck_assert_str_eq(tokenizer_piece(&run.kept, tokenizer, 380).data, "<id:380>");
     ck_assert_str_eq(tokenizer_piece(&run.kept, tokenizer, INT32_MIN).data, "<id:-2147483648>");
     const int32_t ids[] = {INT32_MIN, 4, INT32_MAX};
-    ck_assert_str_eq(tokenizer_decode(&run.kept, tokenizer, ids, 3, false).data, "[MASK]");
-    ck_assert_str_eq(tokenizer_decode(&run.kept, tokenizer, NULL, 0, false).data, "");
+    ck_assert_str_eq(tokenizer_decode(&run, tokenizer, ids, 3, false).data, "[MASK]");
+    ck_assert_str_eq(tokenizer_decode(&run, tokenizer, NULL, 0, false).data, "");
     ck_assert(tokenizer_is_special(tokenizer, 4));
     ck_assert(!tokenizer_is_special(tokenizer, 5) && !tokenizer_is_special(tokenizer, INT32_MIN));
     run_finish(&run);
@@ -172,7 +172,7 @@ TEST_EACH(long_runs_come_back_from_their_bytes, 3) {
     int32_t *ids = ARENA_NEW(&run.kept, int32_t, encoding.n_tokens);
     for (size_t i = 0; i < encoding.n_tokens; i++)
         ids[i] = encoding.tokens[i].id;
-    Text decoded = tokenizer_decode(&run.kept, tokenizer, ids, encoding.n_tokens, false);
+    Text decoded = tokenizer_decode(&run, tokenizer, ids, encoding.n_tokens, false);
     ck_assert(decoded.size == text.size && memcmp(decoded.data, text.data, text.size) == 0);
     run_finish(&run);
     tokenizer_free(tokenizer);

@@ -29,7 +29,7 @@ static void handle(Call *call, void *fields) {
         return;
     double warmup = (double)request->warmup;
     double peak = schedule_paper_peak((double)request->d_model, warmup);
-    for (size_t i = 0; i < request->steps.count; i++)
+    for (size_t i = 0; i < request->steps.count && run_continue_at(call->run, i); i++)
         ((float *)output->data)[i] =
             (float)schedule_rate((double)request->steps.items[i], warmup, peak);
     document_put_results(call->document, &results);

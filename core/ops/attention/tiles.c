@@ -30,12 +30,25 @@ static size_t rest_of_group(const Attention *in, size_t sequence, size_t first) 
     return sparsity ? size_min(count, sparsity->group_end(sparsity, query.keys, own) - own) : count;
 }
 
+/*
+ * A task of the pool cannot be stopped. So a tile has fewer queries where it would hold very many
+ * scores, or where a hook makes one task of all its heads.
+ */
+static size_t most_queries(const Attention *in, size_t sequence, size_t last) {
+    enum { MOST_SCORES = 1 << 24 };
+    size_t n_heads = 1;
+    for (const Hook *hook = in->pattern; hook; hook = hook->next)
+        n_heads = hook->needs_heads_in_order ? in->n_heads : n_heads;
+    size_t n_keys = visible_to_any(in, sequence, (Span){last, 1}).count;
+    return size_min(TILE_QUERIES, size_div_up(MOST_SCORES, n_heads * n_keys + 1));
+}
+
 /* Cuts each group of queries into ranges of about one size. With no `ranges`, only counts them. */
 static void cut(Tiling *tiling, const Attention *in) {
     for (size_t b = 0; b < in->queries.n_sequences; b++) {
         for (size_t first = 0, length; first < in->queries.sequences[b].length; first += length) {
             length = rest_of_group(in, b, first);
-            size_t n = size_div_up(length, TILE_QUERIES);
+            size_t n = size_div_up(length, most_queries(in, b, first + length - 1));
             for (size_t i = 0; tiling->ranges && i < n; i++) {
                 Span queries = {first + length * i / n, length * (i + 1) / n - length * i / n};
                 Span keys = visible_to_any(in, b, queries);

@@ -62,10 +62,11 @@ void beam_advance(Run *run, const BeamSettings *settings, const Stopping *stoppi
     const Beam *parents = arena_copy(&run->scratch, search->beams, search->n_beams * sizeof(Beam));
     if (!parents)
         return;
-    for (size_t i = 0; i < scores.n_rows; i++)
+    for (size_t i = 0; i < scores.n_rows && run_continue(run); i++)
         for (size_t j = 0; j < n_ids; j++)
             scores.data[i * n_ids + j] += parents[i].score;
-    rank_top_k(scores.data, n_scores, n_ranked, best, indices);
+    if (!rank_top_k_in_turns(run, scores.data, n_scores, n_ranked, best, indices))
+        return;
 
     search->n_beams = 0;
     for (size_t i = 0; i < n_ranked && search->n_beams < width && best[i] > -INFINITY; i++) {

@@ -11,15 +11,18 @@ typedef struct {
     BeamSearch search;
     Random random;
     RowResults table;
-    float *newest[N_ATTENTION_TYPES]; /* when streaming, room for one token's attention */
+    /* Where the next token's attention goes. In a stream, it overwrites the last one's. */
+    float *history[N_ATTENTION_TYPES];
 } Row;
 
 struct Generation {
     Generate in;
     Row *rows;
     size_t n_rows, n_steps;
-    Cache cache; /* with no layers if the model cannot use one */
+    size_t n_bytes; /* that the steps will take */
+    Cache cache;    /* with no layers if the model cannot use one */
     Hooks hooks;
+    bool has_blind_query;
     LastQuery last_queries[N_ATTENTION_TYPES];
 };
 
@@ -47,15 +50,38 @@ static RowForm row_form(const Generation *generation, size_t row) {
     return form;
 }
 
-/* What a row's hypotheses will take, with their attention. Self-attention grows by a key a step. */
-static size_t hypotheses_memory(const RowForm *form, size_t n_beams) {
-    size_t n_self =
-        form->n_keys[SELF_ATTENTION] ? form->n_keys[SELF_ATTENTION] - form->n_tokens / 2 + 1 : 0;
-    size_t n_weights =
-        size_mul(form->n_layers * form->n_heads, n_self + form->n_keys[CROSS_ATTENTION]);
-    size_t per_step = size_add(2 * sizeof(Hypothesis),
-                               form->is_last_only ? 0 : size_mul(n_weights, sizeof(float)));
-    return size_mul(per_step, size_mul(form->n_tokens, n_beams));
+/* Room for the attention of each step and beam. Self-attention grows by a key a step. */
+static void allocate_history(Run *run, const Generate *in, Row *row) {
+    const RowForm *form = &row->table.form;
+    size_t n = in->is_stream ? 1 : form->n_tokens;
+    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
+        if (!in->wants_attention[type])
+            continue;
+        size_t n_keys = n * form->n_keys[type] - (type == SELF_ATTENTION ? n * (n - 1) / 2 : 0);
+        size_t n_lines = size_mul(form->n_layers * form->n_heads, in->n_beams);
+        row->history[type] = arena_alloc(&run->kept, size_mul(n_lines, n_keys), sizeof(float));
+    }
+}
+
+/* What the steps will take: the hypotheses, and the largest pass with its logits and attention. */
+static size_t steps_memory(const Generation *generation, size_t capacity) {
+    const Generate *in = &generation->in;
+    const Arch *arch = &in->model->arch;
+    const LastQuery *query = &generation->last_queries[SELF_ATTENTION];
+    size_t n_slots = generation->n_rows * in->n_beams;
+    size_t n_read = generation->cache.n_layers ? n_slots : size_mul(n_slots, capacity);
+    size_t n_of_pass = size_max(pass_least_memory(arch, 0, in->source.layout.n_tokens),
+                                pass_least_memory(arch, arch_last_stack(arch),
+                                                  size_max(n_read, in->prompt.layout.n_tokens)));
+    size_t n_keys = (in->wants_attention[SELF_ATTENTION] ? capacity : 0) +
+                    (in->wants_attention[CROSS_ATTENTION] ? in->source.layout.longest : 0);
+    size_t n_lines = indices_count(query->layers, query->n_layers) *
+                     indices_count(query->heads.chosen, query->heads.n_heads);
+    size_t n_floats = size_add(size_mul(n_slots + in->n_beams, arch->head.n_outputs),
+                               size_mul(size_mul(n_slots, n_lines), n_keys));
+    size_t per_token = 2 * sizeof(Hypothesis); /* with its text */
+    return size_add(size_add(n_of_pass, size_mul(n_floats, sizeof(float))),
+                    size_mul(size_mul(n_slots, in->stopping.max_new_tokens), per_token));
 }
 
 static void start_row(Run *run, Generation *generation, size_t b, Results *results) {
@@ -72,12 +98,6 @@ static void start_row(Run *run, Generation *generation, size_t b, Results *resul
     /* Each row draws by itself, and an odd stride keeps its numbers from a neighbouring seed's. */
     random_seed(&row->random, in->seed + (uint32_t)b * 0x9E3779B9U);
     row->table = row_results_plan(run, row_form(generation, b), results);
-    const RowForm *form = &row->table.form;
-    for (AttentionType type = 0; in->is_stream && type < N_ATTENTION_TYPES; type++)
-        if (in->wants_attention[type])
-            row->newest[type] = arena_alloc(
-                &run->kept, size_mul(form->n_layers * form->n_heads, form->n_keys[type]),
-                sizeof(float));
 }
 
 static void attach_hooks(Run *run, Generation *generation) {
@@ -107,25 +127,25 @@ Generation *generate_plan(Run *run, const Generate *generate) {
     attach_hooks(run, generation);
 
     size_t n_slots = generation->n_rows * generate->n_beams;
-    size_t n_bytes = size_max(
-        pass_least_memory(arch, 0, source->n_tokens),
-        pass_least_memory(arch, arch_last_stack(arch), size_max(n_slots, prompt->n_tokens)));
-    n_bytes = size_add(n_bytes,
-                       size_mul(n_slots + generate->n_beams, arch->head.n_outputs * sizeof(float)));
     Results results = {0};
-    for (size_t b = 0; b < generation->n_rows; b++) {
+    for (size_t b = 0; b < generation->n_rows && run_continue_at(run, b); b++)
         start_row(run, generation, b, &results);
-        n_bytes = size_add(n_bytes, hypotheses_memory(&rows[b].table.form, generate->n_beams));
-    }
     if (!run_ok(run) || !results_allocate(run, &results, generate->max_values))
         return NULL;
+    for (size_t b = 0; b < generation->n_rows; b++)
+        allocate_history(run, generate, &rows[b]);
     /* The last token is chosen but never read. */
     size_t n_memory = generate->prompt.n_memory;
     size_t capacity = n_memory + prompt->longest + generate->stopping.max_new_tokens - 1;
     if (!arch->variant || !arch->variant->forbids_cache)
         generation->cache = cache_create(run, arch, n_slots, capacity, source->n_tokens);
     generation->cache.n_memory = n_memory;
-    return run_expect_memory(run, n_bytes) ? generation : NULL;
+    generation->n_bytes = steps_memory(generation, capacity);
+    return run_expect_memory(run, generation->n_bytes) ? generation : NULL;
+}
+
+size_t generate_memory(const Generation *generation) {
+    return generation->n_bytes;
 }
 
 /* Writes a beam's tokens, from `sequence->n_past` on, into its rows of the batch. */
@@ -205,13 +225,14 @@ static View run_model(Run *run, Generation *generation, const Batch *batch) {
             last_query_prepare(run, &generation->last_queries[type], &batch->layout,
                                type == CROSS_ATTENTION ? &in->source.layout : NULL);
     View output = transformer_forward(run, &pass);
+    generation->has_blind_query |= pass.has_blind_query;
     size_t n = batch->layout.n_sequences, *lasts = ARENA_NEW(&run->scratch, size_t, n);
     for (size_t i = 0; lasts && i < n; i++)
         lasts[i] = batch->layout.sequences[i].first + batch->layout.sequences[i].length - 1;
     return transformer_logits(run, in->model, op_gather(run, output, lasts, n), ALL_OUTPUTS);
 }
 
-static NextToken next_token_of(Run *run, const Generation *generation, const Row *row, View logits,
+static NextToken next_token_of(Run *run, const Generation *generation, Row *row, View logits,
                                size_t sequence) {
     const Generate *in = &generation->in;
     NextToken next = {.logits = view_row(logits, sequence)};
@@ -219,10 +240,13 @@ static NextToken next_token_of(Run *run, const Generation *generation, const Row
         results_refuse_overflow(run, "logits");
     if (in->wants_logprobs || in->n_beams > 1)
         next.log_total = kernels.log_sum_exp(next.logits, logits.n_cols);
-    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++)
-        if (in->wants_attention[type])
-            next.attention[type] =
-                last_query_keep(run, &generation->last_queries[type], sequence, row->newest[type]);
+    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
+        if (!in->wants_attention[type])
+            continue;
+        View kept = next.attention[type] =
+            last_query_keep(run, &generation->last_queries[type], sequence, row->history[type]);
+        row->history[type] += in->is_stream ? 0 : kept.n_rows * kept.n_cols;
+    }
     return next;
 }
 
@@ -296,6 +320,15 @@ bool generate_step(Run *run, Generation *generation) {
     arena_release(&run->scratch, mark);
     generation->n_steps++;
     return has_work && run_ok(run);
+}
+
+bool generate_had_blind_query(const Generation *generation) {
+    return generation->has_blind_query;
+}
+
+size_t generate_n_read_at_once(const Generation *generation, size_t row) {
+    const BeamSearch *search = &generation->rows[row].search;
+    return search->n_prompt + (generation->cache.n_layers ? 0 : search->winner->n_tokens - 1);
 }
 
 const Hypothesis *generate_last(const Generation *generation, size_t row) {

@@ -40,8 +40,17 @@ const char *generate_why_not(const Arch *arch);
 /* Takes the memory, or refuses what is too large. It needs no weights yet. In run->kept. */
 Generation *generate_plan(Run *run, const Generate *generate);
 
+/* The bytes that the steps will take, beside what planning has taken. */
+size_t generate_memory(const Generation *generation);
+
 /* Adds a token to each unfinished row. Returns false if there was none, or on failure. */
 bool generate_step(Run *run, Generation *generation);
+
+/* Whether some query so far saw no key. */
+bool generate_had_blind_query(const Generation *generation);
+
+/* The most tokens of a finished row that one pass read: its prompt, or without a cache all. */
+size_t generate_n_read_at_once(const Generation *generation, size_t row);
 
 /* A row's newest token. With beams it is NULL until some beam has finished. */
 const Hypothesis *generate_last(const Generation *generation, size_t row);

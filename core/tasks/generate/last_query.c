@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "core/base/size.h"
+#include "core/ops/op.h"
 
 typedef struct {
     Hook hook;
@@ -61,13 +61,11 @@ static void merge_heads(HeadMerge merge, View heads, float *line) {
 View last_query_keep(Run *run, const LastQuery *last, size_t sequence, float *room) {
     View caught = last->caught[sequence];
     size_t n_lines = indices_count(last->layers, last->n_layers) * heads_left(last->heads);
-    if (!room)
-        room = arena_alloc(&run->kept, size_mul(n_lines, caught.n_cols), sizeof *room);
     View kept = view_of(room, n_lines, caught.n_cols);
     if (last->heads.merge == HEADS_APART)
         op_copy(run, caught, kept);
     size_t n_merged = caught.n_rows / n_lines;
-    for (size_t i = 0; kept.data && last->heads.merge != HEADS_APART && i < n_lines; i++)
+    for (size_t i = 0; last->heads.merge != HEADS_APART && i < n_lines && run_continue(run); i++)
         merge_heads(last->heads.merge, view_rows(caught, i * n_merged, n_merged),
                     view_row(kept, i));
     return kept;

@@ -25,6 +25,5 @@ void last_query_attach(Run *run, Hooks *hooks, const Arch *arch, Point point,
 /* Before a pass. With NULL `source`, the keys are the queries' own, cached ones included. */
 void last_query_prepare(Run *run, LastQuery *last, const Layout *queries, const Layout *source);
 
-/* After it: one sequence's (chosen layers * heads_left, keys), in `room`, or else
- * run->kept. */
+/* After it: one sequence's (chosen layers * heads_left, keys), in `room`. */
 View last_query_keep(Run *run, const LastQuery *last, size_t sequence, float *room);

@@ -65,7 +65,7 @@ static void fill_attention(Run *run, const RowResults *table, AttentionType type
     size_t width = weights->shape.dims[weights->shape.rank - 1], at = 0;
     float *line = arena_alloc(&run->scratch, n_keys, sizeof *line);
     for (size_t head = 0; head < last->attention[type].n_rows && run_continue(run); head++) {
-        for (size_t i = 0; i < n_rows; i++, at += width) {
+        for (size_t i = 0; i < n_rows && run_continue(run); i++, at += width) {
             memset(line, 0, n_keys * sizeof *line);
             if (steps[i])
                 memcpy(line, view_row(steps[i]->attention[type], head),

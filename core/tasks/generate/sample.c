@@ -46,11 +46,13 @@ static int32_t draw_among_best(Run *run, Sampling sampling, Random *random, cons
     if (!ids)
         return -1;
     size_t k = sampling.top_k ? n_most : size_min(FIRST_RANKED, n);
-    rank_top_k(weights, n, k, best, ids);
+    if (!rank_top_k_in_turns(run, weights, n, k, best, ids))
+        return -1;
     double goal = sampling.top_p * (sampling.top_k ? sum_of(best, k) : sum_of(weights, n));
     while (k < n_most && count_to_reach(best, k, goal) > k) {
         k = size_min(k * RANKED_GROWTH, n_most);
-        rank_top_k(weights, n, k, best, ids);
+        if (!rank_top_k_in_turns(run, weights, n, k, best, ids))
+            return -1;
     }
     return ids[draw(random, best, size_min(count_to_reach(best, k, goal), k))];
 }
@@ -59,7 +61,7 @@ int32_t sample_token(Run *run, Sampling sampling, Random *random, float *scores,
     float top;
     int32_t best;
     rank_top_k(scores, n, 1, &top, &best);
-    if (top == -INFINITY)
+    if (top == -INFINITY || !run_continue(run))
         return -1;
     if (sampling.temperature == 0)
         return best;
@@ -108,7 +110,8 @@ void logits_process(Run *run, const GenerationSettings *settings, Prefix prefix,
     Ids seen = prefix.ids;
     if (settings->repetition_penalty != 0)
         penalize(run, seen, settings->repetition_penalty, scores);
-    for (size_t n = settings->no_repeat_ngram_size, i = 0; n > 0 && i + n <= seen.count; i++)
+    for (size_t n = settings->no_repeat_ngram_size, i = 0;
+         n > 0 && i + n <= seen.count && run_continue_at(run, i); i++)
         ban_word(seen, (Ids){seen.items + i, n}, scores);
     for (size_t i = 0; i < settings->n_bad_words; i++)
         ban_word(seen, settings->bad_words[i], scores);

@@ -69,7 +69,9 @@ static void tokenize(Workspace *ws, const SubwordModel *model, Text word, List *
     Path *paths = workspace_borrow(ws, 0, word.size + 1, sizeof *paths);
     if (!paths)
         return;
-    memset(paths, 0, (word.size + 1) * sizeof *paths);
+    enum { CLEARED_AT_ONCE = 256 }; /* one word may be a whole request */
+    for (size_t at = 0; at <= word.size && workspace_continue(ws); at += CLEARED_AT_ONCE)
+        memset(paths + at, 0, size_min(CLEARED_AT_ONCE, word.size + 1 - at) * sizeof *paths);
     for (size_t at = 0; at < word.size && workspace_continue(ws); at += utf8_size(word.data[at]))
         extend(model, &paths[at], text_slice(word, at, word.size));
 

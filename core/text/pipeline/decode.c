@@ -85,10 +85,15 @@ Text tokenizer_clean_up(Arena *arena, const Tokenizer *tokenizer, Text *waiting,
     return waiting->data ? (Text){data, clean_up(data, size)} : (Text){0};
 }
 
-Text tokenizer_decode(Arena *arena, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
+Text tokenizer_decode(Run *run, const Tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
                       bool skip_special_tokens) {
-    Text text = tokenizer_decode_part(arena, tokenizer, ids, n_ids, skip_special_tokens);
-    return tokenizer_clean_up(arena, tokenizer, &(Text){"", 0}, text, true);
+    ArenaMark mark = arena_mark(&run->scratch);
+    Text text = decode(run, tokenizer, ids, n_ids, skip_special_tokens);
+    if (run_continue(run))
+        text = tokenizer_clean_up(&run->scratch, tokenizer, &(Text){"", 0}, text, true);
+    text = copy_of(&run->kept, text);
+    arena_release(&run->scratch, mark);
+    return text;
 }
 
 /* Writes at most token.size bytes: those that the token stands for. */

@@ -9,7 +9,7 @@
 #include "core/ops/op.h"
 #include "core/variants/reformer/chunked_attention.h"
 
-enum { TASK_LINES = 8, COST_PER_KEY = 800 };
+enum { TASK_LINES = 8, MANY_KEYS = 1 << 16, COST_PER_KEY = 800 };
 
 typedef struct Job Job;
 typedef void LineWork(const Job *job, const ChunkTile *tile, const float *log_counts,
@@ -23,7 +23,8 @@ struct Job {
     View bias; /* for edits */
     ChunkTile *tiles;
     View log_counts; /* a line for each worker */
-    size_t n_tasks_per_sequence;
+    int32_t *views;  /* likewise, for one round's keys */
+    size_t n_lines_per_task, n_tasks_per_sequence;
 };
 
 /* Lists each key once, and the log of how often it was there. */
@@ -38,13 +39,35 @@ static void count_repeats(TokenList *keys, float *log_counts) {
     keys->count = n_distinct;
 }
 
+/*
+ * A row of one chunk takes one round. Padding makes it several chunks, in whose every round its
+ * tokens all meet again. That changes no weight, and must not show in the scores either.
+ */
+static void ignore_padding_rounds(const Chunking *chunking, Sequence row, View log_counts) {
+    row.length -= size_min(row.length, row.n_leading + row.n_trailing);
+    row.n_leading = 0;
+    if (chunks_padded_length(chunking, &row) > chunking->length)
+        return;
+    float least = INFINITY;
+    for (size_t j = 0; j < log_counts.n_cols; j++)
+        least = fminf(least, log_counts.data[j]);
+    for (size_t j = 0; j < log_counts.n_cols; j++)
+        log_counts.data[j] -= least;
+}
+
 static void work_on_line(const Job *job, ChunkTile tile, size_t query, size_t worker) {
     const Chunks *chunks = &job->chunks[tile.sequence * job->in->n_heads + tile.head];
     tile.queries = (TokenList){&(int32_t){(int32_t)query}, 1};
-    for (size_t round = 0; query >= chunks->tokens.first && round < chunks->n_rounds; round++)
-        chunks_add_view(chunks, round, chunks_find(chunks, round, query), &tile.keys);
+    /* Round by round, since merging each chunk into the whole would take the square of the time. */
+    for (size_t round = 0; query >= chunks->tokens.first && round < chunks->n_rounds; round++) {
+        TokenList view = {job->views + worker * job->log_counts.n_cols};
+        chunks_add_view(chunks, round, chunks_find(chunks, round, query), &view);
+        tokens_merge(&tile.keys, view);
+    }
     chunk_tile_trim_keys(&tile, job->in);
     count_repeats(&tile.keys, view_row(job->log_counts, worker));
+    ignore_padding_rounds(&chunks->chunking, job->in->queries.sequences[tile.sequence],
+                          view_of(view_row(job->log_counts, worker), 1, tile.keys.count));
     job->work(job, &tile, view_row(job->log_counts, worker), worker);
 }
 
@@ -54,8 +77,9 @@ static void work_on_lines(void *context, size_t task, size_t worker) {
     ChunkTile tile = job->tiles[worker];
     tile.sequence = task / job->n_tasks_per_sequence;
     tile.shuns_self = job->shuns_self;
-    size_t first = task % job->n_tasks_per_sequence * TASK_LINES;
-    size_t end = size_min(first + TASK_LINES, job->in->queries.sequences[tile.sequence].length);
+    size_t first = task % job->n_tasks_per_sequence * job->n_lines_per_task;
+    size_t end =
+        size_min(first + job->n_lines_per_task, job->in->queries.sequences[tile.sequence].length);
     for (size_t query = first; query < end; query++)
         for (tile.head = 0; tile.head < job->in->n_heads; tile.head++)
             work_on_line(job, tile, query, worker);
@@ -71,11 +95,15 @@ static void work_on_all(Run *run, Job *job) {
     ArenaMark mark = arena_mark(&run->scratch);
     job->tiles = chunk_tiles_create(run, job->in, 1, most_keys);
     job->log_counts = op_result(run, pool_width(run->options.pool), size_round_up(most_keys, 16));
+    job->views = arena_alloc(&run->scratch, job->log_counts.n_rows * job->log_counts.n_cols,
+                             sizeof(int32_t));
     hook_expect_tiles(run, job->in->scores, most_keys);
     hook_expect_tiles(run, job->in->pattern, most_keys);
-    job->n_tasks_per_sequence = size_div_up(layout->longest, TASK_LINES);
+    size_t n_keys = job->in->n_heads * most_keys;
+    job->n_lines_per_task = n_keys > MANY_KEYS ? 1 : TASK_LINES;
+    job->n_tasks_per_sequence = size_div_up(layout->longest, job->n_lines_per_task);
     op_parallel(run, layout->n_sequences * job->n_tasks_per_sequence,
-                TASK_LINES * job->in->n_heads * most_keys * COST_PER_KEY, work_on_lines, job);
+                job->n_lines_per_task * n_keys * COST_PER_KEY, work_on_lines, job);
     arena_release(&run->scratch, mark);
 }
 

@@ -124,7 +124,7 @@ size_t chunks_widest_view(const Chunks *chunks) {
 }
 
 /* From the back, so that it needs no other room. */
-static void merge(TokenList *into, TokenList more) {
+void tokens_merge(TokenList *into, TokenList more) {
     size_t n_old = into->count, n_new = more.count;
     into->count += more.count;
     while (n_new > 0) {
@@ -141,9 +141,9 @@ void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, TokenList
         size_t beside = chunk + i - chunking->n_before; /* wraps to a large number before 0 */
         if (chunking->ring.multiple) {
             size_t at = (n_in_ring * CHUNKS_MOST_BESIDE + round * n + beside) % n_in_ring;
-            merge(view, chunks_members(chunks, at / n, at % n));
+            tokens_merge(view, chunks_members(chunks, at / n, at % n));
         } else if (beside < n) {
-            merge(view, chunks_members(chunks, round, beside));
+            tokens_merge(view, chunks_members(chunks, round, beside));
         }
     }
 }

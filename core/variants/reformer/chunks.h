@@ -74,5 +74,8 @@ size_t chunks_widest_view(const Chunks *chunks);
 /* Merges what a chunk sees into `view`. A token that is seen twice is listed twice. */
 void chunks_add_view(const Chunks *chunks, size_t round, size_t chunk, TokenList *view);
 
+/* `into` has room for both lists. */
+void tokens_merge(TokenList *into, TokenList more);
+
 /* Where the tokens within `range` stand in the list. */
 Span tokens_within(TokenList tokens, Span range);
