@@ -37,6 +37,9 @@ Model *folder_load_embedded(const EmbeddedFolder *folder, Error *error);
 
 void folder_unload(Model *model); /* accepts NULL */
 
+/* The first that exists holds a sentence-transformers Transformer's settings. Ends with NULL. */
+extern const char *const SENTENCE_SETTINGS_FILES[];
+
 /* For the readers of its parts. */
 
 /* Adds to model->warnings, as a line that is safe to print whatever the arguments hold. */

@@ -30,12 +30,11 @@ static const KeyRow TRANSFORMER_KEYS[] = {
     {0},
 };
 
-/* The first that exists holds them. */
-static const char *const TRANSFORMER_FILES[] = {
+const char *const SENTENCE_SETTINGS_FILES[] = {
     "sentence_bert_config.json",       "sentence_roberta_config.json",
     "sentence_distilbert_config.json", "sentence_camembert_config.json",
     "sentence_albert_config.json",     "sentence_xlm-roberta_config.json",
-    "sentence_xlnet_config.json",
+    "sentence_xlnet_config.json",      NULL,
 };
 
 /* The tokenizer follows these, but reads only the first of those files. */
@@ -77,12 +76,12 @@ static bool read_transformer(const char *folder, bool is_cross_encoder, Model *m
                              Error *error) {
     Path path;
     size_t file = 0;
-    for (; file < COUNT_OF(TRANSFORMER_FILES); file++) {
-        path = path_join(folder, TRANSFORMER_FILES[file]);
+    for (; SENTENCE_SETTINGS_FILES[file]; file++) {
+        path = path_join(folder, SENTENCE_SETTINGS_FILES[file]);
         if (file_exists(path.text))
             break;
     }
-    json_t *settings = file < COUNT_OF(TRANSFORMER_FILES) ? file_read_json(path.text, error) : NULL;
+    json_t *settings = SENTENCE_SETTINGS_FILES[file] ? file_read_json(path.text, error) : NULL;
     if (error->kind != ERROR_NONE)
         return false;
     model->max_text_tokens = text_limit(settings, model->tokenizer);

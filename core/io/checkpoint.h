@@ -12,11 +12,6 @@
 #define CHECKPOINT_WEIGHTS "model.safetensors"
 #define CHECKPOINT_INDEX "model.safetensors.index.json"
 
-/* The cure for a model that was published as a pickle. */
-#define CHECKPOINT_CONVERSION                                                            \
-    "Convert it with transformers: load it with the class that config.json names under " \
-    "\"architectures\", and call save_pretrained(FOLDER) on it and on its tokenizer."
-
 typedef struct Checkpoint Checkpoint;
 
 /* Maps the files and checks their headers whole. Safetensors win, as in transformers. */

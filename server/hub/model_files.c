@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/base/size.h"
+#include "core/families/folder.h"
 #include "core/families/trained.h"
 #include "core/io/checkpoint.h"
 
@@ -116,6 +117,10 @@ static bool visit_settings(const FileWalk *walk, const char *folder, Error *erro
         if (!is_needless && !visit(walk, folder, SETTINGS[i].name, error))
             return false;
     }
+    for (const char *const *name = SENTENCE_SETTINGS_FILES;
+         name[1] && has(walk, "", MODEL_MODULES) && !has(walk, folder, *name); name++)
+        if (!visit(walk, folder, name[1], error)) /* the next, older spelling */
+            return false;
     json_t *config = file_read_json(
         cache_file(walk->cache, name_in(folder, MODEL_CONFIG).text).text, &(Error){0});
     bool is_trained_here = trained_is_config(config);

@@ -150,7 +150,7 @@ LAYOUTS = {
     ),
     "subfolder": (
         modules(Transformer="0", Dense="2")
-        | named("0/config.json", "0/vocab.txt", "0/sentence_bert_config.json", f"0/{WEIGHTS}")
+        | named("0/config.json", "0/vocab.txt", "0/sentence_roberta_config.json", f"0/{WEIGHTS}")
         | named("2/config.json", f"2/{WEIGHTS}"),
         ["0/pytorch_model.bin", "2/pytorch_model.bin"],
     ),
@@ -594,6 +594,21 @@ def test_a_cached_model_starts_with_no_network(hub, user, fixture):
     assert "listening on" in log
     assert "warning" not in log
     assert hub.requests == []
+
+
+def test_a_pipeline_and_an_adapter_on_a_hubs_base_are_served(hub, user):
+    folders = FIXTURES.parent / "folders"
+    adapter = read_folder(folders / "lora-tied")
+    settings = json.loads(adapter["adapter_config.json"])
+    hub.publish("org/base", read_folder(ROOT / settings["base_model_name_or_path"]))
+    settings["base_model_name_or_path"] = "org/base"
+    hub.publish("org/adapter", adapter | {"adapter_config.json": json.dumps(settings).encode()})
+    hub.publish("org/pipeline", read_folder(folders / "pipeline"))
+    for source in ["org/adapter", "org/pipeline"]:
+        user.env["HF_HUB_OFFLINE"] = "0"
+        user.pull(source)
+        user.env["HF_HUB_OFFLINE"] = "1"
+        assert user.serve(source).startswith("listening on")
 
 
 @pytest.fixture
