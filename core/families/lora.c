@@ -105,13 +105,12 @@ static bool check_factor(Run *run, const Delta *delta, const StoredTensor *facto
                        shape_text(&shape).text);
 }
 
-/* A vector is one row. */
+/* Of a tensor whose shape has been checked. A vector is one row. */
 static View widen(Run *run, const StoredTensor *tensor) {
-    const Shape *shape = &tensor->shape;
-    View values =
-        op_result(run, shape->rank > 1 ? shape->dims[0] : 1, shape->dims[shape->rank - 1]);
+    size_t n = shape_count(&tensor->shape), n_cols = tensor->shape.dims[tensor->shape.rank - 1];
+    View values = op_result(run, n / n_cols, n_cols);
     if (values.data)
-        kernel_widen(tensor->dtype, tensor->data, values.data, shape_count(shape));
+        kernel_widen(tensor->dtype, tensor->data, values.data, n);
     checkpoint_evict(tensor);
     return values;
 }
@@ -301,24 +300,22 @@ static bool add_factor(Run *run, Lora *lora, const Family *family, const StoredT
                        factor->file, factor->name);
 }
 
-/* `before` is the base's table of tokens. */
-static bool follow_embedding(Run *run, const Lora *lora, const WeightSource *source,
-                             const StoredTensor *before, Arch *arch) {
-    for (size_t i = 0; before && arch_n_stacks(arch) > 1 && i < lora->n_tensors; i++) {
-        const StoredTensor *tensor = &lora->tensors[i];
-        bool is_table = strstr(tensor->name, "shared.") || strstr(tensor->name, "embed_tokens.");
-        if (is_table && (lora->deltas[i].module || strstr(tensor->file, "adapter_model.")))
-            return run_invalid(
-                run, "unsupported_setting", NULL,
-                "%s: the adapter changes `%.200s`, one of the tables that an "
-                "encoder and a decoder share. Merge it with peft's merge_and_unload.",
-                lora->config_path.text, tensor->name);
-    }
+/* Which of its names such a table answers to has changed between versions of transformers. */
+static bool check_shared_table(Run *run, const Arch *arch, const StoredTensor *tensor) {
+    bool is_table = strstr(tensor->name, ".shared.") || strstr(tensor->name, ".embed_tokens.");
+    return !is_table || arch_n_stacks(arch) == 1 ||
+           run_invalid(run, "unsupported_setting", NULL,
+                       "%s: tensor `%.200s` changes the table that an encoder and a decoder share. "
+                       "Merge the adapter with peft's merge_and_unload.",
+                       tensor->file, tensor->name);
+}
+
+/* The adapter may hold a longer table of tokens than the base's, `before`. */
+static void follow_vocabulary(const WeightSource *source, const StoredTensor *before, Arch *arch) {
     const StoredTensor *after = weights_find(source, arch, &(Param){.role = ROLE_EMBEDDING});
     if (before && after && after->data != before->data && after->shape.rank == 2 &&
         after->shape.dims[0] > 0 && after->shape.dims[0] <= ARCH_LARGEST_SIZE)
         arch->vocab_size = after->shape.dims[0];
-    return true;
 }
 
 bool lora_attach(Run *run, Lora *lora, const Family *family, Arch *arch, WeightSource *source) {
@@ -339,10 +336,12 @@ bool lora_attach(Run *run, Lora *lora, const Family *family, Arch *arch, WeightS
               name_tied_tables(run, lora, family, arch, embedding) &&
               add_whole_tensors(run, lora, family, own, n_own);
     for (size_t i = 0; ok && i < n_own; i++)
-        ok = add_factor(run, lora, family, &own[i]);
+        ok = check_shared_table(run, arch, &own[i]) && add_factor(run, lora, family, &own[i]);
     source->tensors = lora->tensors;
     source->n_tensors = lora->n_tensors;
     source->adapt = merge;
     source->adapter = lora;
-    return ok && follow_embedding(run, lora, source, embedding, arch);
+    if (ok)
+        follow_vocabulary(source, embedding, arch);
+    return ok;
 }

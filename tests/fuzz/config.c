@@ -1,7 +1,7 @@
 /*
  * Any config.json is either refused with a message, or gives a model that is safe to use. The input
  * is the name of the fixture whose weights lie beside it, a newline, and the file. After a second
- * word on that line, the JSON is that file of the fixture instead.
+ * word on that line, the JSON is that file of the fixture instead. An adapter's base is gpt2.
  */
 #include <glob.h>
 #include <stdio.h>
@@ -17,6 +17,7 @@ static const char *const QUESTIONS[][2] = {
     {"/v1/forward", "{\"tokens\": [[1, 2, 3], [0]], \"return\": [\"attention\", \"pooled\"]}"},
     {"/v1/forward", "{\"tokens\": [3, 2, 1], \"return\": [\"predictions\"], \"top_k\": 1}"},
     {"/v1/forward", "{\"text\": \"the cat\", \"truncate\": true, \"return\": [\"pooled\"]}"},
+    {"/v1/embeddings", "{\"input\": [\"the cat\", \"\"], \"truncate\": true}"},
     {"/v1/generate", "{\"tokens\": [1, 3], \"max_new_tokens\": 3}"},
 };
 
@@ -34,7 +35,9 @@ static bool is_plain_name(const char *name) {
 static void fill(const char *folder, const char *fixture, const char *name, Text text) {
     FILE *file = fopen(path_join(folder, name).text, "wb");
     require(file && fwrite(text.data, 1, text.size, file) == text.size && fclose(file) == 0);
-    glob_t files = list(path_join("tests/fixtures/models", fixture).text);
+    Path model = path_join("tests/fixtures/models", fixture);
+    glob_t files = list(
+        file_exists(model.text) ? model.text : path_join("tests/fixtures/folders", fixture).text);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         Path target;
         const char *other = strrchr(files.gl_pathv[i], '/') + 1;
@@ -63,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fill(folder, fixture, name, input.json);
     Error error = {0};
     Service *service = ask_create_service();
-    bool ok = service_load(service, "fuzzed", folder, &error);
+    bool ok = service_load_on_base(service, "fuzzed", folder, "tests/fixtures/models/gpt2", &error);
     remove_folder(folder);
 
     require(ok == (error.kind == ERROR_NONE) && error.kind != ERROR_INTERNAL);

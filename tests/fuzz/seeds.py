@@ -20,6 +20,8 @@ MODELS = [
 ]
 SETTINGS = [
     "generation_config.json",
+    "adapter_config.json",
+    "config_sentence_transformers.json",
     "modules.json",
     "sentence_bert_config.json",
     "model.safetensors.index.json",
@@ -56,7 +58,7 @@ def model_flags() -> list[str]:
 
 
 def configs() -> Iterator[tuple[str, str]]:
-    for file in sorted(FIXTURES.glob("models/*/*.json")):
+    for file in sorted([*FIXTURES.glob("models/*/*.json"), *FIXTURES.glob("folders/*/*.json")]):
         if file.name == "config.json":
             yield file.parent.name, file.read_text()
         elif file.name in SETTINGS:

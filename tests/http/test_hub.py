@@ -584,6 +584,18 @@ def test_tls_needs_a_trusted_certificate_and_is_never_left(hub, tmp_path, variab
 # Serving from the cache.
 
 
+def test_an_adapter_brings_its_base(hub, user):
+    files = read_folder(FIXTURES.parent / "folders/dora")
+    config = json.loads(files["adapter_config.json"]) | {"base_model_name_or_path": "org/base"}
+    hub.publish("org/model", files | {"adapter_config.json": json.dumps(config).encode()})
+    assert "`base_model_name_or_path`" in user.serve()
+    hub.publish("org/base", read_folder(FIXTURES / "gpt2"))
+    user.pull()
+    hub.requests.clear()
+    assert "listening on" in user.serve()
+    assert not hub.requests
+
+
 @pytest.mark.parametrize("fixture", ["sentence-mean", "gpt2-sharded"])
 def test_a_cached_model_starts_with_no_network(hub, user, fixture):
     hub.publish("org/model", read_folder(FIXTURES / fixture))
