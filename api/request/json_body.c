@@ -159,8 +159,10 @@ typedef struct {
 static size_t feed(void *buffer, size_t capacity, void *context) {
     Feed *from = context;
     size_t size = size_min(from->rest.size, capacity);
-    if (size == capacity && !run_continue(from->run))
+    if (size == capacity && !run_continue(from->run)) {
+        run_pause(from->run); /* others need not wait while the half-made tree is freed */
         return SIZE_MAX;
+    }
     memcpy(buffer, from->rest.data, size);
     from->rest = text_slice(from->rest, size, from->rest.size);
     return size;

@@ -23,7 +23,9 @@ Servers = tuple[Server, Server]  # the base's, and this build's
 
 SHOWN_PARTS, SHOWN_IN_A_PART = 10, 3  # further differences are only counted
 # To correct a wrong result breaks no promise. A pattern for "part: check", and what was wrong.
-CORRECTED: dict[str, str] = {}
+CORRECTED: dict[str, str] = {
+    r"mistakes: /v1/detokenize tokens = \[\]": "An empty row was refused; its text is empty.",
+}
 
 
 class Session:

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 MODELS = Path("tests/fixtures/models")
 ROWS, TOKENS, LAYERS, HEADS, VOCABULARY = 256, 16384, 4096, 2048, 4_000_000
 NARROW = {"architecture": "decoder", "d_model": 2, "heads": 1, "tie_embeddings": True}
-LSH = {"attention": "lsh", "hashes": 64, "chunks_before": 64, "chunks_after": 64}
+LSH: Json = {"attention": "lsh", "hashes": 64, "chunks_before": 64, "chunks_after": 64}
 
 
 @dataclass
@@ -48,7 +48,7 @@ SIZES = {
 }
 
 ALL = 1 << 30
-FORWARD = {
+FORWARD: dict[str, Json] = {
     "output": {"return": ["output", "pooled", "hidden_states"]},
     "trace": {"return": ["trace"]},
     "attention": {"return": ["attention"]},
@@ -65,8 +65,8 @@ FORWARD = {
     "wrong weight": {"weights": {"encoder.layers.4000." + "x" * 60: [1]}},
     "edit": {"return": ["pooled"], "edits": [{"at": "layers.*.attn.scores", "op": "zero"}]},
 }
-ONE = {"max_new_tokens": 1}
-GENERATE = {
+ONE: Json = {"max_new_tokens": 1}
+GENERATE: dict[str, Json] = {
     "top_k": ONE | {"temperature": 1, "top_k": VOCABULARY},
     "top_p": ONE | {"temperature": 1000, "top_p": 0.999},
     "beams": {"max_new_tokens": 2, "beams": ROWS},
