@@ -293,8 +293,10 @@ static void put_trace(Document *document, const Forward *forward) {
     const Arch *arch = &forward->model->arch;
     json_t *trace = document_put(document, "trace", json_array());
     Site site = {0};
-    Shape shape;
+    Shape shape = {0};
     do {
+        if (site_is_detail(site))
+            continue;
         shape = forward_site_shape(forward, site);
         add_step(document, trace, site_name(site, false).text, shape);
         if (site.point == POINT_RESID_POST && site.layer + 1 == arch->n_layers[site.stack])

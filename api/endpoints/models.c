@@ -9,6 +9,10 @@ static json_t *size_or_null(size_t size) {
     return size == 0 || size == SIZE_MAX ? json_null() : json_integer((json_int_t)size);
 }
 
+static json_t *number_or_null(double number) {
+    return number == 0 ? json_null() : json_real(number);
+}
+
 /* 0 is a count here, and null says that the model has no such chunks. */
 static void set_neighbours(Document *document, json_t *sizes, const char *before, const char *after,
                            const Chunking *chunking) {
@@ -32,6 +36,7 @@ static json_t *describe_sizes(Document *document, const Model *model) {
     } sizes[] = {
         {"vocab_size", arch->vocab_size},
         {"d_model", arch->d_model},
+        {"d_embed", arch->d_embed},
         {"d_output", arch_d_output(arch)},
         {"d_embedding", pooling_width(model)},
         {"d_ff", layer->d_ff},
@@ -70,15 +75,48 @@ static json_t *describe_attention(Document *document, const Arch *arch) {
 static json_t *describe_mechanisms(Document *document, const Model *model) {
     const Arch *arch = &model->arch;
     const LayerSpec *layer = arch_layer(arch, 0, 0);
-    return json_pack(
-        "{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o}", "norm",
-        ARCH_NORM_PLACE_NAMES[layer->norm], "norm_kind",
-        arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm", arch->norm.on_embeddings,
-        "final_norm", arch->norm.is_final, "positions", ARCH_POSITION_NAMES[arch->positions.kind],
-        "relative_bias", arch->positions.buckets.n_buckets > 0, "activation",
-        ARCH_ACTIVATION_NAMES[layer->activation], "gated", layer->is_gated, "scale_scores",
-        layer->scale != 1 || layer->d_head == 1, "scale_embeddings", arch->scales_embeddings,
-        "reversible", arch->residual != NULL, "attention", describe_attention(document, arch));
+    return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o,s:o}", "norm",
+                     ARCH_NORM_PLACE_NAMES[arch_norm_place(arch)], "norm_kind",
+                     arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm",
+                     arch->norm.on_embeddings, "final_norm", arch->norm.is_final, "positions",
+                     ARCH_POSITION_NAMES[arch->positions.kind], "relative_bias",
+                     arch->positions.buckets.n_buckets > 0, "activation",
+                     ARCH_ACTIVATION_NAMES[layer->activation], "gated", layer->is_gated,
+                     "scale_scores", layer->scale != 1 || layer->d_head == 1, "scale_embeddings",
+                     arch->scales_embeddings, "reversible", arch->residual != NULL, "attention",
+                     describe_attention(document, arch), "logit_soft_cap",
+                     number_or_null(arch->head.kind == HEAD_VOCABULARY ? arch->head.soft_cap : 0));
+}
+
+static json_t *describe_norms(unsigned places) {
+    return json_pack("[s*,s*,s*]", places & NORM_ON_INPUT ? "input" : NULL,
+                     places & NORM_ON_OUTPUT ? "output" : NULL,
+                     places & NORM_ON_SUM ? "sum" : NULL);
+}
+
+static json_t *describe_block(Document *document, const Arch *arch, size_t stack, size_t index) {
+    static const char *const qk_norms[] = {[QK_NORM_HEAD] = "head", [QK_NORM_ALL] = "all"};
+    const LayerSpec *layer = arch_layer(arch, stack, index);
+    const Rotary *rotary = &arch->positions.rotaries[layer->rotary];
+    json_t *block = json_object();
+    document_set(document, block, "heads", size_or_null(layer->n_heads));
+    document_set(document, block, "key_heads", size_or_null(layer->n_key_heads));
+    document_set(document, block, "d_head", size_or_null(layer->d_head));
+    document_set(document, block, "d_ff", size_or_null(layer->d_ff));
+    document_set(document, block, "attention", json_string(ARCH_ATTENTION_NAMES[layer->attention]));
+    document_set(document, block, "scale", json_real(layer->scale));
+    document_set(document, block, "window", size_or_null(layer->window));
+    document_set(document, block, "soft_cap", number_or_null(layer->soft_cap));
+    document_set(document, block, "rotary_base", number_or_null(rotary->theta));
+    document_set(document, block, "rotary_width", size_or_null(rotary->width));
+    document_set(document, block, "qk_norm", json_pack("s?", qk_norms[layer->qk_norm]));
+    document_set(document, block, "parallel", json_boolean(layer->is_parallel));
+    document_set(document, block, "norms",
+                 json_pack("{s:o,s:o*,s:o}", "attn", describe_norms(layer->attention_norms),
+                           "cross",
+                           stack == DECODER ? describe_norms(layer->attention_norms) : NULL, "ffn",
+                           describe_norms(layer->ffn_norms)));
+    return block;
 }
 
 static json_t *describe_limits(const Limits *limits, const Model *model) {
@@ -91,9 +129,17 @@ static json_t *describe_limits(const Limits *limits, const Model *model) {
         size_or_null(limits->max_values));
 }
 
+static const char *name_width(const Arch *arch, SiteForm form) {
+    static const char *const names[] = {
+        [WIDTH_MODEL] = "d_model",    [WIDTH_EMBED] = "d_embed", [WIDTH_POSITIONS] = "d_embed",
+        [WIDTH_STREAMS] = "d_output", [WIDTH_FFN] = "d_ff",      [WIDTH_HEAD] = "d_head",
+        [WIDTH_KEYS] = "key",         [WIDTH_ROUNDS] = "hash"};
+    bool is_usual = form.width <= WIDTH_STREAMS && form.n_cols == arch->d_model;
+    return names[is_usual ? WIDTH_MODEL : form.width];
+}
+
 /* Each name once, with `*` for the layer, and its axes. */
 static json_t *describe_activations(Document *document, const Arch *arch) {
-    static const char *const widths[] = {"d_model", "d_ff", "d_head", "key", "hash"};
     json_t *names = json_object();
     Site site = {0};
     do {
@@ -102,9 +148,8 @@ static json_t *describe_activations(Document *document, const Arch *arch) {
                             : form.n_heads == arch_n_heads(arch, site.stack) ? "head"
                                                                              : "key_head";
         const char *rows = form.row_stack == site.stack ? "position" : "source_position";
-        if (site.layer == 0 || site.point == POINT_BUCKETS)
-            document_set(document, names, site_name(site, true).text,
-                         json_pack("[s,s*,s,s]", "batch", heads, rows, widths[form.width]));
+        document_set(document, names, site_name(site, true).text,
+                     json_pack("[s,s*,s,s]", "batch", heads, rows, name_width(arch, form)));
     } while (site_next(arch, &site));
     return names;
 }
@@ -138,6 +183,12 @@ static void describe(Call *call, const Served *served, json_t *entry) {
         document_set(document, entry, "precision", json_string("int8"));
     document_set(document, entry, "sizes", describe_sizes(document, model));
     document_set(document, entry, "mechanisms", describe_mechanisms(document, model));
+    for (size_t stack = 0; stack < arch_n_stacks(arch); stack++) {
+        json_t *blocks =
+            document_set(document, entry, stack ? "decoder_blocks" : "blocks", json_array());
+        for (size_t layer = 0; layer < arch->n_layers[stack]; layer++)
+            document_append(document, blocks, describe_block(document, arch, stack, layer));
+    }
     document_set(document, entry, "limits", describe_limits(&call->service->limits, model));
     json_t *results = document_set(document, entry, "results", json_array());
     for (Want want = 0; want < N_WANTS; want++)
@@ -166,10 +217,12 @@ static void handle_one(Call *call, void *fields) {
 }
 
 #define SIZE SCHEMA_NULLABLE("integer")
+#define NUMBER SCHEMA_NULLABLE("number")
 
 static const ReplyField SIZES[] = {
     {"vocab_size", SIZE, "Tokens that the first stack reads."},
     {"d_model", SIZE, "The model's width, D."},
+    {"d_embed", SIZE, "The width of a token's vector: D, unless a projection follows."},
     {"d_output", SIZE, "The width of `output`: twice D in a reversible model."},
     {"d_embedding", SIZE, "The width of `pooled`, and of what /v1/embeddings gives."},
     {"d_ff", SIZE, "The feed-forward's width."},
@@ -210,6 +263,27 @@ static const ReplyField MECHANISMS[] = {
      "Whether embeddings are multiplied by the root of `d_model`."},
     {"reversible", SCHEMA_TYPE("boolean"), "Whether there are Reformer's two residual streams."},
     {"attention", SCHEMA_STRINGS, "For each layer of the first stack: `full`, `local` or `lsh`."},
+    {"logit_soft_cap", NUMBER, "c, if the logits pass through c tanh(x / c)."},
+    {0},
+};
+
+static const ReplyField BLOCK[] = {
+    {"heads", SIZE, "Heads of queries."},
+    {"key_heads", SIZE, "Heads of keys and values."},
+    {"d_head", SIZE, "A head's width."},
+    {"d_ff", SIZE, "The feed-forward's width."},
+    {"attention", SCHEMA_TYPE("string"), "`full`, or Reformer's `local` or `lsh`."},
+    {"scale", NUMBER, "Multiplies the product of a query and a key."},
+    {"window", SIZE, "A query sees only the keys less than this far away."},
+    {"soft_cap", NUMBER, "c, if the scaled products pass through c tanh(x / c)."},
+    {"rotary_base", NUMBER, "Theta, if the layer has rotary positions."},
+    {"rotary_width", SIZE, "How many of a head's columns those turn."},
+    {"qk_norm", SCHEMA_NULLABLE("string"),
+     "Whether queries and keys are normalised: by `head`, or `all` heads together."},
+    {"parallel", SCHEMA_TYPE("boolean"), "Whether the feed-forward reads what attention reads."},
+    {"norms", SCHEMA_MAP(SCHEMA_STRINGS),
+     "For `attn`, `ffn` and any `cross`, what has a norm: its `input`, its `output`, or the `sum` "
+     "with the stream."},
     {0},
 };
 
@@ -236,8 +310,12 @@ static const ReplyField MODEL[] = {
     REPLY_PRECISION,
     {"weights_hash", SCHEMA_TYPE("string"),
      "XXH3-128 over the tensors in use: equal on replicas that serve the same weights."},
-    {"sizes", SCHEMA_TYPE("object"), "Widths and counts; null for what the model lacks.", SIZES},
+    {"sizes", SCHEMA_TYPE("object"),
+     "Widths and counts, of the first layer where they differ; null for what the model lacks.",
+     SIZES},
     {"mechanisms", SCHEMA_TYPE("object"), "How a layer is put together.", MECHANISMS},
+    {"blocks", SCHEMA_OBJECTS, "Each layer of the first stack.", BLOCK},
+    {"decoder_blocks", SCHEMA_OBJECTS, "The same of an encoder-decoder's second stack.", BLOCK},
     {"limits", SCHEMA_TYPE("object"), "The model's or the server's, whichever is lower.", LIMITS},
     {"results", SCHEMA_STRINGS, "What `return` may list."},
     {"activations", SCHEMA_MAP(SCHEMA_STRINGS), "Each name, with `*` for the layer, and its axes."},

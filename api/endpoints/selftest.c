@@ -23,7 +23,7 @@ static void test_model(Call *call, const Model *model) {
     json_t *report = document_put(document, "selftest", json_pack("{s:b}", "passed", test.passed));
     if (test.position_0)
         document_set(document, report, "position_0",
-                     list_floats(document, test.position_0, model->arch.d_model));
+                     list_floats(document, test.position_0, arch_d_positions(&model->arch)));
     document_set(document, report, "input_shape", document_shape(document, &test.input_shape));
     document_set(document, report, "output_shape", document_shape(document, &test.output_shape));
     document_set(document, report, "attention_shape",

@@ -110,7 +110,8 @@ size_t activations_match(Run *run, const FieldPath *path, const Catalogue *all, 
     snprintf(cut, sizeof cut, "%s", pattern);
     for (size_t i = 0; i < all->count && run_continue_at(run, i); i++) {
         Site site = all->sites[i];
-        if (!matches(cut, all->names[i].text, &is_any_layer))
+        if (!matches(cut, all->names[i].text, &is_any_layer) ||
+            (site_is_detail(site) && text_ends_with(cut, "*")))
             continue;
         is_known = true;
         if (!is_any_layer || !layers ||

@@ -126,9 +126,9 @@ bool input_from_text(Call *call, const Model *model, size_t stack, const char *p
 
 static bool from_embeddings(Call *call, const Arch *arch, const Tensor *tensor, Batch *batch) {
     const Shape *shape = &tensor->shape;
-    if (shape->rank < 2 || shape->rank > 3 || tensor_width(tensor) != arch->d_model)
+    if (shape->rank < 2 || shape->rank > 3 || tensor_width(tensor) != arch->d_embed)
         return tensor_refuse_shape(call->run, PATH("embeddings"), tensor,
-                                   "(B,T,D) or (T,D), where D = %zu", arch->d_model);
+                                   "(B,T,D) or (T,D), where D = %zu", arch->d_embed);
     size_t n_rows = shape->rank == 3 ? shape->dims[0] : 1;
     if (!call_check_batch(call, "embeddings", n_rows))
         return false;

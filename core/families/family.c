@@ -6,10 +6,19 @@
 
 #include "core/base/size.h"
 
+extern const Family FAMILY_BERT, FAMILY_DISTILBERT, FAMILY_ROBERTA, FAMILY_MPNET, FAMILY_ELECTRA,
+    FAMILY_MODERNBERT, FAMILY_GPT2, FAMILY_GPT_NEO, FAMILY_GPT_NEOX, FAMILY_OPT, FAMILY_LLAMA,
+    FAMILY_MISTRAL, FAMILY_QWEN2, FAMILY_QWEN3, FAMILY_GEMMA2, FAMILY_GEMMA3_TEXT, FAMILY_GEMMA3,
+    FAMILY_OLMO2, FAMILY_PHI3, FAMILY_SMOLLM3, FAMILY_TRANSFO_XL, FAMILY_REFORMER, FAMILY_T5,
+    FAMILY_MT5, FAMILY_BART, FAMILY_MARIAN;
+
 static const Family *const FAMILIES[] = {
-    &FAMILY_BERT,   &FAMILY_DISTILBERT, &FAMILY_ROBERTA,  &FAMILY_MPNET,
-    &FAMILY_GPT2,   &FAMILY_LLAMA,      &FAMILY_T5,       &FAMILY_BART,
-    &FAMILY_MARIAN, &FAMILY_TRANSFO_XL, &FAMILY_REFORMER,
+    &FAMILY_BERT,        &FAMILY_DISTILBERT, &FAMILY_ROBERTA, &FAMILY_MPNET,    &FAMILY_ELECTRA,
+    &FAMILY_MODERNBERT,  &FAMILY_GPT2,       &FAMILY_GPT_NEO, &FAMILY_GPT_NEOX, &FAMILY_OPT,
+    &FAMILY_LLAMA,       &FAMILY_MISTRAL,    &FAMILY_QWEN2,   &FAMILY_QWEN3,    &FAMILY_GEMMA2,
+    &FAMILY_GEMMA3_TEXT, &FAMILY_GEMMA3,     &FAMILY_OLMO2,   &FAMILY_PHI3,     &FAMILY_SMOLLM3,
+    &FAMILY_TRANSFO_XL,  &FAMILY_REFORMER,   &FAMILY_T5,      &FAMILY_MT5,      &FAMILY_BART,
+    &FAMILY_MARIAN,
 };
 
 /* Keys that mean the same in every family. */
@@ -20,7 +29,15 @@ static const KeyRow COMMON_KEYS[] = {
     {"eos_token_id", KEY_ID, IN_ARCH(ids.eos)},
     {"quantization_config", KEY_FIXED, .only = "null"},
     {"pruned_heads", KEY_FIXED, .only = "{}"},
+    {"per_layer_config", KEY_FIXED, .only = "{}"},
     {"add_cross_attention", KEY_FIXED, .only = "false"},
+    {0},
+};
+
+/* Those that count at the top of a file whose network has a section of its own. */
+static const KeyRow WHOLE_KEYS[] = {
+    {"tie_word_embeddings", KEY_BOOL, IN_ARCH(head.is_tied)},
+    {"quantization_config", KEY_FIXED, .only = "null"},
     {0},
 };
 
@@ -28,10 +45,15 @@ static const struct {
     const char *name;
     Activation activation;
 } ACTIVATIONS[] = {
-    {"relu", ACTIVATION_RELU},           {"gelu", ACTIVATION_GELU},
-    {"gelu_python", ACTIVATION_GELU},    {"gelu_new", ACTIVATION_GELU_TANH},
-    {"gelu_fast", ACTIVATION_GELU_TANH}, {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
-    {"silu", ACTIVATION_SILU},           {"swish", ACTIVATION_SILU},
+    {"relu", ACTIVATION_RELU},
+    {"gelu", ACTIVATION_GELU},
+    {"gelu_python", ACTIVATION_GELU},
+    {"gelu_new", ACTIVATION_GELU_TANH},
+    {"gelu_fast", ACTIVATION_GELU_TANH},
+    {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
+    {"gelu_python_tanh", ACTIVATION_GELU_TANH},
+    {"silu", ACTIVATION_SILU},
+    {"swish", ACTIVATION_SILU},
     {"tanh", ACTIVATION_TANH},
 };
 
@@ -108,12 +130,16 @@ static bool read_key(const KeyRow *row, const json_t *value, void *out, Error *e
         *(double *)out = json_number_value(value);
         return true;
     case KEY_BOOL:
-        *(bool *)out = json_is_true(value);
+    case KEY_NOT:
+        *(bool *)out = json_is_true(value) == (row->type == KEY_BOOL);
         return json_is_boolean(value) || malformed(row->key, value, "true or false", error);
     case KEY_ID:
         return read_id(row->key, value, out, error);
     case KEY_ACTIVATION:
         return read_activation(row->key, value, out, error);
+    case KEY_ANY:
+        *(const json_t **)out = value;
+        return true;
     default:
         return is_spelt(value, row->only) || family_refuse(row->key, value, row->only, error);
     }
@@ -123,7 +149,10 @@ bool family_read_keys(const json_t *object, const KeyRow *keys, void *into, Erro
     for (const KeyRow *row = keys; row->type != KEY_END; row++) {
         const json_t *value = json_object_get(object, row->key);
         bool is_given = value && (row->type == KEY_ID || !json_is_null(value));
-        if (is_given && !read_key(row, value, (char *)into + row->offset, error))
+        void *out = (char *)into + row->offset;
+        if (row->is_nullable && json_is_null(value))
+            memset(out, 0, row->type == KEY_NUMBER ? sizeof(double) : sizeof(size_t));
+        if (is_given && !read_key(row, value, out, error))
             return false;
     }
     return true;
@@ -137,7 +166,8 @@ static const Family *find_family(const json_t *config, Error *error) {
     const char *type = json_string_value(json_object_get(config, "model_type"));
     WordList known = {0};
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
-        const char *names[] = {FAMILIES[i]->model_type, FAMILIES[i]->twin_type};
+        const char *names[] = {FAMILIES[i]->model_type, FAMILIES[i]->twin_types[0],
+                               FAMILIES[i]->twin_types[1]};
         for (size_t j = 0; j < COUNT_OF(names) && names[j]; j++) {
             if (type && strcmp(type, names[j]) == 0)
                 return FAMILIES[i];
@@ -169,9 +199,12 @@ const Family *family_read_config(const json_t *config, Arch *arch, Arena *arena,
     const Family *family = find_family(config, error);
     if (!family)
         return NULL;
-    Draft draft = {family->arch, family->layer, config, arena, error};
-    bool ok = family_read_keys(config, COMMON_KEYS, &draft, error) &&
-              family_read_keys(config, family->keys, &draft, error) &&
+    const json_t *own = family->section ? json_object_get(config, family->section) : config;
+    Draft draft = {family->arch,  family->layer,  family->windows, family->rotary_share,
+                   .config = own, .arena = arena, .error = error};
+    bool ok = family_read_keys(own, COMMON_KEYS, &draft, error) &&
+              (own == config || family_read_keys(config, WHOLE_KEYS, &draft, error)) &&
+              family_read_keys(own, family->keys, &draft, error) &&
               (!family->read_more || family->read_more(&draft)) && create_layers(&draft) &&
               (!family->vary_layers || family->vary_layers(&draft)) &&
               arch_resolve(&draft.arch, error);

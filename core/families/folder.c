@@ -75,6 +75,9 @@ static bool read_weights(Run *run, const Parts *parts, const Family *family,
     if (!tensors_unwrap(run, &model->arch, &source) ||
         (parts->lora && !lora_attach(run, parts->lora, family, &model->arch, &source)))
         return false;
+    model->arch.positions.is_stored =
+        model->arch.positions.kind == POSITIONS_SINUSOIDAL &&
+        weights_find(&source, &model->arch, &(Param){.role = ROLE_POSITIONS});
     heads_choose(family, parts->config, &source, model);
     source.is_used = ARENA_NEW(&run->scratch, bool, source.n_tensors);
     if (!run_ok(run) || (parts->lora && !lora_check_head(run, parts->lora, &model->arch)) ||

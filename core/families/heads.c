@@ -89,16 +89,18 @@ static void describe(const HeadRow *head, const json_t *config, const WeightSour
     arch->head.n_outputs = arch_vocab_size(arch, arch_last_stack(arch));
     if (head->kind != HEAD_VOCABULARY) /* a wrong shape is reported when the tensor is loaded */
         arch->head.n_outputs = weight->shape.rank == 2 ? size_max(weight->shape.dims[0], 1) : 1;
-    arch->head.transform =
-        head->transform_follows_model ? arch->layers[0].activation : head->transform;
+    if (arch->head.transform == ACTIVATION_NONE) /* or the config has named one */
+        arch->head.transform =
+            head->transform_follows_model ? arch->layers[0].activation : head->transform;
     arch->head.has_norm = head->has_norm;
     arch->head.has_bias = !head->may_lack_bias || find_head_part(source, arch, ROLE_HEAD, true);
-    arch->head.pick = head->pick;
+    if (head->pick != PICK_FIRST)
+        arch->head.pick = head->pick;
     arch->head.is_regression =
         head->kind == HEAD_SEQUENCE && problem && !strcmp(problem, "regression");
     arch->head.is_multi_label =
-        head->kind == HEAD_SEQUENCE &&
-        (arch->head.n_outputs == 1 || (problem && !strcmp(problem, "multi_label_classification")));
+        head->is_binary || (head->kind == HEAD_SEQUENCE &&
+        (arch->head.n_outputs == 1 || (problem && !strcmp(problem, "multi_label_classification"))));
 }
 
 void heads_read_labels(const json_t *config, Model *model) {

@@ -27,17 +27,17 @@ const TensorRow TORCH_TENSORS[] = {
     {ROLE_GRID_COLUMNS, "positions.columns.weight", ONLY_FIRST_STACK},
     {ROLE_Q, "@.layers.#.self_attn.qk_proj.*", ONLY_IF_HASHED},
     {ROLE_V, "@.layers.#.self_attn.v_proj.*", ONLY_IF_HASHED},
-    {ROLE_Q, "@.layers.#.self_attn.in_proj_*", STORED_THIRD | ONLY_IF_UNHASHED},
-    {ROLE_K, "@.layers.#.self_attn.in_proj_*", STORED_THIRD},
-    {ROLE_V, "@.layers.#.self_attn.in_proj_*", STORED_THIRD | ONLY_IF_UNHASHED},
+    {ROLE_Q, "@.layers.#.self_attn.in_proj_*", STORED_FUSED | ONLY_IF_UNHASHED},
+    {ROLE_K, "@.layers.#.self_attn.in_proj_*", STORED_FUSED},
+    {ROLE_V, "@.layers.#.self_attn.in_proj_*", STORED_FUSED | ONLY_IF_UNHASHED},
     {ROLE_OUT, "@.layers.#.self_attn.out_proj.*"},
     {ROLE_ATTENTION_NORM, "@.layers.#.norm1.*"},
     {ROLE_DISTANCE, "@.layers.#.self_attn.distance_proj.*"},
     {ROLE_CONTENT_BIAS, "@.layers.#.self_attn.content_bias"},
     {ROLE_DISTANCE_BIAS, "@.layers.#.self_attn.distance_bias"},
-    {ROLE_CROSS_Q, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
-    {ROLE_CROSS_K, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
-    {ROLE_CROSS_V, "@.layers.#.multihead_attn.in_proj_*", STORED_THIRD},
+    {ROLE_CROSS_Q, "@.layers.#.multihead_attn.in_proj_*", STORED_FUSED},
+    {ROLE_CROSS_K, "@.layers.#.multihead_attn.in_proj_*", STORED_FUSED},
+    {ROLE_CROSS_V, "@.layers.#.multihead_attn.in_proj_*", STORED_FUSED},
     {ROLE_CROSS_OUT, "@.layers.#.multihead_attn.out_proj.*"},
     {ROLE_CROSS_NORM, "@.layers.#.norm2.*"},
     {ROLE_UP, "@.layers.#.linear1.*"},
@@ -230,12 +230,14 @@ bool torch_resolve(TorchConfig *config, Arch *arch, Arena *arena, Error *error) 
     LayerSpec layer = {
         .n_heads = (size_t)config->heads,
         .attention = (AttentionKind)config->attention,
-        .has_attention_bias = true,
+        .has_qkv_bias = true,
+        .has_out_bias = true,
         .d_ff = (size_t)config->d_ff,
         .activation = ARCH_CHOSEN_ACTIVATIONS[config->activation],
         .has_ffn_bias = true,
-        .norm = (NormPlace)config->norm,
     };
+    layer.attention_norms = layer.ffn_norms =
+        config->norm == NORM_BEFORE ? NORM_ON_INPUT : NORM_ON_SUM;
     return check(config, error) && check_mechanisms(config, error) &&
            arch_create_layers(arch, layer, arena) && install_variant(config, arch, arena, error) &&
            arch_resolve(arch, error);

@@ -42,10 +42,6 @@ static bool resolve_layer(const Arch *arch, LayerSpec *layer, Error *error) {
     if (layer->n_heads % layer->n_key_heads != 0)
         return error_invalid(error, "invalid_config", NULL, "%s cannot share %zu key heads evenly.",
                              counted(layer->n_heads, "query head").text, layer->n_key_heads);
-    if (arch->positions.kind == POSITIONS_ROTARY && layer->d_head % 2 != 0)
-        return error_invalid(error, "invalid_config", NULL,
-                             "Rotary positions turn pairs of columns, but a head is %zu wide.",
-                             layer->d_head);
     return true;
 }
 
@@ -82,14 +78,26 @@ bool arch_resolve(Arch *arch, Error *error) {
                              n_ids - 1);
     if (!has_start)
         arch->ids.start = NO_ID;
+    if (arch->d_embed == 0 || arch->d_embed == arch->d_model) {
+        arch->d_embed = arch->d_model;
+        arch->projection = PROJECT_NOTHING;
+    }
     for (size_t i = 0; i < arch->n_layers[0] + arch->n_layers[1]; i++)
         if (!resolve_layer(arch, &arch->layers[i], error))
             return false;
     return check_positions(arch, error) && adaptive_check(arch, error);
 }
 
-size_t arch_d_output(const Arch *arch) {
+size_t arch_d_positions(const Arch *arch) {
+    return arch->projection == PROJECT_SUM ? arch->d_embed : arch->d_model;
+}
+
+size_t arch_d_streams(const Arch *arch) {
     return (arch->residual ? arch->residual->n_streams : 1) * arch->d_model;
+}
+
+size_t arch_d_output(const Arch *arch) {
+    return arch->projection == PROJECT_TOKENS ? arch->d_embed : arch_d_streams(arch);
 }
 
 bool arch_has_attention(const Arch *arch, AttentionKind kind) {

@@ -9,11 +9,18 @@
 #include "core/ops/clusters.h"
 #include "core/ops/norm.h"
 #include "core/ops/position.h"
+#include "core/ops/rotary.h"
 
 typedef enum { ARCH_ENCODER, ARCH_DECODER, ARCH_ENCODER_DECODER } ArchKind;
 
-/* Of a sublayer: on the sum that it leaves in the stream, or on what it reads from there. */
-typedef enum { NORM_AFTER, NORM_BEFORE } NormPlace;
+/* Where a sublayer has norms: on what it reads, on what it adds to the stream, and on that sum. */
+enum { NORM_ON_INPUT = 1, NORM_ON_OUTPUT = 2, NORM_ON_SUM = 4 };
+
+/* Queries and keys may be normalised: each head by itself, or all heads together. */
+typedef enum { QK_NORM_NONE, QK_NORM_HEAD, QK_NORM_ALL } QkNorm;
+
+/* A model may have a second rotary table, for its layers with a window. */
+typedef enum { ROTARY_NONE, ROTARY_GLOBAL, ROTARY_LOCAL, N_ROTARIES } RotaryChoice;
 
 /* Of a stack to itself. All but the first need a Variant. */
 typedef enum { ATTENTION_FULL, ATTENTION_LOCAL, ATTENTION_LSH } AttentionKind;
@@ -24,14 +31,19 @@ typedef struct {
     AttentionKind attention;
     size_t n_hashes; /* of LSH */
     double scale;    /* of q . k; defaults to 1 / sqrt(d_head) */
-    bool has_attention_bias;
+    double soft_cap; /* on that; 0: none */
+    size_t window;   /* a query sees the keys less than this far away; 0: all */
+    RotaryChoice rotary;
+    QkNorm qk_norm;
+    bool has_qkv_bias, has_out_bias;
+    unsigned attention_norms; /* NORM_ON_*, of self- and of cross-attention */
 
     size_t d_ff;
     Activation activation;
     bool is_gated; /* the feed-forward is down(activation(gate x) * up x) */
     bool has_ffn_bias;
-
-    NormPlace norm;
+    unsigned ffn_norms;
+    bool is_parallel; /* it reads what attention reads, not what that leaves */
 } LayerSpec;
 
 typedef enum {
@@ -64,8 +76,15 @@ typedef enum {
     HEAD_SPAN,       /* start and end logits for each token */
 } HeadKind;
 
-/* The token that stands for the row in a HEAD_SEQUENCE. */
-typedef enum { PICK_FIRST, PICK_LAST, PICK_LAST_EOS } Pick;
+/* What stands for the row in a HEAD_SEQUENCE: one token, or the mean of all. */
+typedef enum { PICK_FIRST, PICK_LAST, PICK_LAST_EOS, PICK_MEAN } Pick;
+
+/* Where embeddings narrower or wider than the stream are brought to its width. */
+typedef enum {
+    PROJECT_NOTHING,
+    PROJECT_TOKENS, /* before positions are added; and the output is brought back */
+    PROJECT_SUM,    /* after those are added, and after the norm */
+} Projection;
 
 enum { NO_ID = -1 };
 
@@ -85,6 +104,8 @@ typedef struct {
     size_t n_token_types;  /* 0: no such table */
     bool types_are_tokens; /* token types, if any are given, are looked up among the tokens */
     size_t d_model;
+    size_t d_embed; /* of a token's vector; defaults to d_model */
+    Projection projection;
     bool scales_embeddings; /* by sqrt(d_model) */
 
     size_t n_layers[2];       /* of each stack */
@@ -96,6 +117,8 @@ typedef struct {
         NormKind kind;
         double eps;
         bool on_embeddings, is_final;
+        bool lacks_bias;      /* even a LayerNorm */
+        bool is_zero_centred; /* a checkpoint stores each weight less 1 */
     } norm;
 
     struct {
@@ -103,9 +126,11 @@ typedef struct {
         size_t n_positions; /* that the model has room for; 0: any number */
         size_t offset;      /* rows of the learned table before position 0 */
         bool follow_pad_id; /* count from pad + 1, skipping pad tokens, which get pad itself */
+        bool skip_padding;  /* that lies between a row's tokens */
         bool is_shared;     /* stacks may share a learned table, and layers their relative biases */
         Sinusoid sinusoid;
-        Rotary rotary;
+        bool is_stored; /* the checkpoint holds the sinusoids as a table */
+        Rotary rotaries[N_ROTARIES];
         Grid grid;
         Buckets buckets; /* T5's bias by distance, beside any of the kinds */
     } positions;
@@ -113,13 +138,15 @@ typedef struct {
     struct {
         HeadKind kind;
         size_t n_outputs;
-        Activation transform; /* unless NONE, a D x D layer comes first */
-        bool has_norm;        /* after the transform */
+        Activation transform; /* unless NONE, a layer with this activation comes first */
+        bool transform_lacks_bias;
+        bool has_norm; /* after the transform */
         bool has_bias;
         bool is_tied;        /* to the last stack's embeddings, unless it has weights of its own */
         bool scales_input;   /* by 1 / sqrt(d_model) */
         bool is_multi_label; /* classes are independent: a sigmoid each, not a softmax */
         bool is_regression;  /* the outputs are quantities, not classes */
+        double soft_cap;     /* on the logits of a vocabulary; 0: none */
         Pick pick;
     } head;
 
@@ -162,7 +189,9 @@ static inline size_t arch_vocab_size(const Arch *arch, size_t stack) {
     return stack == 1 && arch->target_vocab_size ? arch->target_vocab_size : arch->vocab_size;
 }
 
-/* The width of a stack's output: that of all its residual streams. */
+/* The widths of what positions add, of all residual streams together, and of a stack's output. */
+size_t arch_d_positions(const Arch *arch);
+size_t arch_d_streams(const Arch *arch);
 size_t arch_d_output(const Arch *arch);
 
 /* Whether some layer has attention of this kind. */
@@ -171,10 +200,17 @@ bool arch_has_attention(const Arch *arch, AttentionKind kind);
 /* The most tokens in a row; SIZE_MAX if the model sets no limit. */
 size_t arch_max_tokens(const Arch *arch);
 
+/* The two usual places for a layer's norms. */
+typedef enum { NORM_AFTER, NORM_BEFORE } NormPlace;
+
+static inline NormPlace arch_norm_place(const Arch *arch) {
+    return arch->layers[0].ffn_norms & NORM_ON_INPUT ? NORM_BEFORE : NORM_AFTER;
+}
+
 /* What requests and replies call the values of each enumeration. Every list ends with NULL. */
 extern const char *const ARCH_KIND_NAMES[];
 extern const char *const ARCH_ATTENTION_NAMES[];
-extern const char *const ARCH_NORM_PLACE_NAMES[];
+extern const char *const ARCH_NORM_PLACE_NAMES[]; /* by NormPlace */
 extern const char *const ARCH_POSITION_NAMES[];
 extern const char *const ARCH_ACTIVATION_NAMES[];
 

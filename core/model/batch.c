@@ -55,8 +55,12 @@ const int32_t *batch_positions(Run *run, const Batch *batch, const Arch *arch) {
         }
         /* So that left padding changes nothing in a decoder-only model. */
         size_t start = arch->kind == ARCH_DECODER ? batch_first_real(batch, sequence) : 0;
-        for (size_t i = start; i < sequence->length; i++)
-            positions[sequence->first + i] = (int32_t)(sequence->n_past + i - start);
+        size_t next = sequence->n_past, end = sequence->length - sequence->n_trailing;
+        for (size_t i = start; i < sequence->length; i++) {
+            positions[sequence->first + i] = (int32_t)next;
+            next += !arch->positions.skip_padding || i >= end ||
+                    batch_is_real(batch, sequence->first + i);
+        }
     }
     return positions;
 }

@@ -10,7 +10,7 @@
 typedef struct {
     Layout layout;
     int32_t *ids;       /* within the vocabulary; NULL if `embeddings` stands in */
-    View embeddings;    /* (tokens, D), or empty */
+    View embeddings;    /* (tokens, d_embed), or empty */
     int32_t *type_ids;  /* NULL: all 0 */
     int32_t *positions; /* NULL: the architecture's own counting */
     bool *is_padding;   /* NULL: none is. Set through batch_set_padding. */

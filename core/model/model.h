@@ -9,11 +9,17 @@
 #include "core/ops/linear.h"
 #include "core/text/tokenizer.h"
 
+/* Those of a sublayer: see NORM_ON_INPUT. */
+typedef struct {
+    Norm input, output, sum;
+} SublayerNorms;
+
 typedef struct {
     Linear q;    /* D to H * d */
     Linear k, v; /* D to G * d */
     Linear out;  /* H * d to D */
-    Norm norm;
+    Norm q_norm, k_norm;
+    SublayerNorms norms;
 } AttentionWeights;
 
 /* For relative positions. A query meets a key, and the key's distance, each with a bias added. */
@@ -26,7 +32,7 @@ typedef struct {
     AttentionWeights self, cross; /* cross only in the second stack */
     Linear gate, up;              /* D to F */
     Linear down;                  /* F to D */
-    Norm ffn_norm;
+    SublayerNorms ffn_norms;
     RelativeWeights relative;
 } Layer;
 
@@ -35,6 +41,7 @@ typedef struct {
     Matrix grid[2];       /* (rows, width) and (columns, width) of axial positions */
     Matrix relative_bias; /* (buckets, H) */
     Norm embedding_norm, final_norm;
+    Linear project_in, project_out; /* from d_embed to D, and back */
     Layer *layers;
 } Stack;
 

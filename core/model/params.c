@@ -40,16 +40,24 @@ static void linear(Walk *walk, Role role, Linear *layer, size_t n_out, size_t n_
         bias(walk, role, layer, n_out, n_in);
 }
 
-static void norm(Walk *walk, Role role, Norm *module) {
+static void norm(Walk *walk, Role role, Norm *module, size_t d) {
     const Arch *arch = walk->arch;
-    size_t d = role == ROLE_FINAL_NORM ? arch_d_output(arch) : arch->d_model;
     module->kind = arch->norm.kind;
     module->eps = (float)arch->norm.eps;
     visit(walk,
           (Param){role, .n_rows = d, .n_cols = 1, .init = INIT_ONES, .vector = &module->weight});
-    if (arch->norm.kind == NORM_LAYER)
+    if (arch->norm.kind == NORM_LAYER && !arch->norm.lacks_bias)
         visit(walk, (Param){role, .is_bias = true, .n_rows = d, .n_cols = 1, .init = INIT_ZEROS,
                             .vector = &module->bias});
+}
+
+static void sublayer_norms(Walk *walk, unsigned places, Role role, Role output_role,
+                           SublayerNorms *norms) {
+    assert(!(places & NORM_ON_INPUT && places & NORM_ON_SUM)); /* they share a role */
+    if (places & (NORM_ON_INPUT | NORM_ON_SUM))
+        norm(walk, role, places & NORM_ON_SUM ? &norms->sum : &norms->input, walk->arch->d_model);
+    if (places & NORM_ON_OUTPUT)
+        norm(walk, output_role, &norms->output, walk->arch->d_model);
 }
 
 typedef struct {
@@ -70,14 +78,20 @@ static void attention(Walk *walk, const LayerSpec *spec, AttentionRoles roles,
     if (has_keys)
         weight(walk, roles.k, &weights->k, d_keys, d, NULL);
     weight(walk, roles.v, &weights->v, d_keys, d, NULL);
-    if (spec->has_attention_bias) {
+    if (spec->has_qkv_bias) {
         bias(walk, roles.q, &weights->q, d_queries, d);
         if (has_keys)
             bias(walk, roles.k, &weights->k, d_keys, d);
         bias(walk, roles.v, &weights->v, d_keys, d);
     }
-    linear(walk, roles.out, &weights->out, d, d_queries, spec->has_attention_bias);
-    norm(walk, roles.norm, &weights->norm);
+    linear(walk, roles.out, &weights->out, d, d_queries, spec->has_out_bias);
+    sublayer_norms(walk, spec->attention_norms, roles.norm, ROLE_ATTENTION_OUTPUT_NORM,
+                   &weights->norms);
+    if (spec->qk_norm != QK_NORM_NONE) {
+        bool is_by_head = spec->qk_norm == QK_NORM_HEAD;
+        norm(walk, ROLE_Q_NORM, &weights->q_norm, is_by_head ? spec->d_head : d_queries);
+        norm(walk, ROLE_K_NORM, &weights->k_norm, is_by_head ? spec->d_head : d_keys);
+    }
 }
 
 static void relative(Walk *walk, const LayerSpec *spec, RelativeWeights *weights) {
@@ -109,17 +123,17 @@ static void layer(Walk *walk, Layer *weights) {
         linear(walk, ROLE_GATE, &weights->gate, spec->d_ff, d, spec->has_ffn_bias);
     linear(walk, ROLE_UP, &weights->up, spec->d_ff, d, spec->has_ffn_bias);
     linear(walk, ROLE_DOWN, &weights->down, d, spec->d_ff, spec->has_ffn_bias);
-    norm(walk, ROLE_FFN_NORM, &weights->ffn_norm);
+    sublayer_norms(walk, spec->ffn_norms, ROLE_FFN_NORM, ROLE_FFN_OUTPUT_NORM, &weights->ffn_norms);
 }
 
 static void tables(Walk *walk, Stack *stacks) {
     const Arch *arch = walk->arch;
-    size_t n_stacks = arch_n_stacks(arch), d = arch->d_model;
+    size_t n_stacks = arch_n_stacks(arch), d = arch_d_positions(arch);
     for (size_t i = walk->stack = 0; i < n_stacks && !arch->clusters.count; i = ++walk->stack)
-        table(walk, ROLE_EMBEDDING, &stacks[i].embedding, arch_vocab_size(arch, i), d,
+        table(walk, ROLE_EMBEDDING, &stacks[i].embedding, arch_vocab_size(arch, i), arch->d_embed,
               i == 1 && !arch->target_vocab_size ? &stacks[0].embedding : NULL);
     for (size_t i = walk->stack = 0; i < n_stacks; i = ++walk->stack) {
-        if (arch->positions.kind == POSITIONS_LEARNED)
+        if (arch->positions.kind == POSITIONS_LEARNED || arch->positions.is_stored)
             table(walk, ROLE_POSITIONS, &stacks[i].positions,
                   arch->positions.n_positions + arch->positions.offset, d,
                   i == 1 && arch->positions.is_shared ? &stacks[0].positions : NULL);
@@ -176,12 +190,14 @@ static void head(Walk *walk, Model *model) {
     const Arch *arch = walk->arch;
     Head *weights = &model->head;
     bool transforms = arch->head.transform != ACTIVATION_NONE;
-    size_t d = transforms ? arch->d_model : arch_d_output(arch);
+    size_t d_hidden = arch->head.kind == HEAD_VOCABULARY ? arch->d_embed : arch->d_model;
+    size_t d = transforms ? d_hidden : arch_d_output(arch);
     walk->stack = arch_last_stack(arch);
     if (transforms)
-        linear(walk, ROLE_HEAD_TRANSFORM, &weights->transform, d, arch_d_output(arch), true);
+        linear(walk, ROLE_HEAD_TRANSFORM, &weights->transform, d, arch_d_output(arch),
+               !arch->head.transform_lacks_bias);
     if (arch->head.has_norm)
-        norm(walk, ROLE_HEAD_NORM, &weights->norm);
+        norm(walk, ROLE_HEAD_NORM, &weights->norm, d);
     bool is_tied = arch->head.kind == HEAD_VOCABULARY && arch->head.is_tied;
     weight(walk, ROLE_HEAD, &weights->out, arch->head.n_outputs, d,
            is_tied ? &model->stacks[walk->stack].embedding : NULL);
@@ -200,12 +216,18 @@ bool params_visit(Model *model, ParamVisitor *visitor, void *context) {
     for (walk.stack = 0; walk.stack < arch_n_stacks(arch); walk.stack++) {
         Stack *stack = &model->stacks[walk.stack];
         if (arch->norm.on_embeddings)
-            norm(&walk, ROLE_EMBEDDING_NORM, &stack->embedding_norm);
+            norm(&walk, ROLE_EMBEDDING_NORM, &stack->embedding_norm, arch_d_positions(arch));
+        if (arch->projection != PROJECT_NOTHING)
+            linear(&walk, ROLE_PROJECT_IN, &stack->project_in, arch->d_model, arch->d_embed,
+                   arch->projection == PROJECT_SUM);
         for (walk.layer = 0; walk.ok && walk.layer < arch->n_layers[walk.stack]; walk.layer++)
             layer(&walk, stack->layers ? &stack->layers[walk.layer] : &stand_in);
         walk.layer = 0;
         if (arch->norm.is_final)
-            norm(&walk, ROLE_FINAL_NORM, &stack->final_norm);
+            norm(&walk, ROLE_FINAL_NORM, &stack->final_norm, arch_d_streams(arch));
+        if (arch->projection == PROJECT_TOKENS)
+            weight(&walk, ROLE_PROJECT_OUT, &stack->project_out, arch->d_embed, arch->d_model,
+                   NULL);
     }
     if (arch->head.kind != HEAD_NONE && !adaptive_has_head(arch))
         head(&walk, model);

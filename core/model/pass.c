@@ -6,16 +6,20 @@ static void prepare_self_attention(Block *block) {
     Run *run = block->run;
     const Arch *arch = block->arch;
     block->new_keys = batch_keys(&run->scratch, block->batch);
-    block->keys = block->cache ? cache_keys(run, block->cache, &block->new_keys) : block->new_keys;
+    for (size_t b = 0; b < block->new_keys.n_sequences; b++) {
+        const Sequence *keys = &block->new_keys.sequences[b];
+        block->most_keys = size_max(block->most_keys, keys->n_past + keys->length);
+    }
     block->mask = block->pass->masks[block->stack];
     block->mask.is_padding = block->batch->is_padding;
-    if (arch->positions.kind == POSITIONS_ROTARY)
-        block->angles = op_rotary_angles(run, &arch->positions.rotary, block->positions,
-                                         block->batch->layout.n_tokens, block->spec->d_head);
+    for (size_t i = 0; i < N_ROTARIES; i++)
+        if (arch->positions.rotaries[i].width > 0)
+            block->angles[i] = op_rotary_angles(run, &arch->positions.rotaries[i], block->positions,
+                                                &block->batch->layout);
     if (arch->positions.buckets.n_buckets)
         block->mask.relative_bias = op_relative_bias(
             run, &block->pass->model->stacks[block->stack].relative_bias, arch->positions.buckets,
-            !arch_is_decoder(arch, block->stack), block->keys.longest);
+            !arch_is_decoder(arch, block->stack), block->most_keys);
     if (block->variant && block->variant->prepare)
         block->variant->prepare(block);
 }
@@ -98,10 +102,11 @@ static Attention attention_of(const Block *block, bool is_cross, View q, KeysVal
         .k = kv.k,
         .v = kv.v,
         .queries = block->batch->layout,
-        .keys = is_cross ? block->source_keys : block->keys,
+        .keys = is_cross ? block->source_keys : block->new_keys,
         .n_heads = block->spec->n_heads,
         .n_key_heads = block->spec->n_key_heads,
         .scale = (float)block->spec->scale,
+        .soft_cap = (float)block->spec->soft_cap,
         .mask = is_cross ? block->cross_mask : block->mask,
         .scores = block_hooks(block, is_cross ? POINT_CROSS_SCORES : POINT_SCORES),
         .pattern = block_hooks(block, is_cross ? POINT_CROSS_PATTERN : POINT_PATTERN),
@@ -109,9 +114,14 @@ static Attention attention_of(const Block *block, bool is_cross, View q, KeysVal
 }
 
 Attention block_self_attention(const Block *block, View q, KeysValues kv) {
+    Layout keys = block->new_keys;
     if (block->cache)
-        kv = cache_append(block->run, block->cache, block->layer, &block->new_keys, kv);
-    return attention_of(block, false, q, kv);
+        kv = cache_append(block->run, block->cache, block->layer, &block->new_keys, kv, &keys);
+    Attention attention = attention_of(block, false, q, kv);
+    attention.keys = keys;
+    size_t window = block->spec->window, asked = block->mask.window;
+    attention.mask.window = window && asked ? size_min(window, asked) : window + asked;
+    return attention;
 }
 
 Attention block_cross_attention(const Block *block, View q, KeysValues kv) {
@@ -135,8 +145,10 @@ View block_run(const Block *block, Sublayer *sublayer, View read, View stream) {
 }
 
 View block_run_by_rows(const Block *block, Sublayer *sublayer, View read, View stream) {
-    if (block->run->tape || block_hooks(block, POINT_FFN_PRE) ||
-        block_hooks(block, POINT_FFN_POST) || block_hooks(block, POINT_FFN_OUT))
+    bool is_watched = block->run->tape != NULL;
+    for (Point point = POINT_FFN_NORM; point <= POINT_FFN_OUT; point++)
+        is_watched |= block_hooks(block, point) != NULL;
+    if (is_watched)
         return block_run(block, sublayer, read, stream);
     for (Block part = *block; part.first_row < stream.n_rows; part.first_row += FFN_ROWS) {
         size_t count = size_min(FFN_ROWS, stream.n_rows - part.first_row);

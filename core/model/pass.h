@@ -53,8 +53,9 @@ typedef struct {
     size_t first_row; /* of the tokens at hand, while a sublayer takes some at a time */
 
     const int32_t *positions; /* (tokens) */
-    View angles;              /* (tokens, d) for rotary positions, or empty */
-    Layout new_keys, keys;    /* of self-attention: this pass's own; those and the cached ones */
+    View angles[N_ROTARIES];  /* (tokens, width) of each rotary table that the model has */
+    Layout new_keys;          /* of self-attention, that this pass computes */
+    size_t most_keys;         /* of any sequence, cached ones included */
     Layout source_keys;
     Mask mask, cross_mask;
 

@@ -8,10 +8,13 @@ static const struct {
     const char *name;
     Heads heads;
     Width width;
+    bool is_detail;
 } POINTS[N_POINTS] = {
-    [POINT_EMBED] = {"embed", NO_HEADS, WIDTH_MODEL},
-    [POINT_POS_EMBED] = {"pos_embed", NO_HEADS, WIDTH_MODEL},
+    [POINT_EMBED] = {"embed", NO_HEADS, WIDTH_EMBED},
+    [POINT_POS_EMBED] = {"pos_embed", NO_HEADS, WIDTH_POSITIONS},
+    [POINT_EMBED_NORM] = {"embed_norm", NO_HEADS, WIDTH_POSITIONS, .is_detail = true},
     [POINT_RESID_PRE] = {"resid_pre", NO_HEADS, WIDTH_MODEL},
+    [POINT_NORM] = {"attn.norm", NO_HEADS, WIDTH_MODEL, .is_detail = true},
     [POINT_Q] = {"attn.q", QUERY_HEADS, WIDTH_HEAD},
     [POINT_K] = {"attn.k", KEY_HEADS, WIDTH_HEAD},
     [POINT_V] = {"attn.v", KEY_HEADS, WIDTH_HEAD},
@@ -19,29 +22,43 @@ static const struct {
     [POINT_SCORES] = {"attn.scores", QUERY_HEADS, WIDTH_KEYS},
     [POINT_PATTERN] = {"attn.pattern", QUERY_HEADS, WIDTH_KEYS},
     [POINT_Z] = {"attn.z", QUERY_HEADS, WIDTH_HEAD},
+    [POINT_RAW] = {"attn.raw", NO_HEADS, WIDTH_MODEL, .is_detail = true},
     [POINT_OUT] = {"attn.out", NO_HEADS, WIDTH_MODEL},
     [POINT_RESID_MID] = {"resid_mid", NO_HEADS, WIDTH_MODEL},
+    [POINT_CROSS_NORM] = {"cross.norm", NO_HEADS, WIDTH_MODEL, .is_detail = true},
     [POINT_CROSS_Q] = {"cross.q", QUERY_HEADS, WIDTH_HEAD},
     [POINT_CROSS_K] = {"cross.k", KEY_HEADS, WIDTH_HEAD},
     [POINT_CROSS_V] = {"cross.v", KEY_HEADS, WIDTH_HEAD},
     [POINT_CROSS_SCORES] = {"cross.scores", QUERY_HEADS, WIDTH_KEYS},
     [POINT_CROSS_PATTERN] = {"cross.pattern", QUERY_HEADS, WIDTH_KEYS},
     [POINT_CROSS_Z] = {"cross.z", QUERY_HEADS, WIDTH_HEAD},
+    [POINT_CROSS_RAW] = {"cross.raw", NO_HEADS, WIDTH_MODEL, .is_detail = true},
     [POINT_CROSS_OUT] = {"cross.out", NO_HEADS, WIDTH_MODEL},
+    [POINT_RESID_CROSS] = {"resid_cross", NO_HEADS, WIDTH_MODEL, .is_detail = true},
+    [POINT_FFN_NORM] = {"ffn.norm", NO_HEADS, WIDTH_MODEL, .is_detail = true},
     [POINT_FFN_PRE] = {"ffn.pre", NO_HEADS, WIDTH_FFN},
     [POINT_FFN_POST] = {"ffn.post", NO_HEADS, WIDTH_FFN},
+    [POINT_FFN_RAW] = {"ffn.raw", NO_HEADS, WIDTH_MODEL, .is_detail = true},
     [POINT_FFN_OUT] = {"ffn.out", NO_HEADS, WIDTH_MODEL},
     [POINT_RESID_POST] = {"resid_post", NO_HEADS, WIDTH_MODEL},
+    [POINT_FINAL_NORM] = {"final_norm", NO_HEADS, WIDTH_STREAMS, .is_detail = true},
 };
 
 static bool is_cross(Point point) {
-    return point >= POINT_CROSS_Q && point <= POINT_CROSS_OUT;
+    return point >= POINT_CROSS_NORM && point <= POINT_RESID_CROSS;
+}
+
+bool site_is_detail(Site site) {
+    return POINTS[site.point].is_detail;
 }
 
 SiteForm site_form(const Arch *arch, Site site) {
     const LayerSpec *layer = arch_layer(arch, site.stack, site.layer);
     const size_t n_heads[] = {[QUERY_HEADS] = layer->n_heads, [KEY_HEADS] = layer->n_key_heads};
     const size_t n_cols[] = {[WIDTH_MODEL] = arch->d_model,
+                             [WIDTH_EMBED] = arch->d_embed,
+                             [WIDTH_POSITIONS] = arch_d_positions(arch),
+                             [WIDTH_STREAMS] = arch_d_streams(arch),
                              [WIDTH_FFN] = layer->d_ff,
                              [WIDTH_HEAD] = layer->d_head,
                              [WIDTH_ROUNDS] = layer->n_hashes};
@@ -59,12 +76,34 @@ bool site_precedes(Site a, Site b) {
 }
 
 bool site_exists(const Arch *arch, Site site) {
+    const LayerSpec *layer = arch_layer(arch, site.stack, site.layer);
     PositionKind kind = arch->positions.kind;
-    if (site.point == POINT_POS_EMBED)
+    if (is_cross(site.point) && site.stack == 0)
+        return false;
+    switch (site.point) {
+    case POINT_POS_EMBED:
         return kind == POSITIONS_SINUSOIDAL || kind == POSITIONS_LEARNED || kind == POSITIONS_AXIAL;
-    if (site.point == POINT_BUCKETS)
-        return arch_layer(arch, site.stack, site.layer)->attention == ATTENTION_LSH;
-    return site.stack == 1 || !is_cross(site.point);
+    case POINT_EMBED_NORM:
+        return arch->norm.on_embeddings;
+    case POINT_NORM:
+    case POINT_CROSS_NORM:
+        return layer->attention_norms & NORM_ON_INPUT;
+    case POINT_BUCKETS:
+        return layer->attention == ATTENTION_LSH;
+    case POINT_RAW:
+    case POINT_CROSS_RAW:
+        return layer->attention_norms & NORM_ON_OUTPUT;
+    case POINT_RESID_MID:
+        return !layer->is_parallel;
+    case POINT_FFN_NORM:
+        return layer->ffn_norms & NORM_ON_INPUT;
+    case POINT_FFN_RAW:
+        return layer->ffn_norms & NORM_ON_OUTPUT;
+    case POINT_FINAL_NORM:
+        return arch->norm.is_final && site.layer + 1 == arch->n_layers[site.stack];
+    default:
+        return true;
+    }
 }
 
 bool site_next(const Arch *arch, Site *site) {

@@ -12,7 +12,9 @@
 typedef enum {
     POINT_EMBED,
     POINT_POS_EMBED,
-    POINT_RESID_PRE, /* from here on, each layer has one */
+    POINT_EMBED_NORM,
+    POINT_RESID_PRE, /* from here to POINT_RESID_POST, each layer has its own */
+    POINT_NORM,
     POINT_Q,
     POINT_K,
     POINT_V,
@@ -20,19 +22,26 @@ typedef enum {
     POINT_SCORES,
     POINT_PATTERN,
     POINT_Z,
+    POINT_RAW,
     POINT_OUT,
     POINT_RESID_MID,
+    POINT_CROSS_NORM,
     POINT_CROSS_Q,
     POINT_CROSS_K,
     POINT_CROSS_V,
     POINT_CROSS_SCORES,
     POINT_CROSS_PATTERN,
     POINT_CROSS_Z,
+    POINT_CROSS_RAW,
     POINT_CROSS_OUT,
+    POINT_RESID_CROSS,
+    POINT_FFN_NORM,
     POINT_FFN_PRE,
     POINT_FFN_POST,
+    POINT_FFN_RAW,
     POINT_FFN_OUT,
     POINT_RESID_POST,
+    POINT_FINAL_NORM, /* counts as in the last layer */
     N_POINTS,
 } Point;
 
@@ -42,7 +51,16 @@ typedef struct {
 } Site;
 
 /* What lies along a value's last axis. */
-typedef enum { WIDTH_MODEL, WIDTH_FFN, WIDTH_HEAD, WIDTH_KEYS, WIDTH_ROUNDS } Width;
+typedef enum {
+    WIDTH_MODEL,
+    WIDTH_EMBED,
+    WIDTH_POSITIONS,
+    WIDTH_STREAMS,
+    WIDTH_FFN,
+    WIDTH_HEAD,
+    WIDTH_KEYS,
+    WIDTH_ROUNDS
+} Width;
 
 /* The form of the value at a site: (B, T, width), or (B, n_heads, T, width) if it has heads. */
 typedef struct {
@@ -56,12 +74,15 @@ typedef struct {
 SiteForm site_form(const Arch *arch, Site site);
 
 static inline bool site_is_in_layer(Site site) {
-    return site.point >= POINT_RESID_PRE;
+    return site.point >= POINT_RESID_PRE && site.point <= POINT_RESID_POST;
 }
 
-/* Past all of a stack's layers, where its output is. */
-static inline Site site_of_output(size_t stack) {
-    return (Site){.stack = stack, .layer = SIZE_MAX};
+/* Whether it is a detail of the norms, which a `*` for a name's last part and a trace pass over. */
+bool site_is_detail(Site site);
+
+/* A stack's last site, after which comes its output. A pass gets there with or without the norm. */
+static inline Site site_of_output(const Arch *arch, size_t stack) {
+    return (Site){stack, arch->n_layers[stack] - 1, POINT_FINAL_NORM};
 }
 
 /* Whether a pass comes to `a` before `b`. */

@@ -41,7 +41,7 @@ static View axial_vectors(Run *run, const Matrix grid[2], const int32_t *positio
 View position_vectors(Run *run, const Model *model, size_t stack, const int32_t *positions,
                       size_t n) {
     const Arch *arch = &model->arch;
-    switch (arch->positions.kind) {
+    switch (arch->positions.is_stored ? POSITIONS_LEARNED : arch->positions.kind) {
     case POSITIONS_LEARNED:
         return op_embed(run, &model->stacks[stack].positions, positions, n, arch->positions.offset);
     case POSITIONS_SINUSOIDAL:

@@ -7,13 +7,13 @@
 #include "core/model/batch.h"
 #include "core/model/model.h"
 
-/* (n, D), before any scaling. */
+/* (n, d_embed), before any scaling. */
 View token_vectors(Run *run, const Model *model, size_t stack, const int32_t *ids, size_t n);
 
 /* Those of a batch's ids, or a copy of the vectors that it brought, which edits may change. */
 View input_vectors(Run *run, const Model *model, size_t stack, const Batch *batch);
 
-/* Each is (tokens, D), or empty if the model adds nothing of the kind. */
+/* Each is (tokens, arch_d_positions), or empty if the model adds nothing of the kind. */
 View type_vectors(Run *run, const Model *model, size_t stack, const Batch *batch);
 View position_vectors(Run *run, const Model *model, size_t stack, const int32_t *positions,
                       size_t n);

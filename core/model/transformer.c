@@ -14,6 +14,8 @@
  * Shapes: N is the tokens of all rows, packed end to end, and S the same of a source. D is the
  * model's width, F the feed-forward's, H the heads, G the heads of keys, and d a head's width.
  *
+ * Most norms are optional: where a model has none, op_norm returns its input.
+ *
  * Three things never show in this file. Gradients: each operation records its own derivative.
  * Errors: after one, operations do nothing. Reading and editing: block_hook lets a request do both
  * to the value that passes through it, and otherwise costs nothing.
@@ -30,11 +32,14 @@ static View embed(const Block *block) {
     const Arch *arch = block->arch;
     const Batch *batch = block->batch;
     const Model *model = block->pass->model;
+    const Stack *weights = &model->stacks[block->stack];
 
     View x = input_vectors(run, model, block->stack, batch);
     if (arch->scales_embeddings)
         x = op_scale(run, x, sqrtf((float)arch->d_model));
     x = block_hook(block, POINT_EMBED, x);
+    if (arch->projection == PROJECT_TOKENS)
+        x = op_linear(run, &weights->project_in, x);
 
     View types = type_vectors(run, model, block->stack, batch);
     if (types.data)
@@ -43,53 +48,62 @@ static View embed(const Block *block) {
     if (positions.data)
         x = op_add(run, x, block_hook(block, POINT_POS_EMBED, positions));
 
-    if (arch->norm.on_embeddings)
-        x = op_norm(run, &model->stacks[block->stack].embedding_norm, x);
+    x = block_hook(block, POINT_EMBED_NORM, op_norm(run, &weights->embedding_norm, x));
+    if (arch->projection == PROJECT_SUM)
+        x = op_linear(run, &weights->project_in, x);
     return block_dropout(block, POINT_EMBED, x);
 }
 
 /*
  * A sublayer takes two arguments, both (N, D): it reads `read`, and adds its result to `stream`.
- * Usually they are one and the same. It begins with its norm, if that comes first.
+ * Usually they are one and the same. It begins with the norm on its input.
  */
-View sublayer_input(const Block *block, const Norm *norm, View read) {
-    return block->spec->norm == NORM_BEFORE ? op_norm(block->run, norm, read) : read;
+View sublayer_input(const Block *block, const SublayerNorms *norms, Point point, View read) {
+    return block_hook(block, point, op_norm(block->run, &norms->input, read));
 }
 
 /* It ends by projecting its result to (N, D) and adding that to the stream, if it is given one. */
-static View sublayer_output(const Block *block, const Linear *projection, Point point,
-                            const Norm *norm, View result, View stream) {
+static View sublayer_output(const Block *block, const Linear *projection,
+                            const SublayerNorms *norms, Point raw, Point out, View result,
+                            View stream) {
     Run *run = block->run;
-    View sum;
-    if (block_hooks(block, point) || block->pass->dropout.rate > 0) {
-        View out = block_hook(block, point, op_linear(run, projection, result));
-        out = block_dropout(block, point, out);
-        sum = stream.data ? op_add(run, out, stream) : out;
+    View y;
+    if (norms->output.kind != NORM_NONE || block_hooks(block, out) ||
+        block->pass->dropout.rate > 0) {
+        y = block_hook(block, raw, op_linear(run, projection, result));
+        y = block_hook(block, out, op_norm(run, &norms->output, y));
+        y = block_dropout(block, out, y);
+        y = stream.data ? op_add(run, y, stream) : y;
     } else { /* the same bits, in one step */
-        sum = op_linear_fused(run, projection, result, ACTIVATION_NONE, stream);
+        y = op_linear_fused(run, projection, result, ACTIVATION_NONE, stream);
     }
-    return block->spec->norm == NORM_AFTER ? op_norm(run, norm, sum) : sum;
+    return op_norm(run, &norms->sum, y);
 }
 
-/* Rotary positions turn each query and key by its position, so that q . k sees their distance. */
-static View rotate(const Block *block, View x) {
-    return block->angles.data ? op_rotate(block->run, x, block->angles) : x;
+/* Queries and keys may be normalised, and then turned by their positions. */
+static View norm_and_rotate(const Block *block, const Norm *norm, View x) {
+    const LayerSpec *spec = block->spec;
+    x = spec->qk_norm == QK_NORM_HEAD ? op_norm_groups(block->run, norm, x, spec->d_head)
+                                      : op_norm(block->run, norm, x);
+    if (spec->rotary != ROTARY_NONE)
+        x = op_rotate(block->run, x, spec->d_head, block->angles[spec->rotary]);
+    return x;
 }
 
 /* Each head gives each token a mean of the values that it may see, by softmax(scale * q . k). */
 static View attend(const Block *block, View read) {
     Run *run = block->run;
     const AttentionWeights *weights = &block->weights->self;
-    View x = sublayer_input(block, &weights->norm, read); /* (N, D) */
+    View x = sublayer_input(block, &weights->norms, POINT_NORM, read); /* (N, D) */
 
-    View q = rotate(block, op_linear(run, &weights->q, x)); /* (N, H * d) */
-    q = block_hook(block, POINT_Q, q);
-    View k = rotate(block, op_linear(run, &weights->k, x)); /* (N, G * d) */
-    k = block_hook(block, POINT_K, k);
+    View q = op_linear(run, &weights->q, x); /* (N, H * d) */
+    q = block_hook(block, POINT_Q, norm_and_rotate(block, &weights->q_norm, q));
+    View k = op_linear(run, &weights->k, x); /* (N, G * d) */
+    k = block_hook(block, POINT_K, norm_and_rotate(block, &weights->k_norm, k));
     View v = op_linear(run, &weights->v, x); /* (N, G * d) */
     v = block_hook(block, POINT_V, v);
 
-    /* This brings in the masks, and the keys and values of earlier tokens from any cache. */
+    /* This brings in the masks, window and soft cap, and from any cache the earlier tokens. */
     Attention attention = block_self_attention(block, q, (KeysValues){k, v});
     return op_attention(run, &attention, &block->pass->has_blind_query); /* (N, H * d) */
 }
@@ -99,7 +113,7 @@ View self_attention(const Block *block, View read, View stream) {
     const AttentionWeights *weights = &block->weights->self;
     View z = block->variant ? block->variant->attend(block, read) : attend(block, read);
     z = block_hook(block, POINT_Z, z);
-    return sublayer_output(block, &weights->out, POINT_OUT, &weights->norm, z, stream);
+    return sublayer_output(block, &weights->out, &weights->norms, POINT_RAW, POINT_OUT, z, stream);
 }
 
 /* The encoder's output (S, D) to keys or values (S, G * d). */
@@ -113,7 +127,7 @@ static View project_source(const Block *block, const Linear *projection, Point p
 static View cross_attention(const Block *block, View read, View stream) {
     Run *run = block->run;
     const AttentionWeights *weights = &block->weights->cross;
-    View x = sublayer_input(block, &weights->norm, read); /* (N, D) */
+    View x = sublayer_input(block, &weights->norms, POINT_CROSS_NORM, read); /* (N, D) */
 
     View q = block_hook(block, POINT_CROSS_Q, op_linear(run, &weights->q, x)); /* (N, H * d) */
     KeysValues kv = {0};
@@ -125,7 +139,8 @@ static View cross_attention(const Block *block, View read, View stream) {
     Attention attention = block_cross_attention(block, q, kv);
     View z = op_attention(run, &attention, &block->pass->has_blind_query); /* (N, H * d) */
     z = block_hook(block, POINT_CROSS_Z, z);
-    return sublayer_output(block, &weights->out, POINT_CROSS_OUT, &weights->norm, z, stream);
+    return sublayer_output(block, &weights->out, &weights->norms, POINT_CROSS_RAW, POINT_CROSS_OUT,
+                           z, stream);
 }
 
 /* Each token by itself: down(activation(up x)), or down(activation(gate x) * up x). */
@@ -133,7 +148,7 @@ View feed_forward(const Block *block, View read, View stream) {
     Run *run = block->run;
     const LayerSpec *spec = block->spec;
     const Layer *weights = block->weights;
-    View x = sublayer_input(block, &weights->ffn_norm, read); /* (N, D) */
+    View x = sublayer_input(block, &weights->ffn_norms, POINT_FFN_NORM, read); /* (N, D) */
 
     const Linear *first = spec->is_gated ? &weights->gate : &weights->up;
     View hidden; /* (N, F) */
@@ -147,21 +162,27 @@ View feed_forward(const Block *block, View read, View stream) {
         hidden = op_multiply(run, hidden, op_linear(run, &weights->up, x));
     hidden = block_hook(block, POINT_FFN_POST, hidden);
 
-    return sublayer_output(block, &weights->down, POINT_FFN_OUT, &weights->ffn_norm, hidden,
-                           stream);
+    return sublayer_output(block, &weights->down, &weights->ffn_norms, POINT_FFN_RAW, POINT_FFN_OUT,
+                           hidden, stream);
+}
+
+/* Both sublayers read the same stream: x + attention(x) + feed_forward(x). */
+static View side_by_side(const Block *block, View read, View stream) {
+    return feed_forward(block, read, self_attention(block, read, stream));
 }
 
 /* One layer: each sublayer reads the stream, (N, D), and adds to it. */
 static View run_layer(const Block *block, View x) {
     x = block_hook(block, POINT_RESID_PRE, x);
-    x = block_run(block, self_attention, x, x);
-    x = block_hook(block, POINT_RESID_MID, x);
+    if (block->spec->is_parallel)
+        return block_hook(block, POINT_RESID_POST, block_run(block, side_by_side, x, x));
+
+    x = block_hook(block, POINT_RESID_MID, block_run(block, self_attention, x, x));
     if (block->stack == DECODER)
-        x = block_run(block, cross_attention, x, x);
-    if (!pass_needs(block->pass, block_site(block, POINT_FFN_PRE)))
+        x = block_hook(block, POINT_RESID_CROSS, block_run(block, cross_attention, x, x));
+    if (!pass_needs(block->pass, block_site(block, POINT_FFN_NORM)))
         return x; /* nothing later was asked for */
-    x = block_run_by_rows(block, feed_forward, x, x);
-    return block_hook(block, POINT_RESID_POST, x);
+    return block_hook(block, POINT_RESID_POST, block_run_by_rows(block, feed_forward, x, x));
 }
 
 /* An encoder or a decoder, from its embeddings or from the given stream. */
@@ -175,16 +196,21 @@ static View run_stack(Run *run, Pass *pass, size_t stack, View stream) {
     return x;
 }
 
-View transformer_output(Run *run, const Model *model, size_t stack, View x) {
-    return model->arch.norm.is_final ? op_norm(run, &model->stacks[stack].final_norm, x) : x;
+View transformer_output(Run *run, const Pass *pass, size_t stack, View x) {
+    const Arch *arch = &pass->model->arch;
+    const Stack *weights = &pass->model->stacks[stack];
+    x = op_norm(run, &weights->final_norm, x);
+    x = op_hook(run, hooks_at(pass->hooks, site_of_output(arch, stack)), x,
+                &pass->batches[stack]->layout);
+    return arch->projection == PROJECT_TOKENS ? op_linear(run, &weights->project_out, x) : x;
 }
 
 View transformer_forward(Run *run, Pass *pass) {
     View x = pass->stream;
     for (size_t stack = pass->first.stack; pass_needs(pass, (Site){.stack = stack}); stack++) {
         x = run_stack(run, pass, stack, stack == pass->first.stack ? pass->stream : (View){0});
-        if (pass_needs(pass, site_of_output(stack)))
-            x = pass->outputs[stack] = transformer_output(run, pass->model, stack, x);
+        if (pass_needs(pass, site_of_output(&pass->model->arch, stack)))
+            x = pass->outputs[stack] = transformer_output(run, pass, stack, x);
     }
     return x;
 }
@@ -195,7 +221,9 @@ View transformer_logits(Run *run, const Model *model, View x, Ids outputs) {
         x = op_scale(run, x, (float)(1 / sqrt((double)arch->d_model)));
     if (arch->head.transform != ACTIVATION_NONE)
         x = op_linear_fused(run, &model->head.transform, x, arch->head.transform, (View){0});
-    if (arch->head.has_norm)
-        x = op_norm(run, &model->head.norm, x);
-    return unembed(run, model, x, outputs); /* (rows, outputs) */
+    x = op_norm(run, &model->head.norm, x);
+    x = unembed(run, model, x, outputs); /* (rows, outputs) */
+    if (arch->head.kind == HEAD_VOCABULARY && arch->head.soft_cap > 0)
+        x = op_soft_cap(run, x, (float)arch->head.soft_cap);
+    return x;
 }

@@ -9,8 +9,8 @@
  */
 View transformer_forward(Run *run, Pass *pass);
 
-/* From a stream, (rows, arch_d_output), to the stack's output: its final norm, if it has one. */
-View transformer_output(Run *run, const Model *model, size_t stack, View x);
+/* From a stream, (tokens, arch_d_streams), to the stack's output, through any final norm. */
+View transformer_output(Run *run, const Pass *pass, size_t stack, View x);
 
 /*
  * From rows of the last stack's output to (rows, outputs): all the head's outputs, or with a list
@@ -22,4 +22,4 @@ View transformer_logits(Run *run, const Model *model, View x, Ids outputs);
 
 /* The parts that core/variants put together in other ways. */
 Sublayer self_attention, feed_forward;
-View sublayer_input(const Block *block, const Norm *norm, View read);
+View sublayer_input(const Block *block, const SublayerNorms *norms, Point point, View read);

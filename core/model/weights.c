@@ -66,10 +66,10 @@ static Match find(const WeightSource *source, const Arch *arch, const Param *par
             if (!row_applies(row, arch, param))
                 continue;
             match.row = match.row ? match.row : row;
-            /* Bare and after each prefix; then the same three with "gamma" and "beta". */
-            for (unsigned spelling = 0; spelling < 6 && source->n_tensors > 0; spelling++) {
-                const char *prefix = spelling % 3 ? source->prefixes[spelling % 3 - 1] : "";
-                Name name = spell(prefix ? prefix : "", row, arch, param, spelling >= 3);
+            /* Bare and after each prefix; then the same four with "gamma" and "beta". */
+            for (unsigned spelling = 0; spelling < 8 && source->n_tensors > 0; spelling++) {
+                const char *prefix = spelling % 4 ? source->prefixes[spelling % 4 - 1] : "";
+                Name name = spell(prefix ? prefix : "", row, arch, param, spelling >= 4);
                 const StoredTensor *tensor = bsearch(name.text, source->tensors, source->n_tensors,
                                                      sizeof *tensor, compare_name);
                 if (tensor)
@@ -84,15 +84,24 @@ const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, c
     return find(source, arch, param).tensor;
 }
 
-/* All but the name. */
+/* A parameter's first row in a fused tensor, and how many rows that has in all. */
+static Span fused_rows(const LayerSpec *layer, Role role) {
+    size_t d_queries = layer->n_heads * layer->d_head, d_keys = layer->n_key_heads * layer->d_head;
+    if (role == ROLE_GATE || role == ROLE_UP)
+        return (Span){role == ROLE_UP ? layer->d_ff : 0, 2 * layer->d_ff};
+    size_t first = role == ROLE_K || role == ROLE_CROSS_K   ? d_queries
+                   : role == ROLE_V || role == ROLE_CROSS_V ? d_queries + d_keys
+                                                            : 0;
+    return (Span){first, d_queries + 2 * d_keys};
+}
+
+/* All but the name. Of an interleaved tensor, only the shape holds. */
 static WeightSlice slice_by(const TensorRow *row, const Arch *arch, const Param *param) {
-    bool is_third = row->flags & STORED_THIRD;
-    static const size_t thirds[N_ROLES] = {
-        [ROLE_K] = 1, [ROLE_V] = 2, [ROLE_CROSS_K] = 1, [ROLE_CROSS_V] = 2};
-    size_t third = is_third ? thirds[param->role] : 0;
     const LayerSpec *layer = layer_of(arch, param);
-    size_t n_rows = size_max(param->n_stored_rows, param->n_rows * (is_third ? 3 : 1));
-    size_t first_row = param->first_row + third * param->n_rows;
+    Span rows = row->flags & (STORED_FUSED | STORED_INTERLEAVED)
+                    ? fused_rows(layer, param->role)
+                    : (Span){param->first_row, size_max(param->n_stored_rows, param->n_rows)};
+    size_t first_row = rows.first, n_rows = rows.count;
     if (row->flags & STORED_BY_HEAD)
         return (WeightSlice){"", SHAPE(layer->n_heads, layer->d_head), 0, 1, 1};
     if (row->flags & STORED_ON_GRID) {
@@ -177,6 +186,8 @@ static bool store(Loader *loader, const Param *param, DType dtype, const void *v
         float *vector = *param->vector = arena_alloc(loader->arena, param->n_rows, sizeof *vector);
         if (vector)
             kernel_widen(dtype, values, vector, param->n_rows);
+        if (vector && param->init == INIT_ONES && loader->model->arch.norm.is_zero_centred)
+            kernels.blend((Blend){1, 0, 1}, vector, vector, vector, param->n_rows);
         return vector && kernels.all_finite(vector, param->n_rows);
     }
     Matrix *matrix = param->matrix;
@@ -191,10 +202,23 @@ static size_t stored_size(const StoredTensor *tensor) {
     return shape_count(&tensor->shape) * dtype_size(tensor->dtype);
 }
 
+/* Copies a parameter's rows, which an interleaved tensor has in a piece for each head. */
+static const char *gather_heads(Loader *loader, const Param *param, const StoredTensor *tensor) {
+    const LayerSpec *layer = layer_of(&loader->model->arch, param);
+    size_t piece = layer->d_head * param->n_cols * dtype_size(tensor->dtype);
+    size_t third = fused_rows(layer, param->role).first / param->n_rows;
+    char *rows = arena_alloc(&loader->run->scratch, layer->n_heads, piece);
+    for (size_t head = 0; rows && head < layer->n_heads; head++)
+        memcpy(rows + head * piece, (const char *)tensor->data + (3 * head + third) * piece, piece);
+    return rows;
+}
+
 static bool store_tensor(Loader *loader, const Param *param, Match match) {
     const StoredTensor *tensor = match.tensor;
     WeightSlice slice = slice_by(match.row, &loader->model->arch, param);
     const char *first = (const char *)tensor->data + slice.first * dtype_size(tensor->dtype);
+    if (match.row->flags & STORED_INTERLEAVED && !(first = gather_heads(loader, param, tensor)))
+        return false;
     return store(loader, param, tensor->dtype, first, slice.row_stride, slice.col_stride) ||
            refuse(loader, tensor, "not_finite", "holds NaN or infinity",
                   "The checkpoint is damaged: download or save it again.");

@@ -11,7 +11,7 @@
 /* The flags of a TensorRow: how a tensor is stored, and for which models the row holds. */
 enum {
     STORED_TRANSPOSED = 1 << 0, /* as (in, out) */
-    STORED_THIRD = 1 << 1,      /* Q, K and V are thirds of one tensor */
+    STORED_FUSED = 1 << 1, /* Q, K and V, or the gate and up, follow each other in one tensor */
     ONLY_FIRST_STACK = 1 << 2,
     ONLY_SECOND_STACK = 1 << 3,
     ONLY_BIAS = 1 << 4, /* for a name with no `*`, which otherwise is a weight's */
@@ -23,6 +23,7 @@ enum {
     STORED_ON_GRID = 1 << 10, /* as (rows, 1, width) or (1, columns, width) */
     STORED_BY_HEAD = 1 << 11, /* a vector, as (heads, d_head) */
     ONLY_IF_SHARED = 1 << 12,
+    STORED_INTERLEAVED = 1 << 13, /* fused, and head by head: its Q, its K, its V */
 };
 
 /*
@@ -40,7 +41,7 @@ typedef struct {
     const StoredTensor *tensors; /* sorted by name */
     size_t n_tensors;
     const TensorRow *tables[2]; /* each ends with ROLE_END; the second may be NULL */
-    const char *prefixes[2];    /* names are tried bare, then after each; either may be NULL */
+    const char *prefixes[3];    /* names are tried bare, then after each; any may be NULL */
     bool is_exact;              /* a tensor that is no parameter is an error */
     bool *is_used;              /* if not NULL, loading marks here the tensors that it takes */
 

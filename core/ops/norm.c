@@ -4,6 +4,7 @@
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
+#include "core/ops/arrange.h"
 #include "core/ops/tape.h"
 
 enum { COST_PER_VALUE = 20 };
@@ -81,7 +82,13 @@ static void norm_backward(Run *run, void *saved, View dy) {
 }
 
 View op_norm(Run *run, const Norm *norm, View x) {
+    if (norm->kind == NORM_NONE)
+        return x;
     Job job = {*norm, x, op_result(run, x.n_rows, x.n_cols)};
     op_each_row(run, x.n_rows, x.n_cols * COST_PER_VALUE, norm_row, &job);
     return tape_record(run, job.y, norm_backward, &job, sizeof job);
+}
+
+View op_norm_groups(Run *run, const Norm *norm, View x, size_t width) {
+    return op_reshape(run, op_norm(run, norm, op_reshape(run, x, width)), x.n_cols);
 }

@@ -6,7 +6,7 @@
 
 #include "core/ops/op.h"
 
-typedef enum { NORM_LAYER, NORM_RMS } NormKind;
+typedef enum { NORM_NONE, NORM_LAYER, NORM_RMS } NormKind;
 
 typedef struct {
     NormKind kind;
@@ -14,5 +14,8 @@ typedef struct {
     float *weight, *bias; /* (D); either may be NULL, and RMSNorm has no bias */
 } Norm;
 
-/* Normalises each row. */
+/* Normalises each row. A zeroed Norm, which stands where a model has none, returns x itself. */
 View op_norm(Run *run, const Norm *norm, View x);
+
+/* The same for each run of `width` columns by itself, such as a head. */
+View op_norm_groups(Run *run, const Norm *norm, View x, size_t width);

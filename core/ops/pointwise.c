@@ -106,6 +106,30 @@ View op_activate(Run *run, View x, Activation activation) {
                     (Job){.a = x, .activation = activation});
 }
 
+void soft_cap(const float *x, float cap, float *y, size_t n) {
+    kernels.scale(x, 1 / cap, y, n);
+    kernels.activate(ACTIVATION_TANH, y, y, n);
+    kernels.scale(y, cap, y, n);
+}
+
+static void soft_cap_row(void *context, size_t i) {
+    const Job *job = context;
+    soft_cap(view_row(job->a, i), job->factor, view_row(job->y, i), job->y.n_cols);
+}
+
+/* Its slope is that of tanh at x / cap. */
+static void soft_cap_backward(Run *run, void *saved, View dy) {
+    const Job *job = saved;
+    View scaled = op_scale(run, tape_detach(job->a), 1 / job->factor);
+    pass_back(run, job->a, HEAVY, slope_row,
+              (Job){.a = scaled, .y = dy, .activation = ACTIVATION_TANH});
+}
+
+View op_soft_cap(Run *run, View x, float cap) {
+    return map_rows(run, x.n_rows, HEAVY, soft_cap_row, soft_cap_backward,
+                    (Job){.a = x, .factor = cap});
+}
+
 /* SplitMix64, twice, so that neighbouring seeds and keys lead far apart. */
 Dropout dropout_at(Dropout dropout, uint64_t key) {
     for (int round = 0; round < 2; round++) {

@@ -9,6 +9,12 @@ View op_multiply(Run *run, View a, View b);
 View op_scale(Run *run, View x, float factor);
 View op_activate(Run *run, View x, Activation activation);
 
+/* cap * tanh(x / cap), which is nearly x while that is small, and never passes the cap. */
+View op_soft_cap(Run *run, View x, float cap);
+
+/* The same for n values, on the calling thread. */
+void soft_cap(const float *x, float cap, float *y, size_t n);
+
 /* Adds a parameter, (n_cols), to every row. */
 View op_add_bias(Run *run, View x, float *bias);
 

@@ -3,10 +3,9 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/ops/tape.h"
 
 /* A value's cost, in op_parallel's multiply-adds. */
-enum { TRIGONOMETRY_COST = 800, ROTATION_COST = 40 };
+enum { TRIGONOMETRY_COST = 800 };
 
 typedef struct {
     const int32_t *positions;
@@ -45,74 +44,6 @@ View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n
     View y = op_result(run, n, d_model);
     op_write_sinusoid(run, sinusoid, positions, y);
     return y;
-}
-
-static double rotary_frequency(const Rotary *rotary, size_t i, size_t d_head) {
-    double frequency = 1 / powf((float)rotary->theta, (float)(2 * i) / (float)d_head);
-    if (rotary->scaling == ROTARY_PLAIN)
-        return frequency;
-    double kept = 0; /* the share of the frequency that is not slowed */
-    if (rotary->scaling == ROTARY_LLAMA3) {
-        double turns = (double)rotary->original_length * frequency / (2 * M_PI);
-        kept = (turns - rotary->low_factor) / (rotary->high_factor - rotary->low_factor);
-        kept = fmin(fmax(kept, 0), 1);
-    }
-    return frequency * (kept + (1 - kept) / rotary->factor);
-}
-
-/* In float32, on purpose: the checkpoints were trained with angles rounded that way. */
-static void angles_row(void *context, size_t row) {
-    const WaveJob *job = context;
-    float *y = view_row(job->y, row);
-    size_t half = job->y.n_cols / 2;
-    for (size_t i = 0; i < half; i++) {
-        float angle = (float)job->positions[row] * (float)job->frequencies[i];
-        y[i] = cosf(angle);
-        y[half + i] = sinf(angle);
-    }
-}
-
-View op_rotary_angles(Run *run, const Rotary *rotary, const int32_t *positions, size_t n,
-                      size_t d_head) {
-    double *frequencies = ARENA_NEW(&run->scratch, double, d_head / 2);
-    for (size_t i = 0; frequencies && i < d_head / 2; i++)
-        frequencies[i] = rotary_frequency(rotary, i, d_head);
-    WaveJob job = {positions, frequencies, true, op_result(run, n, d_head)};
-    op_each_row(run, n, d_head * TRIGONOMETRY_COST, angles_row, &job);
-    return job.y;
-}
-
-typedef struct {
-    View x, angles, y;
-    float direction; /* 1, or -1 to turn back */
-} RotateJob;
-
-static void rotate_row(void *context, size_t row) {
-    const RotateJob *job = context;
-    size_t half = job->angles.n_cols / 2;
-    const float *cosines = view_row(job->angles, row), *sines = cosines + half;
-    for (size_t head = 0; head < job->x.n_cols; head += 2 * half) {
-        const float *x = view_row(job->x, row) + head;
-        float *y = view_row(job->y, row) + head;
-        for (size_t i = 0; i < half; i++) {
-            float sine = job->direction * sines[i];
-            y[i] = x[i] * cosines[i] - x[half + i] * sine;
-            y[half + i] = x[half + i] * cosines[i] + x[i] * sine;
-        }
-    }
-}
-
-static void rotate_backward(Run *run, void *saved, View dy) {
-    const RotateJob *forward = saved;
-    RotateJob job = {dy, forward->angles, tape_room(run, forward->x), -1};
-    op_each_row(run, job.y.n_rows, dy.n_cols * ROTATION_COST, rotate_row, &job);
-    tape_give(run, forward->x, job.y);
-}
-
-View op_rotate(Run *run, View x, View angles) {
-    RotateJob job = {x, angles, op_result(run, x.n_rows, x.n_cols), 1};
-    op_each_row(run, x.n_rows, x.n_cols * ROTATION_COST, rotate_row, &job);
-    return tape_record(run, job.y, rotate_backward, &job, sizeof job);
 }
 
 /* Near distances get a bucket each, far ones share. Float32, to round as transformers does. */

@@ -1,7 +1,6 @@
 /*
- * Three ways to tell a Transformer where a token stands, besides a learned table: sinusoids that
- * are added to its vector, rotations of its query and key, and a bias on scores by distance. Where
- * a checkpoint was trained with float32's rounding, that rounding is kept.
+ * Two ways to tell a Transformer where a token stands, besides a learned table and rotary.h:
+ * sinusoids that are added to its vector, and a bias on scores by distance.
  */
 #pragma once
 
@@ -20,23 +19,6 @@ View op_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, size_t n
 
 /* The same, into a view that the caller has. */
 void op_write_sinusoid(Run *run, Sinusoid sinusoid, const int32_t *positions, View y);
-
-typedef enum { ROTARY_PLAIN, ROTARY_LINEAR, ROTARY_LLAMA3 } RotaryScaling;
-
-typedef struct {
-    double theta;
-    RotaryScaling scaling;
-    double factor;                  /* slows every frequency, or in Llama 3 the low ones */
-    double low_factor, high_factor; /* Llama 3: turns in `original_length` that bound the blend */
-    size_t original_length;
-} Rotary;
-
-/* (n, d_head): each token's cosines, then its sines. One table serves every layer. */
-View op_rotary_angles(Run *run, const Rotary *rotary, const int32_t *positions, size_t n,
-                      size_t d_head);
-
-/* Turns each head of x, pairing column i with i + d_head / 2. */
-View op_rotate(Run *run, View x, View angles);
 
 typedef struct {
     size_t n_buckets; /* 0: no relative bias */

@@ -202,12 +202,13 @@ static bool has_tensor(const Mask *mask) {
 
 /* The last of the stacks' outputs that a result is made of; the pass's start if none is. */
 static Site last_output(const Forward *forward) {
+    const Arch *arch = &forward->model->arch;
     const unsigned of_first = WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_POOLED);
     const unsigned of_last = WANTED(WANT_OUTPUT) | WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) |
                              WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS) | WANTED(WANT_ATTRIBUTION);
     if (forward->wanted & of_last)
-        return site_of_output(arch_last_stack(&forward->model->arch));
-    return forward->wanted & of_first ? site_of_output(0) : (Site){0};
+        return site_of_output(arch, arch_last_stack(arch));
+    return forward->wanted & of_first ? site_of_output(arch, 0) : (Site){0};
 }
 
 static Site later(Site a, Site b) {

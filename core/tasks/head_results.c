@@ -65,7 +65,8 @@ static void look_through_lens(const Hook *hook, Run *run, View x, const Layout *
         (Prediction *)lens->result->data + lens->slot * readout.n_shown * readout.top_k;
     if (lens->first_stream)
         x = op_concatenate(run, *lens->first_stream, x);
-    readout_run(run, model, transformer_output(run, model, arch_last_stack(&model->arch), x),
+    Pass unhooked = forward_pass(lens->forward, NULL);
+    readout_run(run, model, transformer_output(run, &unhooked, arch_last_stack(&model->arch), x),
                 &readout);
     arena_release(&run->scratch, mark);
 }
@@ -155,7 +156,7 @@ void head_results_fill(Run *run, const Forward *forward, const HeadResults *head
     if (is_per_row(forward)) {
         const Batch *last = &last_side(forward)->batch;
         size_t *rows = pooling_pick(run, &forward->model->arch, &forward->sides[0].batch, last);
-        output = op_gather(run, output, rows, last->layout.n_sequences);
+        output = readout_gather(run, &forward->model->arch, last, output, rows);
     }
     Readout readout = start_readout(run, forward);
     readout.logits = head->logits ? head->logits->data : NULL;

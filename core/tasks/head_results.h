@@ -39,3 +39,8 @@ typedef struct {
 
 /* Runs the head on just the rows needed, some at a time: all logits never exist at once. */
 void readout_run(Run *run, const Model *model, View x, Readout *readout);
+
+/* What the head reads of each sequence, (B, D): its row of `output`, or with PICK_MEAN their mean.
+ */
+View readout_gather(Run *run, const Arch *arch, const Batch *batch, View output,
+                    const size_t *rows);

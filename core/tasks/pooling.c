@@ -9,7 +9,7 @@
 
 /* The index of the picked token, or SIZE_MAX if the row has none. */
 static size_t pick_in(const Arch *arch, const Batch *batch, const Sequence *sequence) {
-    if (arch->head.pick == PICK_FIRST)
+    if (arch->head.pick == PICK_FIRST || arch->head.pick == PICK_MEAN)
         return 0;
     for (size_t i = sequence->length; i-- > 0;) {
         size_t token = sequence->first + i;
@@ -110,7 +110,7 @@ void pooling_apply(Run *run, const Pooling *pooling, const Batch *batch, size_t 
 void pooling_embed(Run *run, const Model *model, Batch batch, size_t n_prompt_tokens, View pooled) {
     if (xl_of(model->arch.variant))
         xl_give(run, *xl_of(model->arch.variant), &batch);
-    Pass pass = {.model = model, .batches = {&batch}, .last = site_of_output(0)};
+    Pass pass = {.model = model, .batches = {&batch}, .last = site_of_output(&model->arch, 0)};
     pass.masks[0].causal = arch_is_decoder(&model->arch, 0);
     View output = transformer_forward(run, &pass);
     if (run_ok(run))

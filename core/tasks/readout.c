@@ -9,6 +9,7 @@
 
 #include "core/base/size.h"
 #include "core/ops/arrange.h"
+#include "core/ops/mean.h"
 #include "core/ops/rank.h"
 
 /* Enough rows that the head's weights, read once for each chunk, are not what takes the time. */
@@ -149,4 +150,11 @@ void readout_run(Run *run, const Model *model, View x, Readout *readout) {
             read_chosen_logits(run, model, x, readout);
     }
     arena_release(&run->scratch, mark);
+}
+
+View readout_gather(Run *run, const Arch *arch, const Batch *batch, View output,
+                    const size_t *rows) {
+    if (arch->head.kind == HEAD_SEQUENCE && arch->head.pick == PICK_MEAN)
+        return op_mean(run, output, &batch->layout, batch->is_padding);
+    return op_gather(run, output, rows, batch->layout.n_sequences);
 }

@@ -31,7 +31,7 @@ typedef struct {
 static Edits edit_last_token(Run *run, const Arch *arch, Indices last_token, bool is_nudged) {
     size_t stack = arch_last_stack(arch), n = 0;
     Edit *edits = ARENA_NEW(&run->kept, Edit, arch->n_layers[stack] + 1);
-    float *nudge = ARENA_NEW(&run->kept, float, arch->d_model);
+    float *nudge = ARENA_NEW(&run->kept, float, arch->d_embed);
     if (!nudge)
         return (Edits){0};
     nudge[0] = NUDGE;
@@ -42,7 +42,7 @@ static Edits edit_last_token(Run *run, const Arch *arch, Indices last_token, boo
                       EDIT_ADD,
                       .positions = last_token,
                       .values = nudge,
-                      .n_values = arch->d_model};
+                      .n_values = arch->d_embed};
     return (Edits){edits, n + is_nudged};
 }
 

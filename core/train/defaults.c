@@ -164,7 +164,7 @@ void defaults_choose_steps(Recipe *recipe, const Scale *scale, const Arch *arch,
                 choose_dropout(arch, n_steps * (double)per_step / (double)n_tokens));
 
     /* Normalising after each sublayer leaves large gradients at the start (Xiong et al., 2020). */
-    double caution = arch->layers[0].norm == NORM_AFTER ? 2 : 1;
+    double caution = arch_norm_place(arch) == NORM_AFTER ? 2 : 1;
     double rate = 0.04 / sqrt((double)arch->d_model) / caution;
     choose_real(&recipe->learning_rate, tidy(rate, 1e-5, 0.01));
     /* A narrow model needs little warming, and on a slow machine its run may be short. */

@@ -108,7 +108,7 @@ static Score evaluate(Run *run, const Model *model, const Objective *objective) 
         hide_pads(run, &source, arch->ids.pad);
     }
     size_t last = arch_last_stack(arch);
-    Pass pass = {.model = model, .batches = {&source}, .last = site_of_output(last)};
+    Pass pass = {.model = model, .batches = {&source}, .last = site_of_output(arch, last)};
     pass.batches[last] = &target;
     pass.masks[last].causal = true;
     pass.dropout = (Dropout){(float)objective->dropout, objective->seed};

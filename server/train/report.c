@@ -106,7 +106,7 @@ void report_plan(Run *run, const Trainer *trainer, const Corpora *corpora,
              arch->n_layers[1]);
     progress_note("model      %zu parameters: layers %s, d_model %zu, d_ff %zu, heads %zu, norm %s",
                   trainer->trainable.n_values, layers, arch->d_model, arch->layers[0].d_ff,
-                  arch_n_heads(arch, 0), ARCH_NORM_PLACE_NAMES[arch->layers[0].norm]);
+                  arch_n_heads(arch, 0), ARCH_NORM_PLACE_NAMES[arch_norm_place(arch)]);
 }
 
 void report_resumption(const Loop *loop) {

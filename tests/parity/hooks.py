@@ -31,6 +31,8 @@ DISTILBERT_LAYER = {
     "ffn.out": "ffn.lin2",
 }
 GPT2_LAYER = {
+    "attn.norm": "ln_1",
+    "ffn.norm": "ln_2",
     "attn": "attn",
     "attn.out": "attn.c_proj",
     "resid_mid": "ln_2<",
@@ -39,6 +41,8 @@ GPT2_LAYER = {
     "ffn.out": "mlp.c_proj",
 }
 LLAMA_LAYER = {
+    "attn.norm": "input_layernorm",
+    "ffn.norm": "post_attention_layernorm",
     "attn": "self_attn",
     "attn.out": "self_attn.o_proj",
     "resid_mid": "post_attention_layernorm<",
@@ -47,6 +51,8 @@ LLAMA_LAYER = {
     "ffn.out": "mlp.down_proj",
 }
 T5_LAYER = {
+    "attn.norm": "layer.0.layer_norm",
+    "ffn.norm": "layer.-1.layer_norm",
     "attn": "layer.0.SelfAttention",
     "attn.out": "layer.0.SelfAttention.o",
     "resid_mid": "layer.0",
@@ -62,25 +68,97 @@ BART_LAYER = {
     "resid_mid": "self_attn_layer_norm",
     "cross": "encoder_attn",
     "cross.out": "encoder_attn.out_proj",
+    "resid_cross": "encoder_attn_layer_norm",
     "ffn.pre": "fc1",
     "ffn.post": "fc2<",
     "ffn.out": "fc2",
 }
-BERT_TABLES = {"embed": "embeddings.word_embeddings", "pos_embed": "embeddings.position_embeddings"}
+GPT_NEO_LAYER = GPT2_LAYER | {"attn": "attn.attention", "attn.out": "attn.attention.out_proj"}
+GPT_NEOX_LAYER = LLAMA_LAYER | {
+    "attn": "attention",
+    "attn.out": "attention.dense",
+    "ffn.pre": "mlp.dense_h_to_4h",
+    "ffn.post": "mlp.dense_4h_to_h<",
+    "ffn.out": "mlp.dense_4h_to_h",
+}
+OPT_LAYER = BART_LAYER | {
+    "attn.norm": "self_attn_layer_norm",
+    "resid_mid": "final_layer_norm<",
+    "ffn.norm": "final_layer_norm",
+}
+PHI3_LAYER = LLAMA_LAYER | {"ffn.pre": "mlp.activation_fn<"}
+OLMO2_LAYER = {
+    "attn": "self_attn",
+    "attn.raw": "self_attn.o_proj",
+    "attn.out": "post_attention_layernorm",
+    "resid_mid": "mlp<",
+    "ffn.pre": "mlp.gate_proj",
+    "ffn.post": "mlp.down_proj<",
+    "ffn.raw": "mlp.down_proj",
+    "ffn.out": "post_feedforward_layernorm",
+}
+GEMMA_LAYER = OLMO2_LAYER | {
+    "attn.norm": "input_layernorm",
+    "resid_mid": "pre_feedforward_layernorm<",
+    "ffn.norm": "pre_feedforward_layernorm",
+}
+MODERNBERT_LAYER = {
+    "attn.norm": "attn_norm",
+    "attn": "attn",
+    "attn.out": "attn.Wo",
+    "resid_mid": "mlp_norm<",
+    "ffn.norm": "mlp_norm",
+    "ffn.pre": "mlp.act<",
+    "ffn.post": "mlp.Wo<",
+    "ffn.out": "mlp.Wo",
+}
+BERT_TABLES = {
+    "embed": "embeddings.word_embeddings",
+    "pos_embed": "embeddings.position_embeddings",
+    "embed_norm": "embeddings.LayerNorm",
+}
+GPT2_TABLES = {"embed": "wte", "pos_embed": "wpe", "final_norm": "ln_f"}
+LLAMA_TABLES = {"embed": "embed_tokens", "final_norm": "norm"}
+T5_TABLES = {"embed": "embed_tokens", "final_norm": "final_layer_norm"}
+MODERNBERT_TABLES = {
+    "embed": "embeddings.tok_embeddings",
+    "embed_norm": "embeddings.norm",
+    "final_norm": "final_norm",
+}
+# A `*` for a name's last part passes over these.
+DETAILS = ("norm", "raw", "resid_cross", "embed_norm", "final_norm")
 
-# For each model_type: a stack's list of layers, the points before them, and the points in each.
+# For each model_type: a stack's list of layers, the points outside them, and the points in each.
 FAMILIES = {
-    "bert": ("encoder.layer", BERT_TABLES, BERT_LAYER),
-    "roberta": ("encoder.layer", BERT_TABLES, BERT_LAYER),
-    "xlm-roberta": ("encoder.layer", BERT_TABLES, BERT_LAYER),
+    **dict.fromkeys(
+        ("bert", "roberta", "xlm-roberta", "camembert", "electra"),
+        ("encoder.layer", BERT_TABLES, BERT_LAYER),
+    ),
     "mpnet": ("encoder.layer", BERT_TABLES, MPNET_LAYER),
     "distilbert": ("transformer.layer", BERT_TABLES, DISTILBERT_LAYER),
-    "gpt2": ("h", {"embed": "wte", "pos_embed": "wpe"}, GPT2_LAYER),
-    "llama": ("layers", {"embed": "embed_tokens"}, LLAMA_LAYER),
-    "t5": ("block", {"embed": "embed_tokens"}, T5_LAYER),
+    "modernbert": ("layers", MODERNBERT_TABLES, MODERNBERT_LAYER),
+    "gpt2": ("h", GPT2_TABLES, GPT2_LAYER),
+    "gpt_neo": ("h", GPT2_TABLES, GPT_NEO_LAYER),
+    "gpt_neox": ("layers", {"embed": "embed_in", "final_norm": "final_layer_norm"}, GPT_NEOX_LAYER),
+    "opt": ("layers", T5_TABLES, OPT_LAYER),
+    **dict.fromkeys(
+        ("llama", "mistral", "qwen2", "qwen3", "smollm3"), ("layers", LLAMA_TABLES, LLAMA_LAYER)
+    ),
+    "phi3": ("layers", LLAMA_TABLES, PHI3_LAYER),
+    "olmo2": ("layers", LLAMA_TABLES, OLMO2_LAYER),
+    **dict.fromkeys(("gemma2", "gemma3_text", "gemma3"), ("layers", LLAMA_TABLES, GEMMA_LAYER)),
+    **dict.fromkeys(("t5", "mt5"), ("block", T5_TABLES, T5_LAYER)),
     "bart": ("layers", {"embed": "embed_tokens"}, BART_LAYER),
     "marian": ("layers", {}, BART_LAYER),
 }
+
+
+def layer_points(config: Any) -> dict[str, str]:
+    """A family's points, less those that these settings do away with."""
+    points = FAMILIES[config.model_type][2]
+    if getattr(config, "use_parallel_residual", False):
+        return {name: path for name, path in points.items() if name != "resid_mid"}
+    return points if getattr(config, "do_layer_norm_before", True) else BART_LAYER
 
 
 def find(module: Any, path: str) -> Any:
@@ -107,12 +185,18 @@ class Watcher(TorchFunctionMode):
         self.seen: dict[str, torch.Tensor] = {}
         self.name = ""
         self.group = 1
+        self.query_scale = 1.0
+        self.batch_shape = torch.Size()
         self.after_softmax = False
 
     def visit(
         self, name: str, tensor: torch.Tensor, block: Callable[[], object] = lambda: None
     ) -> None:
         """Edits a point in place, lets `block` restore its blocked cells, and keeps a copy."""
+        if name.endswith("resid_pre"):
+            self.batch_shape = tensor.shape[:2]
+        if tensor.dim() == 2:  # OPT runs its feed-forward on one long row.
+            tensor = tensor.unflatten(0, self.batch_shape)
         for edit in self.edits:
             if matches(edit["at"], name):
                 apply_edit(edit, tensor)
@@ -123,6 +207,7 @@ class Watcher(TorchFunctionMode):
     def enter(self, name: str, module: Any, _inputs: Any) -> None:
         self.name = name
         self.group = getattr(module, "num_key_value_groups", 1)
+        self.query_scale = module.scaling if type(module).__name__ == "OPTAttention" else 1.0
         self.after_softmax = False
 
     def visit_shared(self, point: str, repeated: torch.Tensor) -> torch.Tensor:
@@ -143,8 +228,9 @@ class Watcher(TorchFunctionMode):
             self.after_softmax = True
             return pattern
         if self.name and call is torch.matmul and not self.after_softmax:
-            self.visit(f"{self.name}.q", args[0])
-            return call(args[0], self.visit_shared("k", args[1].mT).mT)
+            q = args[0] / self.query_scale
+            self.visit(f"{self.name}.q", q)
+            return call(q * self.query_scale, self.visit_shared("k", args[1].mT).mT)
         if self.name and call is torch.matmul:
             z = call(args[0], self.visit_shared("v", args[1]))
             self.visit(f"{self.name}.z", z)
@@ -158,20 +244,25 @@ def stacks(model: Any) -> dict[str, Any]:
     base = model.base_model
     if model.config.is_encoder_decoder:
         return {"": base.encoder, "decoder.": base.decoder}
-    return {"": base}
+    inner = find(base, "language_model|decoder|encoder")
+    is_wrapper = model.config.model_type in ("gemma3", "opt", "t5", "mt5")
+    return {"": inner if is_wrapper else base}
 
 
 def sites(model: Any) -> Iterator[tuple[str, Any, bool]]:
     """Each point's name, its module, and whether it is that module's input."""
-    layers, tables, points = FAMILIES[model.config.model_type]
+    layers, tables, _ = FAMILIES[model.config.model_type]
+    points = layer_points(model.config)
     for prefix, stack in stacks(model).items():
         for name, path in tables.items():
-            yield prefix + name, find(stack, path), False
+            if (module := find(stack, path)) is not None:
+                yield prefix + name, module, False
         for index, layer in enumerate(find(stack, layers)):
             stem = f"{prefix}layers.{index}."
             yield stem + "resid_pre", layer, True
             for name, path in points.items():
-                if (module := find(layer, path.rstrip("<"))) is not None:
+                module = find(layer, path.rstrip("<"))
+                if module is not None and not isinstance(module, torch.nn.Identity):
                     yield stem + name, module, path.endswith("<")
             yield stem + "resid_post", layer, False
         yield prefix + "output", stack, False
@@ -206,6 +297,8 @@ def watching(
 
 def matches(pattern: str, name: str) -> bool:
     wanted, parts = pattern.split("."), name.split(".")
+    if wanted[-1] == "*" and parts[-1] in DETAILS:
+        return False
     return len(wanted) == len(parts) and all(
         want in ("*", part) for want, part in zip(wanted, parts, strict=True)
     )

@@ -25,6 +25,8 @@ PER_LAYER = {
     "hidden_states": "layers.*.resid_post",
     "decoder_hidden_states": "decoder.layers.*.resid_post",
 }
+DECODER_TYPES = ["gpt2", "gpt_neo", "gpt_neox", "opt", "llama", "mistral", "qwen2", "qwen3"]
+DECODER_TYPES += ["gemma2", "gemma3_text", "gemma3", "olmo2", "phi3", "smollm3"]
 SOURCE_RESULTS = ("attention", "hidden_states", "encoder_output")
 
 transformers.logging.set_verbosity_error()
@@ -84,7 +86,8 @@ class Reference:
         self.has_two_stacks = self.config.is_encoder_decoder
         if self.config.model_type == "marian":  # Beam search would take the encoder's size.
             self.config.vocab_size = self.config.decoder_vocab_size
-        self.is_decoder_only = self.config.model_type in ("gpt2", "llama")
+        self.is_decoder_only = (
+ self.config.model_type in DECODER_TYPES and not getattr(self.config, "use_bidirectional_attention", False))
         is_classifier = type(self.model).__name__.endswith("Classification")
         self.classes = self.config.id2label if is_classifier else {}
 
@@ -182,8 +185,16 @@ class Reference:
             inputs["decoder_input_ids"] = torch.full((len(mask), 1), start)
         return inputs
 
+    def forget_lengths(self) -> None:
+        """Dynamic rotary scaling keeps the frequencies of the longest input so far."""
+        for module in self.model.modules():
+            if getattr(module, "rope_type", None) == "dynamic":
+                module.inv_freq = module.original_inv_freq
+                module.max_seq_len_cached = module.original_max_seq_len
+
     def watch(self, inputs: Tensors, edits: list[Json], keep: list[str]) -> tuple[Any, Tensors]:
         """One pass: transformers' result, and the points that match a name in `keep`."""
+        self.forget_lengths()
         with hooks.watching(self.model, edits, keep) as seen:
             outputs = self.model(**inputs, use_cache=False)
         # Some points, such as positions, are looked up once for the whole batch.
@@ -257,6 +268,7 @@ class Reference:
             settings["length_penalty"] = float(request["length_penalty"])
 
         ids = torch.tensor([prompt])
+        self.forget_lengths()
         with hooks.watching(self.model, request.get("edits", []), []):
             whole = self.model.generate(
                 ids, attention_mask=torch.ones_like(ids), do_sample=False, **settings
@@ -289,4 +301,5 @@ class Reference:
 def logits_of(outputs: Any) -> torch.Tensor:
     if "start_logits" in outputs:
         return torch.stack([outputs.start_logits, outputs.end_logits], dim=-1)
-    return outputs.logits
+    is_binary = type(outputs).__name__ == "ElectraForPreTrainingOutput"
+    return outputs.logits[..., None] if is_binary else outputs.logits

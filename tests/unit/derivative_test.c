@@ -3,9 +3,11 @@
 #include "core/ops/clusters.h"
 #include "core/ops/linear.h"
 #include "core/ops/loss.h"
+#include "core/ops/mean.h"
 #include "core/ops/norm.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/position.h"
+#include "core/ops/rotary.h"
 #include "core/variants/reformer/chunked_attention.h"
 #include "core/variants/xl/relative.h"
 #include "tests/support/differences.h"
@@ -91,8 +93,24 @@ static View norm(Run *run, const Operand *in, int variant) {
 
 static View rotate(Run *run, const Operand *in, int variant) {
     static const int32_t positions[] = {0, 1, 7};
-    View angles = op_rotary_angles(run, &(Rotary){.theta = 100}, positions, 3, (size_t)variant);
-    return op_rotate(run, in[0].view, angles);
+    Layout layout = layout_pack(run, 1, NULL, 3);
+    Rotary rotary = {.theta = 100, .width = (size_t)variant, .gain = 1.25};
+    return op_rotate(run, in[0].view, 6, op_rotary_angles(run, &rotary, positions, &layout));
+}
+
+static View capped(Run *run, const Operand *in, int variant) {
+    return op_soft_cap(run, op_scale(run, in[0].view, 3), (float)variant);
+}
+
+static View mean(Run *run, const Operand *in, int variant) {
+    static const bool is_padding[] = {false, true, false, false, true};
+    Layout layout = layout_pack(run, 2, (size_t[]){2, 3}, 0);
+    return op_mean(run, in[0].view, &layout, variant ? is_padding : NULL);
+}
+
+static View norm_by_head(Run *run, const Operand *in, int variant) {
+    return op_norm_groups(run, &(Norm){NORM_RMS, 0.01F, in[1].view.data}, in[0].view,
+                          (size_t)variant);
 }
 
 static View cross_entropy(Run *run, const Operand *in, int variant) {
@@ -102,7 +120,7 @@ static View cross_entropy(Run *run, const Operand *in, int variant) {
 }
 
 enum { CAUSAL = 1, WINDOW = 2, PADDED = 4, BIASED = 8, GROUPED = 16, SHARED = 32 };
-enum { HASHED = 64, RING = 128, LONG_CHUNKS = 256 };
+enum { HASHED = 64, RING = 128, LONG_CHUNKS = 256, CAPPED = 512 };
 
 /* Two sequences, of which the first has two rows. A padded one has no key left to see. */
 static View attention(Run *run, const Operand *in, int variant) {
@@ -120,6 +138,7 @@ static View attention(Run *run, const Operand *in, int variant) {
                           .n_heads = variant & GROUPED ? 4 : 2,
                           .n_key_heads = 2,
                           .scale = 1.5F,
+                          .soft_cap = variant & CAPPED ? 0.7F : 0,
                           .mask = mask};
     return op_attention(run, &operands, &(bool){false});
 }
@@ -159,7 +178,7 @@ static View chunked_attention(Run *run, const Operand *in, int variant) {
     Layout layout = layout_pack(run, 2, (size_t[]){2, in[0].view.n_rows - 2}, 0);
     Mask mask = {variant & CAUSAL, .is_padding = variant & PADDED ? is_padding : NULL,
                  .bias = {variant & BIASED ? bias : NULL, .key_stride = 1}};
-    Attention operands = {in[0].view, in[1].view, in[2].view, layout, layout, 2, 2, 1.5F, mask};
+    Attention operands = {in[0].view, in[1].view, in[2].view, layout, layout, 2, 2, 1.5F, .mask = mask};
     View buckets = variant & HASHED ? op_result(run, layout.n_tokens, 6) : (View){0};
     for (size_t i = 0; i < buckets.n_rows * buckets.n_cols; i++)
         buckets.data[i] = (float)(i * i / 7 % 4);
@@ -208,7 +227,12 @@ static const DerivativeCase CASES[] = {
     {"layer norm", norm, NORM_LAYER, {{67, 11}, {1, 11, AS_VECTOR}, {1, 11, AS_VECTOR}}},
     {"bare layer norm", norm, NORM_LAYER, {{3, 11}}},
     {"rms norm", norm, NORM_RMS, {{3, 11}, {1, 11, AS_VECTOR}}},
+    {"norm by head", norm_by_head, 4, {{3, 12}, {1, 4, AS_VECTOR}}},
     {"rotate", rotate, 6, {{3, 12}}},
+    {"rotate a part", rotate, 4, {{3, 12}}},
+    {"soft cap", capped, 2, {{3, 11}}},
+    {"mean", mean, 0, {{5, 9}}},
+    {"mean of real tokens", mean, 1, {{5, 9}}},
     {"cross-entropy", cross_entropy, 0, {{4, 19}}},
     {"smoothed cross-entropy", cross_entropy, 1, {{4, 19}}},
     {"attention", attention, 0, {{7, 6}, {7, 6}, {7, 10}}},
@@ -216,6 +240,7 @@ static const DerivativeCase CASES[] = {
     {"causal attention", attention, CAUSAL, {{101, 4}, {101, 4}, {101, 2}}},
     {"windowed attention", attention, WINDOW, {{101, 2}, {101, 2}, {101, 2}}},
     {"grouped attention", attention, GROUPED | CAUSAL, {{7, 12}, {7, 6}, {7, 6}}},
+    {"capped attention", attention, CAPPED | CAUSAL | BIASED, {{7, 6}, {7, 6}, {7, 6}}},
     {"shared-key attention", attention, SHARED, {{7, 6}, {7, 6}, {7, 6}}},
     {"chunks in a ring", chunked_attention, RING | BIASED, {{9, 4}, {9, 4}, {9, 4}}},
     {"hashed attention", chunked_attention, HASHED | PADDED, {{16, 6}, {16, 6}, {16, 6}}},

@@ -29,7 +29,7 @@ TEST_EACH(the_older_rotary_settings_win_unless_they_are_empty, COUNT_OF(ROTARIES
     Arch arch;
     Error error = read_llama(ROTARIES[row].settings, &arch);
     EXPECT(error.kind == ERROR_NONE, "%s", error.message);
-    EXPECT_NEAR(arch.positions.rotary.theta, ROTARIES[row].theta, 0);
+    EXPECT_NEAR(arch.positions.rotaries[ROTARY_GLOBAL].theta, ROTARIES[row].theta, 0);
 }
 
 TEST(rotary_settings_that_are_no_object_are_refused) {

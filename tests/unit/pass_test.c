@@ -37,7 +37,7 @@ TEST_EACH(a_pass_in_two_parts_equals_the_whole, COUNT_OF(MODELS)) {
     Fixture fixture;
     Pass whole = open_pass(&fixture, MODELS[row]), lower = whole, upper = whole;
     size_t stack = arch_last_stack(&fixture.model.arch);
-    whole.last = upper.last = site_of_output(stack);
+    whole.last = upper.last = site_of_output(&fixture.model.arch, stack);
     View expected = transformer_forward(&fixture.run, &whole);
 
     lower.last = (Site){stack, 1, POINT_RESID_POST};

@@ -18,6 +18,14 @@ typedef struct {
     View dz, dq, dk, dv;  /* a constant's is empty */
 } Job;
 
+/* Multiplies by the slope of the soft cap, which is that of tanh at product / cap. */
+static void pass_soft_cap(const Attention *in, const Tile *tile, View d_scores, float *room) {
+    View products = view_of(room, d_scores.n_rows, d_scores.n_cols);
+    kernel_product_transposed(tile_queries(in, tile, in->q), tile_keys(in, tile, in->k),
+                              in->scale / in->soft_cap, products);
+    kernels.slope(ACTIVATION_TANH, room, d_scores.data, d_scores.n_rows * d_scores.n_cols);
+}
+
 static void backward_tile(const Job *job, Tile tile) {
     const Attention *in = job->in;
     tile_score(&job->tiling, in, &tile);
@@ -30,10 +38,12 @@ static void backward_tile(const Job *job, Tile tile) {
         kernels.multiply(p, d, d, n);
         kernels.blend((Blend){1, (float)-kernels.sum(d, n)}, d, p, d, n);
     }
+    float *room = view_row(job->tiling.spare_rooms, tile.worker);
+    if (in->soft_cap > 0)
+        pass_soft_cap(in, &tile, d_scores, room);
     if (job->dq.data)
         kernel_add_product(d_scores, tile_keys(in, &tile, in->k), tile_queries(in, &tile, job->dq));
 
-    float *room = view_row(job->tiling.term_rooms, tile.worker);
     size_t n_taken = in->term ? in->term->backward(in, &tile, d_scores, dz, room) : 0;
     tile.keys = (Span){tile.keys.first + n_taken, tile.keys.count - n_taken};
     if (tile.keys.count > 0 && job->dk.data)

@@ -4,7 +4,7 @@
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
-#include "core/ops/op.h"
+#include "core/ops/pointwise.h"
 
 enum { FLOATS_PER_CACHE_LINE = 16 };
 
@@ -71,7 +71,8 @@ Tiling tiling_plan(Run *run, const Attention *in) {
     tiling.largest = size_round_up(tiling.largest, FLOATS_PER_CACHE_LINE);
     size_t n_workers = pool_width(run->options.pool);
     tiling.rooms = op_result(run, n_workers, tiling.largest);
-    tiling.term_rooms = op_result(run, n_workers, in->term ? tiling.largest : 0);
+    tiling.spare_rooms =
+        op_result(run, n_workers, in->term || in->soft_cap > 0 ? tiling.largest : 0);
     return tiling;
 }
 
@@ -125,8 +126,11 @@ void tile_score(const Tiling *tiling, const Attention *in, const Tile *tile) {
         return;
     kernel_product_transposed(tile_queries(in, tile, in->q), tile_keys(in, tile, in->k), in->scale,
                               tile->values);
+    for (size_t i = 0; in->soft_cap > 0 && i < tile->queries.count; i++)
+        soft_cap(view_row(tile->values, i), in->soft_cap, view_row(tile->values, i),
+                 tile->keys.count);
     if (in->term)
-        in->term->add(in, tile, view_row(tiling->term_rooms, tile->worker));
+        in->term->add(in, tile, view_row(tiling->spare_rooms, tile->worker));
     for (size_t i = 0; i < tile->queries.count; i++) {
         Row row = narrow_row(in, tile, i, -INFINITY);
         mask_add_bias(&in->mask, row.query, row.keys, row.values);

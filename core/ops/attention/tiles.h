@@ -18,9 +18,9 @@ typedef struct {
 typedef struct {
     TileRange *ranges; /* by sequence, then by query; NULL on failure */
     size_t count;
-    size_t largest;  /* tile, in values, rounded up to whole cache lines */
-    View rooms;      /* (workers, largest): where each worker's tile lies */
-    View term_rooms; /* the same for a ScoreTerm, if there is one */
+    size_t largest;   /* tile, in values, rounded up to whole cache lines */
+    View rooms;       /* (workers, largest): where each worker's tile lies */
+    View spare_rooms; /* the same again, for a ScoreTerm or a soft cap */
 } Tiling;
 
 /* Covers every query once, in run->scratch. */

@@ -54,9 +54,13 @@ Attributed *attribution_aim(Run *run, const Forward *forward, View output) {
         id = 0;
     size_t *tokens = choose_tokens(run, forward, output, id);
     Prediction *best = ARENA_NEW(&run->scratch, Prediction, n_rows);
+    size_t *lines = ARENA_NEW(&run->scratch, size_t, n_rows);
+    for (size_t b = 0; lines && b < n_rows; b++)
+        lines[b] = b;
     if (id == NO_ID)
-        readout_run(run, forward->model, output,
-                    &(Readout){tokens, n_rows, .predictions = best, .top_k = 1});
+        readout_run(run, forward->model,
+                    readout_gather(run, &forward->model->arch, last_batch(forward), output, tokens),
+                    &(Readout){lines, n_rows, .predictions = best, .top_k = 1});
     Attributed *rows = ARENA_NEW(&run->kept, Attributed, n_rows);
     for (size_t b = 0; rows && b < n_rows; b++)
         rows[b] =

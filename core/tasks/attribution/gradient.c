@@ -4,8 +4,8 @@
 
 #include "core/base/size.h"
 #include "core/model/tables.h"
-#include "core/ops/arrange.h"
 #include "core/ops/tape.h"
+#include "core/tasks/head_results.h"
 
 /* Enough that transposing the weights for the backward pass, once a pass, is not what takes the
  * time.
@@ -101,19 +101,20 @@ static View run_model(const Group *group, const Batch batches[2]) {
 }
 
 /* (points, points): each point's own logit is on the diagonal. */
-static View read_logits(const Group *group, const Layout *layout, View output) {
+static View read_logits(const Group *group, const Batch *batch, View output) {
     Run *run = group->run;
     size_t *rows = ARENA_NEW(&run->scratch, size_t, group->n_points);
     int32_t *ids = ARENA_NEW(&run->scratch, int32_t, group->n_points);
     if (!ids)
         return (View){0};
     for (size_t i = 0; i < group->n_points; i++) {
-        rows[i] = layout->sequences[i].first + group->points[i].position;
+        rows[i] = batch->layout.sequences[i].first + group->points[i].position;
         ids[i] = group->points[i].id;
     }
-    return transformer_logits(run, group->forward->model,
-                              op_gather(run, output, rows, group->n_points),
-                              (Ids){ids, group->n_points});
+    return transformer_logits(
+        run, group->forward->model,
+        readout_gather(run, &group->forward->model->arch, batch, output, rows),
+        (Ids){ids, group->n_points});
 }
 
 /*
@@ -165,8 +166,7 @@ static void run_group(const Group *group) {
     if (run_ok(run)) {
         View travelled = watch_vectors(group, &batches[0]);
         View output = run_model(group, batches);
-        differentiate(group, &batches[0], travelled,
-                      read_logits(group, &batches[last].layout, output));
+        differentiate(group, &batches[0], travelled, read_logits(group, &batches[last], output));
     }
     tape_finish(run);
 }

@@ -173,6 +173,24 @@ static void write_tokens(Run *run, const Generate *in, const Hypothesis *last,
     }
 }
 
+/* Whether a row's next position is the first past the length at which the frequencies change. */
+static bool outgrows_keys(const Generation *generation, size_t row) {
+    const Rotary *rotary = &generation->in.model->arch.positions.rotaries[ROTARY_GLOBAL];
+    const Batch *prompt = &generation->in.prompt;
+    Sequence own = prompt->layout.sequences[row];
+    size_t end =
+        prompt->positions ? (size_t)prompt->positions[own.first + own.length - 1] + 1 : own.length;
+    return rotary->renews_cache && end + generation->n_steps == rotary->original_length + 1;
+}
+
+/* An edit may copy from another row, so with edits all rows are read again together. */
+static bool is_cached(const Generation *generation, size_t row) {
+    bool is_stale = outgrows_keys(generation, row);
+    for (size_t b = 0; generation->in.edits.count > 0 && b < generation->n_rows; b++)
+        is_stale |= outgrows_keys(generation, b);
+    return generation->n_steps > 0 && generation->cache.n_layers > 0 && !is_stale;
+}
+
 /*
  * What the next pass reads of each running beam: its newest token, or all its tokens where the
  * cache does not have the earlier ones.
@@ -188,7 +206,7 @@ static Batch next_batch(Run *run, Generation *generation) {
     for (size_t b = 0; slots && b < generation->n_rows; b++) {
         const BeamSearch *search = &generation->rows[b].search;
         size_t n = search->n_prompt + generation->n_steps;
-        size_t n_past = generation->n_steps > 0 && generation->cache.n_layers ? n - 1 : 0;
+        size_t n_past = is_cached(generation, b) ? n - 1 : 0;
         for (size_t i = 0; i < search->n_beams; i++) {
             lasts[layout->n_sequences] = search->beams[i].last;
             slots[layout->n_sequences] = search->beams[i].slot;
@@ -213,7 +231,9 @@ static Batch next_batch(Run *run, Generation *generation) {
 static View run_model(Run *run, Generation *generation, const Batch *batch) {
     const Generate *in = &generation->in;
     size_t stack = arch_last_stack(&in->model->arch);
-    Pass pass = {.model = in->model, .last = site_of_output(stack), .hooks = &generation->hooks};
+    Pass pass = {.model = in->model,
+                 .last = site_of_output(&in->model->arch, stack),
+                 .hooks = &generation->hooks};
     pass.batches[0] = &in->source;
     pass.batches[stack] = batch;
     pass.masks[stack].causal = true;

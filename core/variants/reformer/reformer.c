@@ -2,15 +2,13 @@
 
 #include "core/base/size.h"
 #include "core/model/transformer.h"
-#include "core/ops/arrange.h"
 #include "core/ops/tape.h"
 #include "core/variants/reformer/chunked_attention.h"
 
 /* LSH needs one vector as both query and key. As a key, each head of it is normalised. */
 static View shared_keys(const Block *block, View q) {
     static const Norm unit = {.kind = NORM_RMS, .eps = 1e-6F};
-    Run *run = block->run;
-    return op_reshape(run, op_norm(run, &unit, op_reshape(run, q, block->spec->d_head)), q.n_cols);
+    return op_norm_groups(block->run, &unit, q, block->spec->d_head);
 }
 
 /* (tokens, H * rounds), after any edits. */
@@ -40,7 +38,7 @@ static View attend(const Block *block, View stream) {
     const Reformer *reformer = (const Reformer *)block->variant;
     const AttentionWeights *weights = &block->weights->self;
     bool is_lsh = block->spec->attention == ATTENTION_LSH;
-    View x = sublayer_input(block, &weights->norm, stream);
+    View x = sublayer_input(block, &weights->norms, POINT_NORM, stream);
     View q = block_hook(block, POINT_Q, op_linear(run, &weights->q, x));
     View k = is_lsh ? shared_keys(block, q) : op_linear(run, &weights->k, x);
     k = block_hook(block, POINT_K, k);

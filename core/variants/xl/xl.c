@@ -61,7 +61,7 @@ static void prepare(Block *block) {
     if (cache && cache->state)
         return;
     state->distances = distances_create(
-        run, xl->segments, !block->mask.causal, cache ? cache->capacity : block->keys.longest,
+        run, xl->segments, !block->mask.causal, cache ? cache->most_keys : block->most_keys,
         block->arch->positions.sinusoid, xl->max_distance, block->arch->d_model);
     if (cache)
         cache->state = ARENA_NEW(&run->kept, Distances, cache->n_layers);
@@ -70,7 +70,7 @@ static void prepare(Block *block) {
 static KeysValues project_states(const Block *block, View states) {
     const AttentionWeights *weights = &block->weights->self;
     Run *run = block->run;
-    View x = sublayer_input(block, &weights->norm, states);
+    View x = op_norm(run, &weights->norms.input, states);
     return (KeysValues){op_linear(run, &weights->k, x), op_linear(run, &weights->v, x)};
 }
 
@@ -109,7 +109,7 @@ static View attend(const Block *block, View stream) {
     Run *run = block->run;
     const AttentionWeights *weights = &block->weights->self;
     const RelativeWeights *biases = &block->weights->relative;
-    View x = sublayer_input(block, &weights->norm, stream);
+    View x = sublayer_input(block, &weights->norms, POINT_NORM, stream);
     View q = block_hook(block, POINT_Q, op_linear(run, &weights->q, x));
     View k = block_hook(block, POINT_K, op_linear(run, &weights->k, x));
     View v = block_hook(block, POINT_V, op_linear(run, &weights->v, x));
