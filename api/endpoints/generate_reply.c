@@ -1,5 +1,7 @@
 #include "api/endpoints/generate_reply.h"
 
+#include <float.h>
+
 #include "api/request/texts.h"
 #include "api/request/xl_memory.h"
 
@@ -7,6 +9,10 @@ static json_t *finish_reason(const Hypothesis *step) {
     static const char *const names[] = {
         [FINISH_EOS] = "eos", [FINISH_LENGTH] = "length", [FINISH_STOP] = "stop"};
     return step->finish == FINISH_NONE ? json_null() : json_string(names[step->finish]);
+}
+
+json_t *generate_logprob(float logprob) {
+    return json_real(fmaxf(logprob, -FLT_MAX));
 }
 
 /* Sets `{prefix}tokens` and `{prefix}pieces`. A token that came as an embedding is null in both. */
@@ -75,6 +81,33 @@ static void set_tensors(Call *call, const Generation *generation, size_t row, js
     }
 }
 
+static json_t *list_alternatives(Call *call, const Generate *generate, const Hypothesis *step) {
+    const Tokenizer *tokenizer = generate->stopping.detokenizer.tokenizer;
+    json_t *list = json_array();
+    for (size_t i = 0; i < generate->n_alternatives; i++) {
+        TokenLogprob each = step->alternatives[i];
+        document_append(call->document, list,
+                        json_pack("{s:i,s:o,s:o}", "token", each.token, "piece",
+                                  texts_piece(call, tokenizer, each.token), "logprob",
+                                  generate_logprob(each.logprob)));
+    }
+    return list;
+}
+
+static void set_alternatives(Call *call, const Generate *generate, const Hypothesis *last,
+                             json_t *result) {
+    Indices positions = generate->select.positions;
+    const Hypothesis **steps = hypothesis_steps(call->run, last);
+    json_t *lists = document_set(call->document, result, "top_logprobs", json_array());
+    for (size_t i = 0; i < indices_count(positions, last->n_tokens) && run_continue(call->run);
+         i++) {
+        size_t at = indices_at(positions, i, last->n_tokens);
+        document_append(call->document, lists,
+                        at < last->n_tokens ? list_alternatives(call, generate, steps[at])
+                                            : json_null());
+    }
+}
+
 static void set_result(Call *call, const Generate *generate, const Generation *generation,
                        size_t row, json_t *result) {
     Run *run = call->run;
@@ -91,16 +124,23 @@ static void set_result(Call *call, const Generate *generate, const Generation *g
     set_labels(call, tokenizer, result, "", tokens, last->n_tokens);
     set_keys(call, generate, row, last, result);
     set_tensors(call, generation, row, result);
+    if (generate->n_alternatives > 0)
+        set_alternatives(call, generate, last, result);
 }
 
 size_t generate_reply_memory(const Generate *generate) {
-    enum { TENSORS_PER_ROW = 4 }; /* with its other objects */
+    enum { TENSORS_PER_ROW = 4 };        /* with its other objects */
+    enum { LABELS_PER_ALTERNATIVE = 4 }; /* an object takes as much as so many tokens' labels */
     const Batch *prompt = &generate->prompt;
     size_t n_rows = prompt->layout.n_sequences;
     size_t n_labels = size_mul(n_rows, prompt->n_memory + 2 * generate->stopping.max_new_tokens);
     n_labels = generate->is_stream
                    ? prompt->n_memory + prompt->layout.longest + generate->source.layout.longest
                    : size_add(n_labels, prompt->layout.n_tokens + generate->source.layout.n_tokens);
+    size_t n_steps = size_mul(
+        n_rows, indices_count(generate->select.positions, generate->stopping.max_new_tokens));
+    n_labels = size_add(n_labels, size_mul(generate->is_stream ? 1 : n_steps,
+                                           generate->n_alternatives * LABELS_PER_ALTERNATIVE));
     return size_add(size_mul(n_labels, DOCUMENT_BYTES_PER_TOKEN),
                     (generate->is_stream ? 1 : n_rows) * TENSORS_PER_ROW *
                         DOCUMENT_BYTES_PER_TENSOR);
@@ -166,6 +206,8 @@ static bool next_event(Call *call, void *context) {
     if (step->n_tokens == 1)
         set_keys(call, &stream->generate, row, step, document->root);
     set_tensors(call, stream->generation, row, document->root);
+    if (stream->generate.n_alternatives > 0)
+        document_put(document, "top_logprobs", list_alternatives(call, &stream->generate, step));
     if (step->finish != FINISH_NONE &&
         ++stream->n_finished == stream->generate.prompt.layout.n_sequences)
         generate_warn(call, &stream->generate, stream->generation);
@@ -206,6 +248,13 @@ static const ReplyField COLUMNS[] = {
     {0},
 };
 
+static const ReplyField ALTERNATIVE[] = {
+    {"token", SCHEMA_TYPE("integer"), "Its id.", .is_required = true},
+    {"piece", SCHEMA_TYPE("string"), "Its readable text.", .is_required = true},
+    {"logprob", SCHEMA_TYPE("number"), "As in `logprobs`.", .is_required = true},
+    {0},
+};
+
 static const ReplyField RESULT[] = {
     {"text", SCHEMA_NULLABLE("string"), "What the new tokens add; null without a tokenizer.",
      .is_required = true},
@@ -214,7 +263,11 @@ static const ReplyField RESULT[] = {
     {"tokens", SCHEMA_INTEGERS, "The new ones, a closing end token included.", .is_required = true},
     {"pieces", SCHEMA_STRINGS, "Readable text for each.", .is_required = true},
     {"logprobs", SCHEMA_TENSOR,
-     "(new): each one's, before temperature and the checkpoint's rules."},
+     "(new): each one's, before temperature, penalties and the checkpoint's rules."},
+    {"top_logprobs",
+     SCHEMA_LIST("{\"type\":[\"array\",\"null\"],\"items\":" SCHEMA_TYPE("object") "}"),
+     "(new,N): the likeliest tokens at each step, best first, each with `token`, `piece` and "
+     "`logprob`."},
     {"attention", SCHEMA_TENSOR,
      "(L,H,new,S). Row i is the query that chose token i; zero where a key did not exist yet."},
     {"cross_attention", SCHEMA_TENSOR, "(L,H,new,S), over the source."},
@@ -240,6 +293,7 @@ const ReplyField GENERATE_EVENT[] = {
     {"finish_reason", "{\"enum\":[\"eos\",\"length\",\"stop\",null]}",
      "Null but in a row's last event.", .is_required = true},
     {"logprob", SCHEMA_TYPE("number"), "The token's, if `return` lists `logprobs`."},
+    {"top_logprobs", SCHEMA_OBJECTS, "The likeliest tokens at this step, best first.", ALTERNATIVE},
     {"attention", SCHEMA_TENSOR, "(L,H,keys so far), of the query that chose the token."},
     {"cross_attention", SCHEMA_TENSOR, "(L,H,S), over the source."},
     {.fields = COLUMNS},

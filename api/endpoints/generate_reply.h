@@ -16,6 +16,9 @@ void generate_reply_whole(Call *call, const Generate *generate, Generation *gene
 /* Sends an event for each token. The first also carries what the reply holds by now. */
 void generate_reply_stream(Call *call, const Generate *generate, Generation *generation);
 
+/* A log-probability as JSON, which has no infinity. */
+json_t *generate_logprob(float logprob);
+
 /* For both, once every row has finished. In generate_warnings.c. */
 void generate_warn(Call *call, const Generate *generate, const Generation *generation);
 

@@ -29,7 +29,6 @@ static const struct {
     {"watermarking_config"},
     {"epsilon_cutoff", 0, true},
     {"eta_cutoff", 0, true},
-    {"min_p", 0, true},
     {"top_h", 1, true},
     {"typical_p", 1, true},
 };
@@ -117,7 +116,7 @@ static void read_bad_words(const Reader *reader) {
 static void read_penalty(const Reader *reader) {
     const json_t *value = setting(reader, "repetition_penalty");
     double penalty = value ? json_number_value(value) : 1;
-    if (penalty < 1e-3 || penalty > 1e3)
+    if (penalty < LEAST_REPETITION_PENALTY || penalty > MOST_REPETITION_PENALTY)
         note_invalid(reader, "repetition_penalty", "a number from 0.001 to 1000");
     else if (penalty != 1)
         reader->settings->repetition_penalty = (float)penalty;
@@ -137,6 +136,19 @@ static bool has_effect(const json_t *value, double idle) {
     if (json_is_number(value))
         return json_number_value(value) != idle;
     return json_is_array(value) ? json_array_size(value) > 0 : value && !json_is_false(value);
+}
+
+/* Only sampling reads it, so a bad one stops nothing else. */
+static void read_min_p(const Reader *reader) {
+    const json_t *value = setting(reader, "min_p");
+    double share = json_number_value(value);
+    if (!has_effect(value, 0))
+        return;
+    if (share > 0 && share <= 1)
+        reader->settings->min_p = share;
+    else
+        reader->settings->sampling_obstacle = arena_printf(
+            reader->arena, "`min_p` in its %s must be a number from 0 to 1. Mend it", reader->file);
 }
 
 static void note_unimplemented(const Reader *reader) {
@@ -171,6 +183,7 @@ static void read_settings(const Reader *reader, const Arch *arch) {
     read_bad_words(reader);
     read_penalty(reader);
     read_early_stop(reader);
+    read_min_p(reader);
     note_unimplemented(reader);
 }
 

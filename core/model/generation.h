@@ -1,4 +1,7 @@
-/* What a checkpoint says about generating. Each member means what it does in transformers. */
+/*
+ * What a checkpoint says about generating, to which a request may add. Each member means what it
+ * does in transformers, or where that lacks it, in OpenAI's API.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -17,6 +20,14 @@ typedef enum {
     EARLY_STOP_NEVER, /* no running beam could be better at any length */
 } EarlyStop;
 
+typedef struct {
+    int32_t id;
+    float bias;
+} LogitBias;
+
+#define LEAST_REPETITION_PENALTY 1e-3
+#define MOST_REPETITION_PENALTY 1e3
+
 /* Every id is within the vocabulary. A zeroed member has no effect. */
 typedef struct {
     Ids start; /* none or one */
@@ -29,8 +40,12 @@ typedef struct {
     size_t min_new_tokens;
     size_t no_repeat_ngram_size;
     float repetition_penalty;
+    float presence_penalty, frequency_penalty; /* only a request sets these two, and the biases */
+    const LogitBias *biases;
+    size_t n_biases;
     bool renormalizes; /* after all these rules */
     EarlyStop early_stop;
+    double min_p; /* when sampling */
 
     /* Why the model may not generate, or may not sample: a setting that we cannot follow. */
     const char *obstacle, *sampling_obstacle;

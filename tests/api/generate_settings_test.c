@@ -80,11 +80,31 @@ TEST(the_checkpoints_way_of_choosing_is_not_the_default) {
     client_serve("gpt2", NULL);
     json_t *greedy = json_at(client_post("/v1/generate", "{'tokens':[3]}"), "results.0.tokens");
     serve_gpt2_with("{\"do_sample\":true,\"temperature\":9,\"num_beams\":4,\"max_length\":3,"
-                    "\"min_p\":0.1,\"guidance_scale\":1,\"sequence_bias\":null}");
+                    "\"typical_p\":0.1,\"guidance_scale\":1,\"sequence_bias\":null}");
     ck_assert(json_equal(json_at(client_post("/v1/generate", "{'tokens':[3]}"), "results.0.tokens"),
                          greedy));
     client_expect_error("/v1/generate", "{'tokens':[3],'temperature':1}", 422, "temperature",
-                        "`min_p`");
+                        "`typical_p`");
+}
+
+static const char *tokens_with(const char *fields) {
+    return json_text(
+        json_at(client_post("/v1/generate", "{'tokens':[10,23]%s}", fields), "results.0.tokens"));
+}
+
+TEST(a_checkpoints_sampling_settings_hold_until_a_request_replaces_them) {
+#define HOT ",'temperature':3,'seed':1"
+    serve_gpt2_with("{}");
+    const char *greedy = tokens_with(""), *drawn = tokens_with(HOT);
+    ck_assert_str_ne(greedy, drawn);
+    /* transformers has no such penalties, and ignores them in this file. */
+    serve_gpt2_with("{\"min_p\":1,\"presence_penalty\":2,\"frequency_penalty\":2}");
+    ck_assert_str_eq(tokens_with(HOT), greedy);
+    ck_assert_str_eq(tokens_with(HOT ",'min_p':0"), drawn);
+    serve_gpt2_with("{\"repetition_penalty\":9,\"min_p\":2}");
+    ck_assert_str_ne(tokens_with(""), greedy);
+    ck_assert_str_eq(tokens_with(",'repetition_penalty':1"), greedy);
+    client_expect_error("/v1/generate", "{'temperature':1}", 422, "temperature", "`min_p`");
 }
 
 TEST(rules_that_leave_no_token_are_an_error) {

@@ -30,6 +30,10 @@ TEST(every_family_gives_the_tokens_and_attention_of_transformers) {
     client_run_cases_of_models(FIXTURE_MODELS "*/generate.json");
 }
 
+TEST(penalties_biases_and_alternatives_are_those_of_transformers) {
+    client_run_cases_of_models("tests/fixtures/generation/sampling-*.json");
+}
+
 /* Compares (L,H,new,S) with the last rows of the whole pass's (L,1,H,T,S). */
 static void expect_last_rows(const json_t *generated, const json_t *whole) {
     size_t n_new = count_at(generated, "0.0"), n_all = count_at(whole, "0.0.0");
@@ -133,6 +137,9 @@ static const char *const SAME[][3] = {
     {"t5", "'tokens':[7,8,1,0,0],'attention_mask':[1,1,1,0,0]", "'tokens':[7,8,1]"},
     {"gpt2", "'tokens':[7],'temperature':5,'top_k':1", "'tokens':[7]"},
     {"gpt2", "'tokens':[7],'temperature':5,'top_p':0", "'tokens':[7]"},
+    {"gpt2", "'tokens':[7],'temperature':5,'min_p':1", "'tokens':[7]"},
+    {"gpt2", "'tokens':[7],'repetition_penalty':1,'logit_bias':{},'top_logprobs':0",
+     "'tokens':[7]"},
     {"gpt2", "'tokens':[7],'temperature':1e-300", "'tokens':[7]"},
     {"gpt2", "'tokens':[[7],[8,9]],'temperature':2,'seed':3",
      "'tokens':[7],'temperature':2,'seed':3"},
@@ -200,6 +207,24 @@ TEST(a_position_that_a_row_does_not_reach_is_empty) {
     ck_assert_str_eq(json_text(json_at(result, "attention.0.0")), "[[0,0],[0,0]]");
 }
 
+TEST(alternatives_follow_the_chosen_positions_and_the_limits) {
+    static const char fields[] = "'tokens':[24,11,12,14],'top_logprobs':100";
+    client_serve("marian", NULL);
+    json_t *all = json_at(first_result(fields, "'select':null"), "top_logprobs");
+    json_t *some = json_at(first_result(fields, "'select':{'positions':[1,20]}"), "top_logprobs");
+    expect_equal(json_at(some, "0"), json_at(all, "1"));
+    ck_assert(json_is_null(json_at(some, "1")));
+    double total = 0; /* the vocabulary has fewer than were asked for */
+    for (size_t i = 0; i < count_at(all, "0"); i++)
+        total += exp(json_number_value(json_at(json_array_get(json_at(all, "0"), i), "logprob")));
+    EXPECT_NEAR(total, 1, 1e-5);
+
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_values = 100;
+    client_serve("gpt2", &limits);
+    client_expect_error(GENERATE, "{'top_logprobs':2}", 413, "top_logprobs", "--max-values");
+}
+
 TEST(tensors_come_in_every_encoding) {
     json_t *reply = client_post(GENERATE, "{" DECODER ",'tokens':[[1],[2,3]],'max_new_tokens':3,"
                                           "'return':['attention'],'encoding':'base64'}");
@@ -225,6 +250,11 @@ static const struct {
     {"'temperature':1,'top_k':2", {0, 4 / 7.0, 0, 3 / 7.0}},
     {"'temperature':1,'top_p':0.75", {0, 4 / 9.0, 2 / 9.0, 3 / 9.0}},
     {"'temperature':1,'top_k':3,'top_p':0.75", {0, 4 / 7.0, 0, 3 / 7.0}},
+    {"'temperature':1,'min_p':0.6", {0, 4 / 7.0, 0, 3 / 7.0}},
+    {"'temperature':0.5,'min_p':0.3", {0, 16 / 25.0, 0, 9 / 25.0}},
+    {"'temperature':1,'top_p':0.75,'min_p':0.4", {0, 4 / 9.0, 2 / 9.0, 3 / 9.0}},
+    {"'temperature':1,'top_k':3,'min_p':0.6", {0, 4 / 7.0, 0, 3 / 7.0}},
+    {"'temperature':1,'logit_bias':{'0':1.098612,'1':-100}", {3 / 8.0, 0, 2 / 8.0, 3 / 8.0}},
 };
 
 TEST_EACH(tokens_are_drawn_as_often_as_they_are_likely, COUNT_OF(SAMPLINGS)) {
@@ -303,6 +333,8 @@ static void expect_event(const json_t *event, const json_t *result, Progress *pr
     expect_equal(json_at(event, "token"), json_array_get(json_at(result, "tokens"), step));
     expect_equal(json_at(event, "piece"), json_array_get(json_at(result, "pieces"), step));
     expect_equal(json_at(event, "logprob"), json_array_get(json_at(result, "logprobs"), step));
+    expect_equal(json_at(event, "top_logprobs"),
+                 json_array_get(json_at(result, "top_logprobs"), step));
     expect_equal(json_at(event, "finish_reason"),
                  is_last ? json_at(result, "finish_reason") : json_null());
     size_t size = json_string_length(json_at(event, "text"));
@@ -325,7 +357,8 @@ TEST_EACH(a_stream_holds_what_the_whole_reply_does, N_WITH_TEXT) {
     client_serve(FAMILIES[row].name, NULL);
     char body[300];
     snprintf(body, sizeof body,
-             "{" ROWS ",'temperature':3,'seed':5,'stop':['e','a t'],%s,'stream':true }",
+             "{" ROWS ",'temperature':3,'seed':5,'stop':['e','a t'],%s,"
+             "'min_p':0.1,'frequency_penalty':1,'top_logprobs':2,'stream':true }",
              everything(row));
     for (char *quote = body; (quote = strchr(quote, '\''));)
         *quote = '"';
@@ -384,7 +417,14 @@ static const struct {
     {"gpt2", "{'tokens':[1],'token_type_ids':[0]}", 422, "token_type_ids", "Remove it"},
     {"gpt2", "{'prompt':'a'}", 422, "prompt", "`text`"},
     {"gpt2", "{'messages':[]}", 422, "messages", "chat template"},
-    {"gpt2", "{'repetition_penalty':2}", 422, "repetition_penalty", "generation_config.json"},
+    {"gpt2", "{'min_new_tokens':2}", 422, "min_new_tokens", "generation_config.json"},
+    {"gpt2", "{'repetition_penalty':0}", 422, "repetition_penalty", "0.001 to 1000"},
+    {"gpt2", "{'logit_bias':[1]}", 422, "logit_bias", "an object of ids"},
+    {"gpt2", "{'logit_bias':{'the':1}}", 422, "logit_bias", "/v1/tokenize"},
+    {"gpt2", "{'logit_bias':{'07':1}}", 422, "logit_bias", "a token's id"},
+    {"gpt2", "{'logit_bias':{'281':1}}", 422, "logit_bias", "ids 0 to 280"},
+    {"gpt2", "{'logit_bias':{'99999999999999999999999':1}}", 422, "logit_bias", "ids 0 to 280"},
+    {"gpt2", "{'logit_bias':{'7':101}}", 422, "logit_bias.7", "-100 to 100"},
     {"t5", "{'tokens':[1],'target_tokens':[1]}", 422, "target_tokens", "/v1/forward"},
     {"gpt2", "{'tokens':[1,2,3],'max_new_tokens':62}", 422, "max_new_tokens", "room for 61"},
     {"gpt2", "{'tokens':[1],'position_ids':[60]}", 422, "max_new_tokens", "room for 3"},
@@ -426,6 +466,7 @@ static const char *const IDLE[][2] = {
     {"'top_p':0.5", "`top_p` has no effect"},
     {"'return':['logprobs'],'select':{'heads':[0]}", "`select` has no effect"},
     {"'return':['logprobs'],'select':{'heads':[0],'positions':[0]}", "`select.heads` has no"},
+    {"'min_p':0.5", "`min_p` has no effect"},
     {"'truncate':true", "`truncate` has no effect"},
     {"'tokens':[1],'offset_unit':'byte'", "`offset_unit` has no effect"},
     {"'text':'a','offset_unit':'byte'", "`offset_unit` has no effect"},

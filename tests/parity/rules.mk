@@ -63,6 +63,7 @@ pytorch-fixtures: reference-python ## Rewrite tests/fixtures/pytorch with torch.
 
 generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
+	$(REFERENCE_PYTHON) -m tests.fixtures.generation.sampling
 
 training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTorch
 	$(REFERENCE_PYTHON) -m tests.fixtures.training.make

@@ -79,7 +79,8 @@ static size_t steps_memory(const Generation *generation, size_t capacity) {
                      indices_count(query->heads.chosen, query->heads.n_heads);
     size_t n_floats = size_add(size_mul(n_slots + in->n_beams, arch->head.n_outputs),
                                size_mul(size_mul(n_slots, n_lines), n_keys));
-    size_t per_token = 2 * sizeof(Hypothesis); /* with its text */
+    size_t per_token =
+        2 * sizeof(Hypothesis) + in->n_alternatives * sizeof(TokenLogprob); /* with its text */
     return size_add(size_add(n_of_pass, size_mul(n_floats, sizeof(float))),
                     size_mul(size_mul(n_slots, in->stopping.max_new_tokens), per_token));
 }
@@ -258,8 +259,10 @@ static NextToken next_token_of(Run *run, const Generation *generation, Row *row,
     NextToken next = {.logits = view_row(logits, sequence)};
     if (!kernels.all_finite(next.logits, logits.n_cols))
         results_refuse_overflow(run, "logits");
-    if (in->wants_logprobs || in->n_beams > 1)
+    if (in->wants_logprobs || in->n_alternatives > 0 || in->n_beams > 1)
         next.log_total = kernels.log_sum_exp(next.logits, logits.n_cols);
+    next.alternatives =
+        sample_alternatives(run, next.logits, logits.n_cols, next.log_total, in->n_alternatives);
     for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
         if (!in->wants_attention[type])
             continue;

@@ -26,6 +26,7 @@ typedef struct {
     double length_penalty;
 
     bool wants_attention[N_ATTENTION_TYPES], wants_logprobs;
+    size_t n_alternatives; /* that each Hypothesis keeps */
     Selection select;
     Reduction reduce; /* without words */
     bool is_stream;   /* results are read after each step, for that step's token alone */

@@ -12,7 +12,8 @@ const Hypothesis *hypothesis_extend(Run *run, const Stopping *stopping, const Hy
                        token,
                        next->logits[token] - next->log_total,
                        {next->attention[SELF_ATTENTION], next->attention[CROSS_ATTENTION]},
-                       last->text};
+                       last->text,
+                       .alternatives = next->alternatives};
     if (ids_contain(stopping->ends, token))
         step.finish = FINISH_EOS;
     else if (step.n_tokens == stopping->max_new_tokens)
@@ -26,6 +27,13 @@ const Hypothesis *hypothesis_extend(Run *run, const Stopping *stopping, const Hy
 void hypothesis_tokens(const Hypothesis *last, int32_t *tokens) {
     for (const Hypothesis *step = last; step->previous; step = step->previous)
         tokens[step->n_tokens - 1] = step->token;
+}
+
+const Hypothesis **hypothesis_steps(Run *run, const Hypothesis *last) {
+    const Hypothesis **steps = ARENA_NEW(&run->scratch, const Hypothesis *, last->n_tokens);
+    for (const Hypothesis *step = last; steps && step->previous; step = step->previous)
+        steps[step->n_tokens - 1] = step;
+    return steps;
 }
 
 Text hypothesis_text(Run *run, const Hypothesis *last) {

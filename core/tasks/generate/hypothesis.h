@@ -7,6 +7,7 @@
 
 #include "core/base/view.h"
 #include "core/tasks/generate/detokenizer.h"
+#include "core/tasks/generate/sample.h"
 
 typedef enum { FINISH_NONE, FINISH_EOS, FINISH_LENGTH, FINISH_STOP } Finish;
 
@@ -18,7 +19,8 @@ typedef struct {
     View attention[N_ATTENTION_TYPES]; /* (layers * heads, keys) of its last query, in run->kept; or
                                           empty */
     const float *logits;
-    float log_total; /* of their exponentials; 0 if nothing needs it */
+    float log_total;                  /* of their exponentials; 0 if nothing needs it */
+    const TokenLogprob *alternatives; /* the likeliest tokens, if any are wanted */
 } NextToken;
 
 typedef struct Hypothesis {
@@ -29,6 +31,7 @@ typedef struct Hypothesis {
     View attention[N_ATTENTION_TYPES]; /* in a stream, only the newest one's is still there */
     Detokenized text;
     Finish finish;
+    const TokenLogprob *alternatives; /* to this token, which may be among them */
 } Hypothesis;
 
 /* What ends a hypothesis. */
@@ -45,6 +48,9 @@ const Hypothesis *hypothesis_extend(Run *run, const Stopping *stopping, const Hy
 
 /* Writes the last->n_tokens new tokens, in order. */
 void hypothesis_tokens(const Hypothesis *last, int32_t *tokens);
+
+/* The hypothesis after each of those, in run->scratch; NULL on failure. */
+const Hypothesis **hypothesis_steps(Run *run, const Hypothesis *last);
 
 /* All the text, in run->scratch. `data` is NULL on failure. */
 Text hypothesis_text(Run *run, const Hypothesis *last);

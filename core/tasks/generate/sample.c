@@ -2,11 +2,11 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "core/base/size.h"
 #include "core/kernels/kernels.h"
 #include "core/ops/rank.h"
-#include <string.h>
 
 /* Nearly always enough for top_p, so the vocabulary is rarely sorted. */
 enum { FIRST_RANKED = 64, RANKED_GROWTH = 16 };
@@ -27,6 +27,13 @@ static size_t draw(Random *random, const float *weights, size_t n) {
         left -= weights[i];
     }
     return drawn;
+}
+
+/* The same among those that are at least `least`. It zeroes the others. */
+static size_t draw_above(Random *random, float *weights, size_t n, double least) {
+    for (size_t i = 0; least > 0 && i < n; i++)
+        weights[i] = weights[i] < least ? 0 : weights[i];
+    return draw(random, weights, n);
 }
 
 /* How many of the weights, from the first, it takes to reach `goal`; n + 1 if all fall short. */
@@ -54,7 +61,8 @@ static int32_t draw_among_best(Run *run, Sampling sampling, Random *random, cons
         if (!rank_top_k_in_turns(run, weights, n, k, best, ids))
             return -1;
     }
-    return ids[draw(random, best, size_min(count_to_reach(best, k, goal), k))];
+    size_t n_kept = size_min(count_to_reach(best, k, goal), k);
+    return ids[draw_above(random, best, n_kept, sampling.min_p * best[0])];
 }
 
 int32_t sample_token(Run *run, Sampling sampling, Random *random, float *scores, size_t n) {
@@ -70,8 +78,9 @@ int32_t sample_token(Run *run, Sampling sampling, Random *random, float *scores,
     for (size_t i = 0; i < n; i++)
         scores[i] = (scores[i] - top) * factor;
     kernels.softmax(scores, n);
-    return sampling.top_k || sampling.top_p < 1 ? draw_among_best(run, sampling, random, scores, n)
-                                                : (int32_t)draw(random, scores, n);
+    if (sampling.top_k || sampling.top_p < 1)
+        return draw_among_best(run, sampling, random, scores, n);
+    return (int32_t)draw_above(random, scores, n, sampling.min_p * scores[best]);
 }
 
 static void set_scores(Ids ids, float value, float *scores) {
@@ -88,6 +97,20 @@ static void penalize(Run *run, Ids seen, float penalty, float *scores) {
     for (size_t i = 0; before && i < seen.count; i++)
         set_scores((Ids){seen.items + i, 1},
                    before[i] < 0 ? before[i] * penalty : before[i] / penalty, scores);
+}
+
+/* OpenAI's two penalties, which count only the new tokens. */
+static void penalize_new(Run *run, const GenerationSettings *settings, Ids generated,
+                         float *scores) {
+    float *before = arena_alloc(&run->scratch, generated.count, sizeof *before);
+    if (!before)
+        return;
+    for (size_t i = 0; i < generated.count; i++)
+        before[i] = scores[generated.items[i]];
+    for (size_t i = 0; i < generated.count; i++)
+        scores[generated.items[i]] = before[i] - settings->presence_penalty;
+    for (size_t i = 0; i < generated.count; i++)
+        scores[generated.items[i]] -= settings->frequency_penalty;
 }
 
 /* Bans a word's last token if the sequence ends with its others. */
@@ -108,8 +131,13 @@ static void force(Ids ids, float *scores, size_t n_scores) {
 void logits_process(Run *run, const GenerationSettings *settings, Prefix prefix, float *scores,
                     size_t n_scores) {
     Ids seen = prefix.ids;
+    for (size_t i = 0; i < settings->n_biases; i++)
+        scores[settings->biases[i].id] += settings->biases[i].bias;
     if (settings->repetition_penalty != 0)
         penalize(run, seen, settings->repetition_penalty, scores);
+    if (settings->presence_penalty != 0 || settings->frequency_penalty != 0)
+        penalize_new(run, settings, (Ids){seen.items + seen.count - prefix.n_new, prefix.n_new},
+                     scores);
     for (size_t n = settings->no_repeat_ngram_size, i = 0;
          n > 0 && i + n <= seen.count && run_continue_at(run, i); i++)
         ban_word(seen, (Ids){seen.items + i, n}, scores);
@@ -129,4 +157,18 @@ void logits_process(Run *run, const GenerationSettings *settings, Prefix prefix,
     float total = settings->renormalizes ? kernels.log_sum_exp(scores, n_scores) : 0;
     for (size_t i = 0; total != 0 && isfinite(total) && i < n_scores; i++)
         scores[i] -= total;
+}
+
+const TokenLogprob *sample_alternatives(Run *run, const float *logits, size_t n, float log_total,
+                                        size_t k) {
+    if (k == 0)
+        return NULL;
+    float *best = arena_alloc(&run->scratch, k, sizeof *best);
+    int32_t *ids = arena_alloc(&run->scratch, k, sizeof *ids);
+    TokenLogprob *alternatives = arena_alloc(&run->kept, k, sizeof *alternatives);
+    if (!alternatives || !rank_top_k_in_turns(run, logits, n, k, best, ids))
+        return NULL;
+    for (size_t i = 0; i < k; i++)
+        alternatives[i] = (TokenLogprob){ids[i], best[i] - log_total};
+    return alternatives;
 }

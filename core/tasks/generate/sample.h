@@ -1,5 +1,5 @@
 /*
- * From a row of logits to one token. First the logits processors apply the checkpoint's penalties,
+ * From a row of logits to one token. First the logits processors apply biases, penalties,
  * bans and forced tokens, in transformers' order, since another would choose other tokens. Then the
  * best token is taken, or one is drawn.
  */
@@ -25,7 +25,20 @@ typedef struct {
     double temperature; /* 0: the best token, always */
     size_t top_k;       /* 0: all */
     double top_p;       /* keeps the fewest best tokens that hold this share; 1: all */
+    double min_p;       /* keeps those with at least this share of the best one's probability */
 } Sampling;
 
 /* Overwrites `scores`, which are finite or -inf. Returns -1 if all are -inf, or on failure. */
 int32_t sample_token(Run *run, Sampling sampling, Random *random, float *scores, size_t n);
+
+typedef struct {
+    int32_t token;
+    float logprob;
+} TokenLogprob;
+
+/*
+ * The k <= n likeliest tokens by the model's own `logits`, best first, in run->kept; NULL for none.
+ * `log_total` is that of the logits' exponentials.
+ */
+const TokenLogprob *sample_alternatives(Run *run, const float *logits, size_t n, float log_total,
+                                        size_t k);

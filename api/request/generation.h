@@ -1,0 +1,40 @@
+/*
+ * What every route that generates checks, from its request into a Generate. A route calls
+ * generation_describe, gives the Generate its prompt, and calls generation_resolve. All that can be
+ * refused is refused by then, since a stream's status goes out before its first token.
+ */
+#pragma once
+
+#include "api/request/sampling.h"
+#include "api/request/selection.h"
+
+/* The bits of `return`. */
+enum { RETURN_ATTENTION = 1, RETURN_CROSS_ATTENTION = 2, RETURN_LOGPROBS = 4 };
+
+typedef struct {
+    SamplingRequest sampling;
+    bool stream;
+    unsigned wanted;
+    Selection select;
+    ReduceRequest reduce;
+    List edits;
+    Format format;
+
+    /* A route has its own rows for these, or sets them. */
+    int64_t max_new_tokens, top_logprobs, beams;
+    double length_penalty;
+    Texts stop;
+} GenerationRequest;
+
+/* A group of the fields that have one name and meaning in all those routes. */
+extern const Field GENERATION_FIELDS[];
+
+/* Refuses fields that cannot go together, and sets the reply's format. It needs no model. */
+bool generation_check(Call *call, const GenerationRequest *request);
+
+/* Fills in all that does not depend on the prompt. */
+bool generation_describe(Call *call, const GenerationRequest *request, const Model *model,
+                         Generate *generate);
+
+/* Fills in the rest, once the Generate has its prompt. */
+bool generation_resolve(Call *call, const GenerationRequest *request, Generate *generate);
