@@ -8,6 +8,7 @@
 #include "api/request/activations.h"
 #include "api/request/attribute.h"
 #include "api/request/edits.h"
+#include "api/request/groups.h"
 #include "api/request/masks.h"
 #include "api/request/model_choice.h"
 #include "api/request/selection.h"
@@ -61,8 +62,8 @@ static const Field FIELDS[] = {
     {"select", FIELD_OBJECT, IN(select[0]),
      "Keeps some layers, heads or positions of the first stack's results, and every axis.",
      .fields = SELECT_FIELDS},
-    {"reduce", FIELD_OBJECT, IN(reduce), "Shrinks attention: heads first, then words, then top_k.",
-     .fields = REDUCE_FIELDS},
+    {"reduce", FIELD_OBJECT, IN(reduce),
+     "Shrinks attention: heads first, then words or groups, then top_k.", .fields = REDUCE_FIELDS},
     {"activations", FIELD_TEXTS, IN(activations),
      "Values inside the pass to return, by name; `*` stands for one part."},
     FIELD_EDITS(IN(edits)),
@@ -251,13 +252,16 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
     const Layout *layouts[] = {&forward->sides[0].batch.layout, &forward->sides[1].batch.layout};
     const Indices layers[] = {request->select[0].layers, request->select[1].layers};
     forward->reduce = selection_reduction(&request->reduce);
-    if (forward->reduce.words && !request->input.text.text.items)
+    if (request->reduce.words && request->reduce.groups)
+        return field_refuse(call->run, PATH_KEY(PATH("reduce"), "groups"), "conflicting_fields",
+                            "merges tokens, as `reduce.words` does. Give only one.");
+    if (request->reduce.words && !request->input.text.text.items)
         return field_refuse(call->run, PATH_KEY(PATH("reduce"), "words"), "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
     const Batch *first = &forward->sides[0].batch;
-    if (forward->reduce.words && first->n_memory)
-        return field_refuse(call->run, PATH_KEY(PATH("reduce"), "words"), "conflicting_fields",
-                            "cannot merge the keys in memory, which has no text. Remove it.");
+    if (forward->reduce.merges_tokens &&
+        !groups_check_memory(call->run, request->reduce.words ? "words" : "groups", first))
+        return false;
     if (forward->wanted & WANTED(WANT_MEMORY) && !xl_memory_check_padding(call->run, first))
         return false;
     return activations_find(call, arch, request->activations, layers, &forward->activations,
@@ -265,22 +269,39 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
            edits_resolve(call, arch, request->edits, layouts, first->n_memory, &forward->edits);
 }
 
-static void describe_side(Call *call, Forward *forward, size_t stack, const Input *input) {
+static void merge_tokens(Call *call, const ReduceRequest *request, Forward *forward, size_t stack,
+                         const Tokenized *text) {
+    Document *document = call->document;
+    Side *side = &forward->sides[stack];
+    const Layout *layout = &side->batch.layout;
+    if (request->words) {
+        document_put(document, stack ? "target_words" : "words",
+                     groups_of_words(call, model_tokenizer_of(forward->model, stack), text, stack,
+                                     layout, side->batch.ids, &side->groups));
+    } else if (stack && !groups_apply_to_target(request->groups, text)) {
+        groups_of_tokens(call->run, layout, &side->groups);
+    } else if (groups_resolve(call, request->groups, text, stack, &side->batch, &side->groups)) {
+        json_t *rows = document_put(document, stack ? "target_groups" : "groups", json_array());
+        for (size_t b = 0; b < layout->n_sequences; b++)
+            document_append(document, rows, groups_describe(document, &side->groups.rows[b]));
+    }
+    if (run_ok(call->run))
+        selection_check_positions(call->run,
+                                  PATH_KEY(PATH(stack ? "target_select" : "select"), "positions"),
+                                  side->select.positions, &side->groups.layout, (Indices){0},
+                                  request->words ? "words" : "groups");
+}
+
+static void describe_side(Call *call, const ForwardRequest *request, Forward *forward, size_t stack,
+                          const Input *input) {
     Side *side = &forward->sides[stack];
     input_describe(call, forward->model, stack, input);
     document_put(call->document, stack ? "target_causal" : "causal",
                  json_boolean(side->mask.causal));
     if (forward->wanted & PATTERNS || forward->n_activations)
         xl_memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
-    if (!forward->reduce.words)
-        return;
-    document_put(call->document, stack ? "target_words" : "words",
-                 texts_words(call, model_tokenizer_of(forward->model, stack), &input->tokenized,
-                             stack, &side->batch.layout, side->batch.ids, &side->words));
-    if (run_ok(call->run))
-        selection_check_positions(
-            call->run, PATH_KEY(PATH(stack ? "target_select" : "select"), "positions"),
-            side->select.positions, &side->words.layout, (Indices){0}, "words");
+    if (forward->reduce.merges_tokens && run_ok(call->run))
+        merge_tokens(call, &request->reduce, forward, stack, &input->tokenized);
 }
 
 static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {
@@ -380,9 +401,9 @@ static void handle(Call *call, void *fields) {
         warn_of_idle_selection(call, request, &forward, stack);
     if (forward.wanted & WANTED(WANT_POOLED))
         warn_of_prompt(call, &model->pooling, &request->input.text.text);
-    describe_side(call, &forward, 0, &source);
+    describe_side(call, request, &forward, 0, &source);
     if (has_target)
-        describe_side(call, &forward, 1, &target.input);
+        describe_side(call, request, &forward, 1, &target.input);
     if (forward.wanted & WANTED(WANT_TRACE))
         put_trace(call->document, &forward);
 
@@ -422,6 +443,9 @@ static const ReplyField REPLY[] = {
     {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
     {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
     {"words", SCHEMA_LIST(SCHEMA_STRINGS), "With `reduce.words`, the text of each word."},
+    {"groups", SCHEMA_LIST(SCHEMA_OBJECTS),
+     "With `reduce.groups`, each one's `text` and `offsets`, which are null for the tokens in no "
+     "other."},
     {"target_tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
      "The ids that an encoder-decoder's decoder read."},
     {"target_pieces", SCHEMA_LIST(SCHEMA_STRINGS), "As `pieces`, for those."},
@@ -430,6 +454,8 @@ static const ReplyField REPLY[] = {
     {"target_truncated", SCHEMA_INTEGERS, "As `truncated`."},
     {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
     {"target_words", SCHEMA_LIST(SCHEMA_STRINGS), "As `words`."},
+    {"target_groups", SCHEMA_LIST(SCHEMA_OBJECTS),
+     "As `groups`, for the words or sentences of `target_text`."},
     {.fields = XL_MEMORY_LENGTHS_REPLY},
     {"key_positions", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
      "With `xl` positions, the position of each key of `attention`: M in memory, then the T "

@@ -70,7 +70,7 @@ static void handle(Call *call, void *fields) {
     Generate generate;
     if (!model || !xl_memory_check(call, &model->arch, &request->memory) ||
         !generation_describe(call, &request->generation, model, &generate) ||
-        !prompt_resolve(call, &request->input, &generate) ||
+        !prompt_resolve(call, &request->input, &request->generation, &generate, &(Input){0}) ||
         !xl_memory_resolve(call, &model->arch, &request->memory, &generate.prompt) ||
         !generation_resolve(call, &request->generation, &generate))
         return;

@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "api/request/groups.h"
 #include "api/request/texts.h"
 #include "api/request/xl_memory.h"
 
@@ -53,6 +54,9 @@ static void set_keys(Call *call, const Generate *generate, size_t row, const Hyp
     hypothesis_tokens(last, keys + n_prompt);
     set_labels(call, generate->stopping.detokenizer.tokenizer, object, "key_", keys,
                n_prompt + last->n_tokens - 1);
+    if (generate->groups)
+        document_set(call->document, object, "groups",
+                     groups_describe(call->document, &generate->groups[row]));
     if (xl_of(generate->prompt.variant))
         document_set(
             call->document, object, "key_positions",
@@ -129,8 +133,8 @@ static void set_result(Call *call, const Generate *generate, const Generation *g
 }
 
 size_t generate_reply_memory(const Generate *generate) {
-    enum { TENSORS_PER_ROW = 4 };        /* with its other objects */
-    enum { LABELS_PER_ALTERNATIVE = 4 }; /* an object takes as much as so many tokens' labels */
+    enum { TENSORS_PER_ROW = 4 };   /* with its other objects */
+    enum { LABELS_PER_OBJECT = 4 }; /* an object takes as much as so many tokens' labels */
     const Batch *prompt = &generate->prompt;
     size_t n_rows = prompt->layout.n_sequences;
     size_t n_labels = size_mul(n_rows, prompt->n_memory + 2 * generate->stopping.max_new_tokens);
@@ -140,7 +144,9 @@ size_t generate_reply_memory(const Generate *generate) {
     size_t n_steps = size_mul(
         n_rows, indices_count(generate->select.positions, generate->stopping.max_new_tokens));
     n_labels = size_add(n_labels, size_mul(generate->is_stream ? 1 : n_steps,
-                                           generate->n_alternatives * LABELS_PER_ALTERNATIVE));
+                                           generate->n_alternatives * LABELS_PER_OBJECT));
+    for (size_t b = 0; generate->groups && b < (generate->is_stream ? 1 : n_rows); b++)
+        n_labels = size_add(n_labels, generate->groups[b].n_groups * LABELS_PER_OBJECT);
     return size_add(size_mul(n_labels, DOCUMENT_BYTES_PER_TOKEN),
                     (generate->is_stream ? 1 : n_rows) * TENSORS_PER_ROW *
                         DOCUMENT_BYTES_PER_TENSOR);
@@ -243,6 +249,10 @@ static const ReplyField COLUMNS[] = {
     {"key_positions", IDS, "With `xl` positions, the position of each."},
     {"source_tokens", IDS, "An encoder-decoder's source: the columns of `cross_attention`."},
     {"source_pieces", PIECES, "Readable text for each of those."},
+    {"groups", SCHEMA_OBJECTS,
+     "With `reduce.groups`, the columns that stand in place of the prompt's tokens, or the "
+     "source's.",
+     GROUP_REPLY},
     {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the column of each weight."},
     {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
     {0},

@@ -1,6 +1,7 @@
 #include "api/request/generation.h"
 
 #include "api/request/edits.h"
+#include "api/request/groups.h"
 #include "api/request/model_choice.h"
 #include "core/families/folder.h"
 
@@ -20,7 +21,8 @@ const Field GENERATION_FIELDS[] = {
      "Keeps some layers and heads of the generating stack, and some `positions` among the new "
      "tokens.",
      .fields = SELECT_FIELDS},
-    {"reduce", FIELD_OBJECT, IN(reduce), "Shrinks attention: `heads` first, then `top_k`.",
+    {"reduce", FIELD_OBJECT, IN(reduce),
+     "Shrinks attention: `heads` first, then the `groups` of the input, then `top_k`.",
      .fields = REDUCE_FIELDS},
     FIELD_EDITS(IN(edits)),
     FIELD_FORMAT(IN(format)),
@@ -64,8 +66,9 @@ bool generation_check(Call *call, const GenerationRequest *request) {
         {request->stream && request->select.positions.count, PATH_KEY(PATH("select"), "positions"),
          "cannot be used with `stream`, whose events hold one position each. Remove it."},
         {request->reduce.words, PATH_KEY(PATH("reduce"), "words"),
-         "is not offered here: generated tokens do not say where words begin. Send the finished "
-         "text to /v1/forward instead."},
+         "is not offered here: generated tokens do not say where words begin. Merge the input's "
+         "with "
+         "\"groups\": \"words\", or send the finished text to /v1/forward."},
     };
     for (size_t i = 0; i < COUNT_OF(conflicts); i++)
         if (conflicts[i].holds)
@@ -74,7 +77,7 @@ bool generation_check(Call *call, const GenerationRequest *request) {
     return true;
 }
 
-static void warn_of_idle_fields(Call *call, const GenerationRequest *request) {
+static void warn_of_idle_fields(Call *call, const GenerationRequest *request, const Arch *arch) {
     call_warn_if_idle(call, "length_penalty", request->beams > 1, "`beams` above 1");
     const char *attention = "`attention` or `cross_attention` in `return`";
     bool has_attention = request->wanted & (RETURN_ATTENTION | RETURN_CROSS_ATTENTION);
@@ -87,6 +90,10 @@ static void warn_of_idle_fields(Call *call, const GenerationRequest *request) {
         document_warn(call->document, "`select.%s` has no effect without %s.",
                       select->layers.count ? "layers" : "heads", attention);
     call_warn_if_idle(call, "reduce", has_attention, attention);
+    if (request->reduce.groups && arch->kind == ARCH_ENCODER_DECODER && has_attention &&
+        !(request->wanted & RETURN_CROSS_ATTENTION))
+        document_warn(call->document, "`reduce.groups` has no effect without `cross_attention` in "
+                                      "`return`: it merges the tokens of the source.");
 }
 
 /* The strings stay the request's, which a stream keeps to its end. */
@@ -130,7 +137,7 @@ bool generation_describe(Call *call, const GenerationRequest *request, const Mod
     if (!check_model(call->run, request, generate) ||
         !sampling_resolve(call, &request->sampling, generate))
         return false;
-    warn_of_idle_fields(call, request);
+    warn_of_idle_fields(call, request, &model->arch);
     return resolve_stops(call, request->stop, generate);
 }
 
@@ -208,6 +215,7 @@ static bool resolve_edits(Call *call, List requests, Generate *generate) {
 }
 
 bool generation_resolve(Call *call, const GenerationRequest *request, Generate *generate) {
-    return check_beams(call, generate) && check_selection(call->run, generate) &&
+    return (!generate->groups || groups_check_memory(call->run, "groups", &generate->prompt)) &&
+           check_beams(call, generate) && check_selection(call->run, generate) &&
            check_alternatives(call, generate) && resolve_edits(call, request->edits, generate);
 }

@@ -1,5 +1,7 @@
 #include "api/request/prompt.h"
 
+#include "api/request/groups.h"
+
 static bool check_start(Run *run, const Generate *generate) {
     if (generate->settings.start.count > 0)
         return true;
@@ -72,16 +74,19 @@ static bool check_padding(Run *run, const Batch *batch) {
 
 static bool read_input(Call *call, const InputRequest *request, const Generate *generate,
                        Input *input) {
-    InputRequest own = *request;
+    InputRequest *own =
+        arena_copy(&call->run->kept, request, sizeof *request); /* `input` points to it */
+    if (!own)
+        return false;
     const Model *model = generate->model;
     size_t limit = size_min(arch_max_tokens(&model->arch), call->service->limits.max_tokens);
     size_t n_new = generate->stopping.max_new_tokens;
     if (model->arch.kind == ARCH_DECODER) {
-        own.text.may_be_empty = true;
-        if (own.text.truncate && n_new < limit) /* the cut must leave room for the new tokens */
-            own.text.most_tokens = limit - n_new;
+        own->text.may_be_empty = true;
+        if (own->text.truncate && n_new < limit) /* the cut must leave room for the new tokens */
+            own->text.most_tokens = limit - n_new;
     }
-    return input_resolve(call, model, &own, input) && check_padding(call->run, &input->batch);
+    return input_resolve(call, model, own, input) && check_padding(call->run, &input->batch);
 }
 
 static bool check_room(Call *call, const Generate *generate) {
@@ -107,15 +112,29 @@ static bool check_room(Call *call, const Generate *generate) {
                      n_total, most);
 }
 
-/* input_resolve warns of these beside `tokens` and `embeddings`. The other cases are ours. */
-static void warn_of_text_options(Call *call, bool has_input) {
-    call_warn_if_idle(call, "add_special_tokens", has_input, "`text`");
-    call_warn_if_idle(call, "truncate", has_input, "`text`");
-    call_warn_if_idle(call, "offset_unit", has_input && !call_has(call, "text"),
-                      "`offsets`, which /v1/forward and /v1/tokenize give");
+static bool group_input(Call *call, const json_t *request, const Input *input, Generate *generate) {
+    bool has_source = generate->model->arch.kind == ARCH_ENCODER_DECODER;
+    if (input->batch.is_padding && !has_source)
+        return field_refuse(
+            call->run, PATH("attention_mask"), "conflicting_fields",
+            "takes tokens out of the text that `reduce.groups` divides. Remove one of the two.");
+    Groups groups = {0};
+    groups_resolve(call, request, &input->tokenized, 0,
+                   has_source ? &generate->source : &generate->prompt, &groups);
+    generate->groups = groups.rows;
+    return run_ok(call->run);
 }
 
-bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate) {
+/* input_resolve warns of these beside `tokens` and `embeddings`. The other cases are ours. */
+static void warn_of_text_options(Call *call, bool has_input, bool has_groups) {
+    call_warn_if_idle(call, "add_special_tokens", has_input, "`text`");
+    call_warn_if_idle(call, "truncate", has_input, "`text`");
+    call_warn_if_idle(call, "offset_unit", has_groups || (has_input && !call_has(call, "text")),
+                      "`reduce.groups`");
+}
+
+static bool read_rows(Call *call, const InputRequest *request, bool has_groups, Generate *generate,
+                      Input *input) {
     static const char *const companions[] = {"text_pair", "attention_mask", "token_type_ids",
                                              "position_ids"};
     Run *run = call->run;
@@ -123,20 +142,27 @@ bool prompt_resolve(Call *call, const InputRequest *request, Generate *generate)
     bool needs_input = has_source || input_is_given(request);
     for (size_t i = 0; i < COUNT_OF(companions); i++)
         needs_input |= call_has(call, companions[i]);
-    warn_of_text_options(call, needs_input);
+    warn_of_text_options(call, needs_input, has_groups);
     if (!needs_input)
-        return start_rows(run, generate, 1) && check_room(call, generate);
+        return start_rows(run, generate, 1);
 
     if (request->token_type_ids.items && generate->model->arch.types_are_tokens)
         return field_refuse(
             run, PATH("token_type_ids"), "unsupported_field",
             "would change this model's results, and new tokens have none. Remove it.");
-    Input input;
-    if (!read_input(call, request, generate, &input))
+    if (!read_input(call, request, generate, input))
         return false;
     if (!has_source)
-        return pack_prompt(run, &input.batch, generate) && check_room(call, generate);
-    generate->source = input.batch;
-    batch_set_padding(&generate->source, input.batch.is_padding);
-    return start_rows(run, generate, input.batch.layout.n_sequences) && check_room(call, generate);
+        return pack_prompt(run, &input->batch, generate);
+    generate->source = input->batch;
+    batch_set_padding(&generate->source, input->batch.is_padding);
+    return start_rows(run, generate, input->batch.layout.n_sequences);
+}
+
+bool prompt_resolve(Call *call, const InputRequest *request, const GenerationRequest *generation,
+                    Generate *generate, Input *input) {
+    const json_t *groups = generation->reduce.groups;
+    *input = (Input){0};
+    return read_rows(call, request, groups, generate, input) && check_room(call, generate) &&
+           (!groups || group_input(call, groups, input, generate));
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "api/response/schema.h"
+
 enum { MOST_INDICES = 16384 };
 
 const Field SELECT_FIELDS[] = {
@@ -18,12 +20,22 @@ const Field SELECT_FIELDS[] = {
 
 static const char *const MERGE_NAMES[] = {"mean", "max", NULL};
 
+#define RANGE                                                                            \
+    "{\"type\":\"array\",\"items\":{\"type\":\"integer\",\"minimum\":0},\"minItems\":2," \
+    "\"maxItems\":2}"
+
 const Field REDUCE_FIELDS[] = {
     {"heads", FIELD_CHOICE, offsetof(ReduceRequest, heads),
      "Merges the chosen heads, leaving an axis of 1.", .initial = FIELD_UNSET,
      .choices = MERGE_NAMES},
     {"words", FIELD_BOOL, offsetof(ReduceRequest, words),
      "Sums each word's keys and averages its queries, and adds `words`."},
+    {"groups", FIELD_ANY, offsetof(ReduceRequest, groups),
+     "The same for each of Unicode's \"words\" or \"sentences\", or each [start, end] in a list, "
+     "with a list for each row if there are several. Other tokens make one last group. Adds "
+     "`groups`.",
+     .schema = "{\"anyOf\":[{\"enum\":[\"words\",\"sentences\"]}," SCHEMA_LIST(
+         RANGE) "," SCHEMA_ROWS(RANGE) "]}"},
     {"top_k", FIELD_INTEGER, offsetof(ReduceRequest, top_k),
      "Keeps the largest weights of each row, best first, and adds their positions as "
      "`attention_keys`.",
@@ -34,7 +46,7 @@ const Field REDUCE_FIELDS[] = {
 Reduction selection_reduction(const ReduceRequest *request) {
     static const HeadMerge merges[] = {HEADS_MEAN, HEADS_MAX}; /* as in MERGE_NAMES */
     HeadMerge heads = request->heads == FIELD_UNSET ? HEADS_APART : merges[request->heads];
-    return (Reduction){heads, request->words,
+    return (Reduction){heads, request->words || request->groups,
                        request->top_k == FIELD_UNSET ? 0 : (size_t)request->top_k};
 }
 

@@ -36,6 +36,7 @@ bool selection_check_count(Run *run, const FieldPath *path, size_t count, size_t
 typedef struct {
     int heads;
     bool words;
+    const json_t *groups; /* see groups.h */
     int64_t top_k;
 } ReduceRequest;
 

@@ -1,7 +1,5 @@
 #include "api/request/texts.h"
 
-#include <ctype.h>
-
 #include "api/request/model_choice.h"
 
 #define IN(member) offsetof(TextRequest, member)
@@ -258,95 +256,4 @@ static json_t *word_id_item(Call *call, const void *context, const Sequence *seq
 
 json_t *texts_word_ids(Call *call, const Tokenized *tokenized) {
     return list_tokens(call, &tokenized->layout, word_id_item, tokenized->encodings);
-}
-
-static Text text_around(const TextRequest *request, size_t row, Token token) {
-    return (token.sequence == 1 && request->pair.items ? request->pair : request->text).items[row];
-}
-
-/* The byte at which each of a text's units starts, and then its size. */
-static const uint32_t *unit_starts(Arena *arena, Text text, OffsetUnit unit) {
-    uint32_t *starts = arena_alloc(arena, text.size + 1, sizeof *starts), *next = starts;
-    for (size_t at = 0; starts && at <= text.size; at++) {
-        unsigned char byte = at < text.size ? (unsigned char)text.data[at] : 0;
-        if (unit == OFFSET_BYTE || (byte & 0xC0) != 0x80)
-            *next++ = (uint32_t)at;
-        if (unit == OFFSET_UTF16 && byte >= 0xF0) /* the second of a surrogate pair */
-            *next++ = (uint32_t)at;
-    }
-    return starts;
-}
-
-/* A row's tokens in scratch, with offsets that can cut each word from the user's own text. */
-static bool copy_in_bytes(Run *run, const Tokenized *tokenized, size_t row, Encoding *copy) {
-    const TextRequest *request = tokenized->request;
-    OffsetUnit unit = tokenized->options.offset_unit;
-    const uint32_t *starts = unit_starts(&run->scratch, request->text.items[row], unit);
-    const uint32_t *pair_starts =
-        request->pair.items ? unit_starts(&run->scratch, request->pair.items[row], unit) : starts;
-    *copy = tokenized->encodings[row];
-    copy->tokens = arena_copy(&run->scratch, copy->tokens, copy->n_tokens * sizeof(Token));
-    for (size_t i = 0; run_ok(run) && i < copy->n_tokens; i++) {
-        Token *token = &copy->tokens[i];
-        const uint32_t *own = token->sequence == 1 ? pair_starts : starts;
-        token->start = own[token->start];
-        token->end = own[token->end];
-    }
-    return run_continue(run);
-}
-
-/* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */
-static bool continues_word(const TextRequest *request, size_t row, Token token, Token next) {
-    if (token.word < 0 || next.word != token.word || next.sequence != token.sequence)
-        return false;
-    const unsigned char *text = (const unsigned char *)text_around(request, row, token).data;
-    return token.end == 0 || next.start < token.end || isspace(text[token.end - 1]) ||
-           !isspace(text[token.end]);
-}
-
-/* The run of tokens from `first` on that make one word. Offsets are in bytes. */
-static Span word_from(const TextRequest *request, const Encoding *encoding, size_t shift,
-                      const Sequence *sequence, size_t first) {
-    size_t end = first + 1;
-    while (encoding && end < sequence->length &&
-           continues_word(request, sequence->row, token_at(encoding, shift, end - 1),
-                          token_at(encoding, shift, end)))
-        end++;
-    return (Span){first, end - first};
-}
-
-json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
-                    size_t shift, const Layout *layout, const int32_t *ids, Words *words) {
-    Run *run = call->run;
-    const TextRequest *request = tokenized->request;
-    ArenaMark mark = arena_mark(&run->scratch);
-    words->layout = (Layout){.sequences = ARENA_NEW(&run->kept, Sequence, layout->n_sequences)};
-    words->tokens = ARENA_NEW(&run->kept, Span, layout->n_tokens);
-    json_t *rows = json_array();
-    for (size_t b = 0; b < layout->n_sequences && run_continue(run); b++) {
-        Encoding row_tokens, *encoding = tokenized->encodings ? &row_tokens : NULL;
-        if (encoding && !copy_in_bytes(run, tokenized, b, encoding))
-            break;
-        json_t *row = document_append(call->document, rows, json_array());
-        const Sequence *sequence = &layout->sequences[b];
-        Sequence row_words = {.first = words->layout.n_tokens, .row = b};
-        for (Span span = {0}; span.first < sequence->length; span.first += span.count) {
-            span = words->tokens[row_words.first + row_words.length++] =
-                word_from(request, encoding, shift, sequence, span.first);
-            row_words.n_trailing += span.first >= sequence->length - sequence->n_trailing;
-            Token first = token_at(encoding, shift, span.first);
-            Token last = token_at(encoding, shift, span.first + span.count - 1);
-            if (!encoding || first.word < 0 || last.end <= first.start) {
-                document_append(call->document, row,
-                                texts_piece(call, tokenizer, ids[sequence->first + span.first]));
-                continue;
-            }
-            Text text = text_around(request, b, first);
-            document_append(call->document, row,
-                            json_stringn(text.data + first.start, last.end - first.start));
-        }
-        layout_append(&words->layout, row_words);
-        arena_release(&run->scratch, mark);
-    }
-    return rows;
 }

@@ -1,11 +1,10 @@
 /*
  * Text in a request: tokenizing it within the limits, and describing its tokens in the reply as
- * pieces, offsets and words.
+ * pieces, offsets and word ids.
  */
 #pragma once
 
 #include "api/request/call.h"
-#include "core/tasks/attention/reduce.h"
 
 typedef struct {
     Texts text, pair;
@@ -51,10 +50,3 @@ json_t *texts_word_ids(Call *call, const Tokenized *tokenized);
 
 /* With `shift` 1, for the tokens as a decoder reads them: after its start token, less the last. */
 json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift);
-
-/*
- * Groups the tokens of `layout` into words, and returns each word's text. A special token is a word
- * by itself, and so is every token if the input was not text.
- */
-json_t *texts_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
-                    size_t shift, const Layout *layout, const int32_t *ids, Words *words);

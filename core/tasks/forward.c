@@ -139,9 +139,9 @@ static void plan_patterns(Plan *plan, Want want, size_t stack, Point point) {
     const Side *own = &plan->forward->sides[stack];
     size_t key_stack = point == POINT_CROSS_PATTERN ? 0 : stack;
     const Side *keys = &plan->forward->sides[key_stack];
-    PatternRequest request = {WANT_NAMES[want],       stack,       point,        &own->batch.layout,
-                              &plan->keys[key_stack], &own->words, &keys->words, own->select,
-                              plan->forward->reduce};
+    PatternRequest request = {
+        WANT_NAMES[want], stack,         point,       &own->batch.layout,   &plan->keys[key_stack],
+        &own->groups,     &keys->groups, own->select, plan->forward->reduce};
     patterns_attach(plan->run, plan->arch, &request, &plan->hooks, plan->results);
 }
 

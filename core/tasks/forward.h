@@ -45,7 +45,7 @@ typedef struct {
     Batch batch;
     Mask mask;
     Selection select;
-    Words words; /* needed if the reduction merges words */
+    Groups groups; /* needed if the reduction merges tokens */
 } Side;
 
 /* See attribution/attribution.h. */

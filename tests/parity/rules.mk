@@ -64,6 +64,8 @@ pytorch-fixtures: reference-python ## Rewrite tests/fixtures/pytorch with torch.
 generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.sampling
+	$(REFERENCE_PYTHON) -m tests.fixtures.generation.groups
+	node tests/fixtures/generation/boundaries.mjs
 
 training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTorch
 	$(REFERENCE_PYTHON) -m tests.fixtures.training.make

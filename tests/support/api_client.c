@@ -95,16 +95,35 @@ static Answer send_quoted(const char *path, const char *body) {
     return client_send(path, copy);
 }
 
-json_t *client_post(const char *path, const char *format, ...) {
+static Answer post_formatted(const char *path, const char *format, va_list args) {
     char *body;
-    va_list args;
-    va_start(args, format);
     EXPECT(vasprintf(&body, format, args) >= 0, "out of memory");
-    va_end(args);
     Answer answer = send_quoted(path, body);
     EXPECT(answer.status == 200, "%.500s gave %.900s", body, answer.body.data);
     free(body);
+    return answer;
+}
+
+json_t *client_post(const char *path, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    Answer answer = post_formatted(path, format, args);
+    va_end(args);
     return answer.json;
+}
+
+json_t *client_stream(const char *path, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const char *at = post_formatted(path, format, args).body.data;
+    va_end(args);
+    json_t *events = keep(json_array());
+    for (; strcmp(at, "data: [DONE]\n\n") != 0; at = strstr(at, "\n\n") + 2) {
+        EXPECT(text_starts_with(at, "data: {"), "the stream goes on with \"%.300s\"", at);
+        json_array_append_new(events, json_loads(at + strlen("data: "),
+                                                 JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));
+    }
+    return events;
 }
 
 void client_expect_error(const char *path, const char *body, int status, const char *param,

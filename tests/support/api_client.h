@@ -27,6 +27,10 @@ Answer client_send(const char *path, const char *body);
 json_t *client_post(const char *path, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Posts likewise, and returns the list of a stream's events, which must end with [DONE]. */
+json_t *client_stream(const char *path, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 /* Posts likewise, and expects this error. `param` may be NULL; `words` is part of the message. */
 void client_expect_error(const char *path, const char *body, int status, const char *param,
                          const char *words);

@@ -1,6 +1,6 @@
 /*
  * The attention weights of a stack as a result, (L, B, H, T, S), chosen from and reduced. Heads are
- * merged and keys ranked as each tile comes by; only merging words needs a layer's whole matrix.
+ * merged and keys ranked as each tile comes by; only merging tokens needs a layer's whole matrix.
  */
 #include "core/tasks/attention/results.h"
 
@@ -9,12 +9,13 @@
 
 typedef struct {
     PatternRequest request;
-    Recording recording; /* its rows and width are words if those are merged */
+    Recording recording; /* its rows and width are groups if tokens are merged */
     Result *keys;        /* NULL without top_k */
     size_t n_lines;      /* in one layer's slot */
     Gather gather;
     View lines;         /* one for each worker */
-    int32_t *line_keys; /* likewise */
+    int32_t *line_keys; /* likewise, without groups */
+    double *sums;       /* likewise, with groups */
 } Patterns;
 
 static void store(const Patterns *patterns, size_t line, const float *weights, size_t n) {
@@ -23,7 +24,7 @@ static void store(const Patterns *patterns, size_t line, const float *weights, s
                  patterns->keys ? (int32_t *)patterns->keys->data + line * width : NULL);
 }
 
-/* Without words, each line is ranked as its tile comes by, and no matrix is ever held. */
+/* Without groups, each line is ranked as its tile comes by, and no matrix is ever held. */
 typedef struct {
     Hook hook;
     const Patterns *patterns;
@@ -58,7 +59,7 @@ static void reduce_matrix(void *context, size_t task, size_t worker) {
     size_t n_heads = heads_left(patterns->gather.heads), b = task / n_heads;
     View matrix = gather_matrix(&patterns->gather, b, task % n_heads);
     const Sequence *rows = &patterns->recording.layout->sequences[b];
-    const Sequence *words = &request->key_words->layout.sequences[b];
+    const RowGroups *keys = &request->key_groups->rows[b];
     size_t n_positions =
         indices_count(request->select.positions, patterns->recording.layout->longest);
     float *line = view_row(patterns->lines, worker);
@@ -66,10 +67,10 @@ static void reduce_matrix(void *context, size_t task, size_t worker) {
         size_t at = positions_at(request->select.positions, i, rows);
         if (at >= rows->length)
             continue;
-        reduce_line(matrix, request->query_words->tokens[rows->first + at],
-                    request->key_words->tokens + words->first, words->length, line);
+        groups_merge(matrix, &request->query_groups->rows[b], at, keys,
+                     patterns->sums + worker * patterns->lines.n_cols, line);
         store(patterns, layer->slot * patterns->n_lines + task * n_positions + i, line,
-              words->length);
+              keys->n_groups);
     }
 }
 
@@ -83,8 +84,8 @@ static void reduce_layer(Run *run, const Gather *gather, void *context, size_t s
 static void plan(Run *run, Patterns *patterns, size_t n_heads, size_t n_layers, Results *results) {
     const PatternRequest *request = &patterns->request;
     Reduction reduce = request->reduce;
-    const Layout *rows = reduce.words ? &request->query_words->layout : request->queries;
-    const Layout *cols = reduce.words ? &request->key_words->layout : request->keys;
+    const Layout *rows = reduce.merges_tokens ? &request->query_groups->layout : request->queries;
+    const Layout *cols = reduce.merges_tokens ? &request->key_groups->layout : request->keys;
     patterns->recording = (Recording){
         .layout = rows,
         .positions = request->select.positions,
@@ -113,17 +114,21 @@ void patterns_attach(Run *run, const Arch *arch, const PatternRequest *request, 
     size_t n_slots = indices_count(request->select.layers, n_layers);
     plan(run, patterns, n_heads, n_slots, results);
 
-    bool gathers = request->reduce.words;
+    bool gathers = request->reduce.merges_tokens;
     HeadChoice heads = {request->select.heads, n_heads, request->reduce.heads};
     patterns->gather = (Gather){request->queries, request->keys, heads};
     if (gathers)
         gather_start(run, &patterns->gather);
     else
         record_index_positions(run, &patterns->recording);
+    size_t width = gathers ? request->key_groups->layout.longest : request->keys->longest;
     if (gathers || request->reduce.top_k)
-        patterns->lines = op_result(run, pool_width(run->options.pool), request->keys->longest);
-    patterns->line_keys = arena_alloc(
-        &run->scratch, patterns->lines.n_rows * patterns->lines.n_cols, sizeof(int32_t));
+        patterns->lines = op_result(run, pool_width(run->options.pool), width);
+    size_t n_in_lines = patterns->lines.n_rows * patterns->lines.n_cols;
+    if (gathers)
+        patterns->sums = arena_alloc(&run->scratch, n_in_lines, sizeof(double));
+    else
+        patterns->line_keys = arena_alloc(&run->scratch, n_in_lines, sizeof(int32_t));
 
     for (size_t slot = 0; slot < n_slots; slot++) {
         patterns->recording.slot = slot;

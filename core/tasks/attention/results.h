@@ -13,7 +13,7 @@ typedef struct {
     size_t stack;
     Point point; /* POINT_PATTERN or POINT_CROSS_PATTERN */
     const Layout *queries, *keys;
-    const Words *query_words, *key_words; /* needed if words are merged */
+    const Groups *query_groups, *key_groups; /* needed if tokens are merged */
     Selection select;
     Reduction reduce;
 } PatternRequest;

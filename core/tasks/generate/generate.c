@@ -47,6 +47,9 @@ static RowForm row_form(const Generation *generation, size_t row) {
             last_query->n_memory + in->prompt.layout.sequences[row].length + form.n_tokens - 1;
     if (in->wants_attention[CROSS_ATTENTION])
         form.n_keys[CROSS_ATTENTION] = in->source.layout.sequences[row].length;
+    if (in->groups)
+        form.groups[in->source.layout.n_sequences ? CROSS_ATTENTION : SELF_ATTENTION] =
+            in->groups[row];
     return form;
 }
 

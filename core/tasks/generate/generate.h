@@ -28,8 +28,9 @@ typedef struct {
     bool wants_attention[N_ATTENTION_TYPES], wants_logprobs;
     size_t n_alternatives; /* that each Hypothesis keeps */
     Selection select;
-    Reduction reduce; /* without words */
-    bool is_stream;   /* results are read after each step, for that step's token alone */
+    Reduction reduce;
+    const RowGroups *groups; /* (B), of the source or else the prompt; NULL: tokens stay apart */
+    bool is_stream;          /* results are read after each step, for that step's token alone */
     size_t max_values;
 } Generate;
 

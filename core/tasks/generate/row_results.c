@@ -28,7 +28,8 @@ RowResults row_results_plan(Run *run, RowForm form, Results *results) {
     for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
         if (form.n_keys[type] == 0)
             continue;
-        Shape shape = attention_shape(&form, form.n_tokens, form.n_keys[type]);
+        size_t n_columns = groups_count_columns(&form.groups[type], form.n_keys[type]);
+        Shape shape = attention_shape(&form, form.n_tokens, n_columns);
         Result weights = {.name = WEIGHT_NAMES[type], .shape = shape};
         Result keys = {.name = KEY_NAMES[type], .shape = shape, .element = ELEMENT_INDEX};
         table.weights[type] = results_add(run, results, weights);
@@ -59,18 +60,23 @@ static void fill_attention(Run *run, const RowResults *table, AttentionType type
                            const Hypothesis **steps, const Hypothesis *last) {
     Result *weights = table->weights[type], *keys = table->keys[type];
     size_t n_keys = last->attention[type].n_cols, n_rows = count_rows(&table->form, last->n_tokens);
-    weights->shape = attention_shape(&table->form, last->n_tokens, n_keys);
+    const RowGroups *groups = &table->form.groups[type];
+    size_t n_columns = groups_count_columns(groups, n_keys);
+    weights->shape = attention_shape(&table->form, last->n_tokens, n_columns);
     if (keys)
         keys->shape = weights->shape;
     size_t width = weights->shape.dims[weights->shape.rank - 1], at = 0;
-    float *line = arena_alloc(&run->scratch, n_keys, sizeof *line);
+    float *line = arena_alloc(&run->scratch, size_max(n_keys, n_columns), sizeof *line);
+    double *sums = arena_alloc(&run->scratch, n_columns, sizeof *sums);
     for (size_t head = 0; head < last->attention[type].n_rows && run_continue(run); head++) {
         for (size_t i = 0; i < n_rows && run_continue(run); i++, at += width) {
             memset(line, 0, n_keys * sizeof *line);
             if (steps[i])
                 memcpy(line, view_row(steps[i]->attention[type], head),
                        steps[i]->attention[type].n_cols * sizeof *line);
-            reduce_store(line, n_keys, width, (float *)weights->data + at,
+            if (groups->n_groups > 0)
+                groups_merge(view_of(line, 1, n_keys), NULL, 0, groups, sums, line);
+            reduce_store(line, n_columns, width, (float *)weights->data + at,
                          keys ? (int32_t *)keys->data + at : NULL);
         }
     }

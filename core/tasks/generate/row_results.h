@@ -4,12 +4,14 @@
  */
 #pragma once
 
+#include "core/tasks/attention/groups.h"
 #include "core/tasks/generate/hypothesis.h"
 #include "core/tasks/results.h"
 
 typedef struct {
-    size_t n_layers, n_heads;         /* that each step holds */
-    size_t n_keys[N_ATTENTION_TYPES]; /* at most; 0 if that attention is not wanted */
+    size_t n_layers, n_heads;            /* that each step holds */
+    size_t n_keys[N_ATTENTION_TYPES];    /* at most; 0 if that attention is not wanted */
+    RowGroups groups[N_ATTENTION_TYPES]; /* that the first keys are merged into, if any */
     bool has_logprobs;
     Indices positions; /* among the new tokens */
     size_t top_k;      /* 0: every key */

@@ -1,0 +1,397 @@
+#include "api/request/groups.h"
+
+#include <ctype.h>
+
+#include "api/request/selection.h"
+#include "core/text/boundaries.h"
+#include "core/text/unicode.h"
+
+/* Every token is compared with every range. */
+enum { MOST_RANGES = 16384 };
+
+enum { BY_WORDS, BY_SENTENCES, BY_RANGES };
+static const char *const KIND_NAMES[] = {"words", "sentences", NULL};
+
+#define GROUPS_PATH PATH_KEY(PATH("reduce"), "groups")
+
+/* A text or its pair, and the byte at which each of the request's units starts. */
+typedef struct {
+    Text text;
+    uint32_t *starts; /* (n_units + 1): the last is the text's size */
+    size_t n_units;
+} Measured;
+
+/* A row of the input, in run->scratch, with offsets in bytes, which can cut its text. */
+typedef struct {
+    Measured texts[2]; /* by a token's `sequence` */
+    Token *tokens;
+    size_t n_tokens;
+} Row;
+
+static Measured measure(Arena *arena, Text text, OffsetUnit unit) {
+    uint32_t *starts = arena_alloc(arena, text.size + 1, sizeof *starts);
+    size_t n = 0;
+    for (size_t at = 0; starts && at <= text.size; at++) {
+        unsigned char byte = at < text.size ? (unsigned char)text.data[at] : 0;
+        if (unit == OFFSET_BYTE || !utf8_is_continuation((char)byte))
+            starts[n++] = (uint32_t)at;
+        if (unit == OFFSET_UTF16 && byte >= 0xF0) /* the second of a surrogate pair */
+            starts[n++] = (uint32_t)at;
+    }
+    return (Measured){text, starts, n - 1};
+}
+
+/* The first unit that starts at this byte or after it. */
+static size_t unit_at(const Measured *text, size_t byte) {
+    size_t low = 0, high = text->n_units;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (text->starts[middle] < byte)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A token that no text gave, such as a start token, is like one of the tokenizer's template. */
+static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const Sequence *sequence,
+                     Row *row) {
+    const Encoding *encoding = tokenized->encodings ? &tokenized->encodings[sequence->row] : NULL;
+    const TextRequest *request = tokenized->request;
+    OffsetUnit unit = tokenized->options.offset_unit;
+    *row = (Row){.tokens = ARENA_NEW(&run->scratch, Token, sequence->length),
+                 .n_tokens = sequence->length};
+    if (encoding)
+        row->texts[0] = row->texts[1] =
+            measure(&run->scratch, request->text.items[sequence->row], unit);
+    if (encoding && request->pair.items)
+        row->texts[1] = measure(&run->scratch, request->pair.items[sequence->row], unit);
+    for (size_t i = 0; run_ok(run) && i < row->n_tokens; i++) {
+        Token *token = &row->tokens[i];
+        *token = (Token){.sequence = -1, .word = -1};
+        if (!encoding || i < shift || i - shift >= encoding->n_tokens)
+            continue;
+        *token = encoding->tokens[i - shift];
+        const uint32_t *starts = row->texts[token->sequence == 1].starts;
+        token->start = starts[token->start];
+        token->end = starts[token->end];
+    }
+    return run_continue(run);
+}
+
+static bool start_groups(Run *run, const Layout *layout, Groups *groups) {
+    size_t n_rows = layout->n_sequences;
+    *groups = (Groups){ARENA_NEW(&run->kept, RowGroups, n_rows),
+                       {ARENA_NEW(&run->kept, Sequence, n_rows)}};
+    uint32_t *of_token = ARENA_NEW(&run->kept, uint32_t, layout->n_tokens);
+    for (size_t b = 0; of_token && b < n_rows; b++)
+        groups->rows[b] =
+            (RowGroups){of_token + layout->sequences[b].first, layout->sequences[b].length};
+    return run_ok(run);
+}
+
+static void finish_row(Groups *groups, size_t b, size_t n_trailing) {
+    layout_append(&groups->layout, (Sequence){groups->layout.n_tokens, groups->rows[b].n_groups, b,
+                                              .n_trailing = n_trailing});
+}
+
+bool groups_of_tokens(Run *run, const Layout *layout, Groups *groups) {
+    if (!start_groups(run, layout, groups))
+        return false;
+    for (size_t b = 0; b < layout->n_sequences; b++) {
+        RowGroups *row = &groups->rows[b];
+        for (; row->n_groups < row->n_tokens; row->n_groups++)
+            row->of_token[row->n_groups] = (uint32_t)row->n_groups;
+        finish_row(groups, b, layout->sequences[b].n_trailing);
+    }
+    return true;
+}
+
+/* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */
+static bool continues_word(const Row *row, size_t i) {
+    Token token = row->tokens[i - 1], next = row->tokens[i];
+    if (token.word < 0 || next.word != token.word || next.sequence != token.sequence)
+        return false;
+    const unsigned char *text = (const unsigned char *)row->texts[token.sequence == 1].text.data;
+    return token.end == 0 || next.start < token.end || isspace(text[token.end - 1]) ||
+           !isspace(text[token.end]);
+}
+
+json_t *groups_of_words(Call *call, const Tokenizer *tokenizer, const Tokenized *tokenized,
+                        size_t shift, const Layout *layout, const int32_t *ids, Groups *words) {
+    Run *run = call->run;
+    ArenaMark mark = arena_mark(&run->scratch);
+    json_t *lists = json_array();
+    start_groups(run, layout, words);
+    Row row;
+    for (size_t b = 0;
+         b < layout->n_sequences && read_row(run, tokenized, shift, &layout->sequences[b], &row);
+         b++) {
+        const Sequence *sequence = &layout->sequences[b];
+        RowGroups *own = &words->rows[b];
+        json_t *list = document_append(call->document, lists, json_array());
+        size_t n_trailing = 0;
+        for (size_t at = 0, end = 0; at < row.n_tokens; at = end, own->n_groups++) {
+            do
+                own->of_token[end++] = (uint32_t)own->n_groups;
+            while (end < row.n_tokens && continues_word(&row, end));
+            n_trailing += at >= sequence->length - sequence->n_trailing;
+            Token first = row.tokens[at], last = row.tokens[end - 1];
+            Text text = row.texts[first.sequence == 1].text;
+            document_append(call->document, list,
+                            first.word < 0 || last.end <= first.start
+                                ? texts_piece(call, tokenizer, ids[sequence->first + at])
+                                : document_text(text_slice(text, first.start, last.end)));
+        }
+        finish_row(words, b, n_trailing);
+        arena_release(&run->scratch, mark);
+    }
+    return lists;
+}
+
+/* Makes one row's groups from stretches of its text. */
+typedef struct {
+    Run *run;
+    const Row *row;
+    RowGroups *groups;
+} Grouper;
+
+#define NO_GROUP UINT32_MAX
+
+/* A token of no width, such as a space marker, counts as the character after it. */
+static bool overlaps(Token token, int32_t sequence, Range range) {
+    return token.sequence == sequence && range.start < range.end && token.start < range.end &&
+           size_max(token.end, token.start + 1) > range.start;
+}
+
+static GroupLabel label_of(const Row *row, int32_t sequence, Range range) {
+    const Measured *text = &row->texts[sequence];
+    return (GroupLabel){text_slice(text->text, range.start, range.end), unit_at(text, range.start),
+                        unit_at(text, range.end), sequence == 1};
+}
+
+/* Adds a group of the tokens that overlap the range and have none yet. Returns if there are any. */
+static bool add_group(const Grouper *grouper, int32_t sequence, Range range) {
+    RowGroups *groups = grouper->groups;
+    bool has_tokens = false;
+    for (size_t i = 0; i < groups->n_tokens; i++) {
+        if (groups->of_token[i] == NO_GROUP && overlaps(grouper->row->tokens[i], sequence, range)) {
+            groups->of_token[i] = (uint32_t)groups->n_groups;
+            has_tokens = true;
+        }
+    }
+    groups->labels[groups->n_groups++] = label_of(grouper->row, sequence, range);
+    return has_tokens;
+}
+
+/* One token may span several words, as "[MASK]" does. They then make one group. */
+static void extend_last_group(const Grouper *grouper, int32_t sequence, Range range) {
+    const RowGroups *groups = grouper->groups;
+    for (size_t i = 0; groups->n_groups > 0 && i < groups->n_tokens; i++) {
+        if (groups->of_token[i] == groups->n_groups - 1 &&
+            overlaps(grouper->row->tokens[i], sequence, range)) {
+            GroupLabel *last = &groups->labels[groups->n_groups - 1];
+            range.start = grouper->row->texts[sequence].starts[last->start];
+            *last = label_of(grouper->row, sequence, range);
+            return;
+        }
+    }
+}
+
+/* The part of a passage that the model reads: `truncate` may have cut either end. */
+static Range part_read(const Row *row, int32_t sequence, Range passage) {
+    Range read = {SIZE_MAX, 0};
+    for (size_t i = 0; i < row->n_tokens; i++)
+        if (row->tokens[i].sequence == sequence)
+            read = (Range){size_min(read.start, row->tokens[i].start),
+                           size_max(read.end, row->tokens[i].end)};
+    return (Range){size_max(read.start, passage.start), size_min(read.end, passage.end)};
+}
+
+/* Spaces are trimmed, or the token " The" would join the sentence before its own. */
+static void add_segments(const Grouper *grouper, NextBoundary *next, int32_t sequence,
+                         Range passage) {
+    passage = part_read(grouper->row, sequence, passage);
+    if (passage.start >= passage.end)
+        return;
+    Text text = text_slice(grouper->row->texts[sequence].text, passage.start, passage.end);
+    for (size_t at = 0, end = 0; at < text.size && run_continue(grouper->run); at = end) {
+        end = next(grouper->run, text, at);
+        size_t start = spaces_after(text_slice(text, 0, end), at);
+        Range range = {passage.start + start, passage.start + spaces_before(text, end, start)};
+        if (add_group(grouper, sequence, range))
+            continue;
+        grouper->groups->n_groups--;
+        extend_last_group(grouper, sequence, range);
+    }
+}
+
+static bool splits_character(const Measured *text, size_t unit) {
+    size_t byte = text->starts[unit];
+    return (unit > 0 && text->starts[unit - 1] == byte) ||
+           (byte < text->text.size && utf8_is_continuation(text->text.data[byte]));
+}
+
+/* From [start, end] in the request's unit to bytes. */
+static bool read_range(Run *run, const FieldPath *path, const json_t *value, const Measured *text,
+                       Range *range) {
+    static const Field as_offset = {.type = FIELD_INTEGER, .max = FIELD_LARGE};
+    if (json_array_size(value) != 2)
+        return field_refuse_value(run, path, "invalid_type", value, "a range, as [start, end]");
+    int64_t ends[2] = {0};
+    for (size_t i = 0; i < 2; i++) {
+        if (!field_read(run, PATH_ITEM(path, i), json_array_get(value, i), &as_offset, &ends[i]))
+            return false;
+        if ((size_t)ends[i] > text->n_units)
+            return field_refuse(run, PATH_ITEM(path, i), "out_of_range",
+                                "is %lld, but the text ends at %zu, counted in `offset_unit`.",
+                                (long long)ends[i], text->n_units);
+        if (splits_character(text, (size_t)ends[i]))
+            return field_refuse(run, PATH_ITEM(path, i), "invalid_value",
+                                "is %lld, which is inside a character. Check `offset_unit`.",
+                                (long long)ends[i]);
+    }
+    *range = (Range){text->starts[ends[0]], text->starts[ends[1]]};
+    return ends[0] <= ends[1] ||
+           field_refuse(run, path, "invalid_value", "ends before it starts. Give [start, end].");
+}
+
+static bool has_list_for_each_row(const json_t *request) {
+    const json_t *first = json_array_get(request, 0);
+    return json_is_array(first) && !json_is_number(json_array_get(first, 0)) &&
+           (json_array_size(first) == 0 || json_is_array(json_array_get(first, 0)));
+}
+
+static void add_ranges(Call *call, const Grouper *grouper, const FieldPath *path,
+                       const json_t *ranges, size_t b) {
+    bool has_warned = false;
+    for (size_t i = 0; i < json_array_size(ranges) && run_continue(call->run); i++) {
+        Range range;
+        if (!read_range(call->run, PATH_ITEM(path, i), json_array_get(ranges, i),
+                        &grouper->row->texts[0], &range) ||
+            add_group(grouper, 0, range) || has_warned)
+            continue;
+        document_warn(call->document,
+                      "Range %zu of `reduce.groups` has no token in row %zu, so its weights are 0. "
+                      "A token joins the first range that it overlaps.",
+                      i, b);
+        has_warned = true;
+    }
+}
+
+static void add_rest(RowGroups *groups) {
+    bool has_tokens = false;
+    for (size_t i = 0; i < groups->n_tokens; i++) {
+        if (groups->of_token[i] == NO_GROUP) {
+            groups->of_token[i] = (uint32_t)groups->n_groups;
+            has_tokens = true;
+        }
+    }
+    groups->labels[groups->n_groups] = (GroupLabel){0};
+    groups->n_groups += has_tokens;
+}
+
+static void group_row(Call *call, const json_t *request, int kind, const Row *row, size_t b,
+                      RowGroups *groups) {
+    Run *run = call->run;
+    bool is_nested = has_list_for_each_row(request);
+    const json_t *ranges = is_nested ? json_array_get(request, b) : request;
+    const FieldPath *field = GROUPS_PATH, *path = is_nested ? PATH_ITEM(field, b) : field;
+    if (kind == BY_RANGES && json_array_size(ranges) == 0)
+        field_error_value(run, path, json_is_array(ranges) ? "empty_input" : "invalid_type", ranges,
+                          "a list of at least one range, as [[0, 5]]");
+    if (!selection_check_count(run, path, json_array_size(ranges), MOST_RANGES))
+        return;
+    /* Words and sentences have a token each. One more is on trial, or is the rest. */
+    size_t n_most = (kind == BY_RANGES ? json_array_size(ranges) : row->n_tokens) + 1;
+    if (!(groups->labels = ARENA_NEW(&run->scratch, GroupLabel, n_most)))
+        return;
+    for (size_t i = 0; i < groups->n_tokens; i++)
+        groups->of_token[i] = NO_GROUP;
+
+    Grouper grouper = {run, row, groups};
+    NextBoundary *next = kind == BY_WORDS ? next_word_boundary : next_sentence_boundary;
+    if (kind == BY_RANGES)
+        add_ranges(call, &grouper, path, ranges, b);
+    for (int32_t sequence = 0; kind != BY_RANGES && sequence < 2; sequence++)
+        add_segments(&grouper, next, sequence, (Range){0, SIZE_MAX});
+    add_rest(groups);
+    groups->labels = arena_copy(&run->kept, groups->labels, groups->n_groups * sizeof(GroupLabel));
+}
+
+static bool read_kind(Run *run, const json_t *request, size_t n_rows, int *kind) {
+    static const Field as_kind = {.type = FIELD_CHOICE, .choices = KIND_NAMES};
+    if (json_is_string(request))
+        return field_read(run, GROUPS_PATH, request, &as_kind, kind);
+    *kind = BY_RANGES;
+    if (!json_is_array(request))
+        return field_refuse_value(run, GROUPS_PATH, "invalid_type", request,
+                                  "\"words\", \"sentences\" or a list of ranges");
+    size_t n_lists = has_list_for_each_row(request) ? json_array_size(request) : 1;
+    return n_lists == n_rows ||
+           field_refuse(run, GROUPS_PATH, "shape_mismatch",
+                        "has ranges for %s, but the input has %zu. Give a list of ranges for each.",
+                        counted(n_lists, "row").text, n_rows);
+}
+
+bool groups_check_memory(Run *run, const char *name, const Batch *batch) {
+    return batch->n_memory == 0 ||
+           field_refuse(run, PATH_KEY(PATH("reduce"), name), "conflicting_fields",
+                        "cannot merge the keys in memory, which has no text. Remove it.");
+}
+
+bool groups_apply_to_target(const json_t *request, const Tokenized *target) {
+    return target->encodings && json_is_string(request);
+}
+
+bool groups_resolve(Call *call, const json_t *request, const Tokenized *tokenized, size_t shift,
+                    const Batch *batch, Groups *groups) {
+    Run *run = call->run;
+    const Layout *layout = &batch->layout;
+    int kind = 0;
+    if (!read_kind(run, request, layout->n_sequences, &kind))
+        return false;
+    if (!tokenized->encodings)
+        return field_refuse(run, GROUPS_PATH, "conflicting_fields",
+                            "takes stretches of a text, and the input is not text.");
+    ArenaMark mark = arena_mark(&run->scratch);
+    start_groups(run, layout, groups);
+    Row row;
+    for (size_t b = 0;
+         b < layout->n_sequences && read_row(run, tokenized, shift, &layout->sequences[b], &row);
+         b++) {
+        for (size_t i = 0; i < row.n_tokens; i++) /* padding is part of no passage */
+            if (!batch_is_real(batch, layout->sequences[b].first + i))
+                row.tokens[i].sequence = -1;
+        group_row(call, request, kind, &row, b, &groups->rows[b]);
+        finish_row(groups, b, 0);
+        arena_release(&run->scratch, mark);
+    }
+    return run_ok(run);
+}
+
+json_t *groups_describe(Document *document, const RowGroups *row) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < row->n_groups && run_continue_at(document->run, i); i++) {
+        GroupLabel label = row->labels[i];
+        json_t *group = document_append(document, list, json_object());
+        document_set(document, group, "text",
+                     label.text.data ? document_text(label.text) : json_null());
+        document_set(document, group, "offsets",
+                     label.text.data ? document_shape(document, &SHAPE(label.start, label.end))
+                                     : json_null());
+        if (label.is_in_pair)
+            document_set(document, group, "in_pair", json_true());
+    }
+    return list;
+}
+
+const ReplyField GROUP_REPLY[] = {
+    {"text", SCHEMA_NULLABLE("string"), "Null for a last group of the tokens that are in no other.",
+     .is_required = true},
+    {"offsets", "{\"type\":[\"array\",\"null\"],\"items\":" SCHEMA_TYPE("integer") "}",
+     "Its start and end, in `offset_unit`.", .is_required = true},
+    {"in_pair", "{\"const\":true}", "It is part of `text_pair`."},
+    {0},
+};
