@@ -99,6 +99,11 @@ static bool read_tokenizers(const char *folder, Model *model, Error *error) {
     if (!tokenizer_exists(folder))
         return true;
     model->tokenizer = tokenizer_load(folder, error);
+    if (model->tokenizer && tokenizer_unknown_class(model->tokenizer))
+        folder_warn(model,
+                    "its `tokenizer_class`, \"%s\", is not implemented, so tokenizer.json runs as "
+                    "it is. Compare /v1/tokenize with transformers, or send ids.",
+                    tokenizer_unknown_class(model->tokenizer));
     return model->tokenizer && (!tokenizer_has_target(model->tokenizer) ||
                                 (model->target_tokenizer = tokenizer_load_target(folder, error)));
 }

@@ -111,7 +111,7 @@ typedef struct {
     DType dtype;                 /* of the embeddings */
     GenerationSettings generation;
     char weights_hash[33];   /* in hex, of the values that were loaded or drawn */
-    const char *warnings[4]; /* for the operator: what loading left out, or had to guess */
+    const char *warnings[8]; /* for the operator: what loading left out, or had to guess */
     size_t n_warnings;
     Arena memory; /* holds all of the above but the tokenizers */
 } Model;

@@ -84,6 +84,10 @@ bool tokenizer_has_target(const Tokenizer *tokenizer) {
     return tokenizer->has_target_vocabulary;
 }
 
+const char *tokenizer_unknown_class(const Tokenizer *tokenizer) {
+    return tokenizer->unknown_class;
+}
+
 Tokenizer *tokenizer_load_target(const char *folder, Error *error) {
     return create(NULL, folder, true, error);
 }

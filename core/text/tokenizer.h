@@ -26,6 +26,9 @@ Tokenizer *tokenizer_load(const char *folder, Error *error);
 bool tokenizer_has_target(const Tokenizer *tokenizer);
 Tokenizer *tokenizer_load_target(const char *folder, Error *error);
 
+/* A `tokenizer_class` that is not implemented, so that tokenizer.json runs as it is; or NULL. */
+const char *tokenizer_unknown_class(const Tokenizer *tokenizer);
+
 /* From the text of a tokenizer.json alone. Messages call it `name`. */
 Tokenizer *tokenizer_parse(Text json, const char *name, Error *error);
 

@@ -169,7 +169,6 @@ TEST_EACH(the_limit_on_length_is_read, COUNT_OF(max_lengths)) {
 }
 
 static const char *const refused_settings[][2] = {
-    {"{'tokenizer_class':'MBartTokenizer'}", "`tokenizer_class` \"MBartTokenizer\" is not"},
     {"{'fast_tokenizer_files':['tokenizer.4.0.json']}", "`fast_tokenizer_files` is not"},
     {"{'truncation_side':'middle'}", "`truncation_side` \"middle\""},
     {"{'split_special_tokens':'yes'}", "`split_special_tokens` must be true or false"},

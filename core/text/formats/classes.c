@@ -340,7 +340,7 @@ static const TokenizerClass *class_over_file(const Folder *folder, const Tokeniz
     return is_generic || words_include(row->names, "Marian") ? &GENERIC : row;
 }
 
-const TokenizerClass *classes_choose(const Folder *folder) {
+const TokenizerClass *classes_choose(const Folder *folder, Tokenizer *tokenizer) {
     const char *type = model_type(folder), *key = "tokenizer_class";
     Section owner = section_get(folder->settings, key) ? folder->settings : folder->config;
     /* Qwen2's fine-tunes often name Llama's class, and transformers overrules them. */
@@ -361,9 +361,6 @@ const TokenizerClass *classes_choose(const Folder *folder) {
             is_named ? key : "model_type", full_name, classes_find_vocab_file(folder->path));
     else if (is_named && !words_include(GENERIC_NAMES, name) &&
              !words_include(KEEP_THEIR_PIPELINE, type))
-        run_invalid(folder->loader->run, "unsupported_tokenizer", NULL,
-                    "%s: `tokenizer_class` \"%.60s\" is not implemented. If tokenizer.json alone "
-                    "gives the right ids, set it to \"PreTrainedTokenizerFast\".",
-                    owner.name, full_name);
+        tokenizer->unknown_class = arena_printf(folder->loader->arena, "%.60s", full_name);
     return &GENERIC;
 }

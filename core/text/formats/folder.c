@@ -148,7 +148,7 @@ void folder_read_tokenizer(Loader *loader, const char *path, bool is_target, Tok
     read_sentence_config(&folder, tokenizer);
     /* Marian's class never reads a tokenizer.json, which could not have its two languages. */
     folder.is_converted = !folder_has(&folder, TOKENIZER_FILE) || folder_has(&folder, "source.spm");
-    folder.class = classes_choose(&folder);
+    folder.class = classes_choose(&folder, tokenizer);
     if (run_ok(loader->run))
         build(&folder, tokenizer);
     json_t *owned[] = {folder.config.json,    folder.settings.json, folder.arguments.json,

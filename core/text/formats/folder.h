@@ -67,7 +67,7 @@ void folder_append(const Folder *folder, json_t *list, json_t *value);
 
 /* The name of a vocabulary file that came before tokenizer.json, if the folder has one. */
 const char *classes_find_vocab_file(const char *path);
-const TokenizerClass *classes_choose(const Folder *folder);
+const TokenizerClass *classes_choose(const Folder *folder, Tokenizer *tokenizer);
 
 /* vocab_files.c: each returns the "model" of a tokenizer.json. */
 

@@ -28,6 +28,7 @@ struct Tokenizer {
     bool truncates_start; /* of a text that is too long, rather than its end */
     bool cleans_up;       /* decoded text: see tokenizer_clean_up */
     bool has_target_vocabulary;
+    const char *unknown_class; /* see tokenizer_unknown_class */
     size_t size;
     Regex *regexes;
     Arena arena;
