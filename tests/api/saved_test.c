@@ -18,7 +18,8 @@ static void serve(const char *folder) {
            "%s", error.message);
 }
 
-static const char *const SAVED[] = {"pipeline",  "cross-encoder", "lora-bf16", "lora-tied",
+static const char *const SAVED[] = {"pipeline",  "cross-encoder", "last-token",
+                                    "two-dense", "lora-bf16",     "lora-tied",
                                     "lora-bias", "lora-tagger",   "dora"};
 
 TEST_EACH(a_saved_folder_gives_its_own_librarys_results, COUNT_OF(SAVED)) {
@@ -142,6 +143,15 @@ TEST(a_weight_that_a_layer_would_drop_is_refused) {
 TEST(a_weight_for_a_checkpoints_own_code_is_refused) {
     copy_renamed("llama3", "{\"auto_map\":{\"AutoModel\":\"own.Model\"}}", "", "model.gain");
     expect_refusal(NULL, "`auto_map`");
+}
+
+TEST(a_tokenizer_class_that_is_not_implemented_draws_a_warning) {
+    temp_folder_copy_model(FIXTURE_MODELS "bert", "{\"tokenizer_class\":\"MBartTokenizer\"}");
+    temp_folder_copy(FIXTURE_MODELS "bert", "tokenizer.json");
+    Model *model = folder_load(temp_folder(), NULL, NULL, &(Error){0});
+    ck_assert(model && model->tokenizer && model->n_warnings == 1);
+    EXPECT_CONTAINS(model->warnings[0], "\"MBartTokenizer\", is not implemented");
+    folder_unload(model);
 }
 
 #define STALE "{\"architectures\":[\"BertForMaskedLM\"]"
