@@ -100,7 +100,8 @@ static void describe(const HeadRow *head, const json_t *config, const WeightSour
         head->kind == HEAD_SEQUENCE && problem && !strcmp(problem, "regression");
     arch->head.is_multi_label =
         head->is_binary || (head->kind == HEAD_SEQUENCE &&
-        (arch->head.n_outputs == 1 || (problem && !strcmp(problem, "multi_label_classification"))));
+                            (arch->head.n_outputs == 1 ||
+                             (problem && !strcmp(problem, "multi_label_classification"))));
 }
 
 void heads_read_labels(const json_t *config, Model *model) {

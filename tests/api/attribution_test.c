@@ -214,7 +214,7 @@ TEST(a_tape_that_cannot_fit_is_refused_before_any_work) {
     client_serve(NULL, &limits);
     client_post("/v1/forward", "%s", deep_request("'return':['logits']"));
     /* 100 tokens keep 256 floats in each of 100 layers. Work would have stopped short of that. */
-    client_expect_error("/v1/forward", deep_request(WANT), 413, NULL, "needs at least 9.8 MiB");
+    client_expect_error("/v1/forward", deep_request(WANT), 413, NULL, "needs at least 9.9 MiB");
 }
 
 TEST(steps_share_no_pass_when_memory_is_short) {

@@ -40,10 +40,15 @@ static const struct {
     {"bert", "{\"num_hidden_layers\":16777216}", "config.json", "holds 16777216 layers"},
     {"t5", "{\"num_decoder_layers\":16777216}", "config.json", "holds 16777216 layers"},
     {"bert", "{\"num_hidden_layers\":999}", "model.safetensors", "few for the config's 999 layers"},
-    {"gpt2", "{\"scale_attn_by_inverse_layer_idx\":true}", "config.json",
-     "`scale_attn_by_inverse_layer_idx`"},
-    {"llama", "{\"rope_parameters\":{\"rope_type\":\"yarn\"}}", "config.json",
-     "`rope_type` is \"yarn\""},
+    {"llama", "{\"rope_parameters\":{\"rope_type\":\"proportional\"}}", "config.json",
+     "`rope_type` is \"proportional\""},
+    {"llama", "{\"rope_parameters\":{\"rope_type\":\"longrope\"}}", "config.json",
+     "`short_factor` must list"},
+    {"qwen2", "{\"partial_rotary_factor\":0.5}", "config.json", "`partial_rotary_factor`"},
+    {"qwen2", "{\"layer_types\":[\"full_attention\"]}", "config.json", "`layer_types`"},
+    {"gemma3", "{\"attn_logit_softcapping\":50.0}", "config.json", "`attn_logit_softcapping`"},
+    {"opt", "{\"layer_norm_elementwise_affine\":false}", "config.json",
+     "`layer_norm_elementwise_affine`"},
     {"llama", "{\"quantization_config\":{\"bits\":4}}", "config.json", "`quantization_config`"},
     {"t5", "{\"feed_forward_proj\":\"gated-mish\"}", "config.json", "`feed_forward_proj`"},
     {"t5", "{\"dense_act_fn\":\"mish\"}", "config.json", "`dense_act_fn`"},
@@ -79,6 +84,20 @@ static const struct {
 TEST_EACH(a_config_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
     copy_with(REFUSALS[row].model, REFUSALS[row].settings);
     expect_refusal(REFUSALS[row].file, REFUSALS[row].words);
+}
+
+/* This prompt ends at once. Room for the texts is 33 MiB, and for all their keys and values 12. */
+TEST(a_windowed_layers_cache_does_not_grow_with_the_text) {
+    const char *body = "{'tokens':[[20,288,63],[20,288,63],[20,288,63],[20,288,63]],"
+                       "'max_new_tokens':16000}";
+    Limits limits = LIMITS_DEFAULT;
+    limits.max_memory = 40 * MIB;
+    copy_with("mistral", "{\"max_position_embeddings\":16384}");
+    client_serve_temp_folder_within(&limits);
+    client_post("/v1/generate", "%s", body);
+    copy_with("mistral", "{\"max_position_embeddings\":16384,\"sliding_window\":null}");
+    client_serve_temp_folder_within(&limits);
+    client_expect_error("/v1/generate", body, 413, NULL, "--max-memory");
 }
 
 TEST(a_regression_gives_logits_but_no_classes) {

@@ -73,6 +73,29 @@ def assert_agrees():
     return compare
 
 
+@pytest.fixture
+def assert_same_reply():
+    """Asserts that a server and a Reference agree on one request."""
+
+    def check(subject, server, reference, request):
+        if "max_new_tokens" in request:
+            compare(subject, reference.generate(request), server.post("/v1/generate", request))
+            return
+        reply = server.post("/v1/forward", request | {"encoding": "safetensors"})
+        rows = reference.tokenize(request)["tokens"]
+        lengths = reply.get("lengths", [len(row) for row in reply["tokens"]])
+        assert [row[:n] for row, n in zip(reply["tokens"], lengths, strict=True)] == rows
+        expected = reference.forward(request)
+        try:
+            compare(subject, expected, reply)
+        except AssertionError:
+            # The reference rounds too. Where the two disagree, float64 says who is wrong.
+            exact = reference.forward_in_float64(request)
+            compare(f"{subject}, in float64", exact, reply, in_float32=expected)
+
+    return check
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: part of make parity-quick")
 

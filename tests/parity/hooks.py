@@ -276,8 +276,11 @@ def watching(
     Each stack's result is the point "output"."""
     watcher = Watcher(edits, keep)
 
-    def on_input(name: str, _module: Any, inputs: Any) -> None:
+    def on_input(name: str, _module: Any, inputs: Any) -> Any:
+        if name.endswith("ffn.pre"):  # It may be half of a fused product, which autograd guards.
+            inputs = (inputs[0].clone(),)
         watcher.visit(name, inputs[0])
+        return inputs
 
     def on_output(name: str, _module: Any, _inputs: Any, output: Any) -> None:
         watcher.visit(name, output if isinstance(output, torch.Tensor) else output[0])

@@ -86,8 +86,8 @@ class Reference:
         self.has_two_stacks = self.config.is_encoder_decoder
         if self.config.model_type == "marian":  # Beam search would take the encoder's size.
             self.config.vocab_size = self.config.decoder_vocab_size
-        self.is_decoder_only = (
- self.config.model_type in DECODER_TYPES and not getattr(self.config, "use_bidirectional_attention", False))
+        looks_ahead = getattr(self.config, "use_bidirectional_attention", False)
+        self.is_decoder_only = self.config.model_type in DECODER_TYPES and not looks_ahead
         is_classifier = type(self.model).__name__.endswith("Classification")
         self.classes = self.config.id2label if is_classifier else {}
 
@@ -120,7 +120,7 @@ class Reference:
             pairs = zip(texts, request.get("text_pair", [None] * len(texts)), strict=True)
             encodings = [self.tokenizer.encode(*pair) for pair in pairs]
             request["tokens"] = [encoding.ids for encoding in encodings]
-            if self.config.model_type == "bert":
+            if self.config.model_type in ("bert", "electra"):
                 request["token_type_ids"] = [encoding.type_ids for encoding in encodings]
         if "target_text" in request:
             request["labels"] = [self.tokenizer.encode(text).ids for text in request["target_text"]]
@@ -266,6 +266,9 @@ class Reference:
         settings = {"max_new_tokens": request["max_new_tokens"], "num_beams": request["beams"]}
         if request["beams"] > 1:
             settings["length_penalty"] = float(request["length_penalty"])
+        # Phi-3 means to read a row again when it outgrows its first frequencies. transformers 5.17
+        # drops the cache there, but passes on only the newest token, and so loses the prompt.
+        settings["use_cache"] = self.config.model_type != "phi3"
 
         ids = torch.tensor([prompt])
         self.forget_lengths()

@@ -11,7 +11,8 @@ LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
     tests/parity/test_attribution.py tests/parity/test_trained.py tests/parity/test_reformer.py \
-    tests/parity/test_folders.py
+    tests/parity/test_folders.py tests/parity/test_config_keys.py tests/parity/test_hub_cache.py \
+    tests/parity/test_published_sizes.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture

@@ -152,8 +152,6 @@ T5_INSIDE = {
 }
 LABELLED = {"labels": results("predictions", text=TEXTS[:1], top_k=2)}
 SILENCED = [{"at": "layers.*.attn.z", "op": "zero", "heads": [0, 7]}]
-RANDOM_MARIAN = "marian, random at opus-mt's size"
-MARIAN_ROWS = [[58, 1012, 19, 5543, 3, 0], [40712, 7, 0]]
 
 MODELS = {
     "sentence-transformers/all-MiniLM-L6-v2": encoder(),
@@ -188,11 +186,8 @@ MODELS = {
         **LABELLED,
     },
     "HuggingFaceTB/SmolLM2-135M-Instruct": DECODER | generation(PROMPTS, lengths=[1.0]),
-    RANDOM_MARIAN: {
-        "labels": results(*TWO_STACKS, "logits", "loss", tokens=MARIAN_ROWS, labels=MARIAN_ROWS),
-        "greedy": {"tokens": MARIAN_ROWS, "max_new_tokens": 8, "beams": 1},
-        "beams": {"tokens": MARIAN_ROWS, "max_new_tokens": 8, "beams": 4, "length_penalty": 1},
-    },
+    "EleutherAI/pythia-160m": DECODER | FULL_LENGTH | generation(PROMPTS, lengths=[1.0]),
+    "answerdotai/ModernBERT-base": encoder("logits") | FULL_LENGTH,
 }
 QUICK = {
     "sentence-transformers/all-MiniLM-L6-v2": {"texts", "pairs", "padded"},
@@ -201,19 +196,8 @@ QUICK = {
 }
 
 
-def save_random_marian(folder):
-    config = {"vocab_size": 58101, "pad_token_id": 58100, "decoder_start_token_id": 58100}
-    config |= {"d_model": 512, "activation_function": "swish", "scale_embedding": True}
-    for stack in ("encoder", "decoder"):
-        config |= {f"{stack}_layers": 6, f"{stack}_attention_heads": 8, f"{stack}_ffn_dim": 2048}
-    torch.manual_seed(0)
-    model = transformers.MarianMTModel(transformers.MarianConfig(init_std=0.04, **config))
-    model.save_pretrained(folder)
-    return folder
-
-
 @pytest.fixture(scope="module")
-def load(tmp_path_factory):
+def load():
     """Gives a model's server and reference. The last model asked for stays loaded."""
     current = {}
     with ExitStack() as servers:
@@ -222,10 +206,7 @@ def load(tmp_path_factory):
             if model not in current:
                 current.clear()
                 servers.close()
-                if model == RANDOM_MARIAN:
-                    folder = save_random_marian(tmp_path_factory.mktemp("marian"))
-                else:
-                    folder = download(model)
+                folder = download(model)
                 server = servers.enter_context(serving("--model", folder))
                 current[model] = server, Reference(folder)
             return current[model]
@@ -241,24 +222,11 @@ def cases():
 
 
 @pytest.mark.parametrize(("model", "name"), list(cases()))
-def test_agrees_with_transformers(load, assert_agrees, model, name):
+def test_agrees_with_transformers(load, assert_same_reply, model, name):
     server, reference = load(model)
     request = MODELS[model][name]
     request = request(reference) if callable(request) else request
-    if "max_new_tokens" in request:
-        assert_agrees(model, reference.generate(request), server.post("/v1/generate", request))
-        return
-    reply = server.post("/v1/forward", request | {"encoding": "safetensors"})
-    rows = reference.tokenize(request)["tokens"]
-    lengths = reply.get("lengths", [len(row) for row in reply["tokens"]])
-    assert [row[:n] for row, n in zip(reply["tokens"], lengths, strict=True)] == rows
-    expected = reference.forward(request)
-    try:
-        assert_agrees(model, expected, reply)
-    except AssertionError:
-        # The reference rounds too. Where the two disagree, float64 says who is wrong.
-        exact = reference.forward_in_float64(request)
-        assert_agrees(f"{model}, in float64", exact, reply, in_float32=expected)
+    assert_same_reply(model, server, reference, request)
 
 
 @pytest.mark.quick

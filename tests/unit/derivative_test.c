@@ -178,7 +178,8 @@ static View chunked_attention(Run *run, const Operand *in, int variant) {
     Layout layout = layout_pack(run, 2, (size_t[]){2, in[0].view.n_rows - 2}, 0);
     Mask mask = {variant & CAUSAL, .is_padding = variant & PADDED ? is_padding : NULL,
                  .bias = {variant & BIASED ? bias : NULL, .key_stride = 1}};
-    Attention operands = {in[0].view, in[1].view, in[2].view, layout, layout, 2, 2, 1.5F, .mask = mask};
+    Attention operands = {in[0].view, in[1].view, in[2].view, layout,      layout,
+                          2,          2,          1.5F,       .mask = mask};
     View buckets = variant & HASHED ? op_result(run, layout.n_tokens, 6) : (View){0};
     for (size_t i = 0; i < buckets.n_rows * buckets.n_cols; i++)
         buckets.data[i] = (float)(i * i / 7 % 4);
