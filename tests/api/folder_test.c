@@ -86,20 +86,6 @@ TEST_EACH(a_config_that_does_not_fit_is_refused_by_name, COUNT_OF(REFUSALS)) {
     expect_refusal(REFUSALS[row].file, REFUSALS[row].words);
 }
 
-/* This prompt ends at once. Room for the texts is 33 MiB, and for all their keys and values 12. */
-TEST(a_windowed_layers_cache_does_not_grow_with_the_text) {
-    const char *body = "{'tokens':[[20,288,63],[20,288,63],[20,288,63],[20,288,63]],"
-                       "'max_new_tokens':16000}";
-    Limits limits = LIMITS_DEFAULT;
-    limits.max_memory = 40 * MIB;
-    copy_with("mistral", "{\"max_position_embeddings\":16384}");
-    client_serve_temp_folder_within(&limits);
-    client_post("/v1/generate", "%s", body);
-    copy_with("mistral", "{\"max_position_embeddings\":16384,\"sliding_window\":null}");
-    client_serve_temp_folder_within(&limits);
-    client_expect_error("/v1/generate", body, 413, NULL, "--max-memory");
-}
-
 TEST(a_regression_gives_logits_but_no_classes) {
     copy_with("bert-sequence", "{\"problem_type\":\"regression\"}");
     client_serve_temp_folder();

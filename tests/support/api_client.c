@@ -40,14 +40,10 @@ const Service *client_serve(const char *fixture_model, const Limits *limits) {
     return service;
 }
 
-void client_serve_temp_folder_within(const Limits *limits) {
-    Error error = {0};
-    client_serve(NULL, limits);
-    EXPECT(service_load(service, "m", temp_folder(), &error), "%s", error.message);
-}
-
 void client_serve_temp_folder(void) {
-    client_serve_temp_folder_within(NULL);
+    Error error = {0};
+    client_serve(NULL, NULL);
+    EXPECT(service_load(service, "m", temp_folder(), &error), "%s", error.message);
 }
 
 /* In reads of an odd size, so that every boundary inside a reply is crossed mid-way. */

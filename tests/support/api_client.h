@@ -12,7 +12,6 @@ const Service *client_serve(const char *fixture_model, const Limits *limits);
 
 /* The same, of the model in temp_folder(), as "m". */
 void client_serve_temp_folder(void);
-void client_serve_temp_folder_within(const Limits *limits);
 
 typedef struct {
     int status;

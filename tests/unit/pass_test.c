@@ -1,4 +1,5 @@
 /* A pass over a range of layers. Its numbers are checked against PyTorch's in tests/api. */
+#include "core/base/size.h"
 #include "core/families/torch.h"
 #include "core/model/transformer.h"
 #include "tests/support/test.h"
@@ -73,5 +74,19 @@ TEST_EACH(a_pass_stops_after_its_last_hook, COUNT_OF(MODELS)) {
     ck_assert(run_ok(&fixture.run));
     ck_assert_uint_eq(n_reads, 1);
     ck_assert_ptr_null(pass.outputs[0].data);
+    run_finish(&fixture.run);
+}
+
+/* Without the window, a million keys and values of width 8 take 64 MiB in each layer. */
+TEST_EACH(a_windowed_layers_cache_does_not_grow_with_the_text, 2) {
+    bool has_window = row == 0;
+    Fixture fixture;
+    open_pass(&fixture, "{\"layers\":1,\"architecture\":\"decoder\"}");
+    arch_layer(&fixture.model.arch, 0, 0)->window = has_window ? 512 : 0;
+    Run run;
+    run_start(&run, &(RunOptions){.max_memory = MIB});
+    cache_create(&run, &fixture.model.arch, 1, 1 << 20, 0);
+    ck_assert(run_ok(&run) == has_window);
+    run_finish(&run);
     run_finish(&fixture.run);
 }
