@@ -108,13 +108,14 @@ function computation() {
       ["position", at.pos_embed[0]],
       ["waves", waves.output],
       ["k", ofHead("k")],
-      ["products", ofHead("scores")],
+      ["unmasked", ofHead("scores")],
       ["scores", ofHead("scores")],
       ["pattern", ofHead("pattern")],
       ["z", ofHead("z")],
       ["merged", merged],
-      ["normed", ofLayer("resid_mid")],
-      ["post", ofLayer("ffn.post")],
+      ["X′", ofLayer("resid_mid")],
+      ["G", ofLayer("ffn.post")],
+      ["Y", ofLayer("resid_post")],
     ]) {
       await ui.assertShows(page, `#panel-${panel}`, matrix);
       const shape = `${matrix.length} × ${matrix[0].length}`;
@@ -142,7 +143,7 @@ function computation() {
       });
       return reply.activations[site][0][3];
     };
-    await ui.assertShows(page, "#panel-products", await scores(false));
+    await ui.assertShows(page, "#panel-unmasked", await scores(false));
     await ui.click(page, "#step-mask");
     await ui.assertShows(page, "#panel-scores", await scores(true), isFuture);
     await ui.click(page, "#causal");

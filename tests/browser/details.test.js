@@ -156,7 +156,10 @@ function unusualModels() {
       ["the", 3.4e-4],
       [" a", 1e-9],
     ].map(([label, prob], id) => ({ id, label, prob }));
-    await page.route("**/v1/forward", (route) => route.fulfill({ json: { predictions } }));
+    await page.route("**/v1/forward", async (route) => {
+      const { logits } = await (await route.fetch()).json();
+      await route.fulfill({ json: { predictions, logits } });
+    });
     await ui.visit(page, server, predicting);
     assert.deepEqual(await ui.texts(page, "#predictions .bar-label"), ["␣the", "the", "a"]);
     assert.deepEqual(await ui.texts(page, "#predictions data"), ["90.0%", "0.03%", "<0.0001%"]);
@@ -164,10 +167,10 @@ function unusualModels() {
 
   const scaled = { view: "computation", model: "marian", ids: true };
   inTab("names scaled embeddings, gates and axes", scaled, async (page) => {
-    assert.match(await page.textContent("figure:has(#panel-embed) h3"), /E · √D/);
+    assert.match(await page.textContent(".formula"), /E = table\[token\] × √\d+/);
     await ui.visit(page, server, { view: "computation", model: "llama", step: "ffn", layer: 1 });
-    assert.match(await page.getAttribute("#panel-pre", "aria-label"), /layer 1, Gate/);
-    assert.match(await page.textContent("figure:has(#panel-post) h3"), /⊙/);
+    assert.match(await page.getAttribute("#panel-U", "aria-label"), /layer 1, The gate/);
+    assert.match(await page.textContent(".formula"), /⊙/);
     await ui.click(page, "#step-mask");
     const titles = await ui.texts(page, "#panel-scores > g:not(.legend) .axis-title");
     assert.deepEqual(titles, ["Query", "Key"]);
@@ -192,7 +195,7 @@ function focus() {
   inTab("stays on a button that has no more to do", {}, async (page) => {
     for (const [id, before] of [
       ["reset", { view: "experiment", padding: "1" }],
-      ["next", { view: "computation", step: "ffn" }],
+      ["next", { view: "computation", step: "ffn-residual" }],
       ["back", { view: "computation", step: "positions" }],
     ]) {
       await ui.visit(page, server, { model: "tiny", ...before });

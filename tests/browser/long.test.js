@@ -255,7 +255,7 @@ function reformer() {
       assert.equal(await page.locator("#buckets").count(), kind === "cross" ? 0 : 1);
     }
     await ui.visit(page, own, { ...pair, view: "computation", step: "mask" });
-    assert.equal(await page.textContent(".formula"), "S is unchanged");
+    assert.equal(await page.textContent(".formula"), "M = S");
     await close();
   });
 

@@ -30,7 +30,8 @@ test-browser: browser-ready ## Test the viewer in Chromium: make test-browser [C
 	    $(filter-out %/real.test.js %/firefox.test.js,$(wildcard tests/browser/*.test.js))
 
 test-browser-long: browser-ready ## Act at random for longer, and try every view on every fixture [SEED=n]
-	LONG=1 $(NODE_TEST) --test-concurrency $(JOBS) tests/browser/random.test.js
+	LONG=1 $(NODE_TEST) --test-concurrency $(JOBS) tests/browser/random.test.js \
+	    tests/browser/families.test.js
 
 test-browser-firefox: $(BROWSER_TOOLS)/.package-lock.json ## Use each view in Firefox [FIREFOX=path]
 	@.ci/setup build $(if $(FIREFOX),,firefox)

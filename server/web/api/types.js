@@ -10,6 +10,8 @@
  * @property {string} weights_hash
  * @property {Sizes} sizes
  * @property {Mechanisms} mechanisms
+ * @property {Block[]} blocks
+ * @property {Block[]} [decoder_blocks]
  * @property {{max_tokens: number | null, max_text_tokens: number | null}} limits
  * @property {string[]} results
  * @property {string[]} [labels]
@@ -19,10 +21,6 @@
  * @property {number} vocab_size
  * @property {number} d_model
  * @property {number} d_output
- * @property {number} d_ff
- * @property {number} d_head
- * @property {number} heads
- * @property {number} key_heads
  * @property {number} layers
  * @property {number | null} decoder_layers
  * @property {number | null} segment_length
@@ -33,17 +31,29 @@
  * @property {number} parameters
  *
  * @typedef {object} Mechanisms
- * @property {"pre" | "post"} norm
  * @property {"layer" | "rms"} norm_kind
- * @property {boolean} embedding_norm
  * @property {string} positions
  * @property {boolean} relative_bias
  * @property {string} activation
  * @property {boolean} gated
- * @property {boolean} scale_scores
  * @property {boolean} scale_embeddings
  * @property {boolean} reversible
- * @property {("full" | "local" | "lsh")[]} attention  Of each layer.
+ * @property {number | null} logit_soft_cap
+ *
+ * @typedef {object} Block  One layer.
+ * @property {number} heads
+ * @property {number} key_heads
+ * @property {number} d_head
+ * @property {number} d_ff
+ * @property {"full" | "local" | "lsh"} attention
+ * @property {number} scale
+ * @property {number | null} window
+ * @property {number | null} soft_cap
+ * @property {number | null} rotary_base
+ * @property {number | null} rotary_width
+ * @property {"head" | "all" | null} qk_norm
+ * @property {boolean} parallel
+ * @property {Partial<Record<"attn" | "cross" | "ffn", ("input" | "output" | "sum")[]>>} norms
  *
  * @typedef {object} Attributed
  * @property {number} [position]

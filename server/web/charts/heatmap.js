@@ -28,6 +28,7 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @property {string} [rowTitle]
  * @property {string} [columnTitle]
  * @property {number} [markedRow]
+ * @property {[number, number]} [span]  Columns to draw a box around: from, and up to.
  * @property {Follower} [follower]  Moves the mark from row to row.
  * @property {number[][]} [crossed]  The [row, column] of each cell that the user blocked.
  * @property {Marks} [marks]  With them, the axes always give positions.
@@ -150,7 +151,7 @@ function drawAxes(options, { left, top, cellWidth, cellHeight }) {
 }
 
 /**
- * @param {Marks} marks
+ * @param {Omit<Marks, "key" | "describe">} marks
  * @param {Matrix} matrix
  * @param {Grid} grid
  */
@@ -211,6 +212,7 @@ function draw(options, available) {
     scale,
     markedRow,
     marks,
+    span,
     follower,
     crossed = [],
     onPick,
@@ -243,6 +245,7 @@ function draw(options, available) {
       svg("g", { class: onPick ? "cells pickable" : "cells" }, drawCells(options, grid)),
       drawAxes(spelled, grid),
       marks && drawMarks(marks, matrix, grid),
+      span && drawMarks({ boxes: [{ rows: [0, matrix.rows], columns: span }] }, matrix, grid),
       crossed.map(([i, j]) => cross((j + 0.5) * cellWidth, (i + 0.5) * cellHeight, side)),
       mark,
       cursor,

@@ -26,7 +26,7 @@ import { isTrainedTranslator } from "./examples.js";
  * @param {Model} model
  * @returns {Kind[]}
  */
-export function attentionKinds({ architecture, sizes }) {
+export function attentionKinds({ architecture, blocks, decoder_blocks: decoderBlocks }) {
   /** @type {Kind} */
   const self = {
     id: "self",
@@ -41,11 +41,11 @@ export function attentionKinds({ architecture, sizes }) {
     columns: "context",
     queryTitle: "Query",
     keyTitle: "Key",
-    layers: sizes.layers,
-    heads: sizes.heads,
+    layers: blocks.length,
+    heads: blocks[0].heads,
     causal: architecture === "decoder",
   };
-  if (architecture !== "encoder-decoder") return [self];
+  if (!decoderBlocks) return [self];
 
   /** @type {Kind} */
   const decoder = {
@@ -61,8 +61,8 @@ export function attentionKinds({ architecture, sizes }) {
     columns: "target",
     queryTitle: "Query (target)",
     keyTitle: "Key (target)",
-    layers: sizes.decoder_layers ?? sizes.layers,
-    heads: sizes.heads,
+    layers: decoderBlocks.length,
+    heads: decoderBlocks[0].heads,
     causal: true,
   };
   return [
@@ -92,6 +92,10 @@ export function kindOf(model, name) {
   const kinds = attentionKinds(model);
   return kinds.find(({ id }) => id === name) ?? kinds[isTrainedTranslator(model) ? 2 : 0];
 }
+
+/** @param {{model: Model, kind: Kind, layer: number}} place */
+export const blockOf = ({ model, kind, layer }) =>
+  ((kind.stack && model.decoder_blocks) || model.blocks)[layer];
 
 /**
  * An attention of the stack that predicts and generates.

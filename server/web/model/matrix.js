@@ -60,6 +60,14 @@ export function dot(a, b) {
   return sum;
 }
 
+/** @param {Matrix[]} parts  All of one shape. */
+export function sideBySide(parts) {
+  const { rows, columns } = parts[0];
+  return Matrix.from(rows, parts.length * columns, (i, j) =>
+    parts[Math.floor(j / columns)].at(i, j % columns),
+  );
+}
+
 /**
  * The Euclidean distance between each row of one matrix and the same row of the other.
  * @param {Matrix} a

@@ -1,4 +1,5 @@
-/** Attention that sees only part of a long input: Transformer-XL's segments and Reformer's chunks. */
+/** Attention that sees only part of its input: windows, Transformer-XL's segments, Reformer's chunks. */
+import { blockOf } from "./kinds.js";
 import { range } from "./matrix.js";
 
 /** @import { Model } from "../api/types.js" */
@@ -12,28 +13,31 @@ import { range } from "./matrix.js";
 /** @param {Model} model */
 export const hasMemory = (model) => model.mechanisms.positions === "xl";
 
-/**
- * Cross-attention is always full. The API lists the first stack's layers; a model with two stacks
- * has the same attention throughout.
- * @param {{model: Model, kind: Kind, layer: number}} place
- */
-export function attentionAt({ model, kind, layer }) {
-  if (kind.id === "cross") return "full";
-  return model.mechanisms.attention[kind.id === "self" ? layer : 0];
-}
+/** @typedef {{model: Model, kind: Kind, layer: number}} Layer */
 
-/** @param {{model: Model, kind: Kind, layer: number}} place */
+/** @param {Layer} place  Cross-attention is always full, and has no window. */
+export const attentionAt = (place) =>
+  place.kind.id === "cross" ? "full" : blockOf(place).attention;
+
+/** @param {Layer} place */
+export const windowAt = (place) => (place.kind.id === "cross" ? null : blockOf(place).window);
+
+/** @param {Layer} place */
 export const isHashed = (place) => attentionAt(place) === "lsh";
 
 /** @param {Model} model */
-export const hasHashing = (model) => model.mechanisms.attention.includes("lsh");
+const allBlocks = (model) => [...model.blocks, ...(model.decoder_blocks ?? [])];
+
+/** @param {Model} model */
+export const hasHashing = (model) => allBlocks(model).some(({ attention }) => attention === "lsh");
 
 /**
  * Whether the model itself hides keys, beyond any causal mask.
  * @param {Model} model
  */
 export const isSparse = (model) =>
-  hasMemory(model) || model.mechanisms.attention.some((kind) => kind !== "full");
+  hasMemory(model) ||
+  allBlocks(model).some(({ attention, window }) => attention !== "full" || window);
 
 /**
  * The request fields with which the user has replaced the model's own lengths.

@@ -4,6 +4,7 @@ import { tensorMatrix, tensorValues } from "../api/tensor.js";
 import { mergeWeights } from "./groups.js";
 import { forwardRequest } from "./input.js";
 import { BLOCKED, Matrix, range } from "./matrix.js";
+import { windowAt } from "./sparsity.js";
 
 /** @import { Body } from "../api/types.js" */
 /** @import { Context } from "../views/context.js" */
@@ -112,9 +113,11 @@ export async function summarize({ model, kind, signal }, input, axes) {
     for (const [name, tensor] of Object.entries(reply.head_stats ?? {})) {
       stats[name] = tensorValues(tensor)[index];
     }
-    const masked = kind.causal
-      ? weights.map((w, i, j) => (j > positions[i] + keyCount - queryCount ? BLOCKED : w))
-      : weights;
+    const window = windowAt({ model, kind, layer }) ?? Infinity;
+    const masked = weights.map((weight, i, j) => {
+      const ahead = j - (positions[i] + keyCount - queryCount);
+      return (kind.causal && ahead > 0) || Math.abs(ahead) >= window ? BLOCKED : weight;
+    });
     return { layer, head, stats, thumbnail: mergeWeights(masked, rows, columns) };
   };
   const all = [];

@@ -1,6 +1,7 @@
 /** The model menu and the input boxes, which stay in place while views change below them. */
 import { cautionFor, INTRODUCTIONS, typedInput } from "../model/examples.js";
 import { MOST_OWN_TOKENS, readInput, unknownParts, writesTarget } from "../model/input.js";
+import { attentionKinds } from "../model/kinds.js";
 import { switchingModel } from "../state.js";
 import { byId, html } from "./dom.js";
 import { showWarnings } from "./feedback.js";
@@ -24,12 +25,15 @@ let shown;
 let typed = {};
 
 /** @param {Model} model */
-function describe({ architecture, sizes }) {
-  const layers = sizes.decoder_layers
-    ? `${sizes.layers} + ${sizes.decoder_layers} layers`
-    : counted(sizes.layers, "layer");
-  const size = new Intl.NumberFormat("en", { notation: "compact" }).format(sizes.parameters);
-  return [architecture, layers, counted(sizes.heads, "head"), `${size} parameters`]
+function describe(model) {
+  const stacks = attentionKinds(model).slice(0, 2);
+  const heads = [...new Set(stacks.map((kind) => kind.heads))];
+  /** @type {(counts: number[], noun: string) => string} */
+  const listed = (counts, noun) =>
+    counts.length > 1 ? `${counts.join(" + ")} ${noun}s` : counted(counts[0], noun);
+  const layers = stacks.map((kind) => kind.layers);
+  const size = new Intl.NumberFormat("en", { notation: "compact" }).format(model.sizes.parameters);
+  return [model.architecture, listed(layers, "layer"), listed(heads, "head"), `${size} parameters`]
     .map((fact) => fact.replaceAll(" ", "\u00a0"))
     .join(" · ");
 }

@@ -6,7 +6,7 @@ import { followedPosition, readInput } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
 import { allLabels, carryMarks } from "../model/marks.js";
 import { range } from "../model/matrix.js";
-import { attentionAt, hasMemory, segmentFields } from "../model/sparsity.js";
+import { attentionAt, hasMemory, segmentFields, windowAt } from "../model/sparsity.js";
 import { menu, numberField, segmented, toggle, toolbar } from "../ui/controls.js";
 import { showToast } from "../ui/feedback.js";
 import { counted } from "../ui/format.js";
@@ -102,10 +102,10 @@ export function kindControl({ model, kind, update }) {
 export function headControls(context) {
   const { model, kind, layer, head, update } = context;
   /** @type {[number, string][]} */
-  const layers = numbered(kind.layers).map(([i, text]) => [
-    i,
-    text + (LAYER_KINDS[attentionAt({ model, kind, layer: i })] ?? ""),
-  ]);
+  const layers = numbered(kind.layers).map(([i, text]) => {
+    const place = { model, kind, layer: i };
+    return [i, text + (windowAt(place) ? " (window)" : (LAYER_KINDS[attentionAt(place)] ?? ""))];
+  });
   return toolbar(
     menu("layer", "Layer", layers, layer, (value) => update({ layer: value })),
     menu("head", "Head", numbered(kind.heads), head, (value) => update({ head: value })),

@@ -5,7 +5,7 @@ import { headGrid } from "../charts/headgrid.js";
 import { hatching, keyChart, LEGEND, legend } from "../charts/legend.js";
 import { rasterize } from "../charts/raster.js";
 import { weightScale } from "../charts/scales.js";
-import { pool } from "../model/matrix.js";
+import { BLOCKED, pool } from "../model/matrix.js";
 import { SKETCH } from "../model/summary.js";
 import { card, menu, note, roving, statRow } from "../ui/controls.js";
 import { byId, html, svg } from "../ui/dom.js";
@@ -39,6 +39,9 @@ const MEANINGS = {
 const RANKED_COLUMNS = 6;
 /** About how wide a row of tiles is, in pixels. A browser would drop the cells that do not fit. */
 const ROW_WIDTH = 320;
+
+/** @param {Head[]} heads */
+const hasBlocked = (heads) => heads.some(({ thumbnail }) => thumbnail.values.includes(BLOCKED));
 
 /** @param {Head["stats"]} stats */
 export function statList(stats) {
@@ -82,7 +85,7 @@ function tile(context, { layer, head, thumbnail, stats }, scale, stat) {
  * @param {number} columns
  * @param {string} description
  */
-function poster({ state, kind }, heads, columns, description) {
+function poster({ state }, heads, columns, description) {
   const [side, pitchX, pitchY] = [72, 80, 96];
   const scale = weightScale(state.linear);
   const hatch = hatching();
@@ -100,7 +103,7 @@ function poster({ state, kind }, heads, columns, description) {
   return chart(Math.max(columns * pitchX, LEGEND.width), bottom + LEGEND.height, description, [
     hatch.pattern,
     ...tiles,
-    legend(scale, 0, bottom, kind.causal && hatch.fill),
+    legend(scale, 0, bottom, hasBlocked(heads) && hatch.fill),
   ]);
 }
 
@@ -165,7 +168,7 @@ export function overview(context, { heads, isSketch, hasStats }, grouping, copyB
         update({ sort }),
       ),
     grid,
-    keyChart(scale, kind.causal),
+    keyChart(scale, hasBlocked(heads)),
     isSketch && note(sketchNote),
   );
 }

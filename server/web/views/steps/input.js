@@ -5,11 +5,14 @@ import { curves } from "../../charts/curves.js";
 import { heatmap } from "../../charts/heatmap.js";
 import { signedScale } from "../../charts/scales.js";
 import { forwardRequest } from "../../model/input.js";
+import { blockOf } from "../../model/kinds.js";
 import { range } from "../../model/matrix.js";
 import { html } from "../../ui/dom.js";
 import { figure } from "../../ui/takeaway.js";
 import { describePlace } from "../context.js";
+import { normName, stackInput } from "./block.js";
 import { caption, panel } from "./panels.js";
+import { operand } from "./worked.js";
 
 /** @import { Model } from "../../api/types.js" */
 /** @import { Matrix } from "../../model/matrix.js" */
@@ -24,33 +27,45 @@ const MOST_WAVES = 96;
 const hasLearnedPositions = ({ mechanisms }) => ["learned", "axial"].includes(mechanisms.positions);
 
 /** @type {(context: Context) => Step} */
-export function embedding({ model, kind }) {
-  const { embedding_norm: hasNorm, scale_embeddings: isScaled } = model.mechanisms;
-  const addsPositions = `${kind.stack}pos_embed` in model.activations;
-  const scaling = isScaled ? " · √D" : "";
-  const sum = `E[token]${scaling}${addsPositions ? " + P[position]" : ""}`;
+export function embedding(context) {
+  const { model, kind } = context;
+  const [addsPositions, hasNorm] = ["pos_embed", "embed_norm"].map(
+    (point) => kind.stack + point in model.activations,
+  );
+  const input = stackInput(context);
+  const sum = addsPositions ? "E + P" : "E";
   return {
-    formulas: [`X = ${hasNorm ? `LayerNorm(${sum})` : sum}`],
+    formulas: [
+      `E = table[token]${model.mechanisms.scale_embeddings ? ` × √${model.sizes.d_model}` : ""}`,
+      `${input.symbol} = ${hasNorm ? `${normName(context)}(${sum})` : sum}`,
+    ],
     about:
       "Each token picks its row of a learned table. " +
       (addsPositions
-        ? "Attention cannot see order, so a vector for the position is added."
-        : "This model adds no position here: order comes in with the scores.") +
+        ? "Attention cannot see order, so a vector P for the position is added."
+        : "This model adds no position here.") +
       (hasNorm ? " A token type's vector, if the model has them, is added before the norm." : ""),
     scope: "stack",
     sites: {
       embed: `${kind.stack}embed`,
-      input: `${kind.stack}layers.0.resid_pre`,
+      input: input.site,
       ...(addsPositions && { position: `${kind.stack}pos_embed` }),
     },
     panels: (tensors) => [
-      panel(tensors, "embed", `Embeddings E${scaling}`, { quantity: "parameter" }),
+      panel(tensors, "embed", "E", "Embeddings", { quantity: "parameter" }),
       addsPositions &&
-        panel(tensors, "position", "Positions P", {
+        panel(tensors, "position", "P", "Positions", {
           quantity: hasLearnedPositions(model) ? "parameter" : "computed",
         }),
-      panel(tensors, "input", "First layer's input X"),
+      panel(tensors, "input", input.symbol, input.title),
     ],
+    worked(tensors, query) {
+      if (hasNorm || !addsPositions) return [];
+      const [e, p, result] = ["embed", "position", "input"].map((name) =>
+        tensorMatrix(tensors[name]).at(query, 0),
+      );
+      return [{ label: "In dimension 0", left: `${operand(e)} + ${operand(p)}`, result }];
+    },
   };
 }
 
@@ -123,13 +138,17 @@ async function showPositions(context) {
 }
 
 /** @type {(context: Context) => Step} */
-export function positionalEncoding({ model }) {
+export function positionalEncoding(context) {
+  const { model } = context;
+  const base = blockOf(context).rotary_base;
   const { positions: kind, relative_bias: hasBias } = model.mechanisms;
   const own = {
     sinusoidal:
       "This model's own waves are shown too: some models put all the sines before all the cosines.",
     learned: "This model learned its positions, which are shown beside the fixed waves.",
-    rotary: "This model adds nothing: it rotates Q and K by angles of such frequencies.",
+    rotary: base
+      ? `This model adds nothing: this layer rotates Q and K by angles of such frequencies, from a base of ${base.toLocaleString("en")}.`
+      : "This model adds nothing: its other layers rotate Q and K, and this one has no positions.",
     axial: "This model learned its positions as a grid: a row's vector beside a column's.",
     xl: "This model adds nothing: such waves of the distance from query to key enter its scores.",
   }[kind];
@@ -137,9 +156,9 @@ export function positionalEncoding({ model }) {
     ? "This model uses a learned bias on the scores instead, so the waves are only for comparison."
     : "This model adds no positions, so the waves are only for comparison.";
   return {
-    formulas: ["P[p, 2i] = sin(p / 10000^(2i/D))", "P[p, 2i+1] = cos(p / 10000^(2i/D))"],
+    formulas: ["wave[p, 2i] = sin(p / 10000^(2i/D))", "wave[p, 2i+1] = cos(p / 10000^(2i/D))"],
     about: `The original Transformer marks each position with waves, fast in the first dimensions and slow in the last. ${own ?? none}`,
     show: showPositions,
-    follows: null,
+    followsNone: true,
   };
 }

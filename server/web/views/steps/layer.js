@@ -1,111 +1,177 @@
-/** The steps that follow the heads: their merging, the residual and the feed-forward. */
+/** The steps around attention: norms, residuals, the feed-forward, and the other layers. */
 import { tensorMatrix } from "../../api/tensor.js";
-import { Matrix, range } from "../../model/matrix.js";
-import { inAttention, inLayer, normalized, normName, sublayerInput } from "./names.js";
-import { panel } from "./panels.js";
+import { blockOf } from "../../model/kinds.js";
+import { dot, sideBySide } from "../../model/matrix.js";
+import { formatValue } from "../../ui/format.js";
+import { layerInputs, layerOutputs, normName, siteOf, stackInput, value } from "./block.js";
+import { showing } from "./panels.js";
+import { operand } from "./worked.js";
 
+/** @import { Matrix } from "../../model/matrix.js" */
 /** @import { Context } from "../context.js" */
+/** @import { Sublayer, Value } from "./block.js" */
 /** @import { Step } from "./list.js" */
+/** @import { Tensors } from "./panels.js" */
+/** @import { Worked } from "./worked.js" */
 
-/** @type {(context: Context) => Step} */
-export function merge(context) {
-  const { heads, d_head: width, d_model: modelWidth } = context.model.sizes;
+/** @param {Value[]} values */
+export const symbolsOf = (values) =>
+  values.length > 1 ? `[${values.map(({ symbol }) => symbol).join(", ")}]` : values[0].symbol;
+
+/** @param {Context} context */
+const aboutNorm = (context) =>
+  normName(context) === "RMSNorm"
+    ? "RMSNorm divides each row by its root mean square, then multiplies each dimension by a learned gain."
+    : "LayerNorm takes each row's mean away and divides by its standard deviation, then gives each dimension a learned gain and any shift.";
+
+/**
+ * The API gives no gains, so the work stops before them.
+ * @param {Context} context
+ * @param {Float32Array} row
+ * @param {number} result
+ * @returns {Worked}
+ */
+function standardised(context, row, result) {
+  const isCentred = normName(context) === "LayerNorm";
+  const mean = isCentred ? row.reduce((a, b) => a + b) / row.length : 0;
+  const centred = row.map((x) => x - mean);
+  const spread = Math.sqrt(dot(centred, centred) / row.length) || 1;
+  const top = isCentred ? `(${formatValue(row[0])} − ${operand(mean)})` : formatValue(row[0]);
   return {
-    formulas: [`O = [Z of each of the ${heads} heads] · Wo`],
-    about: "The heads' results are laid side by side, and one more matrix mixes them.",
-    sites: inAttention(context, "z", "out"),
+    label: "At a standard size",
+    left: `${top} / ${formatValue(spread)}`,
+    result: centred[0] / spread,
+    remark: `With what was learned, and a tiny ε under the root, that becomes ${formatValue(result)}.`,
+  };
+}
+
+/** @type {(context: Context, from: Value[], to: Value, why: string) => Step} */
+export function norm(context, from, to, why) {
+  return {
+    formulas: [`${to.symbol} = ${normName(context)}(${symbolsOf(from)})`],
+    about: `${aboutNorm(context)} ${why}`,
     scope: "layer",
-    parameters: [["Wo", [heads * width, modelWidth]]],
-    panels(tensors) {
-      const parts = range(heads).map((head) => tensorMatrix(tensors.z, head));
-      const matrix = Matrix.from(parts[0].rows, heads * width, (i, j) =>
-        parts[Math.floor(j / width)].at(i, j % width),
-      );
+    ...showing(...from, to),
+    worked(tensors, query) {
+      const rows = sideBySide(from.map(({ symbol }) => tensorMatrix(tensors[symbol])));
       return [
-        { name: "merged", title: "Heads side by side", matrix },
-        panel(tensors, "out", "Attention's output O"),
+        standardised(context, rows.row(query), tensorMatrix(tensors[to.symbol]).at(query, 0)),
       ];
     },
   };
 }
 
-/** @type {(context: Context) => Step} */
-function reversibleResidual(context) {
+/** @param {Context} context */
+function aboutResidual(context) {
+  if (context.model.mechanisms.reversible) {
+    return "Attention reads the second stream and adds to the first; the feed-forward reads the first and adds to the second. Subtracting undoes each step, so training need not keep a layer's input.";
+  }
+  return blockOf(context).parallel
+    ? "In this model attention and the feed-forward both read the layer's input, and their outputs are added to it together."
+    : "The output is added to the stream, so a sublayer only has to make a correction.";
+}
+
+/** @type {(context: Context, sublayer: Sublayer, sum: Value) => Step} */
+export function residual(context, { addends, normsSum }, sum) {
+  const terms = addends.map(({ symbol }) => symbol).join(" + ");
+  const { sites, panels } = showing(...addends, sum);
+  /** @param {Tensors} tensors */
+  const parts = (tensors) => addends.map(({ symbol }) => tensorMatrix(tensors[symbol]));
+  /** @param {Matrix[]} matrices */
+  const added = (matrices) => matrices.reduce((a, b) => a.map((x, i, j) => x + b.at(i, j)));
   return {
-    formulas: ["X₁ ← X₁ + O"],
-    about:
-      "This model has two streams. Attention reads X₂ and adds to X₁; the feed-forward reads X₁ and adds to X₂. Subtracting undoes each step, so training need not keep a layer's input.",
+    formulas: [`${sum.symbol} = ${normsSum ? `${normName(context)}(${terms})` : terms}`],
+    about: aboutResidual(context) + (normsSum ? ` ${aboutNorm(context)}` : ""),
     scope: "layer",
-    sites: { ...inAttention(context, "out"), sum: inLayer(context, "resid_mid") },
-    panels: (tensors) => [
-      panel(tensors, "out", "Attention's output O"),
-      panel(tensors, "sum", "X₁ + O"),
+    sites,
+    panels: (tensors) =>
+      normsSum
+        ? panels(tensors).toSpliced(-1, 0, {
+            name: "sum",
+            title: terms,
+            matrix: added(parts(tensors)),
+          })
+        : panels(tensors),
+    worked(tensors, query) {
+      const matrices = parts(tensors);
+      const left = matrices.map((matrix) => operand(matrix.at(query, 0))).join(" + ");
+      const result = tensorMatrix(tensors[sum.symbol]).at(query, 0);
+      if (!normsSum) return [{ label: "In dimension 0", left, result }];
+      const row = added(matrices).row(query);
+      return [
+        { label: "In dimension 0", left, result: row[0] },
+        standardised(context, row, result),
+      ];
+    },
+  };
+}
+
+/** @type {(context: Context, sublayer: Sublayer) => Step} */
+export function feedForward(context, { input, projected }) {
+  const { activation, gated } = context.model.mechanisms;
+  const up = [context.model.sizes.d_model, blockOf(context).d_ff];
+  const pre = value("U", gated ? "The gate" : "Widened", siteOf(context, "ffn.pre"));
+  const post = value("G", gated ? "Gated" : `After ${activation}`, siteOf(context, "ffn.post"));
+  return {
+    formulas: [
+      `U = ${input.symbol} · W1`,
+      `G = ${activation}(U)${gated ? ` ⊙ (${input.symbol} · W3)` : ""}`,
+      `${projected.symbol} = G · W2`,
     ],
-  };
-}
-
-/** @type {(context: Context) => Step} */
-export function residual(context) {
-  if (context.model.mechanisms.reversible) return reversibleResidual(context);
-  const isPostNorm = context.model.mechanisms.norm === "post";
-  // The API names no point between cross-attention and the feed-forward.
-  const showsNorm = isPostNorm && context.kind.id !== "cross";
-  return {
-    formulas: [isPostNorm ? `X ← ${normName(context)}(X + O)` : "X ← X + O"],
     about:
-      "Attention's output is added to its input, so a layer only has to make a correction. " +
-      (isPostNorm
-        ? "Each row is then brought to a standard size."
-        : `This model applies its ${normName(context)} on the way into each sublayer instead of here.`),
+      "Each token, on its own, is widened, passed through a nonlinearity and narrowed again." +
+      (gated
+        ? " Here that result is a gate: it multiplies a second widened copy, cell by cell."
+        : ""),
     scope: "layer",
-    sites: {
-      x: sublayerInput(context),
-      ...inAttention(context, "out"),
-      ...(showsNorm && { normed: inLayer(context, "resid_mid") }),
-    },
-    panels(tensors) {
-      const out = tensorMatrix(tensors.out);
-      const matrix = tensorMatrix(tensors.x).map((value, i, j) => value + out.at(i, j));
-      return [
-        panel(tensors, "x", "Input X"),
-        panel(tensors, "out", "Attention's output O"),
-        { name: "sum", title: "X + O", matrix },
-        showsNorm && panel(tensors, "normed", `After ${normName(context)}`),
-      ];
-    },
-  };
-}
-
-/** @type {(context: Context) => Step} */
-export function feedForward(context) {
-  const { sizes, mechanisms } = context.model;
-  const x = normalized(context, "X₁");
-  const hidden = `${mechanisms.activation}(${x} · W1)${mechanisms.gated ? ` ⊙ (${x} · W3)` : ""}`;
-  const stream = mechanisms.reversible ? "X₂" : "X";
-  const sum = mechanisms.norm === "post" ? `${normName(context)}(X + F)` : `${stream} + F`;
-  const points = { pre: "ffn.pre", post: "ffn.post", out: "ffn.out", result: "resid_post" };
-  const up = [sizes.d_model, sizes.d_ff];
-  return {
-    formulas: [`F = ${mechanisms.gated ? `(${hidden})` : hidden} · W2`, `${stream} ← ${sum}`],
-    about: "Each token, on its own, is widened, passed through a nonlinearity and narrowed again.",
-    scope: "layer",
-    sites: Object.fromEntries(
-      Object.entries(points).map(([name, point]) => [name, inLayer(context, point)]),
-    ),
     parameters: ["W1", "W2", "W3"]
-      .slice(0, mechanisms.gated ? 3 : 2)
+      .slice(0, gated ? 3 : 2)
       .map((name) => [name, name === "W2" ? up.toReversed() : up]),
-    panels: (tensors) => [
-      panel(tensors, "pre", mechanisms.gated ? `Gate, before ${mechanisms.activation}` : "Widened"),
-      panel(
-        tensors,
-        "post",
-        mechanisms.gated
-          ? `${mechanisms.activation}(gate) ⊙ widened`
-          : `After ${mechanisms.activation}`,
-      ),
-      panel(tensors, "out", "Narrowed F"),
-      panel(tensors, "result", mechanisms.reversible ? "X₂ + F" : "The layer's output"),
-    ],
+    ...showing(input, pre, post, projected),
+    worked({ U, G }, query) {
+      const [before, result] = [U, G].map((tensor) => tensorMatrix(tensor).at(query, 0));
+      return [
+        !gated && {
+          label: "In dimension 0",
+          left: `${activation}(${formatValue(before)})`,
+          result,
+        },
+      ];
+    },
+  };
+}
+
+/** @type {(first: number, last: number) => string} */
+const layersFrom = (first, last) =>
+  first === last ? `layer ${first}` : `layers ${first} to ${last}`;
+
+/** @type {(context: Context) => Step} */
+export function earlierLayers(context) {
+  const [from, to] = [stackInput(context), layerInputs(context)];
+  const isFirst = context.layer === 0;
+  const streams = to.length > 1 ? "This model has two streams, which both start as X₀. " : "";
+  return {
+    formulas: isFirst
+      ? to.map(({ symbol }) => `${symbol} = X₀`)
+      : [`${symbolsOf(to)} = ${layersFrom(0, context.layer - 1)} of X₀`],
+    about:
+      streams +
+      (isFirst
+        ? ""
+        : "Each layer reads the output of the one before it. Choose another layer above to see its steps."),
+    scope: "layer",
+    ...showing(from, ...to),
+  };
+}
+
+/** @type {(context: Context) => Step} */
+export function laterLayers(context) {
+  const last = context.kind.layers - 1;
+  const [from, to] = [layerOutputs(context), layerOutputs(context, last)];
+  return {
+    formulas: [`${symbolsOf(to)} = ${layersFrom(context.layer + 1, last)} of ${symbolsOf(from)}`],
+    about: "The stream goes on through the remaining layers, each with weights of its own.",
+    scope: "layer",
+    ...showing(...from, ...to),
   };
 }

@@ -1,11 +1,16 @@
-/** The step after the last layer: what the model predicts, and what earlier layers would have. */
+/** A stack's last step: what the model predicts and earlier layers would have, or the encoder's output. */
 import { call } from "../../api/client.js";
+import { tensorValues } from "../../api/tensor.js";
 import { predictionBars } from "../../charts/bars.js";
 import { forwardRequest, rivalLabels } from "../../model/input.js";
 import { lastKind } from "../../model/kinds.js";
 import { note } from "../../ui/controls.js";
 import { html } from "../../ui/dom.js";
-import { formatPercent } from "../../ui/format.js";
+import { formatPercent, formatValue } from "../../ui/format.js";
+import { stackOutput } from "./block.js";
+import { symbolsOf } from "./layer.js";
+import { panel } from "./panels.js";
+import { drawWorked, softmaxShare } from "./worked.js";
 
 /** @import { Prediction } from "../../api/types.js" */
 /** @import { Input } from "../../model/input.js" */
@@ -26,6 +31,23 @@ function lensTable(lens) {
 }
 
 /**
+ * How the likeliest output's logit becomes its probability. Only the numbers tell whether a
+ * classifier's classes compete, in a softmax, or each has a sigmoid of its own.
+ * @param {Float32Array} logits
+ * @param {Prediction} best
+ */
+function workOut(logits, best) {
+  const soft = softmaxShare(logits, best.id);
+  const alone = 1 / (1 + Math.exp(-logits[best.id]));
+  const isSigmoid = Math.abs(soft.share - best.prob) > Math.abs(alone - best.prob) + 1e-4;
+  const share = isSigmoid ? { left: `1 / (1 + exp(${formatValue(-logits[best.id])}))` } : soft;
+  return {
+    formula: `probabilities = ${isSigmoid ? "sigmoid" : "softmax"}(logits)`,
+    line: { label: `For “${rivalLabels([best])}”`, ...share, result: best.prob },
+  };
+}
+
+/**
  * @param {Context} context
  * @param {Input} input
  * @param {number} position
@@ -36,13 +58,17 @@ async function showPredictions({ model, signal }, input, position) {
     return { content: [note("This checkpoint has no head that predicts tokens or classes.")] };
   }
   const { select } = lastKind(model);
-  const request = forwardRequest({
+  const fields = {
     ...input.fields,
-    return: ["predictions", "logit_lens"].filter((name) => model.results.includes(name)),
-    top_k: 10,
     ...(model.head !== "sequence" && { [select]: { positions: [position] } }),
-  });
-  const { predictions: likeliest, logit_lens: lens } = await call(request, signal);
+  };
+  const results = ["predictions", "logit_lens"].filter((name) => model.results.includes(name));
+  const request = forwardRequest({ ...fields, return: results, top_k: 10 });
+  const [{ predictions: likeliest, logit_lens: lens }, { logits }] = await Promise.all([
+    call(request, signal),
+    call(forwardRequest({ ...fields, return: ["logits"] }), signal),
+  ]);
+  const { formula, line } = workOut(tensorValues(logits), likeliest.flat(2)[0]);
   const best = predictionBars("predictions", likeliest.flat(2));
   const panels = [
     html("div", { class: "stack" }, html("h3", {}, "Most probable"), best),
@@ -50,22 +76,44 @@ async function showPredictions({ model, signal }, input, position) {
       model.head !== "sequence" &&
       html("div", { class: "stack" }, html("h3", {}, "If it stopped early"), lensTable(lens)),
   ];
-  return { request, content: [html("div", { class: "panels" }, panels)] };
+  return {
+    request,
+    formulas: [formula],
+    content: [...drawWorked([line]), html("div", { class: "panels" }, panels)],
+  };
 }
 
 /** @type {(context: Context) => Step} */
-export function predictions({ model }) {
-  const subject =
-    model.head !== "vocabulary"
-      ? "each class"
-      : model.architecture === "encoder"
-        ? "each token that might stand at this position"
-        : "each token that might come next";
+export function predictions(context) {
+  const { head, architecture, sizes, mechanisms } = context.model;
+  const step = { show: showPredictions, followsNone: !head || head === "sequence" };
+  const read = symbolsOf(stackOutput(context));
+  if (!head)
+    return { ...step, formulas: [`output = ${read}`], about: "That is the model's result." };
+  const subject = {
+    vocabulary: `each token that might ${architecture === "encoder" ? "stand at this position" : "come next"}`,
+    sequence: "each class, from one token's row",
+    token: "each class",
+    span: "each position as the answer's start, and as its end",
+  }[head];
+  const cap = mechanisms.logit_soft_cap;
   return {
-    formulas: ["probabilities = softmax(head(X))"],
-    about: `After the last layer, the model's head gives a score to ${subject}.`,
-    parameters: model.head ? [["Head", [model.sizes.d_output, model.sizes.outputs]]] : [],
-    show: showPredictions,
-    follows: "target",
+    ...step,
+    formulas: [`logits = ${cap ? `${cap} × tanh(head(${read}) / ${cap})` : `head(${read})`}`],
+    about: `The model's head gives a score to ${subject}. It ends in a matrix, and may scale or transform its input first.`,
+    parameters: [["Head", [sizes.d_output, sizes.outputs]]],
+  };
+}
+
+/** @type {(context: Context) => Step} */
+export function encoderOutput(context) {
+  const [{ symbol, site }] = stackOutput(context);
+  return {
+    formulas: [`C = ${symbol}`],
+    about:
+      "The encoder predicts nothing. Every layer of the decoder makes its cross-attention's keys and values from this output. Choose Decoder above to go on.",
+    scope: "stack",
+    sites: { source: site },
+    panels: (tensors) => [panel(tensors, "source", "C", "The encoder's output")],
   };
 }
