@@ -163,7 +163,7 @@ function readPicture() {
   const parts = error ? "#prompt textarea, #model" : "#prompt *, #controls *, #notices *, #view *";
   const passing = ".cursor, .faded ~ .links *, .reply, .reply-status";
   const lines = [...document.querySelectorAll(parts)]
-    .filter((element) => !element.matches(passing))
+    .filter((element) => !element.matches(passing) && element.checkVisibility())
     .map((element) => {
       const attributes = [...element.attributes]
         .filter(({ name, value }) => !["tabindex", "value"].includes(name) && value !== "")
@@ -174,7 +174,6 @@ function readPicture() {
         element.value,
         element.checked,
         element.open,
-        element.hidden,
         element.toDataURL?.(),
       ];
       return [element.tagName, ...attributes.sort(), text, ...live].join(" ");

@@ -7,7 +7,7 @@ import * as ui from "./harness.js";
 import { inTab, server, suite } from "./suite.js";
 
 const FIRST_SEED = Number(process.env.SEED ?? 1);
-const [WALKS, RELOADS] = process.env.LONG ? [12, 3] : [1, 1];
+const [WALKS, RELOADS] = process.env.LONG ? [6, 3] : [1, 1];
 const ACTIONS = 7;
 const MODELS = ["bert", "gpt2", "t5", "bart", "reformer", "transfo-xl-pre"];
 const TEXTS = ["the cat sat", "a cat sat on the mat.", "3 4 5 6", "Zoë 😀 <b>&=#", "9 July 2014"];

@@ -36,7 +36,7 @@ export const INTRODUCTIONS = new Map([
 export const cautionFor = ({ id }, text) =>
   id === "dates" &&
   /(?<!\d)\d\d?[-./ ]+\d\d?[-./ ]+\d\d/.test(text ?? "") &&
-  "dates never learned a day and a month in figures before the year, which countries read differently. Name the month, or put the year first.";
+  "This model never learned a day and a month in figures before the year, which countries read differently. Name the month, or put the year first.";
 
 /**
  * With no model of the user's own, `dates` is the one whose attention means something.

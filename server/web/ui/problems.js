@@ -90,6 +90,10 @@ function describe(error, state, model) {
         cures: [],
       };
     }
+    case "unsupported_setting": {
+      const cure = state.view === "generate" ? "" : " Type a target, so that it need not generate one.";
+      return { text: message + cure, cures: [] };
+    }
     case "missing_api_key":
     case "invalid_api_key":
       return { text: "This server needs its key.", cures: [{ ...RETRY, label: "Enter the key" }] };

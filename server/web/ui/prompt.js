@@ -94,7 +94,7 @@ function surprises(sequence) {
   const unknown = unknownParts(sequence).map((part) => `“${part}”`);
   const listed = unknown.slice(0, MOST_LISTED).join(", ") + (unknown[MOST_LISTED] ? ", …" : "");
   return [
-    unknown.length > 0 && `${shown.model.id} does not know ${listed}, and reads an unknown token.`,
+    unknown.length > 0 && `This model does not know ${listed}, and reads an unknown token.`,
     sequence.cut > 0 && `Too long: the last ${counted(sequence.cut, "token")} went unread.`,
   ];
 }
