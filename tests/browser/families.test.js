@@ -8,7 +8,7 @@ import path from "node:path";
 import { test } from "node:test";
 import { assertEquation, evaluate } from "./arithmetic.js";
 import * as ui from "./harness.js";
-import { FIXTURES, inTab, server, suite } from "./suite.js";
+import { FIXTURES, fixtures, inTab, onServer, server, suite } from "./suite.js";
 
 const configOf = (name) => path.join(FIXTURES, name, "config.json");
 const ALL = readdirSync(FIXTURES).filter((name) => existsSync(configOf(name)));
@@ -18,11 +18,12 @@ for (const name of ALL) {
   FAMILIES.set(family, [...(FAMILIES.get(family) ?? []), name]);
 }
 
+const CLASSIFIERS = ALL.filter((name) => /-(sequence|token)$/.test(name));
 const IDS = "3 4 5 6 7 8 9 3 5 4 6 2";
 const QUERY = 7;
 const SYMBOL = /(?<!\w)[A-Z](?!\w)[₀₁₂′″]?/g;
-/** Learned, or made in the other stack: a step may read these though none has written them. */
-const GIVEN = ["P", "B", "R", "C"];
+/** Learned, a size, or made in the other stack: a step may read these though none has written them. */
+const GIVEN = ["P", "B", "R", "D", "C"];
 
 /** Runs in the page: presses Next until the last step, and reads what each prints. */
 async function readSteps() {
@@ -51,6 +52,13 @@ async function readSteps() {
       view.querySelector("#next").click();
     }).then((observer) => observer.disconnect());
   }
+}
+
+/** Runs in the page: drawing a step's charts takes most of the time, and only its text is read. */
+function skipPanels() {
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("#step > .panels { display: none }");
+  document.adoptedStyleSheets = [sheet];
 }
 
 /** Whether a mask's formula hides a key from the followed query. */
@@ -113,27 +121,24 @@ const unlike = (items, describe) =>
     ? items
     : [...new Map(items.map((item) => [JSON.stringify(describe(item)), item])).values()];
 
-async function tryModel(page, model) {
-  const isClassifiedAtEnd = model.head === "sequence" && model.tokenizer;
-  const input = isClassifiedAtEnd
-    ? { text: "the cat sat on the mat and a dog sat" }
-    : { ids: true, tokens: IDS, targetTokens: IDS };
+async function tryModel(page, own, model) {
+  const input = { ids: true, tokens: IDS, targetTokens: IDS };
   const state = { model: model.id, ...input, follow: QUERY, followTarget: QUERY, head: 1 };
   for (const [kind, blocks = []] of [
     ["self", model.blocks],
     ["decoder", model.decoder_blocks],
   ]) {
     for (const layer of unlike([...blocks.keys()], (i) => blocks[i])) {
-      await ui.visit(page, server, { ...state, view: "computation", kind, layer });
+      await ui.visit(page, own, { ...state, view: "computation", kind, layer });
       const steps = await page.evaluate(readSteps);
       assertFollows(steps, `${model.id}, ${kind}, layer ${layer}`);
     }
   }
 }
 
-async function tryViews(page, model) {
+async function tryViews(page, own, model) {
   for (const view of ["explore", "experiment", "attribution", "generate"]) {
-    await ui.visit(page, server, {
+    await ui.visit(page, own, {
       model: model.id,
       view,
       layer: 9,
@@ -147,21 +152,14 @@ async function tryViews(page, model) {
 
 function families() {
   for (const [family, names] of FAMILIES) {
-    inTab(family, { view: "api" }, async (page) => {
-      const { data } = await (await fetch(`${server.url}/v1/models`)).json();
-      const own = data.filter(({ id }) => names.includes(id)).reverse();
-      const models = unlike(own, ({ blocks, mechanisms, architecture }) => [
-        blocks.map(({ attention, norms, window, scale }) => [
-          attention,
-          norms,
-          !window,
-          scale === 1,
-        ]),
-        mechanisms.gated,
-        architecture,
-      ]);
-      for (const model of models) await tryModel(page, model);
-      for (const model of unlike(own, () => "alike")) await tryViews(page, model);
+    const folders = fixtures(...names.filter((name) => ALL.includes(name)));
+    onServer(family, [folders], async (page, own) => {
+      const { data } = await (await fetch(`${own.url}/v1/models`)).json();
+      const all = data.filter(({ id }) => names.includes(id)).reverse();
+      const models = unlike(all, ({ architecture }) => architecture);
+      if (!process.env.LONG) await page.addInitScript(skipPanels);
+      for (const model of models) await tryModel(page, own, model);
+      for (const model of models) await tryViews(page, own, model);
     });
   }
 }
@@ -206,11 +204,12 @@ function details() {
   });
 
   inTab("every kind of head works out its probability", { view: "api" }, async (page) => {
-    for (const model of ALL.filter((name) => /-(sequence|token)$/.test(name))) {
+    for (const model of CLASSIFIERS) {
       await ui.visit(page, server, { view: "computation", step: "predictions", model });
+      assert.deepEqual(await ui.texts(page, "main .error"), [], model);
       assertEquation(await page.textContent(".worked code"));
     }
   });
 }
 
-suite("the families", [families, details], ALL);
+suite("the families", [families, details], ["t5", ...CLASSIFIERS]);

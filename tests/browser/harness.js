@@ -170,12 +170,7 @@ function readPicture() {
         .map(({ name, value }) => `${name}=${value.replace(/(hatch|ramp)-\d+| faded/, "")}`);
       const text =
         element.childElementCount === 0 && !element.matches("textarea") ? element.textContent : "";
-      const live = [
-        element.value,
-        element.checked,
-        element.open,
-        element.toDataURL?.(),
-      ];
+      const live = [element.value, element.checked, element.open, element.toDataURL?.()];
       return [element.tagName, ...attributes.sort(), text, ...live].join(" ");
     });
   return [error?.textContent, ...lines];

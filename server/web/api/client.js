@@ -122,12 +122,12 @@ export async function call(request, signal) {
  * @returns {Promise<Model[]>}
  */
 export async function listModels(signal) {
-  const { data } = JSON.parse(await readText(await send({ path: "v1/models" }, signal), signal));
+  const text = await readText(await send({ path: "v1/models" }, signal), signal);
   signal?.throwIfAborted();
-  const fingerprint = JSON.stringify(data, (key, value) => (key === "created" ? 0 : value));
+  const fingerprint = text.replace(/"created": ?\d+/g, "");
   if (fingerprint !== served.fingerprint) {
     cache.clear();
-    served = { models: data, fingerprint };
+    served = { models: JSON.parse(text).data, fingerprint };
   }
   return served.models;
 }

@@ -20,6 +20,7 @@
  * @typedef {object} Sizes
  * @property {number} vocab_size
  * @property {number} d_model
+ * @property {number} d_embed
  * @property {number} d_output
  * @property {number} layers
  * @property {number | null} decoder_layers

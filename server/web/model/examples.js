@@ -67,15 +67,20 @@ function textExample(model) {
 const asIds = (text) => (text && /^[\s,[\]]*\d[\d\s,[\]]*$/.test(text) ? text : null);
 
 /**
- * What the input boxes hold. The example's target goes only with the example's source.
+ * What the input boxes hold. The example's target goes only with the example's source, and only to
+ * a model that predicts it: a classifier's decoder reads the source again.
  * @param {State} state
  * @param {Model} model
  */
 export function typedInput(state, model) {
-  if (state.ids || !model.tokenizer) {
-    const text = state.tokens ?? asIds(state.text) ?? IDS.text;
-    return { isIds: true, text, target: state.targetTokens ?? asIds(state.target) ?? IDS.target };
-  }
-  const example = state.text === null ? textExample(model) : { text: state.text, target: "" };
-  return { isIds: false, text: example.text, target: state.target ?? example.target };
+  const isIds = state.ids || !model.tokenizer;
+  const text = isIds ? (state.tokens ?? asIds(state.text)) : state.text;
+  const target = isIds ? (state.targetTokens ?? asIds(state.target)) : state.target;
+  const example = isIds ? IDS : textExample(model);
+  const hasExample = (isIds || text === null) && model.head === "vocabulary";
+  return {
+    isIds,
+    text: text ?? example.text,
+    target: target ?? (hasExample ? example.target : ""),
+  };
 }

@@ -91,7 +91,8 @@ function describe(error, state, model) {
       };
     }
     case "unsupported_setting": {
-      const cure = state.view === "generate" ? "" : " Type a target, so that it need not generate one.";
+      const cure =
+        state.view === "generate" ? "" : " Type a target, so that it need not generate one.";
       return { text: message + cure, cures: [] };
     }
     case "missing_api_key":

@@ -57,7 +57,7 @@ const CANDIDATES = 8;
  */
 function whyNotIntegrate({ model }, { source, target }) {
   if (hasHashing(model)) return "Under LSH a logit jumps between buckets, so they may not settle.";
-  const { parameters, vocab_size: vocabulary, d_model: width } = model.sizes;
+  const { parameters, vocab_size: vocabulary, d_embed: width } = model.sizes;
   const tokens = Math.max(source.tokens.length, target.tokens.length);
   const isSlow = (parameters - vocabulary * width) * tokens > MOST_INTEGRATED;
   return isSlow ? "They are slow for this model on an input this long." : "";

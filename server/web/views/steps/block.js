@@ -44,6 +44,16 @@ export const stackKinds = ({ model, kind }) =>
   attentionKinds(model).filter(({ stack }) => stack === kind.stack);
 
 /**
+ * Where token vectors of another width than the model's are projected: at once, and back again at
+ * the end, as in OPT; or after the positions and the norm, as in ELECTRA.
+ * @param {Place} place
+ */
+export function projectionOf({ model: { sizes } }) {
+  if (sizes.d_embed === sizes.d_model) return null;
+  return sizes.d_output === sizes.d_embed ? "tokens" : "sum";
+}
+
+/**
  * What enters the first layer.
  * @param {Place} place
  */

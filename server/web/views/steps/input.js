@@ -10,7 +10,7 @@ import { range } from "../../model/matrix.js";
 import { html } from "../../ui/dom.js";
 import { figure } from "../../ui/takeaway.js";
 import { describePlace } from "../context.js";
-import { normName, stackInput } from "./block.js";
+import { normName, projectionOf, stackInput } from "./block.js";
 import { caption, panel } from "./panels.js";
 import { operand } from "./worked.js";
 
@@ -33,11 +33,13 @@ export function embedding(context) {
     (point) => kind.stack + point in model.activations,
   );
   const input = stackInput(context);
-  const sum = addsPositions ? "E + P" : "E";
+  const projection = projectionOf(context);
+  const sum = `E${projection === "tokens" ? " · Win" : ""}${addsPositions ? " + P" : ""}`;
+  const normed = hasNorm ? `${normName(context)}(${sum})` : sum;
   return {
     formulas: [
       `E = table[token]${model.mechanisms.scale_embeddings ? ` × √${model.sizes.d_model}` : ""}`,
-      `${input.symbol} = ${hasNorm ? `${normName(context)}(${sum})` : sum}`,
+      `${input.symbol} = ${projection === "sum" ? `${hasNorm ? normed : `(${sum})`} · Win` : normed}`,
     ],
     about:
       "Each token picks its row of a learned table. " +
@@ -46,6 +48,7 @@ export function embedding(context) {
         : "This model adds no position here.") +
       (hasNorm ? " A token type's vector, if the model has them, is added before the norm." : ""),
     scope: "stack",
+    parameters: projection ? [["Win", [model.sizes.d_embed, model.sizes.d_model]]] : [],
     sites: {
       embed: `${kind.stack}embed`,
       input: input.site,
@@ -60,7 +63,7 @@ export function embedding(context) {
       panel(tensors, "input", input.symbol, input.title),
     ],
     worked(tensors, query) {
-      if (hasNorm || !addsPositions) return [];
+      if (hasNorm || projection || !addsPositions) return [];
       const [e, p, result] = ["embed", "position", "input"].map((name) =>
         tensorMatrix(tensors[name]).at(query, 0),
       );

@@ -7,7 +7,7 @@ import { lastKind } from "../../model/kinds.js";
 import { note } from "../../ui/controls.js";
 import { html } from "../../ui/dom.js";
 import { formatPercent, formatValue } from "../../ui/format.js";
-import { stackOutput } from "./block.js";
+import { projectionOf, stackOutput } from "./block.js";
 import { symbolsOf } from "./layer.js";
 import { panel } from "./panels.js";
 import { drawWorked, softmaxShare } from "./worked.js";
@@ -87,7 +87,8 @@ async function showPredictions({ model, signal }, input, position) {
 export function predictions(context) {
   const { head, architecture, sizes, mechanisms } = context.model;
   const step = { show: showPredictions, followsNone: !head || head === "sequence" };
-  const read = symbolsOf(stackOutput(context));
+  const read =
+    symbolsOf(stackOutput(context)) + (projectionOf(context) === "tokens" ? " · Wout" : "");
   if (!head)
     return { ...step, formulas: [`output = ${read}`], about: "That is the model's result." };
   const subject = {
