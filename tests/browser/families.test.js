@@ -23,7 +23,7 @@ const IDS = "3 4 5 6 7 8 9 3 5 4 6 2";
 const QUERY = 7;
 const SYMBOL = /(?<!\w)[A-Z](?!\w)[₀₁₂′″]?/g;
 /** Learned, a size, or made in the other stack: a step may read these though none has written them. */
-const GIVEN = ["P", "B", "R", "D", "C"];
+const GIVEN = ["P", "T", "B", "R", "D", "C"];
 
 /** Runs in the page: presses Next until the last step, and reads what each prints. */
 async function readSteps() {
@@ -164,7 +164,28 @@ function families() {
   }
 }
 
+/** Mechanisms that no printed number can show, as transformers' code for each family has them. */
+const FORMULAS = [
+  ["bert", "embedding", "X = LayerNorm(E + T + P)"],
+  ["electra", "embedding", "X = LayerNorm(E + T + P) · Win"],
+  ["opt-projected", "embedding", "X = E · Win + P"],
+  ["llama", "qkv", "K = rotate(N · Wk)"],
+  ["qwen3", "qkv", "K = rotate(RMSNorm(N · Wk))"],
+  ["olmo2", "qkv", "Q = rotate(RMSNorm(X · Wq))"],
+  ["olmo2", "ffn-output-norm", "F = RMSNorm(F₀)"],
+  ["modernbert", "qkv", "V = X · Wv"],
+  ["gemma2", "predictions", "logits = 4 × tanh(head(H) / 4)"],
+];
+
 function details() {
+  inTab("each family has its own formulas", { view: "api" }, async (page) => {
+    for (const [model, step, formula] of FORMULAS) {
+      await ui.visit(page, server, { view: "computation", model, step, ids: true });
+      const printed = await ui.texts(page, ".formula span");
+      assert(printed.includes(formula), `${model}: ${printed.join("; ")}`);
+    }
+  });
+
   test("the check itself refuses a wrong sum", () => {
     assert.equal(evaluate("(−2.0000) × √4 + exp(0)"), -3);
     assertEquation("109.7200 + 18.9900 = 128.7100");
@@ -212,4 +233,8 @@ function details() {
   });
 }
 
-suite("the families", [families, details], ["t5", ...CLASSIFIERS]);
+suite(
+  "the families",
+  [families, details],
+  ["t5", ...CLASSIFIERS, ...FORMULAS.map(([name]) => name)],
+);

@@ -21,6 +21,7 @@
  * @property {number} vocab_size
  * @property {number} d_model
  * @property {number} d_embed
+ * @property {number | null} token_types
  * @property {number} d_output
  * @property {number} layers
  * @property {number | null} decoder_layers

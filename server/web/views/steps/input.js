@@ -11,8 +11,8 @@ import { html } from "../../ui/dom.js";
 import { figure } from "../../ui/takeaway.js";
 import { describePlace } from "../context.js";
 import { normName, projectionOf, stackInput } from "./block.js";
+import { workedSum } from "./layer.js";
 import { caption, panel } from "./panels.js";
-import { operand } from "./worked.js";
 
 /** @import { Model } from "../../api/types.js" */
 /** @import { Matrix } from "../../model/matrix.js" */
@@ -34,7 +34,9 @@ export function embedding(context) {
   );
   const input = stackInput(context);
   const projection = projectionOf(context);
-  const sum = `E${projection === "tokens" ? " · Win" : ""}${addsPositions ? " + P" : ""}`;
+  const hasTypes = Boolean(model.sizes.token_types);
+  const terms = [projection === "tokens" ? "E · Win" : "E", hasTypes && "T", addsPositions && "P"];
+  const sum = terms.filter(Boolean).join(" + ");
   const normed = hasNorm ? `${normName(context)}(${sum})` : sum;
   return {
     formulas: [
@@ -46,7 +48,9 @@ export function embedding(context) {
       (addsPositions
         ? "Attention cannot see order, so a vector P for the position is added."
         : "This model adds no position here.") +
-      (hasNorm ? " A token type's vector, if the model has them, is added before the norm." : ""),
+      (hasTypes
+        ? " T is a learned vector that marks the first text of a pair, or a lone one."
+        : ""),
     scope: "stack",
     parameters: projection ? [["Win", [model.sizes.d_embed, model.sizes.d_model]]] : [],
     sites: {
@@ -63,11 +67,12 @@ export function embedding(context) {
       panel(tensors, "input", input.symbol, input.title),
     ],
     worked(tensors, query) {
-      if (hasNorm || projection || !addsPositions) return [];
-      const [e, p, result] = ["embed", "position", "input"].map((name) =>
-        tensorMatrix(tensors[name]).at(query, 0),
+      if (hasTypes || projection) return [];
+      const parts = [tensors.embed, tensors.position].flatMap((each) =>
+        each ? tensorMatrix(each) : [],
       );
-      return [{ label: "In dimension 0", left: `${operand(e)} + ${operand(p)}`, result }];
+      const result = tensorMatrix(tensors.input).at(query, 0);
+      return workedSum(context, parts, query, result, hasNorm);
     },
   };
 }

@@ -45,6 +45,27 @@ function standardised(context, row, result) {
   };
 }
 
+/** @param {Matrix[]} matrices */
+const added = (matrices) => matrices.reduce((a, b) => a.map((x, i, j) => x + b.at(i, j)));
+
+/**
+ * A sum in dimension 0, and any norm of it.
+ * @param {Context} context
+ * @param {Matrix[]} parts
+ * @param {number} query
+ * @param {number} result  The server's.
+ * @param {boolean} isNormed
+ * @returns {(Worked | false)[]}
+ */
+export function workedSum(context, parts, query, result, isNormed) {
+  const row = added(parts).row(query);
+  const left = parts.map((part) => operand(part.at(query, 0))).join(" + ");
+  return [
+    parts.length > 1 && { label: "In dimension 0", left, result: isNormed ? row[0] : result },
+    isNormed && standardised(context, row, result),
+  ];
+}
+
 /** @type {(context: Context, from: Value[], to: Value, why: string) => Step} */
 export function norm(context, from, to, why) {
   return {
@@ -77,8 +98,6 @@ export function residual(context, { addends, normsSum }, sum) {
   const { sites, panels } = showing(...addends, sum);
   /** @param {Tensors} tensors */
   const parts = (tensors) => addends.map(({ symbol }) => tensorMatrix(tensors[symbol]));
-  /** @param {Matrix[]} matrices */
-  const added = (matrices) => matrices.reduce((a, b) => a.map((x, i, j) => x + b.at(i, j)));
   return {
     formulas: [`${sum.symbol} = ${normsSum ? `${normName(context)}(${terms})` : terms}`],
     about: aboutResidual(context) + (normsSum ? ` ${aboutNorm(context)}` : ""),
@@ -93,15 +112,8 @@ export function residual(context, { addends, normsSum }, sum) {
           })
         : panels(tensors),
     worked(tensors, query) {
-      const matrices = parts(tensors);
-      const left = matrices.map((matrix) => operand(matrix.at(query, 0))).join(" + ");
       const result = tensorMatrix(tensors[sum.symbol]).at(query, 0);
-      if (!normsSum) return [{ label: "In dimension 0", left, result }];
-      const row = added(matrices).row(query);
-      return [
-        { label: "In dimension 0", left, result: row[0] },
-        standardised(context, row, result),
-      ];
+      return workedSum(context, parts(tensors), query, result, normsSum);
     },
   };
 }
