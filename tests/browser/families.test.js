@@ -8,7 +8,7 @@ import path from "node:path";
 import { test } from "node:test";
 import { assertEquation, evaluate } from "./arithmetic.js";
 import * as ui from "./harness.js";
-import { FIXTURES, fixtures, inTab, onServer, server, suite } from "./suite.js";
+import { FIXTURES, fixtures, forward, inTab, onServer, server, suite } from "./suite.js";
 
 const configOf = (name) => path.join(FIXTURES, name, "config.json");
 const ALL = readdirSync(FIXTURES).filter((name) => existsSync(configOf(name)));
@@ -225,16 +225,24 @@ function details() {
   });
 
   inTab("every kind of head works out its probability", { view: "api" }, async (page) => {
+    const state = { view: "computation", step: "predictions", kind: "decoder" };
     for (const model of CLASSIFIERS) {
-      await ui.visit(page, server, { view: "computation", step: "predictions", model });
+      await ui.visit(page, server, { ...state, model });
       assert.deepEqual(await ui.texts(page, "main .error"), [], model);
       assertEquation(await page.textContent(".worked code"));
     }
+    await ui.visit(page, server, { ...state, model: "bert-qa", ids: true, tokens: IDS, follow: 2 });
+    const { logits } = await forward({
+      model: "bert-qa",
+      tokens: IDS.split(" ").map(Number),
+      return: ["logits"],
+    });
+    ui.assertNear(ui.toNumber(await page.textContent("[data-stat=end] dd")), logits[0][2][1]);
   });
 }
 
 suite(
   "the families",
   [families, details],
-  ["t5", ...CLASSIFIERS, ...FORMULAS.map(([name]) => name)],
+  ["t5", "bert-qa", ...CLASSIFIERS, ...FORMULAS.map(([name]) => name)],
 );

@@ -103,6 +103,9 @@ export const blockOf = ({ model, kind, layer }) =>
  */
 export const lastKind = (model) => /** @type {Kind} */ (attentionKinds(model).at(-1));
 
+/** @param {Model} model  One whose outputs are not tokens. */
+export const outputNames = ({ head, labels }) => (head === "span" ? ["start", "end"] : labels);
+
 /**
  * Whether a position's logits are for the token after it.
  * @param {Model} model

@@ -7,7 +7,7 @@ import { shareScale } from "../charts/scales.js";
 import { shares } from "../charts/shares.js";
 import { groupTokens } from "../model/groups.js";
 import { forwardRequest, labelsOf, rivalLabels, tokenLabel } from "../model/input.js";
-import { lastKind, predictsNext } from "../model/kinds.js";
+import { lastKind, outputNames, predictsNext } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
 import { hasHashing } from "../model/sparsity.js";
 import { card, chips, numberField, segmented, statRow, toggle, toolbar } from "../ui/controls.js";
@@ -117,7 +117,7 @@ function controls(context, { method, baseline_id: start }) {
  * @param {Prediction[] | undefined} predictions
  */
 function candidates({ model }, said, predictions) {
-  const names = model.head === "span" ? ["start", "end"] : model.labels;
+  const names = outputNames(model);
   /** @type {{id: number, label: string | null, prob?: number}[]} */
   const likely =
     predictions ?? range(model.sizes.outputs).map((id) => ({ id, label: names?.[id] ?? null }));

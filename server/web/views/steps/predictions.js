@@ -3,8 +3,8 @@ import { call } from "../../api/client.js";
 import { tensorValues } from "../../api/tensor.js";
 import { predictionBars } from "../../charts/bars.js";
 import { forwardRequest, rivalLabels } from "../../model/input.js";
-import { lastKind } from "../../model/kinds.js";
-import { note } from "../../ui/controls.js";
+import { lastKind, outputNames } from "../../model/kinds.js";
+import { note, statRow } from "../../ui/controls.js";
 import { html } from "../../ui/dom.js";
 import { formatPercent, formatValue } from "../../ui/format.js";
 import { projectionOf, stackOutput } from "./block.js";
@@ -12,7 +12,7 @@ import { symbolsOf } from "./layer.js";
 import { panel } from "./panels.js";
 import { drawWorked, softmaxShare } from "./worked.js";
 
-/** @import { Prediction } from "../../api/types.js" */
+/** @import { Model, Prediction } from "../../api/types.js" */
 /** @import { Input } from "../../model/input.js" */
 /** @import { Context } from "../context.js" */
 /** @import { Shown, Step } from "./list.js" */
@@ -29,6 +29,19 @@ function lensTable(lens) {
   );
   return html("table", { class: "lens" }, html("tbody", {}, rows));
 }
+
+/**
+ * A span's or a regression's logits are its result, and become no probabilities.
+ * @param {Model} model
+ * @param {Float32Array} logits
+ */
+const logitRow = (model, logits) =>
+  statRow(
+    [...logits].map((logit, i) => {
+      const name = outputNames(model)?.[i] ?? String(i);
+      return { name, title: name, about: "A logit", value: formatValue(logit) };
+    }),
+  );
 
 /**
  * How the likeliest output's logit becomes its probability. Only the numbers tell whether a
@@ -54,19 +67,22 @@ function workOut(logits, best) {
  * @returns {Promise<Shown>}
  */
 async function showPredictions({ model, signal }, input, position) {
-  if (!model.results.includes("predictions")) {
-    return { content: [note("This checkpoint has no head that predicts tokens or classes.")] };
-  }
+  if (!model.head) return { content: [note("This checkpoint has no head.")] };
   const { select } = lastKind(model);
   const fields = {
     ...input.fields,
     ...(model.head !== "sequence" && { [select]: { positions: [position] } }),
   };
+  const ofLogits = forwardRequest({ ...fields, return: ["logits"] });
+  if (!model.results.includes("predictions")) {
+    const { logits } = await call(ofLogits, signal);
+    return { request: ofLogits, content: [logitRow(model, tensorValues(logits))] };
+  }
   const results = ["predictions", "logit_lens"].filter((name) => model.results.includes(name));
   const request = forwardRequest({ ...fields, return: results, top_k: 10 });
   const [{ predictions: likeliest, logit_lens: lens }, { logits }] = await Promise.all([
     call(request, signal),
-    call(forwardRequest({ ...fields, return: ["logits"] }), signal),
+    call(ofLogits, signal),
   ]);
   const { formula, line } = workOut(tensorValues(logits), likeliest.flat(2)[0]);
   const best = predictionBars("predictions", likeliest.flat(2));
