@@ -30,8 +30,7 @@ static const Field FIELDS[] = {
     FIELD_MODEL_NAME(IN(model)),
     {"input", FIELD_ANY, IN(input),
      "A string, a list of token ids, or a list of up to 2,048 of either.", .is_required = true,
-     .schema = "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_STRINGS "," SCHEMA_INTEGERS
-                                                    "," SCHEMA_LIST(SCHEMA_INTEGERS) "]}"},
+     .schema = SCHEMA_TEXTS_OR_IDS},
     {"prompt_name", FIELD_STRING, IN(prompt_name),
      "Which of the model's `prompts` goes before each text. Otherwise its default one does."},
     {"prompt", FIELD_STRING, IN(prompt), "A prompt of your own instead, or \"\" for none."},
@@ -99,30 +98,21 @@ static size_t count_prompt_tokens(Run *run, const Tokenizer *tokenizer, Text pro
 
 static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *request,
                        Batch *batch, size_t *n_prompt_tokens) {
-    static const Field as_texts = {.type = FIELD_TEXTS};
-    static const Field as_rows = {.type = FIELD_ROWS, .max = FIELD_LARGE};
-    const FieldPath *path = PATH("input");
-    const json_t *value = request->input;
-    if (!json_is_string(value) && json_array_size(value) == 0)
-        return field_refuse_value(call->run, path,
-                                  json_is_array(value) ? "empty_input" : "invalid_type", value,
-                                  "a string, a list of token ids, or a list of either");
-    bool is_text = json_is_string(value) || json_is_string(json_array_get(value, 0));
+    TextRequest text = {.add_special_tokens = true, .truncate = request->truncate};
+    Rows rows = {0};
+    if (!input_read_either(call->run, "input", request->input, &text.text, &rows))
+        return false;
+    bool is_text = text.text.items;
     call_warn_if_idle(call, "truncate", is_text, "text as `input`");
     if (!is_text && (request->prompt || request->prompt_name))
         return field_refuse(call->run, PATH(request->prompt ? "prompt" : "prompt_name"),
                             "conflicting_fields",
                             "needs text as `input`. Ids are embedded as they are.");
-    if (!is_text) {
-        Rows rows = {0};
-        return field_read(call->run, path, value, &as_rows, &rows) &&
-               input_from_rows(call, model, 0, "input", &rows, batch);
-    }
-    TextRequest text = {.add_special_tokens = true, .truncate = request->truncate};
+    if (!is_text)
+        return input_from_rows(call, model, 0, "input", &rows, batch);
     Input input = {0};
     Text prompt = {0};
     bool ok = choose_prompt(call->run, &model->pooling, request, &prompt) &&
-              field_read(call->run, path, value, &as_texts, &text.text) &&
               (prompt.size == 0 || prepend(call->run, prompt, &text.text)) &&
               input_from_text(call, model, 0, "input", &text, &input);
     *batch = input.batch;

@@ -65,6 +65,7 @@ static const Field FIELDS[] = {
 
 static void handle(Call *call, void *fields) {
     GenerateRequest *request = fields;
+    request->generation.limit_name = "max_new_tokens";
     const Model *model =
         generation_check(call, &request->generation) ? model_choose(call, &request->model) : NULL;
     Generate generate;
@@ -75,9 +76,9 @@ static void handle(Call *call, void *fields) {
         !generation_resolve(call, &request->generation, &generate))
         return;
     Generation *generation = generate_plan(call->run, &generate);
-    if (generation &&
-        model_choice_build(call, &request->model, model,
-                           size_add(generate_memory(generation), generate_reply_memory(&generate))))
+    if (generation && model_choice_build(call, &request->model, model,
+                                         size_add(generate_memory(generation),
+                                                  generate_reply_memory(&generate, false))))
         (generate.is_stream ? generate_reply_stream : generate_reply_whole)(call, &generate,
                                                                             generation);
 }

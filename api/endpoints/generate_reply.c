@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "api/request/generation.h"
 #include "api/request/groups.h"
 #include "api/request/texts.h"
 #include "api/request/xl_memory.h"
@@ -67,22 +68,44 @@ static void set_keys(Call *call, const Generate *generate, size_t row, const Hyp
                    generate->source.layout.sequences[row].length);
 }
 
-/* `shapes` has each by its path: from the top of a whole reply, or of an event. */
-static void set_tensors(Call *call, const Generation *generation, size_t row, json_t *object) {
-    const RowResults *table = generate_results(call->run, generation, row);
-    const Result *results[] = {table->logprobs, table->weights[SELF_ATTENTION],
-                               table->keys[SELF_ATTENTION], table->weights[CROSS_ATTENTION],
-                               table->keys[CROSS_ATTENTION]};
-    for (size_t i = 0; i < COUNT_OF(results); i++) {
-        if (!results[i])
-            continue;
-        const char *name =
-            object == call->document->root
-                ? results[i]->name
-                : arena_printf(&call->run->scratch, "results.%zu.%s", row, results[i]->name);
-        document_set(call->document, object, results[i]->name,
-                     document_tensor(call->document, name, results[i]));
+/* `shapes` has it by its path from the top of the reply or event. `path` leads to the object. */
+static void set_tensor(Call *call, const Result *result, const char *path, json_t *object) {
+    if (result && path)
+        document_set(call->document, object, result->name,
+                     document_tensor(call->document,
+                                     arena_printf(&call->run->scratch, "%s%s", path, result->name),
+                                     result));
+}
+
+/* The newest token in a stream, and otherwise all. */
+static void set_tokens(Call *call, const Generate *generate, const Hypothesis *last,
+                       json_t *object) {
+    const Tokenizer *tokenizer = generate->stopping.detokenizer.tokenizer;
+    if (generate->is_stream) {
+        document_set(call->document, object, "token", json_integer(last->token));
+        document_set(call->document, object, "piece", texts_piece(call, tokenizer, last->token));
+        return;
     }
+    int32_t *tokens = arena_alloc(&call->run->scratch, last->n_tokens, sizeof *tokens);
+    if (!tokens)
+        return;
+    hypothesis_tokens(last, tokens);
+    set_labels(call, tokenizer, object, "", tokens, last->n_tokens);
+}
+
+const RowResults *generate_set_attention(Call *call, const Generate *generate,
+                                         const Generation *generation, size_t row, const char *path,
+                                         json_t *object) {
+    const Hypothesis *last = generate_last(generation, row);
+    set_tokens(call, generate, last, object);
+    if (!generate->is_stream || last->n_tokens == 1)
+        set_keys(call, generate, row, last, object);
+    const RowResults *table = generate_results(call->run, generation, row);
+    for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
+        set_tensor(call, table->weights[type], path, object);
+        set_tensor(call, table->keys[type], path, object);
+    }
+    return table;
 }
 
 static json_t *list_alternatives(Call *call, const Generate *generate, const Hypothesis *step) {
@@ -116,23 +139,19 @@ static void set_result(Call *call, const Generate *generate, const Generation *g
                        size_t row, json_t *result) {
     Run *run = call->run;
     const Hypothesis *last = generate_last(generation, row);
-    int32_t *tokens = arena_alloc(&run->scratch, last->n_tokens, sizeof *tokens);
-    if (!tokens)
-        return;
-    hypothesis_tokens(last, tokens);
+    const char *path = arena_printf(&run->scratch, "results.%zu.", row);
     call->info->n_generated_tokens += last->n_tokens;
     const Tokenizer *tokenizer = generate->stopping.detokenizer.tokenizer;
     document_set(call->document, result, "text",
                  tokenizer ? document_text(hypothesis_text(run, last)) : json_null());
     document_set(call->document, result, "finish_reason", finish_reason(last));
-    set_labels(call, tokenizer, result, "", tokens, last->n_tokens);
-    set_keys(call, generate, row, last, result);
-    set_tensors(call, generation, row, result);
+    const RowResults *table = generate_set_attention(call, generate, generation, row, path, result);
+    set_tensor(call, table->logprobs, path, result);
     if (generate->n_alternatives > 0)
         set_alternatives(call, generate, last, result);
 }
 
-size_t generate_reply_memory(const Generate *generate) {
+size_t generate_reply_memory(const Generate *generate, bool lists_logprobs) {
     enum { TENSORS_PER_ROW = 4 };   /* with its other objects */
     enum { LABELS_PER_OBJECT = 4 }; /* an object takes as much as so many tokens' labels */
     const Batch *prompt = &generate->prompt;
@@ -141,10 +160,9 @@ size_t generate_reply_memory(const Generate *generate) {
     n_labels = generate->is_stream
                    ? prompt->n_memory + prompt->layout.longest + generate->source.layout.longest
                    : size_add(n_labels, prompt->layout.n_tokens + generate->source.layout.n_tokens);
-    size_t n_steps = size_mul(
-        n_rows, indices_count(generate->select.positions, generate->stopping.max_new_tokens));
-    n_labels = size_add(n_labels, size_mul(generate->is_stream ? 1 : n_steps,
-                                           generate->n_alternatives * LABELS_PER_OBJECT));
+    size_t n_objects = generate->n_alternatives + (lists_logprobs ? 1 : 0);
+    n_labels = size_add(n_labels,
+                        size_mul(generation_count_steps(generate), n_objects * LABELS_PER_OBJECT));
     for (size_t b = 0; generate->groups && b < (generate->is_stream ? 1 : n_rows); b++)
         n_labels = size_add(n_labels, generate->groups[b].n_groups * LABELS_PER_OBJECT);
     return size_add(size_mul(n_labels, DOCUMENT_BYTES_PER_TOKEN),
@@ -167,63 +185,58 @@ void generate_reply_whole(Call *call, const Generate *generate, Generation *gene
     }
 }
 
-typedef struct {
-    Generate generate;
-    Generation *generation;
-    Format format;
-    size_t n_finished; /* rows whose last event has been sent */
-    size_t n_steps;    /* taken so far */
-    size_t row;        /* the next to look at in this step */
-} Stream;
-
-/* Finds the next row with a token that has not been sent, taking a step if need be. */
-static const Hypothesis *next_step(Run *run, Stream *stream, size_t *row) {
+const Hypothesis *token_stream_next(Run *run, TokenStream *stream) {
     for (;;) {
-        while (stream->n_steps > 0 && stream->row < stream->generate.prompt.layout.n_sequences) {
-            *row = stream->row++;
-            const Hypothesis *step = generate_last(stream->generation, *row);
-            if (step->n_tokens == stream->n_steps)
-                return step;
+        if (stream->n_steps == 0 || ++stream->row == stream->n_rows) {
+            if (!generate_step(run, stream->generation))
+                return NULL;
+            stream->n_steps++;
+            stream->row = 0;
         }
-        if (!generate_step(run, stream->generation))
-            return NULL;
-        stream->n_steps++;
-        stream->row = 0;
+        const Hypothesis *step = generate_last(stream->generation, stream->row);
+        if (step->n_tokens == stream->n_steps) {
+            stream->n_finished += step->finish != FINISH_NONE;
+            return step;
+        }
     }
 }
+
+typedef struct {
+    Generate generate;
+    TokenStream tokens;
+    Format format;
+} Stream;
 
 static bool next_event(Call *call, void *context) {
     Stream *stream = context;
     Document *document = call->document;
     const Tokenizer *tokenizer = stream->generate.stopping.detokenizer.tokenizer;
-    size_t row = 0;
-    const Hypothesis *step = next_step(call->run, stream, &row);
+    const Hypothesis *step = token_stream_next(call->run, &stream->tokens);
+    size_t row = stream->tokens.row;
     if (!step)
         return false;
     document->format = stream->format;
     document_put(document, "index", json_integer((json_int_t)row));
-    document_put(document, "token", json_integer(step->token));
-    document_put(document, "piece", texts_piece(call, tokenizer, step->token));
     document_put(document, "text", tokenizer ? document_text(step->text.fresh) : json_null());
     document_put(document, "finish_reason", finish_reason(step));
     if (call->info->n_generated_tokens++ == 0 &&
         json_object_update(document->root, call->preamble) != 0)
         error_no_memory(&call->run->error);
-    if (step->n_tokens == 1)
-        set_keys(call, &stream->generate, row, step, document->root);
-    set_tensors(call, stream->generation, row, document->root);
+    const RowResults *table = generate_set_attention(
+        call, &stream->generate, stream->tokens.generation, row, "", document->root);
+    set_tensor(call, table->logprobs, "", document->root);
     if (stream->generate.n_alternatives > 0)
         document_put(document, "top_logprobs", list_alternatives(call, &stream->generate, step));
-    if (step->finish != FINISH_NONE &&
-        ++stream->n_finished == stream->generate.prompt.layout.n_sequences)
-        generate_warn(call, &stream->generate, stream->generation);
+    if (token_stream_has_ended(&stream->tokens))
+        generate_warn(call, &stream->generate, stream->tokens.generation);
     if (json_object_size(document->shapes) > 0)
         document_put(document, "shapes", json_incref(document->shapes));
     return true;
 }
 
 void generate_reply_stream(Call *call, const Generate *generate, Generation *generation) {
-    Stream stream = {*generate, generation, call->document->format};
+    Stream stream = {
+        *generate, {generation, generate->prompt.layout.n_sequences}, call->document->format};
     call->events_context = arena_copy(&call->run->kept, &stream, sizeof stream);
     call->events = next_event;
 }
@@ -255,6 +268,17 @@ static const ReplyField COLUMNS[] = {
      GROUP_REPLY},
     {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the column of each weight."},
     {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {0},
+};
+
+const ReplyField GENERATE_ATTENTION[] = {
+    {"tokens", SCHEMA_INTEGERS, "With attention, the new tokens, as /v1/generate gives them."},
+    {"pieces", SCHEMA_STRINGS, "Readable text for each."},
+    {"token", SCHEMA_TYPE("integer"), "In a stream, the new token."},
+    {"piece", SCHEMA_TYPE("string"), "Its readable text."},
+    {"attention", SCHEMA_TENSOR, "(L,H,new,S), or in a stream (L,H,keys so far)."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,H,new,S), or in a stream (L,H,S), over the source."},
+    {.fields = COLUMNS},
     {0},
 };
 

@@ -122,7 +122,8 @@ bool generation_describe(Call *call, const GenerationRequest *request, const Mod
     *generate = (Generate){
         .model = model,
         .settings = settings,
-        .stopping = {settings.ends, (size_t)request->max_new_tokens},
+        .stopping = {settings.ends,
+                     request->max_new_tokens > 0 ? (size_t)request->max_new_tokens : 1},
         .n_beams = (size_t)request->beams,
         .length_penalty = request->length_penalty,
         .wants_attention = {request->wanted & RETURN_ATTENTION,
@@ -157,17 +158,29 @@ static bool check_beams(Call *call, const Generate *generate) {
                         generate->n_beams, most);
 }
 
-/* Alternatives are no tensor, so planning does not count them. Each is three values. */
+size_t generation_count_steps(const Generate *generate) {
+    const Layout *prompt = &generate->prompt.layout;
+    if (generate->is_stream)
+        return generate->prompt_scores ? prompt->longest : 1;
+    return size_add(size_mul(prompt->n_sequences, generate->stopping.max_new_tokens),
+                    generate->prompt_scores ? prompt->n_tokens : 0);
+}
+
+size_t generation_count_values(const Generate *generate) {
+    enum { VALUES_PER_ALTERNATIVE = 3 }; /* as for a prediction */
+    return size_mul(generation_count_steps(generate),
+                    VALUES_PER_ALTERNATIVE * generate->n_alternatives);
+}
+
+/* Alternatives are no tensor, so planning does not count them. */
 static bool check_alternatives(Call *call, const Generate *generate) {
-    size_t n_steps =
-        size_mul(generate->prompt.layout.n_sequences,
-                 indices_count(generate->select.positions, generate->stopping.max_new_tokens));
-    size_t n_values = size_mul(generate->is_stream ? 1 : n_steps, 3 * generate->n_alternatives);
+    const char *param = call_has(call, "top_logprobs") ? "top_logprobs" : "logprobs";
+    size_t n_values = generation_count_values(generate);
     return n_values <= generate->max_values ||
-           error_set(&call->run->error, ERROR_LIMIT, "too_many_values", "top_logprobs",
-                     "`top_logprobs` could hold %zu values, and the limit is %zu (--max-values). "
-                     "Ask for fewer alternatives or fewer tokens, or use `stream`.",
-                     n_values, generate->max_values);
+           error_set(&call->run->error, ERROR_LIMIT, "too_many_values", param,
+                     "`%s` could hold %zu values, and the limit is %zu (--max-values). Ask for "
+                     "fewer alternatives or fewer tokens, or use `stream`.",
+                     param, n_values, generate->max_values);
 }
 
 static bool check_selection(Run *run, const Generate *generate) {

@@ -21,7 +21,11 @@ typedef struct {
     Format format;
 
     /* A route has its own rows for these, or sets them. */
-    int64_t max_new_tokens, top_logprobs, beams;
+    int64_t max_new_tokens; /* FIELD_UNSET: as many as there is room for. 0: one, to be dropped. */
+    const char *limit_name; /* what the request calls that */
+    int64_t n_copies;       /* of each prompt; 0 is 1 */
+    int64_t top_logprobs, beams;
+    bool has_offsets; /* in its reply, so that `offset_unit` matters */
     double length_penalty;
     Texts stop;
 } GenerationRequest;
@@ -38,3 +42,7 @@ bool generation_describe(Call *call, const GenerationRequest *request, const Mod
 
 /* Fills in the rest, once the Generate has its prompt. */
 bool generation_resolve(Call *call, const GenerationRequest *request, Generate *generate);
+
+/* The most tokens that one reply or event scores, and the values of their alternatives. */
+size_t generation_count_steps(const Generate *generate);
+size_t generation_count_values(const Generate *generate);

@@ -27,6 +27,18 @@ bool input_is_given(const InputRequest *request) {
     return request->tokens.items || request->text.text.items || request->embeddings.data;
 }
 
+bool input_read_either(Run *run, const char *param, const json_t *value, Texts *texts, Rows *rows) {
+    static const Field as_texts = {.type = FIELD_TEXTS};
+    static const Field as_rows = {.type = FIELD_ROWS, .max = FIELD_LARGE};
+    if (json_is_string(value) || json_is_string(json_array_get(value, 0)))
+        return field_read(run, PATH(param), value, &as_texts, texts);
+    if (json_array_size(value) > 0)
+        return field_read(run, PATH(param), value, &as_rows, rows);
+    return field_refuse_value(run, PATH(param),
+                              json_is_array(value) ? "empty_input" : "invalid_type", value,
+                              "a string, a list of token ids, or a list of either");
+}
+
 bool input_check_below(Run *run, const char *param, const Rows *rows, size_t bound,
                        const char *what) {
     const int32_t *item = rows->items;
@@ -202,13 +214,16 @@ bool input_resolve(Call *call, const Model *model, const InputRequest *request, 
     Run *run = call->run;
     Batch *batch = &input->batch;
     *input = (Input){0};
-    const char *ids_param = call_has(call, "input_ids") ? "input_ids" : "tokens";
+    const char *ids_param = request->name                 ? request->name
+                            : call_has(call, "input_ids") ? "input_ids"
+                                                          : "tokens";
+    const char *text_param = request->name ? request->name : "text";
     bool ok =
         check_one_input(call, request) &&
         (request->tokens.items ? input_from_rows(call, model, 0, ids_param, &request->tokens, batch)
          : request->embeddings.data
              ? from_embeddings(call, &model->arch, &request->embeddings, batch)
-             : input_from_text(call, model, 0, "text", &request->text, input)) &&
+             : input_from_text(call, model, 0, text_param, &request->text, input)) &&
         (!request->attention_mask.items || add_padding(run, &request->attention_mask, batch)) &&
         (!request->token_type_ids.items ||
          add_types(run, &model->arch, &request->token_type_ids, batch)) &&

@@ -11,6 +11,7 @@ typedef struct {
     Rows tokens, attention_mask, token_type_ids, position_ids;
     TextRequest text;
     Tensor embeddings;
+    const char *name; /* not a field: the route's one name for `text` and `tokens`, or NULL */
 } InputRequest;
 
 /* A group: the first stack's input. */
@@ -25,6 +26,12 @@ typedef struct {
 bool input_is_given(const InputRequest *request);
 
 bool input_resolve(Call *call, const Model *model, const InputRequest *request, Input *input);
+
+/* Reads a field of OpenAI's that holds texts or rows of ids, into whichever of the two it is. */
+bool input_read_either(Run *run, const char *param, const json_t *value, Texts *texts, Rows *rows);
+#define SCHEMA_TEXTS_OR_IDS                                                     \
+    "{\"anyOf\":[" SCHEMA_TYPE("string") "," SCHEMA_STRINGS "," SCHEMA_INTEGERS \
+                                         "," SCHEMA_LIST(SCHEMA_INTEGERS) "]}"
 
 /* Checks a stack's ids, and their number, and makes them a batch. */
 bool input_from_rows(Call *call, const Model *model, size_t stack, const char *param,

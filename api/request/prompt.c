@@ -89,27 +89,73 @@ static bool read_input(Call *call, const InputRequest *request, const Generate *
     return input_resolve(call, model, own, input) && check_padding(call->run, &input->batch);
 }
 
-static bool check_room(Call *call, const Generate *generate) {
+/* With no limit given, the answer may fill the room that there is. */
+static bool check_room(Call *call, const GenerationRequest *request, const char *prompt_name,
+                       Generate *generate) {
     const Batch *prompt = &generate->prompt;
     const Arch *arch = &generate->model->arch;
-    size_t n_new = generate->stopping.max_new_tokens, n_used = prompt->layout.longest;
+    size_t n_used = prompt->layout.longest, most = call->service->limits.max_tokens;
     for (size_t i = 0; prompt->positions && i < prompt->layout.n_tokens; i++)
         n_used = size_max(n_used, (size_t)prompt->positions[i] + 1);
     size_t limit = size_min(arch_max_tokens(arch), INT32_MAX);
     size_t room = limit - size_min(n_used, limit);
-    if (n_new > room)
-        return field_refuse(call->run, PATH("max_new_tokens"), "too_many_tokens",
+    size_t *n_new = &generate->stopping.max_new_tokens;
+    if (request->max_new_tokens == 0)
+        return true;
+    if (request->max_new_tokens == FIELD_UNSET && room == 0)
+        return field_refuse(
+            call->run, PATH(prompt_name), "too_many_tokens",
+            "fills all %s that this model takes, which leaves no room for an answer. Shorten it.",
+            counted(limit, "token").text);
+    if (request->max_new_tokens == FIELD_UNSET)
+        *n_new = size_max(size_min(room, most - size_min(n_used, most)), 1);
+    if (*n_new > room)
+        return field_refuse(call->run, PATH(request->limit_name), "too_many_tokens",
                             "is %zu, but this model takes at most %s and the %s uses %zu, "
                             "which leaves room for %zu. %s.",
-                            n_new, counted(limit, "token").text,
+                            *n_new, counted(limit, "token").text,
                             arch->kind == ARCH_DECODER ? "prompt" : "start token", n_used, room,
                             room ? "Ask for fewer" : "Shorten the prompt");
-    size_t n_total = prompt->layout.longest + n_new, most = call->service->limits.max_tokens;
+    size_t n_total = prompt->layout.longest + *n_new;
     return n_total <= most ||
-           error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", "max_new_tokens",
-                     "With `max_new_tokens` a row could reach %zu tokens, and the limit is %zu "
-                     "(--max-tokens). Ask for fewer.",
-                     n_total, most);
+           error_set(&call->run->error, ERROR_LIMIT, "too_many_tokens", request->limit_name,
+                     "With `%s` a row could reach %zu tokens, and the limit is %zu "
+                     "(--max-tokens). %s.",
+                     request->limit_name, n_total, most,
+                     prompt->layout.longest < most ? "Ask for fewer" : "Shorten the prompt");
+}
+
+/* Each row of a batch of ids alone, n times over. */
+static Batch repeat_rows(Run *run, const Batch *batch, size_t n) {
+    const Layout *layout = &batch->layout;
+    Batch copies = {{ARENA_NEW(&run->kept, Sequence, layout->n_sequences * n)},
+                    ARENA_NEW(&run->kept, int32_t, layout->n_tokens * n)};
+    for (size_t b = 0; run_ok(run) && b < layout->n_sequences * n; b++) {
+        const Sequence *row = &layout->sequences[b / n];
+        memcpy(copies.ids + copies.layout.n_tokens, batch->ids + row->first,
+               row->length * sizeof *copies.ids);
+        layout_append(&copies.layout, (Sequence){copies.layout.n_tokens, row->length, b});
+    }
+    return copies;
+}
+
+/* Each copy draws its own tokens, as any row does. */
+static bool make_copies(Call *call, size_t n, Generate *generate) {
+    Run *run = call->run;
+    size_t n_rows = generate->prompt.layout.n_sequences, limit = call->service->limits.max_batch;
+    if (n_rows * n > limit)
+        return error_set(&run->error, ERROR_LIMIT, "batch_too_large", "n",
+                         "%zu choices for %s would make %zu rows, and the limit is %zu "
+                         "(--max-batch). Ask for fewer.",
+                         n, counted(n_rows, "prompt").text, n_rows * n, limit);
+    generate->prompt = repeat_rows(run, &generate->prompt, n);
+    if (generate->source.layout.n_sequences > 0)
+        generate->source = repeat_rows(run, &generate->source, n);
+    RowGroups *groups = generate->groups ? ARENA_NEW(&run->kept, RowGroups, n_rows * n) : NULL;
+    for (size_t b = 0; groups && b < n_rows * n; b++)
+        groups[b] = generate->groups[b / n];
+    generate->groups = groups;
+    return run_ok(run);
 }
 
 static bool group_input(Call *call, const json_t *request, const Input *input, Generate *generate) {
@@ -126,15 +172,16 @@ static bool group_input(Call *call, const json_t *request, const Input *input, G
 }
 
 /* input_resolve warns of these beside `tokens` and `embeddings`. The other cases are ours. */
-static void warn_of_text_options(Call *call, bool has_input, bool has_groups) {
+static void warn_of_text_options(Call *call, bool has_input, bool input_is_text,
+                                 bool uses_offsets) {
     call_warn_if_idle(call, "add_special_tokens", has_input, "`text`");
     call_warn_if_idle(call, "truncate", has_input, "`text`");
-    call_warn_if_idle(call, "offset_unit", has_groups || (has_input && !call_has(call, "text")),
+    call_warn_if_idle(call, "offset_unit", uses_offsets || (has_input && !input_is_text),
                       "`reduce.groups`");
 }
 
-static bool read_rows(Call *call, const InputRequest *request, bool has_groups, Generate *generate,
-                      Input *input) {
+static bool read_rows(Call *call, const InputRequest *request, bool uses_offsets,
+                      Generate *generate, Input *input) {
     static const char *const companions[] = {"text_pair", "attention_mask", "token_type_ids",
                                              "position_ids"};
     Run *run = call->run;
@@ -142,7 +189,7 @@ static bool read_rows(Call *call, const InputRequest *request, bool has_groups, 
     bool needs_input = has_source || input_is_given(request);
     for (size_t i = 0; i < COUNT_OF(companions); i++)
         needs_input |= call_has(call, companions[i]);
-    warn_of_text_options(call, needs_input, has_groups);
+    warn_of_text_options(call, needs_input, request->text.text.items, uses_offsets);
     if (!needs_input)
         return start_rows(run, generate, 1);
 
@@ -163,6 +210,8 @@ bool prompt_resolve(Call *call, const InputRequest *request, const GenerationReq
                     Generate *generate, Input *input) {
     const json_t *groups = generation->reduce.groups;
     *input = (Input){0};
-    return read_rows(call, request, groups, generate, input) && check_room(call, generate) &&
-           (!groups || group_input(call, groups, input, generate));
+    return read_rows(call, request, groups || generation->has_offsets, generate, input) &&
+           check_room(call, generation, request->name, generate) &&
+           (!groups || group_input(call, groups, input, generate)) &&
+           (generation->n_copies <= 1 || make_copies(call, (size_t)generation->n_copies, generate));
 }

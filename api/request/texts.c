@@ -4,7 +4,7 @@
 
 #define IN(member) offsetof(TextRequest, member)
 
-static const char *const OFFSET_UNIT_NAMES[] = {"codepoint", "utf16", "byte", NULL};
+const char *const OFFSET_UNIT_NAMES[] = {"codepoint", "utf16", "byte", NULL};
 
 const Field TEXT_FIELDS[] = {
     {"text", FIELD_TEXTS, IN(text), "A string, or a list with one for each row."},
@@ -14,9 +14,7 @@ const Field TEXT_FIELDS[] = {
      "Adds what the model expects around a text, such as [CLS].", true},
     {"truncate", FIELD_BOOL, IN(truncate),
      "Cuts text to the model's limit instead of refusing it. The reply says what was cut."},
-    {"offset_unit", FIELD_CHOICE, IN(offset_unit),
-     "What `offsets` count: Python's characters, JavaScript's, or UTF-8 bytes.",
-     .choices = OFFSET_UNIT_NAMES},
+    FIELD_OFFSET_UNIT(IN(offset_unit)),
     {0},
 };
 

@@ -18,6 +18,15 @@ typedef struct {
 /* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */
 extern const Field TEXT_FIELDS[];
 
+/* The row of the last of those, into an int. */
+extern const char *const OFFSET_UNIT_NAMES[];
+#define FIELD_OFFSET_UNIT(offset)                                                       \
+    {                                                                                   \
+        "offset_unit", FIELD_CHOICE, offset,                                            \
+            "What `offsets` count: Python's characters, JavaScript's, or UTF-8 bytes.", \
+            .choices = OFFSET_UNIT_NAMES                                                \
+    }
+
 /* A batch of tokenized texts, in run->kept. */
 typedef struct {
     const TextRequest *request;

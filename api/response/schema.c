@@ -44,7 +44,8 @@ static json_t *value_schema(Document *document, const Field *field) {
     case FIELD_INTEGERS:
         return list_of(number_schema(field), 1);
     case FIELD_TEXTS:
-        return either(parse(SCHEMA_TYPE("string")), list_of(parse(SCHEMA_TYPE("string")), 1));
+        return either(parse(SCHEMA_TYPE("string")),
+                      list_of(parse(SCHEMA_TYPE("string")), !field->may_be_empty));
     case FIELD_ROWS:
         return either(list_of(number_schema(field), !field->may_be_empty),
                       list_of(list_of(number_schema(field), !field->may_be_empty), 1));

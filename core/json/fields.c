@@ -108,11 +108,15 @@ static bool read_integers(Run *run, const FieldPath *path, const json_t *value, 
     return items != NULL;
 }
 
+static bool check_row(Run *run, const FieldPath *path, const json_t *row, const Field *field,
+                      const char *expected) {
+    return (field->may_be_empty && json_is_array(row)) || check_list(run, path, row, expected);
+}
+
 static bool read_texts(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                        void *out) {
-    (void)field;
     bool is_one = json_is_string(value);
-    if (!is_one && !check_list(run, path, value, "a string, or a list of at least one"))
+    if (!is_one && !check_row(run, path, value, field, "a string, or a list of at least one"))
         return false;
     size_t count = is_one ? 1 : json_array_size(value);
     Text *items = arena_alloc(&run->kept, count, sizeof *items);
@@ -124,11 +128,6 @@ static bool read_texts(Run *run, const FieldPath *path, const json_t *value, con
     }
     *(Texts *)out = (Texts){items, count};
     return items != NULL;
-}
-
-static bool check_row(Run *run, const FieldPath *path, const json_t *row, const Field *field,
-                      const char *expected) {
-    return (field->may_be_empty && json_is_array(row)) || check_list(run, path, row, expected);
 }
 
 static bool read_row(Run *run, const FieldPath *path, const json_t *row, const Field *field,

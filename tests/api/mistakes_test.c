@@ -42,7 +42,7 @@ static const Mistake MISTAKES[] = {
     {F, "", 422, "tokens", "no input"},
     {"/v1/foward", "{}", 404, NULL, "`/v1/forward`"},
     {"/forward", "{}", 404, NULL, "`/v1/forward`"},
-    {"/v1/chat/completions", "{}", 404, NULL, "`/v1/generate`"},
+    {"/completions", "{}", 404, NULL, "`/v1/completions`"},
     {"/v1/softmax", "{}", 404, NULL, "softmax. GET /openapi.json"},
     {"/health", "{}", 405, NULL, "takes GET"},
     {F, "{'model':'bert','tokens':[1]}", 404, "model", "has: tiny"},

@@ -7,6 +7,8 @@ REFERENCE_PYTHON := $(REFERENCE)/bin/python
 # The same PyTorch, with the older packages of legacy.txt in front.
 LEGACY := $(REFERENCE)-legacy-$(shell sha256sum tests/parity/legacy.txt | cut -c 1-12)
 LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
+# LangChain and lm-evaluation-harness.
+CLIENTS := $(REFERENCE)-clients-$(shell sha256sum tests/parity/clients.txt | cut -c 1-12)
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
@@ -17,7 +19,7 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
-.PHONY: reformer-fixtures folder-fixtures pytorch-fixtures
+.PHONY: clients-python reformer-fixtures folder-fixtures pytorch-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
@@ -30,12 +32,12 @@ parity-quick: reference-python ## The random configs and three small checkpoints
 	@.ci/setup build && $(SUBMAKE) all
 	$(PARITY) -m quick
 
-parity-openai: reference-python ## Use OpenAI's Python and Node clients against attnd
+parity-openai: clients-python ## Use OpenAI's clients, LangChain and lm-evaluation-harness on attnd
 	@.ci/setup build && $(SUBMAKE) all
 	@command -v npm >/dev/null || .ci/setup node
 	npm install --prefix tests/parity/node --no-package-lock --ignore-scripts --silent
-	ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
-	    tests/parity/test_openai.py
+	ATTND=$(abspath $(BUILD)/attnd) PYTHONPATH='$(CLIENTS)' $(REFERENCE_PYTHON) -m pytest -q \
+	    -p no:cacheprovider tests/parity/test_openai.py tests/parity/test_harness.py
 
 reference-python:
 	@tests/parity/environment.sh '$(REFERENCE)' '$(PYTHON)'
@@ -44,6 +46,11 @@ legacy-python: reference-python
 	@test -e '$(LEGACY)/ready' || { $(REFERENCE_PYTHON) -m pip install --quiet --no-deps --upgrade \
 	    --root-user-action ignore --target '$(LEGACY)' --requirement tests/parity/legacy.txt && \
 	    touch '$(LEGACY)/ready'; }
+
+clients-python: reference-python
+	@test -e '$(CLIENTS)/ready' || { $(REFERENCE_PYTHON) -m pip install --quiet --no-deps --upgrade \
+	    --root-user-action ignore --target '$(CLIENTS)' --requirement tests/parity/clients.txt && \
+	    touch '$(CLIENTS)/ready'; }
 
 model-fixtures: reference-python ## Rewrite tests/fixtures/models from their seeds [NAMES=bert]
 	$(REFERENCE_PYTHON) -m tests.fixtures.models.make $(NAMES)
@@ -66,6 +73,7 @@ generation-fixtures: reference-python ## Rewrite tests/fixtures/generation from 
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.make
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.sampling
 	$(REFERENCE_PYTHON) -m tests.fixtures.generation.groups
+	$(REFERENCE_PYTHON) -m tests.fixtures.generation.completions
 	node tests/fixtures/generation/boundaries.mjs
 
 training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTorch

@@ -1,4 +1,4 @@
-"""OpenAI's own clients for Python and Node, unchanged, against sentence-transformers' vectors."""
+"""OpenAI's own clients and LangChain, unchanged, against sentence-transformers' vectors."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 import openai
 import pytest
 import torch
+from langchain_openai import OpenAIEmbeddings
 from sentence_transformers import SentenceTransformer
 
 from tests.parity.server import serving
@@ -60,3 +61,11 @@ def test_client(ask, base_url, vectors):
     assert sorted(answers["names"]) == sorted([MODEL, "tiny", "dates"])
     assert (answers["retrieved"]["id"], answers["retrieved"]["object"]) == (MODEL, "model")
     assert answers["refusal"] == {"kind": "NotFoundError", "param": "model"}
+
+
+def test_langchain(base_url, vectors):
+    embeddings = OpenAIEmbeddings(
+        base_url=base_url, api_key=KEY, model=MODEL, check_embedding_ctx_length=False
+    )
+    found = torch.tensor([*embeddings.embed_documents(TEXTS), embeddings.embed_query(TEXTS[1])])
+    torch.testing.assert_close(found, vectors[[0, 1, 1]], atol=1e-5, rtol=0)

@@ -76,6 +76,9 @@ static size_t steps_memory(const Generation *generation, size_t capacity) {
     size_t n_of_pass = size_max(pass_least_memory(arch, 0, in->source.layout.n_tokens),
                                 pass_least_memory(arch, arch_last_stack(arch),
                                                   size_max(n_read, in->prompt.layout.n_tokens)));
+    if (in->prompt_scores)
+        n_of_pass =
+            size_add(n_of_pass, prompt_scores_memory(arch, &in->prompt, in->n_alternatives));
     size_t n_keys = (in->wants_attention[SELF_ATTENTION] ? capacity : 0) +
                     (in->wants_attention[CROSS_ATTENTION] ? in->source.layout.longest : 0);
     size_t n_lines = indices_count(query->layers, query->n_layers) *
@@ -250,6 +253,9 @@ static View run_model(Run *run, Generation *generation, const Batch *batch) {
                                type == CROSS_ATTENTION ? &in->source.layout : NULL);
     View output = transformer_forward(run, &pass);
     generation->has_blind_query |= pass.has_blind_query;
+    if (in->prompt_scores && generation->n_steps == 0)
+        prompt_scores_fill(run, in->model, &in->prompt, output, in->n_alternatives,
+                           in->prompt_scores);
     size_t n = batch->layout.n_sequences, *lasts = ARENA_NEW(&run->scratch, size_t, n);
     for (size_t i = 0; lasts && i < n; i++)
         lasts[i] = batch->layout.sequences[i].first + batch->layout.sequences[i].length - 1;

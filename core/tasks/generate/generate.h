@@ -8,6 +8,7 @@
 #include "core/model/transformer.h"
 #include "core/tasks/attention/reduce.h"
 #include "core/tasks/edit.h"
+#include "core/tasks/generate/prompt_scores.h"
 #include "core/tasks/generate/row_results.h"
 #include "core/tasks/generate/sample.h"
 
@@ -26,7 +27,8 @@ typedef struct {
     double length_penalty;
 
     bool wants_attention[N_ATTENTION_TYPES], wants_logprobs;
-    size_t n_alternatives; /* that each Hypothesis keeps */
+    size_t n_alternatives;      /* that each Hypothesis keeps */
+    PromptScore *prompt_scores; /* NULL, or (prompt tokens) for the first step to fill */
     Selection select;
     Reduction reduce;
     const RowGroups *groups; /* (B), of the source or else the prompt; NULL: tokens stay apart */

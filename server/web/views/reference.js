@@ -33,7 +33,7 @@ import { requestForm } from "./request.js";
  */
 
 /** These need a tokenizer, which the default model may lack. `dates` is on every server. */
-const NEED_TEXT = ["tokenize", "detokenize"];
+const NEED_TEXT = ["completions", "tokenize", "detokenize"];
 
 /** @param {string} ref */
 const refName = (ref) => ref.slice(ref.lastIndexOf("/") + 1);
