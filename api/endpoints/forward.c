@@ -5,13 +5,13 @@
  * `config`'s weights and computes. So a request that is wrong or too large costs almost nothing.
  */
 #include "api/endpoints/endpoint.h"
+#include "api/endpoints/forward_reply.h"
 #include "api/request/activations.h"
 #include "api/request/attribute.h"
-#include "api/request/edits.h"
+#include "api/request/circuits.h"
 #include "api/request/groups.h"
 #include "api/request/masks.h"
 #include "api/request/model_choice.h"
-#include "api/request/selection.h"
 #include "api/request/target.h"
 #include "api/request/xl_memory.h"
 
@@ -24,8 +24,9 @@ typedef struct {
     unsigned wanted;
     Selection select[2];
     ReduceRequest reduce;
-    Texts activations;
+    Texts activations, gradients;
     List edits;
+    SweepRequest sweep;
     AttributeRequest attribute;
     int64_t top_k;
     Indices logit_ids;
@@ -44,6 +45,8 @@ static const Field RESULT_MISTAKES[] = {
     {"pooler_output", FIELD_MISTAKE, 0,
      "BERT's pooler is not offered. `pooled` is a row's vector."},
     {"activations", FIELD_MISTAKE, 0, "Name them in the field `activations`, beside `return`."},
+    {"gradients", FIELD_MISTAKE, 0, "Name activations in the field `gradients`, beside `return`."},
+    {"sweep", FIELD_MISTAKE, 0, "Describe its edit in the field `sweep`, beside `return`."},
     {"scores", FIELD_MISTAKE, 0, "Ask for them with \"activations\": [\"layers.*.attn.scores\"]."},
     {0},
 };
@@ -66,8 +69,14 @@ static const Field FIELDS[] = {
      "Shrinks attention: heads first, then words or groups, then top_k.", .fields = REDUCE_FIELDS},
     {"activations", FIELD_TEXTS, IN(activations),
      "Values inside the pass to return, by name; `*` stands for one part."},
+    {"gradients", FIELD_TEXTS, IN(gradients),
+     "Activations, named likewise, by which to differentiate each row's score."},
     FIELD_EDITS(IN(edits)),
-    {"attribute", FIELD_OBJECT, IN(attribute), "Which logit `attribution` explains, and how.",
+    {"sweep", FIELD_OBJECT, IN(sweep),
+     "One edit, to try at every place in turn. The reply has the score after each.",
+     .fields = SWEEP_FIELDS},
+    {"attribute", FIELD_OBJECT, IN(attribute),
+     "The score that `attribution`, `contributions`, `gradients` and `sweep` are about.",
      .fields = ATTRIBUTE_FIELDS},
     {"top_k", FIELD_INTEGER, IN(top_k),
      "How many `predictions` to give at each place, or all if there are fewer.", .initial = 5,
@@ -100,9 +109,7 @@ static const Field FIELDS[] = {
     {0},
 };
 
-static const unsigned PATTERNS =
-    WANTED(WANT_ATTENTION) | WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION);
-static const unsigned SCORES = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
+static const unsigned OF_LABELS = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
 
 static bool check_stacks(Call *call, const Arch *arch) {
     static const char *const of_second_stack[] = {"target_tokens", "decoder_input_ids",
@@ -117,62 +124,10 @@ static bool check_stacks(Call *call, const Arch *arch) {
     return true;
 }
 
-/* Which parts of one stack's `select` something that was asked for follows. */
-typedef struct {
-    bool layers, heads, positions;
-} SelectionUse;
-
-static SelectionUse use_by_results(const Arch *arch, unsigned wanted, size_t stack) {
-    unsigned by_head = stack ? PATTERNS & ~WANTED(WANT_ATTENTION)
-                             : WANTED(WANT_ATTENTION) | WANTED(WANT_HEAD_STATS);
-    unsigned by_layer = by_head | WANTED(stack ? WANT_DECODER_HIDDEN_STATES : WANT_HIDDEN_STATES);
-    unsigned by_position = (by_layer & ~WANTED(WANT_HEAD_STATS)) |
-                           (stack ? 0 : WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_ROLLOUT));
-    if (stack == arch_last_stack(arch)) {
-        unsigned of_head = WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGPROBS) |
-                           WANTED(WANT_LOGIT_LENS);
-        by_layer |= WANTED(WANT_LOGIT_LENS);
-        by_position |= WANTED(WANT_OUTPUT) | (arch->head.kind == HEAD_SEQUENCE ? 0 : of_head);
-    }
-    return (SelectionUse){wanted & by_layer, wanted & by_head, wanted & by_position};
-}
-
-static SelectionUse use_of_selection(const Forward *forward, Texts activations, size_t stack) {
-    const Arch *arch = &forward->model->arch;
-    SelectionUse use = use_by_results(arch, forward->wanted, stack);
-    bool has_star = false;
-    for (size_t i = 0; i < activations.count; i++)
-        has_star |= strchr(activations.items[i].data, '*') != NULL;
-    for (size_t i = 0; i < forward->n_activations; i++) {
-        Site site = forward->activations[i];
-        SiteForm form = site_form(arch, site);
-        use.layers |= site.stack == stack && site_is_in_layer(site) && has_star;
-        use.heads |= site.stack == stack && form.n_heads > 0;
-        use.positions |= form.row_stack == stack;
-    }
-    return use;
-}
-
-/* The likely slip is `select` for an encoder-decoder's `output`, which is the decoder's. */
-static void warn_of_idle_selection(Call *call, const ForwardRequest *request,
-                                   const Forward *forward, size_t stack) {
-    const Selection *select = &request->select[stack];
-    SelectionUse use = use_of_selection(forward, request->activations, stack);
-    const char *idle = select->layers.count && !use.layers         ? "layers"
-                       : select->heads.count && !use.heads         ? "heads"
-                       : select->positions.count && !use.positions ? "positions"
-                                                                   : NULL;
-    bool has_decoder = stack < arch_last_stack(&forward->model->arch);
-    if (idle)
-        document_warn(call->document, "`%sselect.%s` has no effect on the results asked for.%s",
-                      stack ? "target_" : "", idle,
-                      has_decoder ? " The decoder's results follow `target_select`." : "");
-}
-
 static bool choose_results(Call *call, const ForwardRequest *request, Forward *forward) {
     const Arch *arch = &forward->model->arch;
     unsigned usual =
-        WANTED(WANT_OUTPUT) | (arch_n_stacks(arch) > 1 ? PATTERNS : WANTED(WANT_ATTENTION));
+        WANTED(WANT_OUTPUT) | (arch_n_stacks(arch) > 1 ? WANTED_PATTERNS : WANTED(WANT_ATTENTION));
     forward->wanted = call_has(call, "return") ? request->wanted : usual;
     for (Want want = 0; want < N_WANTS; want++) {
         const char *obstacle =
@@ -189,9 +144,10 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
     call_warn_if_idle(call, "logit_ids", wanted & WANTED(WANT_LOGITS), "`logits` in `return`");
     call_warn_if_idle(call, "label_smoothing", wanted & WANTED(WANT_LOSS), "`loss` in `return`");
     call_warn_if_idle(call, "labels",
-                      wanted & SCORES || (arch_n_stacks(arch) > 1 && !request->target.tokens.items),
+                      wanted & OF_LABELS ||
+                          (arch_n_stacks(arch) > 1 && !request->target.tokens.items),
                       "`loss` or `logprobs` in `return`");
-    call_warn_if_idle(call, "reduce", wanted & PATTERNS, "`attention` in `return`");
+    call_warn_if_idle(call, "reduce", wanted & WANTED_PATTERNS, "`attention` in `return`");
     return true;
 }
 
@@ -232,7 +188,7 @@ static bool resolve_head(Call *call, const ForwardRequest *request, Forward *for
     size_t n_outputs = forward->model->arch.head.n_outputs;
     forward->top_k = size_min((size_t)request->top_k, n_outputs);
     forward->label_smoothing = request->label_smoothing;
-    if (forward->wanted & SCORES && !forward->labels)
+    if (forward->wanted & OF_LABELS && !forward->labels)
         return field_refuse(run, PATH("labels"), "missing_field",
                             "is required for `loss` and `logprobs` with this model and input.");
     if (!request->logit_ids.count || !(forward->wanted & WANTED(WANT_LOGITS)))
@@ -264,112 +220,23 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
         return false;
     if (forward->wanted & WANTED(WANT_MEMORY) && !xl_memory_check_padding(call->run, first))
         return false;
-    return activations_find(call, arch, request->activations, layers, &forward->activations,
-                            &forward->n_activations) &&
+    return activations_find(call, "activations", arch, request->activations, layers,
+                            &forward->activations, &forward->n_activations) &&
            edits_resolve(call, arch, request->edits, layouts, first->n_memory, &forward->edits);
 }
 
-static void merge_tokens(Call *call, const ReduceRequest *request, Forward *forward, size_t stack,
-                         const Tokenized *text) {
-    Document *document = call->document;
-    Side *side = &forward->sides[stack];
-    const Layout *layout = &side->batch.layout;
-    if (request->words) {
-        document_put(document, stack ? "target_words" : "words",
-                     groups_of_words(call, model_tokenizer_of(forward->model, stack), text, stack,
-                                     layout, side->batch.ids, &side->groups));
-    } else if (stack && !groups_apply_to_target(request->groups, text)) {
-        groups_of_tokens(call->run, layout, &side->groups);
-    } else if (groups_resolve(call, request->groups, text, stack, &side->batch, &side->groups)) {
-        json_t *rows = document_put(document, stack ? "target_groups" : "groups", json_array());
-        for (size_t b = 0; b < layout->n_sequences; b++)
-            document_append(document, rows, groups_describe(document, &side->groups.rows[b]));
-    }
-    if (run_ok(call->run))
-        selection_check_positions(call->run,
-                                  PATH_KEY(PATH(stack ? "target_select" : "select"), "positions"),
-                                  side->select.positions, &side->groups.layout, (Indices){0},
-                                  request->words ? "words" : "groups");
+static bool resolve_score(Call *call, const ForwardRequest *request, Forward *forward) {
+    return circuits_resolve_gradients(call, request->gradients, forward) &&
+           circuits_resolve_sweep(call, &request->sweep, forward) &&
+           attribute_resolve(call, &request->attribute, forward) &&
+           circuits_check_contributions(call, forward);
 }
 
-static void describe_side(Call *call, const ForwardRequest *request, Forward *forward, size_t stack,
-                          const Input *input) {
-    Side *side = &forward->sides[stack];
-    input_describe(call, forward->model, stack, input);
-    document_put(call->document, stack ? "target_causal" : "causal",
-                 json_boolean(side->mask.causal));
-    if (forward->wanted & PATTERNS || forward->n_activations)
-        xl_memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
-    if (forward->reduce.merges_tokens && run_ok(call->run))
-        merge_tokens(call, &request->reduce, forward, stack, &input->tokenized);
-}
-
-static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {
-    document_append(
-        document, trace,
-        json_pack("{s:s,s:o}", "name", name, "shape", document_shape(document, &shape)));
-}
-
-static void put_trace(Document *document, const Forward *forward) {
-    const Arch *arch = &forward->model->arch;
-    json_t *trace = document_put(document, "trace", json_array());
-    Site site = {0};
-    Shape shape = {0};
-    do {
-        if (site_is_detail(site))
-            continue;
-        shape = forward_site_shape(forward, site);
-        add_step(document, trace, site_name(site, false).text, shape);
-        if (site.point == POINT_RESID_POST && site.layer + 1 == arch->n_layers[site.stack])
-            add_step(document, trace,
-                     site.stack == arch_last_stack(arch) ? "output" : "encoder_output",
-                     SHAPE(shape.dims[0], shape.dims[1], arch_d_output(arch)));
-    } while (run_continue(document->run) && site_next(arch, &site));
-    size_t n = arch->head.n_outputs;
-    if (arch->head.kind != HEAD_NONE)
-        add_step(document, trace, "logits",
-                 arch->head.kind == HEAD_SEQUENCE ? SHAPE(shape.dims[0], n)
-                                                  : SHAPE(shape.dims[0], shape.dims[1], n));
-}
-
-/* Of an edit with a `*`, the first site counts. */
-static void warn_of_late_edits(Document *document, Edits edits, Site last_read) {
-    for (size_t i = 0; i < edits.count && run_continue_at(document->run, i); i++) {
-        const Edit *edit = &edits.items[i];
-        if ((i == 0 || edit->index != edits.items[i - 1].index) &&
-            site_precedes(last_read, edit->site))
-            document_warn(
-                document,
-                "`edits[%zu]` has no effect on the results asked for: `%s` comes after them all.",
-                edit->index, site_name(edit->site, false).text);
-    }
-}
-
-static void report(Call *call, const Forward *forward, const ForwardOutput *output) {
-    const Result *loss = results_find(&output->results, WANT_NAMES[WANT_LOSS]);
-    if (output->has_blind_query)
-        document_warn(call->document, "%s", MASKS_BLIND_WARNING);
-    if (loss && *(const float *)loss->data == -INFINITY)
-        document_warn(call->document, "Every label is left out, so `loss` is null.");
-    warn_of_late_edits(call->document, forward->edits, output->last_read);
-    document_put_results(call->document, &output->results);
-    if (output->memory)
-        xl_memory_put(call->document, output->memory);
-    if (output->attributed)
-        attribute_report(call, forward, output->attributed);
-}
-
-/* This route shows what a text does as it stands, so `pooled` can differ from its embedding. */
-static void warn_of_prompt(Call *call, const Pooling *pooling, const Texts *texts) {
-    Text prompt = pooling->default_prompt ? pooling->default_prompt->text : text_of("");
-    for (size_t i = 0; i < texts->count; i++) {
-        if (text_has_prefix(texts->items[i], prompt))
-            continue;
-        document_warn(call->document,
-                      "`pooled` is of the text as given. /v1/embeddings puts this model's default "
-                      "prompt before it.");
-        return;
-    }
+static bool has_star(Texts names) {
+    for (size_t i = 0; i < names.count; i++)
+        if (strchr(names.items[i].data, '*'))
+            return true;
+    return false;
 }
 
 static void handle(Call *call, void *fields) {
@@ -395,17 +262,14 @@ static void handle(Call *call, void *fields) {
                        !finish_cross(call, request, &forward)))
         return;
     if (!resolve_head(call, request, &forward) || !resolve_hooks(call, request, &forward) ||
-        !attribute_resolve(call, &request->attribute, &forward))
+        !resolve_score(call, request, &forward))
         return;
-    for (size_t stack = 0; stack < arch_n_stacks(&model->arch); stack++)
-        warn_of_idle_selection(call, request, &forward, stack);
+    LayerChoices stars = {has_star(request->activations), has_star(request->gradients),
+                          forward.sweep && strchr(request->sweep.edit.at, '*')};
+    forward_warn_of_selection(call, &forward, stars);
     if (forward.wanted & WANTED(WANT_POOLED))
-        warn_of_prompt(call, &model->pooling, &request->input.text.text);
-    describe_side(call, request, &forward, 0, &source);
-    if (has_target)
-        describe_side(call, request, &forward, 1, &target.input);
-    if (forward.wanted & WANTED(WANT_TRACE))
-        put_trace(call->document, &forward);
+        forward_warn_of_prompt(call, &model->pooling, &request->input.text.text);
+    forward_describe(call, &request->reduce, (const Input *[]){&source, &target.input}, &forward);
 
     ForwardOutput output;
     if (run_ok(call->run) && forward_plan(call->run, &forward, &output) &&
@@ -413,88 +277,8 @@ static void handle(Call *call, void *fields) {
             call, &request->model, model,
             size_add(output.least_memory, document_memory(call->document, &output.results))) &&
         forward_compute(call->run, &forward, &output))
-        report(call, &forward, &output);
+        forward_report(call, &forward, &output);
 }
-
-static const ReplyField STEP[] = {
-    {"name", SCHEMA_TYPE("string"), "That of an activation or a result.", .is_required = true},
-    {"shape", SCHEMA_INTEGERS, "Its shape for this request.", .is_required = true},
-    {0},
-};
-
-static const ReplyField HEAD_STATS[] = {
-    {"entropy", SCHEMA_TENSOR, "Of a query's weights, in nats."},
-    {"distance", SCHEMA_TENSOR, "The weighted distance from a query to its keys."},
-    {"first_token", SCHEMA_TENSOR, "The weight on the first token."},
-    {"previous_token", SCHEMA_TENSOR, "The weight on the token before the query."},
-    {"duplicate_token", SCHEMA_TENSOR, "The weight on earlier copies of the query's token."},
-    {"induction", SCHEMA_TENSOR, "The weight on the positions just after those."},
-    {0},
-};
-
-static const ReplyField REPLY[] = {
-    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
-    REPLY_PRECISION,
-    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
-    {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS), "The ids that the first stack read."},
-    {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},
-    {"offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "Each token's start and end in its text."},
-    {"lengths", SCHEMA_INTEGERS, "Each row's length. Tensors are zero past it."},
-    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
-    {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
-    {"words", SCHEMA_LIST(SCHEMA_STRINGS), "With `reduce.words`, the text of each word."},
-    {"groups", SCHEMA_LIST(SCHEMA_OBJECTS),
-     "With `reduce.groups`, each one's `text` and `offsets`, which are null for the tokens in no "
-     "other."},
-    {"target_tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
-     "The ids that an encoder-decoder's decoder read."},
-    {"target_pieces", SCHEMA_LIST(SCHEMA_STRINGS), "As `pieces`, for those."},
-    {"target_offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "As `offsets`."},
-    {"target_lengths", SCHEMA_INTEGERS, "As `lengths`."},
-    {"target_truncated", SCHEMA_INTEGERS, "As `truncated`."},
-    {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
-    {"target_words", SCHEMA_LIST(SCHEMA_STRINGS), "As `words`."},
-    {"target_groups", SCHEMA_LIST(SCHEMA_OBJECTS),
-     "As `groups`, for the words or sentences of `target_text`."},
-    {.fields = XL_MEMORY_LENGTHS_REPLY},
-    {"key_positions", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
-     "With `xl` positions, the position of each key of `attention`: M in memory, then the T "
-     "tokens. Null for padding."},
-    {"output", SCHEMA_TENSOR, "(B,T,D): the last stack's result, after any final norm."},
-    {"attention", SCHEMA_TENSOR, "(L,B,H,T,T): self-attention of the stack that reads the input."},
-    {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the position of each weight."},
-    {"decoder_attention", SCHEMA_TENSOR, "(L,B,H,T,T), of the second stack."},
-    {"decoder_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
-    {"cross_attention", SCHEMA_TENSOR, "(L,B,H,T,S): from the second stack to the first."},
-    {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
-    {"encoder_output", SCHEMA_TENSOR, "(B,S,D): the first stack's result, which the second reads."},
-    {"hidden_states", SCHEMA_TENSOR,
-     "(L+1,B,T,D): the first stack's input and each layer's output, before any final norm."},
-    {"decoder_hidden_states", SCHEMA_TENSOR, "The same of the second stack."},
-    {"logits", SCHEMA_TENSOR, "(B,T,V); for a classifier (B,C) or (B,T,C)."},
-    {"predictions", SCHEMA_REF("Predictions"),
-     "As `logits`, with the best `top_k` on the last axis."},
-    {"loss", SCHEMA_NULLABLE("number"), "Mean cross-entropy of the labels."},
-    {"logprobs", SCHEMA_TENSOR, "(B,T): each label's log-probability; null where it is left out."},
-    {"pooled", SCHEMA_TENSOR,
-     "(B,D): a sentence-transformers pipeline's result, else the mean over real tokens."},
-    {"trace", SCHEMA_OBJECTS, "Each step of the pass, in order.", STEP},
-    {"head_stats", SCHEMA_TYPE("object"),
-     "Each (L,B,H), of `attention`: the mean over the real queries that have such a key, or null "
-     "if none has.",
-     HEAD_STATS},
-    {"rollout", SCHEMA_TENSOR,
-     "(B,T,T): the product over layers of (mean over heads + identity) / 2."},
-    {"logit_lens", SCHEMA_REF("Predictions"),
-     "(L,B,T,top_k): `predictions` read from each layer of the last stack."},
-    {"attribution", SCHEMA_TENSOR, "(B,T): each input token's share of the logit in `attributed`."},
-    {"attributed", SCHEMA_OBJECTS, "For each row, the logit that `attribution` explains.",
-     ATTRIBUTED_REPLY},
-    {"memory", SCHEMA_TYPE("object"),
-     "What the next request sends as its `memory`, to go on from here.", XL_MEMORY_REPLY},
-    {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "Those that were asked for, each by its full name."},
-    {0},
-};
 
 const Endpoint ENDPOINT_FORWARD = {
     .path = "/v1/forward",
@@ -506,6 +290,6 @@ const Endpoint ENDPOINT_FORWARD = {
     .fields = FIELDS,
     .request_size = sizeof(ForwardRequest),
     .example = "{\"tokens\":[[1,2,3,4]],\"masks\":{\"causal\":true}}",
-    .reply = REPLY,
+    .reply = FORWARD_REPLY,
     .handle = handle,
 };

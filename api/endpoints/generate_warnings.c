@@ -41,6 +41,22 @@ static const char *why_missed(const Edit *edit, int64_t position, Reading row, R
     return NULL;
 }
 
+/* The same for the i-th of the edit's rows. A mean needs only one of its sources. */
+static const char *why_no_source(const Generate *generate, const Generation *generation,
+                                 const Edit *edit, int64_t position, size_t i) {
+    size_t n_rows = generate->prompt.layout.n_sequences, b = indices_at(edit->rows, i, n_rows);
+    size_t n_sources = edit->op == EDIT_MEAN ? indices_count(edit->from_rows, n_rows) : 1;
+    const char *reason = "";
+    for (size_t s = 0; reason && s < n_sources; s++) {
+        size_t source = edit->op == EDIT_MEAN   ? indices_at(edit->from_rows, s, n_rows)
+                        : edit->op == EDIT_COPY ? edit_source_of(edit, i)
+                                                : b;
+        reason = why_missed(edit, position, reading_of(generate, generation, b),
+                            reading_of(generate, generation, source));
+    }
+    return reason;
+}
+
 /* Returns whether it warned. */
 static bool warn_of_position(Call *call, const Generate *generate, const Generation *generation,
                              const Edit *edit, int64_t position) {
@@ -49,9 +65,7 @@ static bool warn_of_position(Call *call, const Generate *generate, const Generat
     for (size_t i = 0; i < indices_count(edit->rows, n_rows); i++) {
         size_t b = indices_at(edit->rows, i, n_rows);
         Reading row = reading_of(generate, generation, b);
-        Reading source =
-            edit->op == EDIT_COPY ? reading_of(generate, generation, edit->from_row) : row;
-        const char *reason = why_missed(edit, position, row, source);
+        const char *reason = why_no_source(generate, generation, edit, position, i);
         if (reason) {
             document_warn(call->document,
                           "`edits[%zu]` was not applied at position %lld of row %zu: %s.",

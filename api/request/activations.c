@@ -75,7 +75,7 @@ static const char *result_meant(const char *pattern) {
 
 static bool refuse_name(Run *run, const FieldPath *path, const Catalogue *all,
                         const char *pattern) {
-    enum { N_LAYERS_SEARCHED = 32 }; /* beside the one named: the rest differ only in a number */
+    enum { N_LAYERS_SEARCHED = 32 }; /* unless one is named: the rest differ only in a number */
     const char *result = result_meant(pattern);
     if (result)
         return field_refuse(
@@ -85,9 +85,12 @@ static bool refuse_name(Run *run, const FieldPath *path, const Catalogue *all,
             pattern, result);
     SiteName translated = translate(pattern);
     Nearest nearest = {.word = translated.text};
-    size_t named_layer = strtoul(pattern + strcspn(pattern, "0123456789"), NULL, 10);
+    const char *number = pattern + strcspn(pattern, "0123456789");
+    size_t named_layer = *number ? strtoul(number, NULL, 10) : SIZE_MAX;
+    bool is_layer = named_layer < size_max(all->arch->n_layers[0], all->arch->n_layers[1]);
     for (size_t i = 0; i < all->count && run_continue_at(run, i); i++)
-        if (all->sites[i].layer < N_LAYERS_SEARCHED || all->sites[i].layer == named_layer)
+        if (is_layer ? all->sites[i].layer == named_layer || !site_is_in_layer(all->sites[i])
+                     : all->sites[i].layer < N_LAYERS_SEARCHED)
             nearest_offer(&nearest, site_name(all->sites[i], strchr(pattern, '*') != NULL).text);
     size_t stack = text_starts_with(nearest.best, "decoder.");
     const char *advice = "";
@@ -123,10 +126,10 @@ size_t activations_match(Run *run, const FieldPath *path, const Catalogue *all, 
     return run_continue(run) && (is_known || refuse_name(run, path, all, cut)) ? n_marked : 0;
 }
 
-bool activations_find(Call *call, const Arch *arch, Texts names, const Indices layers[2],
-                      const Site **sites, size_t *n_sites) {
+bool activations_find(Call *call, const char *param, const Arch *arch, Texts names,
+                      const Indices layers[2], const Site **sites, size_t *n_sites) {
     Run *run = call->run;
-    const FieldPath *path = PATH("activations");
+    const FieldPath *path = PATH(param);
     if (names.count == 0 || !selection_check_count(run, path, names.count, MOST_NAMES))
         return run_ok(run);
     Catalogue all = activations_list(run, arch);
@@ -138,8 +141,7 @@ bool activations_find(Call *call, const Arch *arch, Texts names, const Indices l
         if (!activations_match(run, PATH_ITEM(path, i), &all, pattern, layers, is_chosen) &&
             run_ok(run))
             document_warn(call->document,
-                          "`activations[%zu]` gives nothing: no layer in `select.layers` has it.",
-                          i);
+                          "`%s[%zu]` gives nothing: no layer in `select.layers` has it.", param, i);
     }
     *sites = chosen;
     for (size_t i = 0; run_ok(run) && i < all.count; i++)

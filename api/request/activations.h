@@ -22,6 +22,9 @@ Catalogue activations_list(Run *run, const Arch *arch);
 size_t activations_match(Run *run, const FieldPath *path, const Catalogue *all, const char *pattern,
                          const Indices *layers, bool *is_chosen);
 
-/* The sites that the names match, in the pass's order. `*` keeps to each stack's chosen layers. */
-bool activations_find(Call *call, const Arch *arch, Texts names, const Indices layers[2],
-                      const Site **sites, size_t *n_sites);
+/*
+ * The sites that the names in the field `param` match, in the pass's order. `*` keeps to each
+ * stack's chosen layers.
+ */
+bool activations_find(Call *call, const char *param, const Arch *arch, Texts names,
+                      const Indices layers[2], const Site **sites, size_t *n_sites);

@@ -7,9 +7,8 @@
 typedef struct {
     const char *at;
     int op;
-    Indices rows, heads, positions;
-    Tensor value;
-    int64_t from_row;
+    Indices rows, heads, positions, from_rows;
+    const json_t *value;
 } EditRequest;
 
 extern const Field EDIT_FIELDS[];
@@ -25,3 +24,22 @@ extern const Field EDIT_FIELDS[];
 /* `layouts` are each stack's, at its longest. A `*` in `at` makes an edit for each match. */
 bool edits_resolve(Call *call, const Arch *arch, List requests, const Layout *const layouts[2],
                    size_t n_memory_slots, Edits *edits);
+
+/* The steps of that for one edit, which `sweep` takes too. */
+typedef struct {
+    const Arch *arch;
+    const Layout *const *layouts;
+    size_t n_memory_slots;
+    const FieldPath *path;
+    const EditRequest *request;
+    Tensor value; /* set by the first step */
+} EditReading;
+
+/* Checks what is the same at every site. */
+bool edit_read(Call *call, EditReading *reading);
+
+/* Makes the edit at one site, but for its operand. */
+bool edit_choose_cells(Run *run, const EditReading *reading, Site site, Edit *edit);
+
+/* Checks `value` against the edit's cells, and makes it the operand. */
+bool edit_set_operand(Run *run, const EditReading *reading, Edit *edit);

@@ -193,12 +193,14 @@ static bool check_selection(Run *run, const Generate *generate) {
 static bool check_edit(Run *run, const Generate *generate, const Edit *edit) {
     const Arch *arch = &generate->model->arch;
     SiteForm form = site_form(arch, edit->site);
-    if (edit->op == EDIT_COPY && generate->n_beams > 1 && form.row_stack == arch_last_stack(arch))
+    if (edit_has_sources(edit) && generate->n_beams > 1 && form.row_stack == arch_last_stack(arch))
         return field_refuse(run, PATH("edits"), "conflicting_fields",
-                            "copies `%s` from a row, but with `beams` a row is many sequences. "
+                            "%s `%s` from a row, but with `beams` a row is many sequences. "
                             "Remove one of the two.",
+                            edit->op == EDIT_COPY ? "copies" : "averages",
                             site_name(edit->site, false).text);
-    if (edit->n_values > 1 && form.width == WIDTH_KEYS && form.key_stack == arch_last_stack(arch))
+    if (edit->operand.width > 1 && form.width == WIDTH_KEYS &&
+        form.key_stack == arch_last_stack(arch))
         return field_refuse(run, PATH("edits"), "conflicting_fields",
                             "has a vector along the keys of `%s`, which grow with every token. "
                             "Use a number.",

@@ -42,7 +42,8 @@ static json_t *value_schema(Document *document, const Field *field) {
     case FIELD_CHOICES:
         return list_of(choice_schema(document, field), 0);
     case FIELD_INTEGERS:
-        return list_of(number_schema(field), 1);
+        return field->may_be_one ? either(number_schema(field), list_of(number_schema(field), 1))
+                                 : list_of(number_schema(field), 1);
     case FIELD_TEXTS:
         return either(parse(SCHEMA_TYPE("string")),
                       list_of(parse(SCHEMA_TYPE("string")), !field->may_be_empty));

@@ -96,13 +96,15 @@ static bool read_choices(Run *run, const FieldPath *path, const json_t *value, c
 
 static bool read_integers(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                           void *out) {
-    if (!check_list(run, path, value, "a list of at least one integer"))
+    bool is_one = field->may_be_one && !json_is_array(value);
+    if (!is_one && !check_list(run, path, value, "a list of at least one integer"))
         return false;
-    size_t count = json_array_size(value);
+    size_t count = is_one ? 1 : json_array_size(value);
     int64_t *items = arena_alloc(&run->kept, count, sizeof *items);
     for (size_t i = 0; items && i < count; i++)
         if (!run_continue_at(run, i) ||
-            !read_number(run, PATH_ITEM(path, i), json_array_get(value, i), field, &items[i]))
+            !read_number(run, is_one ? path : PATH_ITEM(path, i),
+                         is_one ? value : json_array_get(value, i), field, &items[i]))
             return false;
     *(Indices *)out = (Indices){items, count};
     return items != NULL;

@@ -48,6 +48,7 @@ struct Field {
     double initial, min, max;
     bool is_required;
     bool may_be_empty; /* a row of FIELD_ROWS */
+    bool may_be_one;   /* FIELD_INTEGERS: a number stands for a list of one */
     const char *alias;
     const char *const *choices; /* ends with NULL */
     TensorKind tensor_kind;

@@ -1,6 +1,7 @@
 #include "core/model/pass.h"
 
 #include "core/base/size.h"
+#include "core/ops/arrange.h"
 
 static void prepare_self_attention(Block *block) {
     Run *run = block->run;
@@ -113,12 +114,24 @@ static Attention attention_of(const Block *block, bool is_cross, View q, KeysVal
     };
 }
 
+static KeysValues join_past(const Block *block, const Past *past, KeysValues own) {
+    KeysValues old = past->layers[block->layer];
+    size_t n = past->keys.n_tokens;
+    return (KeysValues){op_join(block->run, (View[]){old.k, own.k}, 2, past->sources, n),
+                        op_join(block->run, (View[]){old.v, own.v}, 2, past->sources, n)};
+}
+
 Attention block_self_attention(const Block *block, View q, KeysValues kv) {
-    Layout keys = block->new_keys;
+    const Past *past = block->pass->past;
+    Layout keys = past ? past->keys : block->new_keys;
+    if (past)
+        kv = join_past(block, past, kv);
     if (block->cache)
         kv = cache_append(block->run, block->cache, block->layer, &block->new_keys, kv, &keys);
     Attention attention = attention_of(block, false, q, kv);
     attention.keys = keys;
+    if (past)
+        attention.mask.is_padding = past->is_padding;
     size_t window = block->spec->window, asked = block->mask.window;
     attention.mask.window = window && asked ? size_min(window, asked) : window + asked;
     return attention;

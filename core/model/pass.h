@@ -15,6 +15,17 @@
 /* The stacks of an encoder-decoder. */
 enum { ENCODER, DECODER };
 
+/*
+ * The keys and values of each sequence's first `n_past` tokens, as another pass computed them.
+ * Unlike a cache it is only read, so any number of sequences can go on from the same tokens.
+ */
+typedef struct {
+    const KeysValues *layers;
+    const size_t *sources;  /* for each key, its row among those, and then among this pass's own */
+    const bool *is_padding; /* for each key, or NULL */
+    Layout keys;
+} Past;
+
 typedef struct {
     const Model *model;
     const Batch *batches[2]; /* what each stack reads */
@@ -33,6 +44,7 @@ typedef struct {
 
     const Hooks *hooks; /* or NULL */
     Cache *cache;       /* of the last stack, or NULL. With one, its batch has no padding. */
+    const Past *past;   /* in place of a cache, or NULL. Not with a Variant. */
     Dropout dropout;    /* of the embeddings and of each sublayer's output, in training */
 
     /* What the pass leaves. */

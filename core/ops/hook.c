@@ -32,7 +32,7 @@ void tile_spread(const Tile *tile, const float *values, float hidden, float *lin
 }
 
 bool hook_edits(const Hook *hooks) {
-    while (hooks && !hooks->edit)
+    while (hooks && !hooks->edit && !hooks->backward)
         hooks = hooks->next;
     return hooks != NULL;
 }
@@ -49,16 +49,26 @@ void hook_read_tile(const Hook *hooks, const Tile *tile) {
             hook->read_tile(hook, tile);
 }
 
-static void refuse_gradient(Run *run) {
-    run_invalid(run, "conflicting_fields", "edits", "No gradient can be taken through this edit.");
-}
-
 void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout) {
-    if (run->tape && hook_edits(hooks))
-        refuse_gradient(run);
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        if (hook->read_unedited && run_continue(run))
+            hook->read_unedited(hook, run, x, layout);
     for (const Hook *hook = hooks; hook; hook = hook->next)
         if (hook->edit && run_continue(run))
             hook->edit(hook, run, x, layout);
+}
+
+/* Last to first. */
+void hook_backward(Run *run, const Hook *hooks, View dx, const Layout *layout) {
+    size_t n = 0;
+    for (const Hook *hook = hooks; hook; hook = hook->next)
+        n++;
+    const Hook **all = ARENA_NEW(&run->scratch, const Hook *, n);
+    for (size_t i = 0; all && i < n; i++, hooks = hooks->next)
+        all[i] = hooks;
+    while (all && n-- > 0)
+        if (all[n]->backward && run_continue(run))
+            all[n]->backward(all[n], run, dx, layout);
 }
 
 void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout) {
@@ -70,34 +80,25 @@ void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout) {
 }
 
 typedef struct {
-    const Hook *hook;
+    const Hook *hooks;
     View x;
     Layout layout;
 } Saved;
 
-static void edit_backward(Run *run, void *context, View dy) {
+static void edits_backward(Run *run, void *context, View dy) {
     const Saved *saved = context;
-    saved->hook->backward(saved->hook, run, dy, &saved->layout);
+    hook_backward(run, saved->hooks, dy, &saved->layout);
     tape_give(run, saved->x, dy);
 }
 
-/* On a copy, since the backward pass may read x as it was. */
-static View edit_on_tape(Run *run, const Hook *hook, View x, const Layout *layout) {
-    View y = op_result(run, x.n_rows, x.n_cols);
-    op_copy(run, x, y);
-    if (!hook->backward)
-        refuse_gradient(run);
-    if (run_continue(run))
-        hook->edit(hook, run, y, layout);
-    return tape_record(run, y, edit_backward, &(Saved){hook, x, *layout}, sizeof(Saved));
-}
-
 View op_hook(Run *run, const Hook *hooks, View x, const Layout *layout) {
-    if (!run->tape)
-        hook_edit(run, hooks, x, layout);
-    for (const Hook *hook = hooks; run->tape && hook; hook = hook->next)
-        if (hook->edit)
-            x = edit_on_tape(run, hook, x, layout);
-    hook_read(run, hooks, x, layout);
-    return x;
+    View y = x;
+    if (run->tape && hook_edits(hooks)) { /* the backward pass may read x as it was */
+        y = op_result(run, x.n_rows, x.n_cols);
+        op_copy(run, x, y);
+        y = tape_record(run, y, edits_backward, &(Saved){hooks, x, *layout}, sizeof(Saved));
+    }
+    hook_edit(run, hooks, y, layout);
+    hook_read(run, hooks, y, layout);
+    return y;
 }

@@ -44,10 +44,13 @@ struct Hook {
     void (*edit)(const Hook *hook, Run *run, View x, const Layout *layout);
 
     /*
-     * Turns the gradient of the edited x into that of x, in place. Under a tape, an edit that has
-     * none is an error, and so is any edit of scores or weights.
+     * Turns the gradient of the edited x into that of x, in place. With no `edit`, it only sees the
+     * gradient, and counts as an edit that changes nothing.
      */
     void (*backward)(const Hook *hook, Run *run, View dx, const Layout *layout);
+
+    /* Sees x before any edit. Not for scores and weights. */
+    void (*read_unedited)(const Hook *hook, Run *run, View x, const Layout *layout);
 
     /* Sees x after every edit. For scores and weights x is empty: all tiles have been read. */
     void (*read)(const Hook *hook, Run *run, View x, const Layout *layout);
@@ -68,6 +71,7 @@ bool hook_edits(const Hook *hooks);
 void hook_expect_tiles(Run *run, const Hook *hooks, size_t n_values);
 void hook_read_tile(const Hook *hooks, const Tile *tile);
 void hook_edit(Run *run, const Hook *hooks, View x, const Layout *layout);
+void hook_backward(Run *run, const Hook *hooks, View dx, const Layout *layout);
 void hook_read(Run *run, const Hook *hooks, View x, const Layout *layout);
 
 /* Edits x, then shows it to the readers. Returns x, or under a tape an edited copy. */

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     size_t first, length; /* its rows in the View */
     size_t row;           /* the request's row that it stands for; beams share one */
-    size_t n_past;        /* tokens before these, which a cache holds */
+    size_t n_past;        /* tokens before these, which a cache or a Past holds */
     size_t n_trailing;    /* padding that the caller sent at its end */
     size_t n_leading;     /* and at its start */
 } Sequence;

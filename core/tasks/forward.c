@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "core/base/size.h"
+#include "core/ops/tape.h"
 #include "core/tasks/attention/results.h"
-#include "core/tasks/attribution/attribution.h"
+#include "core/tasks/circuits/circuits.h"
 #include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
 #include "core/tasks/record.h"
@@ -27,6 +28,10 @@ const char *const WANT_NAMES[N_WANTS + 1] = {
     [WANT_ROLLOUT] = "rollout",
     [WANT_LOGIT_LENS] = "logit_lens",
     [WANT_ATTRIBUTION] = "attribution",
+    [WANT_SCORE] = "score",
+    [WANT_CONTRIBUTIONS] = "contributions",
+    [WANT_KEY_CONTRIBUTIONS] = "key_contributions",
+    [WANT_NEURON_CONTRIBUTIONS] = "neuron_contributions",
     [WANT_MEMORY] = "memory",
 };
 
@@ -37,7 +42,7 @@ const char *forward_why_not(const Model *model, Want want) {
                                      WANTED(WANT_DECODER_HIDDEN_STATES);
     const unsigned of_labels = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
     const unsigned of_classes = of_labels | WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS);
-    const unsigned of_logits = WANTED(WANT_LOGITS) | WANTED(WANT_ATTRIBUTION);
+    const unsigned of_logits = WANTED(WANT_LOGITS) | WANTED_OF_SCORE;
     unsigned bit = WANTED(want);
     if (bit & of_second_stack && arch->kind != ARCH_ENCODER_DECODER)
         return "it is not an encoder-decoder";
@@ -55,7 +60,7 @@ const char *forward_why_not(const Model *model, Want want) {
         return "its head classifies whole rows, not tokens";
     if (want == WANT_MEMORY && !xl_of(arch->variant))
         return "only Transformer-XL, with `xl` positions, has one";
-    return NULL;
+    return bit & WANTED_CONTRIBUTIONS ? contributions_why_not(arch) : NULL;
 }
 
 /* What is collected during the pass hangs in `hooks`; the rest is filled in after it. */
@@ -67,8 +72,9 @@ typedef struct ForwardPlan {
     Results *results;
     Layout keys[2]; /* of each stack: any memory, then its tokens */
     Recording final, encoded;
-    const Result *pooled, *attribution, *states;
+    const Result *pooled, *states;
     HeadResults head;
+    Circuits *circuits;
     ArenaMark mark;
 } Plan;
 
@@ -104,8 +110,8 @@ static Recording plan_result(Plan *plan, Site site, Recording recording, Result 
     result.shape = record_shape(&recording, n_slots);
     result.element = site.point == POINT_BUCKETS ? ELEMENT_INDEX : ELEMENT_FLOAT;
     result.has_nulls = recording.hidden != 0;
-    result.needs_zeroes = layout_is_ragged(&sides[0].batch.layout) ||
-                          layout_is_ragged(&sides[site.stack].batch.layout);
+    result.needs_zeroes |= layout_is_ragged(&sides[0].batch.layout) ||
+                           layout_is_ragged(&sides[site.stack].batch.layout);
     recording.result = results_add(plan->run, plan->results, result);
     return recording;
 }
@@ -161,7 +167,21 @@ static void plan_hidden_states(Plan *plan, Want want, size_t stack) {
                   &recording);
 }
 
-static void plan_analyses(Plan *plan) {
+/* A value that the score does not depend on is never shown a gradient, and keeps its zeros. */
+static void plan_gradients(Plan *plan) {
+    Run *run = plan->run;
+    for (size_t i = 0; i < plan->forward->n_gradients && run_continue_at(run, i); i++) {
+        Site site = plan->forward->gradients[i];
+        Result result = {.group = "gradients", .needs_zeroes = true};
+        result.name = arena_printf(&run->kept, "%s", site_name(site, false).text);
+        Recording recording = site_recording(plan->forward, site);
+        recording.hidden = 0;
+        recording = plan_result(plan, site, recording, result, 0);
+        hooks_add(run, &plan->hooks, plan->arch, site, record_gradient_hook(run, &recording));
+    }
+}
+
+static void plan_analyses(Plan *plan, Edits replayed) {
     const Forward *forward = plan->forward;
     const Side *first = &forward->sides[0];
     Run *run = plan->run;
@@ -171,12 +191,9 @@ static void plan_analyses(Plan *plan) {
     if (wants(plan, WANT_ROLLOUT))
         rollout_attach(run, plan->arch, &first->batch.layout, &plan->keys[0],
                        first->select.positions, &plan->hooks, plan->results);
-    if (wants(plan, WANT_ATTRIBUTION)) {
-        const Layout *layout = &first->batch.layout;
-        Result shares = {.name = WANT_NAMES[WANT_ATTRIBUTION], .needs_zeroes = true};
-        shares.shape = SHAPE(layout->n_sequences, layout->longest);
-        plan->attribution = results_add(run, plan->results, shares);
-    }
+    if (forward->scoring)
+        plan->circuits = circuits_plan(run, forward, replayed, &plan->hooks, plan->results);
+    plan_gradients(plan);
     for (size_t i = 0; i < forward->n_activations && run_continue_at(run, i); i++) {
         Site site = forward->activations[i];
         const char *name = arena_printf(&run->kept, "%s", site_name(site, false).text);
@@ -205,8 +222,8 @@ static Site last_output(const Forward *forward) {
     const Arch *arch = &forward->model->arch;
     const unsigned of_first = WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_POOLED);
     const unsigned of_last = WANTED(WANT_OUTPUT) | WANTED(WANT_LOGITS) | WANTED(WANT_PREDICTIONS) |
-                             WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS) | WANTED(WANT_ATTRIBUTION);
-    if (forward->wanted & of_last)
+                             WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
+    if (forward->wanted & of_last || forward->scoring)
         return site_of_output(arch, arch_last_stack(arch));
     return forward->wanted & of_first ? site_of_output(arch, 0) : (Site){0};
 }
@@ -252,7 +269,12 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
 
     for (size_t stack = 0; stack <= last; stack++)
         plan->keys[stack] = batch_keys(&run->kept, &forward->sides[stack].batch);
-    edits_attach(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
+    Edits replayed = {0};
+    if (circuits_replay_edits(forward))
+        replayed =
+            edits_attach_to_replay(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
+    else
+        edits_attach(run, &plan->hooks, arch, forward->edits, layout->n_sequences);
     plan->hooks.last = (Site){0}; /* an edit is needed only if something after it is read */
     plan->final = plan_output(plan, WANT_OUTPUT, last);
     plan_patterns(plan, WANT_ATTENTION, 0, POINT_PATTERN);
@@ -265,27 +287,21 @@ bool forward_plan(Run *run, const Forward *forward, ForwardOutput *output) {
     Result pooled = {.name = WANT_NAMES[WANT_POOLED],
                      .shape = SHAPE(layout->n_sequences, pooling_width(forward->model))};
     plan->pooled = wants(plan, WANT_POOLED) ? results_add(run, plan->results, pooled) : NULL;
-    plan_analyses(plan);
+    plan_analyses(plan, replayed);
     plan->states = wants(plan, WANT_MEMORY) ? plan_memory(plan, output) : NULL;
     output->last_read = later(plan->hooks.last, last_output(forward));
 
     size_t n_bytes =
         size_max(pass_least_memory(arch, 0, layout->n_tokens),
                  pass_least_memory(arch, last, forward->sides[last].batch.layout.n_tokens));
-    output->least_memory =
-        size_max(n_bytes, plan->attribution ? attribution_least_memory(forward) : 0);
+    output->least_memory = size_max(n_bytes, plan->circuits ? circuits_least_memory(forward) : 0);
     return results_allocate(run, plan->results, forward->max_values) &&
            run_expect_memory(run, output->least_memory);
 }
 
-bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
-    Plan *plan = output->plan;
-    if (plan->states)
-        output->memory->states = plan->states->data;
-    Pass pass = forward_pass(forward, &plan->hooks);
-    transformer_forward(run, &pass);
-    output->has_blind_query = pass.has_blind_query;
-    const View *outputs = pass.outputs;
+/* The results that are made of the stacks' outputs. */
+static void read_outputs(Run *run, const Forward *forward, const Plan *plan,
+                         const View outputs[2]) {
     View final = outputs[arch_last_stack(plan->arch)];
     if (plan->final.result)
         record_view(run, &plan->final, final);
@@ -296,10 +312,28 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
             run, &forward->model->pooling, &forward->sides[0].batch, 0, outputs[0],
             view_of(plan->pooled->data, plan->pooled->shape.dims[0], plan->pooled->shape.dims[1]));
     head_results_fill(run, forward, &plan->head, final);
-    if (plan->attribution && run_ok(run))
-        output->attributed = attribution_aim(run, forward, final);
+}
+
+bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
+    Plan *plan = output->plan;
+    if (plan->states)
+        output->memory->states = plan->states->data;
+    Tape tape;
+    if (circuits_need_tape(forward))
+        tape_start(run, &tape, NULL, 0);
+    Pass pass = forward_pass(forward, &plan->hooks);
+    transformer_forward(run, &pass);
+    output->has_blind_query = pass.has_blind_query;
+
+    Tape *paused = tape_pause(run);
+    read_outputs(run, forward, plan, pass.outputs);
+    tape_resume(run, paused);
+    if (plan->circuits && run_ok(run))
+        circuits_score(plan->circuits, &pass);
+    if (paused)
+        tape_finish(run);
     arena_release(&run->scratch, plan->mark);
-    if (plan->attribution && output->attributed)
-        attribution_fill(run, forward, output->attributed, plan->attribution->data);
+    if (plan->circuits)
+        circuits_finish(plan->circuits, output);
     return run_ok(run);
 }

@@ -29,6 +29,10 @@ typedef enum {
     WANT_ROLLOUT,
     WANT_LOGIT_LENS,
     WANT_ATTRIBUTION,
+    WANT_SCORE,
+    WANT_CONTRIBUTIONS,
+    WANT_KEY_CONTRIBUTIONS,
+    WANT_NEURON_CONTRIBUTIONS,
     WANT_MEMORY,
     N_WANTS,
 } Want;
@@ -36,6 +40,8 @@ typedef enum {
 extern const char *const WANT_NAMES[];
 
 #define WANTED(want) (1U << (want))
+#define WANTED_PATTERNS \
+    (WANTED(WANT_ATTENTION) | WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION))
 
 /* NULL if the architecture can give this result, else the reason why not. */
 const char *forward_why_not(const Model *model, Want want);
@@ -48,9 +54,12 @@ typedef struct {
     Groups groups; /* needed if the reduction merges tokens */
 } Side;
 
-/* See attribution/attribution.h. */
+/* See circuits/ and attribution/. */
+typedef struct Scoring Scoring;
+typedef struct Aim Aim;
+typedef struct Sweep Sweep;
 typedef struct Attribution Attribution;
-typedef struct Attributed Attributed;
+typedef struct PathOutcome PathOutcome;
 
 /* Everything in it has been checked against the model. */
 typedef struct {
@@ -60,8 +69,8 @@ typedef struct {
     Edits edits;
 
     unsigned wanted; /* WANTED bits */
-    const Site *activations;
-    size_t n_activations;
+    const Site *activations, *gradients;
+    size_t n_activations, n_gradients;
     Reduction reduce;
     size_t top_k;
     const int32_t *logit_ids; /* NULL: all */
@@ -69,9 +78,15 @@ typedef struct {
     /* For each token of the last stack, or each row of a classifier. A negative one is left out. */
     const int32_t *labels;
     double label_smoothing;
+    const Scoring *scoring;         /* if any result is about the score */
+    const Sweep *sweep;             /* or NULL */
     const Attribution *attribution; /* if that result is wanted */
     size_t max_values;
 } Forward;
+
+static inline const Side *forward_last_side(const Forward *forward) {
+    return &forward->sides[arch_last_stack(&forward->model->arch)];
+}
 
 typedef struct ForwardPlan ForwardPlan;
 
@@ -80,8 +95,10 @@ typedef struct {
     size_t least_memory; /* that computing will take, beside what planning has taken */
     Site last_read;      /* by any result */
     bool has_blind_query;
-    Attributed *attributed; /* for each row, with `attribution` */
-    Memory *memory;         /* if that is wanted; its states are among the results */
+    const Aim *aims;             /* for each row, with a Scoring */
+    const float *scores;         /* likewise */
+    const PathOutcome *outcomes; /* for each row, with integrated gradients */
+    Memory *memory;              /* if that is wanted; its states are among the results */
     ForwardPlan *plan;
 } ForwardOutput;
 

@@ -5,17 +5,13 @@
 #include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
 
-static const Side *last_side(const Forward *forward) {
-    return &forward->sides[arch_last_stack(&forward->model->arch)];
-}
-
 static bool is_per_row(const Forward *forward) {
     return forward->model->arch.head.kind == HEAD_SEQUENCE;
 }
 
 /* (B, chosen T), or (B) for a classifier of rows; with a last axis unless `width` is 0. */
 static Shape result_shape(const Forward *forward, size_t width) {
-    const Side *side = last_side(forward);
+    const Side *side = forward_last_side(forward);
     Shape shape = SHAPE(side->batch.layout.n_sequences);
     if (!is_per_row(forward))
         shape.dims[shape.rank++] =
@@ -27,7 +23,7 @@ static Shape result_shape(const Forward *forward, size_t width) {
 
 /* A Readout that shows the chosen positions. */
 static Readout start_readout(Run *run, const Forward *forward) {
-    const Side *side = last_side(forward);
+    const Side *side = forward_last_side(forward);
     Shape shape = result_shape(forward, 0);
     size_t n_lines = shape_count(&shape), n_per_row = n_lines / shape.dims[0];
     size_t *shown = ARENA_NEW(&run->scratch, size_t, n_lines);
@@ -74,7 +70,7 @@ static void look_through_lens(const Hook *hook, Run *run, View x, const Layout *
 static void attach_lens(Run *run, const Forward *forward, Hooks *hooks, Results *results) {
     const Arch *arch = &forward->model->arch;
     size_t stack = arch_last_stack(arch), n_layers = arch->n_layers[stack];
-    Indices layers = last_side(forward)->select.layers;
+    Indices layers = forward_last_side(forward)->select.layers;
     Shape each = result_shape(forward, forward->top_k);
     Result plan = {.name = WANT_NAMES[WANT_LOGIT_LENS], .element = ELEMENT_PREDICTION};
     plan.shape = SHAPE(indices_count(layers, n_layers), each.dims[0], each.dims[1], each.dims[2]);
@@ -101,7 +97,7 @@ HeadResults head_results_plan(Run *run, const Forward *forward, Hooks *hooks, Re
     size_t n_logits =
         forward->logit_ids ? forward->n_logit_ids : forward->model->arch.head.n_outputs;
     Result logits = {.shape = result_shape(forward, n_logits),
-                     .needs_zeroes = layout_is_ragged(&last_side(forward)->batch.layout)};
+                     .needs_zeroes = layout_is_ragged(&forward_last_side(forward)->batch.layout)};
     Result predictions = {.shape = result_shape(forward, forward->top_k),
                           .element = ELEMENT_PREDICTION};
     Result logprobs = {.shape = result_shape(forward, 0), .has_nulls = true};
@@ -122,7 +118,7 @@ static size_t label_shift(const Arch *arch) {
 
 /* Puts each label at the row that predicts it. */
 static const int32_t *align_labels(Run *run, const Forward *forward) {
-    const Batch *batch = &last_side(forward)->batch;
+    const Batch *batch = &forward_last_side(forward)->batch;
     if (!label_shift(&forward->model->arch))
         return forward->labels;
     int32_t *aligned = ARENA_NEW(&run->scratch, int32_t, batch->layout.n_tokens);
@@ -154,7 +150,7 @@ void head_results_fill(Run *run, const Forward *forward, const HeadResults *head
     if (!run_ok(run) || (!scores && !head->logits && !head->predictions))
         return;
     if (is_per_row(forward)) {
-        const Batch *last = &last_side(forward)->batch;
+        const Batch *last = &forward_last_side(forward)->batch;
         size_t *rows = pooling_pick(run, &forward->model->arch, &forward->sides[0].batch, last);
         output = readout_gather(run, &forward->model->arch, last, output, rows);
     }

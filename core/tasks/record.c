@@ -137,6 +137,11 @@ Hook *record_view_hook(Run *run, const Recording *recording) {
     return arena_copy(&run->kept, &(Recorder){{.read = read_view}, *recording}, sizeof(Recorder));
 }
 
+Hook *record_gradient_hook(Run *run, const Recording *recording) {
+    Recorder recorder = {{.backward = read_view}, *recording};
+    return arena_copy(&run->kept, &recorder, sizeof recorder);
+}
+
 Hook *record_tile_hook(Run *run, const Recording *recording) {
     Recorder recorder = {{.read_tile = read_tile}, *recording};
     record_index_positions(run, &recorder.recording);

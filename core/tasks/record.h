@@ -26,9 +26,10 @@ Shape record_shape(const Recording *recording, size_t n_slots);
 
 void record_view(Run *run, const Recording *recording, View x);
 
-/* Both return NULL on failure. The second is for scores and weights. */
+/* Each returns NULL on failure. The second is for scores and weights. */
 Hook *record_view_hook(Run *run, const Recording *recording);
 Hook *record_tile_hook(Run *run, const Recording *recording);
+Hook *record_gradient_hook(Run *run, const Recording *recording);
 
 /*
  * Lets a tile find its chosen lines without reading all of `positions`, which for small tiles would

@@ -41,8 +41,7 @@ static Edits edit_last_token(Run *run, const Arch *arch, Indices last_token, boo
     edits[n] = (Edit){{stack, 0, POINT_EMBED},
                       EDIT_ADD,
                       .positions = last_token,
-                      .values = nudge,
-                      .n_values = arch->d_embed};
+                      .operand = {nudge, 1, 1, 1, arch->d_embed}};
     return (Edits){edits, n + is_nudged};
 }
 

@@ -180,10 +180,6 @@ static const struct {
     {NULL, "'tokens':[1],'attribute':{'method':'integrated_gradient'}", "attribute.method",
      "integrated_gradients"},
     {NULL, "'tokens':[1],'attribute':{'steps':5}", "attribute.steps", "18"},
-    {NULL, "'tokens':[[1],[2]],'edits':[{'at':'embed','op':'copy','from_row':0}]", "edits",
-     "copies between rows"},
-    {NULL, "'tokens':[1],'edits':[{'at':'layers.0.attn.pattern','op':'zero'}]", "edits",
-     "`layers.0.attn.pattern`"},
     {"bart-sequence", "'tokens':[9,10]", "tokens", "end token"},
     {NULL,
      "'config':{'positions':'none','norm':'pre','norm_eps':0},'tokens':[1],"

@@ -309,19 +309,24 @@ def matches(pattern: str, name: str) -> bool:
 
 def apply_edit(edit: dict[str, Any], tensor: torch.Tensor) -> None:
     """Makes one of a request's `edits` in a (B,T,D) or (B,H,T,d) tensor."""
-    axes = ("rows", "heads", "positions") if tensor.dim() == 4 else ("rows", "positions")
-    chosen = torch.ones_like(tensor, dtype=torch.bool)
-    for axis, field in enumerate(axes):
-        if field in edit:
-            along = torch.zeros_like(chosen)
-            along.movedim(axis, 0)[edit[field]] = True
-            chosen &= along
-    value = torch.tensor(edit.get("value", 0), dtype=tensor.dtype)
-    results = {
-        "zero": value,
-        "set": value,
-        "add": tensor + value,
-        "scale": tensor * value,
-        "copy": tensor[edit.get("from_row", 0)],
+    fields = ("rows", "heads", "positions") if tensor.dim() == 4 else ("rows", "positions")
+    lists = [
+        edit.get(field, range(size)) for field, size in zip(fields, tensor.shape, strict=False)
+    ]
+
+    def cells(rows: Any) -> tuple[torch.Tensor, ...]:
+        return torch.meshgrid(*map(torch.tensor, [rows, *lists[1:]]), indexing="ij")
+
+    old, value = tensor[cells(lists[0])], torch.as_tensor(edit.get("value", 0), dtype=tensor.dtype)
+    rows = edit.get("from_row", range(len(tensor)))
+    sources = tensor.detach()[cells([rows] if isinstance(rows, int) else rows)]
+    results: dict[str, Callable[[], torch.Tensor]] = {
+        "zero": lambda: value,
+        "set": lambda: value,
+        "add": lambda: old + value,
+        "scale": lambda: old * value,
+        "copy": lambda: sources,
+        "mean": lambda: sources.mean(dim=0),
+        "project": lambda: old - (old @ value)[..., None] * value / (value @ value),
     }
-    tensor.copy_(torch.where(chosen, results[edit["op"]], tensor))
+    tensor.copy_(tensor.index_put(cells(lists[0]), results[edit["op"]]().expand_as(old)))

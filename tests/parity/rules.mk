@@ -13,11 +13,11 @@ CLIENTS := $(REFERENCE)-clients-$(shell sha256sum tests/parity/clients.txt | cut
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
     tests/parity/test_attribution.py tests/parity/test_trained.py tests/parity/test_reformer.py \
-    tests/parity/test_folders.py tests/parity/test_config_keys.py tests/parity/test_hub_cache.py \
+    tests/parity/test_folders.py tests/parity/test_circuits.py tests/parity/test_config_keys.py tests/parity/test_hub_cache.py \
     tests/parity/test_published_sizes.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
-.PHONY: training-fixtures trained-fixture
+.PHONY: training-fixtures trained-fixture circuits-fixtures
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
 .PHONY: clients-python reformer-fixtures folder-fixtures pytorch-fixtures
 
@@ -81,6 +81,9 @@ training-fixtures: reference-python ## Rewrite tests/fixtures/training with PyTo
 
 attribution-fixtures: reference-python ## Rewrite tests/fixtures/attribution from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.attribution.make $(NAMES)
+
+circuits-fixtures: reference-python ## Rewrite tests/fixtures/circuits from those models
+	$(REFERENCE_PYTHON) -m tests.fixtures.circuits.make $(NAMES)
 
 trained-fixture: reference-python ## Rewrite PyTorch's answers for tests/fixtures/models/attnd-v1
 	@.ci/setup build && $(SUBMAKE) all

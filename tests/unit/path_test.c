@@ -29,7 +29,7 @@ static void evaluate(void *context, PathPoint *points, size_t n_points) {
 static PathOutcome integrate(const Term terms[2], size_t max_steps, float shares[2]) {
     Run run;
     run_start(&run, NULL);
-    GradientPath path = {{0}, 2, max_steps, 1e-3, evaluate, (void *)terms};
+    GradientPath path = {0, 2, max_steps, 1e-3, evaluate, (void *)terms};
     PathOutcome outcome = path_integrate(&run, &path, shares);
     ck_assert(run_ok(&run));
     run_finish(&run);

@@ -77,12 +77,19 @@ static void run_stages(Run *run, Job *job, unsigned stages) {
                 size_mul(n_values, per_value * job->n_heads_per_task), attend, job);
 }
 
-static void run_with_edits(Run *run, Job *job) {
+static View create_whole(Run *run, const Attention *in) {
+    return op_result(run, in->q.n_rows, size_mul(in->n_heads, in->keys.longest));
+}
+
+/* If `saved` has room, the weights stay there for the backward pass. */
+static void run_with_edits(Run *run, Job *job, const Attended *saved) {
     const Attention *in = job->in;
-    job->whole = op_result(run, in->q.n_rows, size_mul(in->n_heads, in->keys.longest));
+    job->whole = saved->weights.data ? saved->weights : create_whole(run, in);
     run_stages(run, job, STAGE_SCORE);
     hook_edit(run, in->scores, job->whole, &in->queries);
     run_stages(run, job, STAGE_SOFTMAX);
+    if (saved->softmax.data)
+        op_copy(run, job->whole, saved->softmax);
     hook_edit(run, in->pattern, job->whole, &in->queries);
     run_stages(run, job, STAGE_WEIGH);
 }
@@ -103,6 +110,10 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     const Attention *in = attention;
     Job job = {.in = in};
     job.z = op_result(run, in->q.n_rows, in->v.n_cols / in->n_key_heads * in->n_heads);
+    bool has_edits = hook_edits(in->scores) || hook_edits(in->pattern);
+    Attended saved = {*in};
+    if (run->tape && has_edits)
+        saved = (Attended){*in, create_whole(run, in), create_whole(run, in)};
     ArenaMark mark = arena_mark(&run->scratch);
     job.tiling = tiling_plan(run, in);
     if (!job.tiling.ranges)
@@ -111,13 +122,13 @@ View op_attention(Run *run, const Attention *attention, bool *has_blind_query) {
     job.n_heads_per_task = takes_heads_together(&job) ? in->n_heads : 1;
     hook_expect_tiles(run, in->scores, job.tiling.largest);
     hook_expect_tiles(run, in->pattern, job.tiling.largest);
-    if (hook_edits(in->scores) || hook_edits(in->pattern))
-        run_with_edits(run, &job);
+    if (has_edits)
+        run_with_edits(run, &job, &saved);
     else
         run_stages(run, &job, STAGE_SCORE | STAGE_SOFTMAX | STAGE_WEIGH);
     arena_release(&run->scratch, mark);
     hook_read(run, in->scores, (View){0}, &in->queries);
     hook_read(run, in->pattern, (View){0}, &in->queries);
     *has_blind_query |= job.has_blind_query;
-    return tape_record(run, job.z, attention_backward, in, sizeof *in);
+    return tape_record(run, job.z, attention_backward, &saved, sizeof saved);
 }

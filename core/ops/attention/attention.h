@@ -2,8 +2,8 @@
  * softmax(scale * Q K^T + bias) V, for every use: self and cross, cached or not, under any mask.
  *
  * It works on a tile of queries at a time, and shows each tile to its hooks. So memory grows with
- * S, not with T x S, unless a hook edits. The backward pass keeps no weights either, and computes
- * each tile again.
+ * S, not with T x S, unless a hook edits. The same goes for the backward pass, which computes each
+ * tile again.
  */
 #pragma once
 

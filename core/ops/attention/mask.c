@@ -26,7 +26,8 @@ Span mask_visible(const Mask *mask, Query query) {
 
 static const float *values_for(const Broadcast *tensor, Query query, Span keys) {
     return tensor->data + query.queries->row * tensor->row_stride +
-           query.head * tensor->head_stride + query.index * tensor->query_stride +
+           query.head * tensor->head_stride +
+           (query.queries->n_past + query.index) * tensor->query_stride +
            keys.first * tensor->key_stride;
 }
 

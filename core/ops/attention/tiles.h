@@ -52,7 +52,13 @@ void tile_hide(const Attention *in, const Tile *tile, float hidden);
 /* What a softmax costs for each value, in op_parallel's multiply-adds. */
 enum { SOFTMAX_COST = 40 };
 
-/* The Derivative of op_attention, which saves its Attention. */
+/* What op_attention saves. Both views are (query tokens, H * longest S), or empty with no edits. */
+typedef struct {
+    Attention in;
+    View softmax, weights; /* before and after the edits of the weights */
+} Attended;
+
+/* The Derivative of op_attention. */
 Derivative attention_backward;
 
 /*

@@ -5,7 +5,7 @@
 #include "core/base/size.h"
 #include "core/model/tables.h"
 #include "core/ops/tape.h"
-#include "core/tasks/head_results.h"
+#include "core/tasks/circuits/excerpt.h"
 
 /* Enough that transposing the weights for the backward pass, once a pass, is not what takes the
  * time.
@@ -15,49 +15,10 @@ enum { PASS_TOKENS = 384 };
 /* The points that share a pass. */
 typedef struct {
     Run *run;
-    const Forward *forward;
-    const Hooks *hooks;
-    int32_t baseline;
+    const Explained *explained;
     PathPoint *points;
     size_t n_points;
 } Group;
-
-/* An array with an item for each token of `layout`, cut and repeated to suit the points. */
-static void *repeat_items(const Group *group, const Layout *layout, const void *items,
-                          size_t item_size) {
-    size_t n_items = 0;
-    for (size_t i = 0; i < group->n_points; i++)
-        n_items += layout->sequences[group->points[i].row].length;
-    char *copy = items ? arena_alloc(&group->run->scratch, n_items, item_size) : NULL;
-    for (size_t i = 0, size = 0; copy && i < group->n_points; i++) {
-        const Sequence *sequence = &layout->sequences[group->points[i].row];
-        memcpy(copy + size, (const char *)items + sequence->first * item_size,
-               sequence->length * item_size);
-        size += sequence->length * item_size;
-    }
-    return copy;
-}
-
-/* A sequence for each point. It keeps its `row`, by which masks and edits find it. */
-static Batch repeat_batch(const Group *group, const Batch *batch) {
-    const Layout *layout = &batch->layout;
-    Batch copy = *batch;
-    copy.layout = (Layout){ARENA_NEW(&group->run->scratch, Sequence, group->n_points)};
-    for (size_t i = 0; copy.layout.sequences && i < group->n_points; i++) {
-        Sequence sequence = layout->sequences[group->points[i].row];
-        sequence.first = copy.layout.n_tokens;
-        layout_append(&copy.layout, sequence);
-    }
-    size_t width = batch->embeddings.n_cols;
-    copy.embeddings =
-        view_of(repeat_items(group, layout, batch->embeddings.data, width * sizeof(float)),
-                copy.layout.n_tokens, width);
-    copy.ids = repeat_items(group, layout, batch->ids, sizeof *batch->ids);
-    copy.type_ids = repeat_items(group, layout, batch->type_ids, sizeof *batch->type_ids);
-    copy.positions = repeat_items(group, layout, batch->positions, sizeof *batch->positions);
-    copy.is_padding = repeat_items(group, layout, batch->is_padding, sizeof *batch->is_padding);
-    return copy;
-}
 
 /*
  * Puts vectors from the path, whose gradient is kept, in place of the batch's ids. Returns how far
@@ -65,15 +26,14 @@ static Batch repeat_batch(const Group *group, const Batch *batch) {
  */
 static View watch_vectors(const Group *group, Batch *batch) {
     Run *run = group->run;
-    const Model *model = group->forward->model;
+    const Model *model = group->explained->forward->model;
+    int32_t baseline = group->explained->baseline;
     const Layout *layout = &batch->layout;
-    batch->positions = (int32_t *)batch_positions(run, batch, &model->arch); /* may go by the ids */
     View x =
         batch->ids ? token_vectors(run, model, 0, batch->ids, layout->n_tokens) : batch->embeddings;
     View travelled = op_result(run, x.n_rows, x.n_cols);
-    const float *start = group->baseline == NO_ID
-                             ? ARENA_NEW(&run->scratch, float, x.n_cols)
-                             : token_vectors(run, model, 0, &group->baseline, 1).data;
+    const float *start = baseline == NO_ID ? ARENA_NEW(&run->scratch, float, x.n_cols)
+                                           : token_vectors(run, model, 0, &baseline, 1).data;
     for (size_t i = 0; i < group->n_points && run_ok(run); i++) {
         const Sequence *sequence = &layout->sequences[i];
         float scale = (float)group->points[i].scale;
@@ -87,34 +47,6 @@ static View watch_vectors(const Group *group, Batch *batch) {
     batch->ids = NULL;
     batch->embeddings = tape_watch(run, x);
     return travelled;
-}
-
-static View run_model(const Group *group, const Batch batches[2]) {
-    const Forward *forward = group->forward;
-    Pass pass = forward_pass(forward, group->hooks);
-    pass.batches[0] = &batches[0];
-    pass.batches[1] = &batches[1];
-    pass.is_source_paired = true;
-    pass.cross_mask.is_padding = repeat_items(group, &forward->sides[0].batch.layout,
-                                              forward->cross_mask.is_padding, sizeof(bool));
-    return transformer_forward(group->run, &pass);
-}
-
-/* (points, points): each point's own logit is on the diagonal. */
-static View read_logits(const Group *group, const Batch *batch, View output) {
-    Run *run = group->run;
-    size_t *rows = ARENA_NEW(&run->scratch, size_t, group->n_points);
-    int32_t *ids = ARENA_NEW(&run->scratch, int32_t, group->n_points);
-    if (!ids)
-        return (View){0};
-    for (size_t i = 0; i < group->n_points; i++) {
-        rows[i] = batch->layout.sequences[i].first + group->points[i].position;
-        ids[i] = group->points[i].id;
-    }
-    return transformer_logits(
-        run, group->forward->model,
-        readout_gather(run, &group->forward->model->arch, batch, output, rows),
-        (Ids){ids, group->n_points});
 }
 
 /*
@@ -133,13 +65,21 @@ static double dot(const float *a, const float *b, size_t n) {
     return sum;
 }
 
-static void differentiate(const Group *group, const Batch *first, View travelled, View logits) {
+/* Writes each point's score, and starts the backward pass from it. */
+static void read_scores(const Group *group, const Batch *last, View output) {
     Run *run = group->run;
-    View seeds = tape_gradient(run, logits);
-    for (size_t i = 0; i < group->n_points && run_ok(run); i++) {
-        group->points[i].logit = view_row(logits, i)[i];
-        view_row(seeds, i)[i] = (float)seed_of(&group->points[i]);
-    }
+    float *seeds = op_result(run, 1, group->n_points).data;
+    float *scores = op_result(run, 1, group->n_points).data;
+    for (size_t i = 0; scores && i < group->n_points; i++)
+        seeds[i] = (float)seed_of(&group->points[i]);
+    score_read(run, group->explained->forward, group->explained->aims,
+               (Scored){last, output, seeds}, scores);
+    for (size_t i = 0; i < group->n_points && run_ok(run); i++)
+        group->points[i].logit = scores[i];
+}
+
+static void differentiate(const Group *group, const Batch *first, View travelled) {
+    Run *run = group->run;
     tape_backward(run, (TapeMark){0});
     View dx = tape_gradient(run, first->embeddings);
     for (size_t i = 0; i < group->n_points && run_ok(run); i++) {
@@ -156,17 +96,20 @@ static void differentiate(const Group *group, const Batch *first, View travelled
 
 static void run_group(const Group *group) {
     Run *run = group->run;
-    const Forward *forward = group->forward;
-    size_t last = arch_last_stack(&forward->model->arch);
+    const Forward *forward = group->explained->forward;
     Tape tape;
     tape_start(run, &tape, NULL, 0);
+    Excerpt *rows = ARENA_NEW(&run->scratch, Excerpt, group->n_points);
+    for (size_t i = 0; rows && i < group->n_points; i++)
+        rows[i].row = group->points[i].row;
     Batch batches[2] = {0};
-    for (size_t stack = 0; stack <= last; stack++)
-        batches[stack] = repeat_batch(group, &forward->sides[stack].batch);
+    Pass pass = excerpts_pass(run, forward, group->explained->hooks,
+                              (Excerpts){rows, rows ? group->n_points : 0}, batches);
     if (run_ok(run)) {
         View travelled = watch_vectors(group, &batches[0]);
-        View output = run_model(group, batches);
-        differentiate(group, &batches[0], travelled, read_logits(group, &batches[last], output));
+        View output = transformer_forward(run, &pass);
+        read_scores(group, &batches[arch_last_stack(&forward->model->arch)], output);
+        differentiate(group, &batches[0], travelled);
     }
     tape_finish(run);
 }
@@ -207,12 +150,10 @@ static size_t group_size(const Run *run, const Forward *forward, const PathPoint
     return n_points;
 }
 
-void gradient_at_points(Run *run, const Forward *forward, const Hooks *hooks, int32_t baseline,
-                        PathPoint *points, size_t n_points) {
+void gradient_at_points(Run *run, const Explained *explained, PathPoint *points, size_t n_points) {
     for (size_t first = 0; first < n_points && run_continue(run);) {
-        Group group = {
-            run,      forward,        hooks,
-            baseline, points + first, group_size(run, forward, points + first, n_points - first)};
+        Group group = {run, explained, points + first,
+                       group_size(run, explained->forward, points + first, n_points - first)};
         run_group(&group);
         first += group.n_points;
     }

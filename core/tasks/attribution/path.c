@@ -41,7 +41,7 @@ static bool is_tail(const Panel *panel) {
 
 static const PathPoint *add_point(Walk *walk, double exponent) {
     PathPoint *point = &walk->points[walk->n_points++];
-    *point = walk->path->aim;
+    *point = (PathPoint){walk->path->row};
     point->scale = exp2(exponent);
     point->slopes = ARENA_NEW(&walk->run->scratch, double, walk->path->n_tokens);
     return point;

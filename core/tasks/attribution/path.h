@@ -17,7 +17,7 @@ enum { PATH_LEAST_STEPS = 18, PATH_SPLIT_STEPS = 4 };
 #define PATH_LEAST_CHANGE 0.1
 
 typedef struct {
-    PathPoint aim; /* its row, position and id */
+    size_t row;
     size_t n_tokens;
     size_t max_steps; /* at least PATH_LEAST_STEPS */
     double tolerance; /* as a share of the change in the logit */
@@ -32,12 +32,12 @@ typedef enum {
     PATH_JUMPS, /* the logit changes between points that float32 can hardly tell apart */
 } PathEnd;
 
-typedef struct {
+struct PathOutcome {
     float logit, baseline_logit;
     float gap;      /* the sum of the shares, less the change in the logit */
     size_t n_steps; /* points that were computed */
     PathEnd end;
-} PathOutcome;
+};
 
 /* Writes n_tokens shares. */
 PathOutcome path_integrate(Run *run, const GradientPath *path, float *shares);

@@ -2,7 +2,6 @@
 
 #include "core/base/size.h"
 #include "core/model/transformer.h"
-#include "core/ops/tape.h"
 #include "core/variants/reformer/chunked_attention.h"
 
 /* LSH needs one vector as both query and key. As a key, each head of it is normalised. */
@@ -22,9 +21,7 @@ static View find_buckets(const Block *block, const Reformer *reformer, View q) {
                            &block->batch->layout, block->mask.is_padding);
     const Hook *hooks = block_hooks(block, POINT_BUCKETS);
     if (hook_edits(hooks)) {
-        Tape *tape = tape_pause(run); /* buckets have no gradient */
-        hook_edit(run, hooks, buckets, &block->batch->layout);
-        tape_resume(run, tape);
+        hook_edit(run, hooks, buckets, &block->batch->layout); /* buckets have no gradient */
         hashing_check(run, buckets, site_name(block_site(block, POINT_BUCKETS), false).text);
     }
     hook_read(run, hooks, buckets, &block->batch->layout);

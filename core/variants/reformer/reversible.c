@@ -88,7 +88,7 @@ static View run_both(Block *block, View x) {
     return op_concatenate(run, first, second);
 }
 
-/* An edit cannot be undone by subtracting. */
+/* An edit cannot be undone by subtracting, and layers that run again show no gradient. */
 static bool has_edits(const Block *block) {
     for (Site site = {.stack = block->stack}; site.layer < block->arch->n_layers[site.stack];
          site.layer++)

@@ -1,0 +1,184 @@
+#include "api/endpoints/forward_reply.h"
+
+#include "api/request/attribute.h"
+#include "api/request/circuits.h"
+#include "api/request/groups.h"
+#include "api/request/masks.h"
+#include "api/request/xl_memory.h"
+
+static void merge_tokens(Call *call, const ReduceRequest *request, Forward *forward, size_t stack,
+                         const Tokenized *text) {
+    Document *document = call->document;
+    Side *side = &forward->sides[stack];
+    const Layout *layout = &side->batch.layout;
+    if (request->words) {
+        document_put(document, stack ? "target_words" : "words",
+                     groups_of_words(call, model_tokenizer_of(forward->model, stack), text, stack,
+                                     layout, side->batch.ids, &side->groups));
+    } else if (stack && !groups_apply_to_target(request->groups, text)) {
+        groups_of_tokens(call->run, layout, &side->groups);
+    } else if (groups_resolve(call, request->groups, text, stack, &side->batch, &side->groups)) {
+        json_t *rows = document_put(document, stack ? "target_groups" : "groups", json_array());
+        for (size_t b = 0; b < layout->n_sequences; b++)
+            document_append(document, rows, groups_describe(document, &side->groups.rows[b]));
+    }
+    if (run_ok(call->run))
+        selection_check_positions(call->run,
+                                  PATH_KEY(PATH(stack ? "target_select" : "select"), "positions"),
+                                  side->select.positions, &side->groups.layout, (Indices){0},
+                                  request->words ? "words" : "groups");
+}
+
+static void describe_side(Call *call, const ReduceRequest *reduce, Forward *forward, size_t stack,
+                          const Input *input) {
+    Side *side = &forward->sides[stack];
+    input_describe(call, forward->model, stack, input);
+    document_put(call->document, stack ? "target_causal" : "causal",
+                 json_boolean(side->mask.causal));
+    if (forward->wanted & WANTED_PATTERNS || forward->n_activations || forward->n_gradients)
+        xl_memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
+    if (forward->reduce.merges_tokens && run_ok(call->run))
+        merge_tokens(call, reduce, forward, stack, &input->tokenized);
+}
+
+static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {
+    document_append(
+        document, trace,
+        json_pack("{s:s,s:o}", "name", name, "shape", document_shape(document, &shape)));
+}
+
+static void put_trace(Document *document, const Forward *forward) {
+    const Arch *arch = &forward->model->arch;
+    json_t *trace = document_put(document, "trace", json_array());
+    Site site = {0};
+    Shape shape = {0};
+    do {
+        if (site_is_detail(site))
+            continue;
+        shape = forward_site_shape(forward, site);
+        add_step(document, trace, site_name(site, false).text, shape);
+        if (site.point == POINT_RESID_POST && site.layer + 1 == arch->n_layers[site.stack])
+            add_step(document, trace,
+                     site.stack == arch_last_stack(arch) ? "output" : "encoder_output",
+                     SHAPE(shape.dims[0], shape.dims[1], arch_d_output(arch)));
+    } while (run_continue(document->run) && site_next(arch, &site));
+    size_t n = arch->head.n_outputs;
+    if (arch->head.kind != HEAD_NONE)
+        add_step(document, trace, "logits",
+                 arch->head.kind == HEAD_SEQUENCE ? SHAPE(shape.dims[0], n)
+                                                  : SHAPE(shape.dims[0], shape.dims[1], n));
+}
+
+void forward_describe(Call *call, const ReduceRequest *reduce, const Input *const inputs[2],
+                      Forward *forward) {
+    describe_side(call, reduce, forward, 0, inputs[0]);
+    if (arch_n_stacks(&forward->model->arch) > 1)
+        describe_side(call, reduce, forward, 1, inputs[1]);
+    if (forward->wanted & WANTED(WANT_TRACE))
+        put_trace(call->document, forward);
+}
+
+void forward_report(Call *call, const Forward *forward, const ForwardOutput *output) {
+    const Result *loss = results_find(&output->results, WANT_NAMES[WANT_LOSS]);
+    if (output->has_blind_query)
+        document_warn(call->document, "%s", MASKS_BLIND_WARNING);
+    if (loss && *(const float *)loss->data == -INFINITY)
+        document_warn(call->document, "Every label is left out, so `loss` is null.");
+    forward_warn_of_late_edits(call->document, forward->edits, output->last_read);
+    document_put_results(call->document, &output->results);
+    if (output->memory)
+        xl_memory_put(call->document, output->memory);
+    if (output->aims)
+        attribute_report(call, forward, output);
+}
+
+static const ReplyField STEP[] = {
+    {"name", SCHEMA_TYPE("string"), "That of an activation or a result.", .is_required = true},
+    {"shape", SCHEMA_INTEGERS, "Its shape for this request.", .is_required = true},
+    {0},
+};
+
+static const ReplyField HEAD_STATS[] = {
+    {"entropy", SCHEMA_TENSOR, "Of a query's weights, in nats."},
+    {"distance", SCHEMA_TENSOR, "The weighted distance from a query to its keys."},
+    {"first_token", SCHEMA_TENSOR, "The weight on the first token."},
+    {"previous_token", SCHEMA_TENSOR, "The weight on the token before the query."},
+    {"duplicate_token", SCHEMA_TENSOR, "The weight on earlier copies of the query's token."},
+    {"induction", SCHEMA_TENSOR, "The weight on the positions just after those."},
+    {0},
+};
+
+const ReplyField FORWARD_REPLY[] = {
+    {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
+    REPLY_PRECISION,
+    {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS), "The ids that the first stack read."},
+    {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},
+    {"offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "Each token's start and end in its text."},
+    {"lengths", SCHEMA_INTEGERS, "Each row's length. Tensors are zero past it."},
+    {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
+    {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
+    {"words", SCHEMA_LIST(SCHEMA_STRINGS), "With `reduce.words`, the text of each word."},
+    {"groups", SCHEMA_LIST(SCHEMA_OBJECTS),
+     "With `reduce.groups`, each one's `text` and `offsets`, which are null for the tokens in no "
+     "other."},
+    {"target_tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
+     "The ids that an encoder-decoder's decoder read."},
+    {"target_pieces", SCHEMA_LIST(SCHEMA_STRINGS), "As `pieces`, for those."},
+    {"target_offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "As `offsets`."},
+    {"target_lengths", SCHEMA_INTEGERS, "As `lengths`."},
+    {"target_truncated", SCHEMA_INTEGERS, "As `truncated`."},
+    {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
+    {"target_words", SCHEMA_LIST(SCHEMA_STRINGS), "As `words`."},
+    {"target_groups", SCHEMA_LIST(SCHEMA_OBJECTS),
+     "As `groups`, for the words or sentences of `target_text`."},
+    {.fields = XL_MEMORY_LENGTHS_REPLY},
+    {"key_positions", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
+     "With `xl` positions, the position of each key of `attention`: M in memory, then the T "
+     "tokens. Null for padding."},
+    {"output", SCHEMA_TENSOR, "(B,T,D): the last stack's result, after any final norm."},
+    {"attention", SCHEMA_TENSOR, "(L,B,H,T,T): self-attention of the stack that reads the input."},
+    {"attention_keys", SCHEMA_TENSOR, "With `reduce.top_k`, the position of each weight."},
+    {"decoder_attention", SCHEMA_TENSOR, "(L,B,H,T,T), of the second stack."},
+    {"decoder_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {"cross_attention", SCHEMA_TENSOR, "(L,B,H,T,S): from the second stack to the first."},
+    {"cross_attention_keys", SCHEMA_TENSOR, "As `attention_keys`."},
+    {"encoder_output", SCHEMA_TENSOR, "(B,S,D): the first stack's result, which the second reads."},
+    {"hidden_states", SCHEMA_TENSOR,
+     "(L+1,B,T,D): the first stack's input and each layer's output, before any final norm."},
+    {"decoder_hidden_states", SCHEMA_TENSOR, "The same of the second stack."},
+    {"logits", SCHEMA_TENSOR, "(B,T,V); for a classifier (B,C) or (B,T,C)."},
+    {"predictions", SCHEMA_REF("Predictions"),
+     "As `logits`, with the best `top_k` on the last axis."},
+    {"loss", SCHEMA_NULLABLE("number"), "Mean cross-entropy of the labels."},
+    {"logprobs", SCHEMA_TENSOR, "(B,T): each label's log-probability; null where it is left out."},
+    {"pooled", SCHEMA_TENSOR,
+     "(B,D): a sentence-transformers pipeline's result, else the mean over real tokens."},
+    {"trace", SCHEMA_OBJECTS, "Each step of the pass, in order.", STEP},
+    {"head_stats", SCHEMA_TYPE("object"),
+     "Each (L,B,H), of `attention`: the mean over the real queries that have such a key, or null "
+     "if none has.",
+     HEAD_STATS},
+    {"rollout", SCHEMA_TENSOR,
+     "(B,T,T): the product over layers of (mean over heads + identity) / 2."},
+    {"logit_lens", SCHEMA_REF("Predictions"),
+     "(L,B,T,top_k): `predictions` read from each layer of the last stack."},
+    {"attribution", SCHEMA_TENSOR, "(B,T): each input token's share of the score."},
+    {"attributed", SCHEMA_OBJECTS, "For each row, what its score is.", ATTRIBUTED_REPLY},
+    {"score", SCHEMA_TENSOR, "(B): the number that `attribute` names, without any swept edit."},
+    {"contributions", SCHEMA_TYPE("object"),
+     "What each part of the last stack wrote towards the score. They add up to it.",
+     CONTRIBUTIONS_REPLY},
+    {"key_contributions", SCHEMA_TENSOR, "(L,B,H,S): each head's, by the token that it read."},
+    {"cross_key_contributions", SCHEMA_TENSOR, "The same of cross-attention, by source token."},
+    {"neuron_contributions", SCHEMA_TENSOR,
+     "(L,B,F): each feed-forward's, less its bias, by neuron."},
+    {"sweep", SCHEMA_TENSOR,
+     "(L,R,H,T): the score of each of the sweep's rows, after its edit at each place."},
+    {"gradients", SCHEMA_MAP(SCHEMA_TENSOR),
+     "The derivative of each row's score by each activation that was named, in its shape."},
+    {"memory", SCHEMA_TYPE("object"),
+     "What the next request sends as its `memory`, to go on from here.", XL_MEMORY_REPLY},
+    {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "Those that were asked for, each by its full name."},
+    {0},
+};
