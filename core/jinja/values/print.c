@@ -1,0 +1,182 @@
+/* Values as text: Python's str(), the repr() that it uses within a list, and json.dumps. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <utf8proc.h>
+
+#include "core/jinja/values/value.h"
+
+static void put(Buffer *out, const char *literal) {
+    buffer_put(out, string_of(literal));
+}
+
+/* The fewest digits that read back as the number, with an exponent only if it is extreme. */
+static void put_float(Buffer *out, double number) {
+    char text[32];
+    int n_decimals = 0;
+    do
+        snprintf(text, sizeof text, "%.*e", n_decimals, number);
+    while (strtod(text, NULL) != number && ++n_decimals <= 16);
+    render_spend(out->render, 16 * (size_t)n_decimals);
+    int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
+    if (exponent < -4 || exponent >= 16)
+        put(out, text);
+    else
+        buffer_printf(out, 0, "%.*f", n_decimals > exponent ? n_decimals - exponent : 1, number);
+}
+
+static void put_number(Buffer *out, Value value) {
+    if (value.kind == VALUE_FLOAT)
+        put_float(out, value.number);
+    else
+        buffer_printf(out, 0, "%lld", (long long)value.integer);
+}
+
+static bool is_printable(int32_t c) {
+    const char *category = utf8proc_category_string(c);
+    return c == ' ' || (category[0] != 'C' && category[0] != 'Z');
+}
+
+static void put_string_repr(Buffer *out, String string) {
+    Text text = string.text;
+    char quote = memchr(text.data, '\'', text.size) && !memchr(text.data, '"', text.size) ? '"' : '\'';
+    buffer_put_char(out, quote, 0);
+    for (size_t at = 0; at < text.size && render_ok(out->render);) {
+        Origin origin = string_origin(string, at);
+        int32_t c = utf8_next(text.data, &at);
+        if (c == quote || c == '\\')
+            buffer_printf(out, origin, "\\%c", c);
+        else if (c == '\n' || c == '\r' || c == '\t')
+            buffer_printf(out, origin, "\\%c", c == '\n' ? 'n' : c == '\r' ? 'r' : 't');
+        else if (is_printable(c))
+            buffer_put_char(out, c, origin);
+        else
+            buffer_printf(out, origin, c < 0x100 ? "\\x%02x" : c < 0x10000 ? "\\u%04x" : "\\U%08x",
+                          (unsigned)c);
+    }
+    buffer_put_char(out, quote, 0);
+}
+
+static void put_repr(Buffer *out, Value value);
+
+static void put_container_repr(Buffer *out, Value value) {
+    bool is_dict = value.kind == VALUE_DICT, is_tuple = value.kind == VALUE_TUPLE;
+    Items items = is_dict ? value.dict->values : value.items;
+    put(out, is_dict ? "{" : is_tuple ? "(" : "[");
+    for (size_t i = 0; i < items.count && render_ok(out->render); i++) {
+        put(out, i > 0 ? ", " : "");
+        if (is_dict) {
+            put_repr(out, value.dict->keys.at[i]);
+            put(out, ": ");
+        }
+        put_repr(out, items.at[i]);
+    }
+    put(out, is_dict ? "}" : !is_tuple ? "]" : items.count == 1 ? ",)" : ")");
+}
+
+static void put_repr(Buffer *out, Value value) {
+    if (!render_enter(out->render))
+        return;
+    if (value_is(value, KIND(UNDEFINED) | KIND(NONE)))
+        put(out, value.kind == VALUE_NONE ? "None" : "Undefined");
+    else if (value.kind == VALUE_BOOL)
+        put(out, value.integer ? "True" : "False");
+    else if (value_is(value, KINDS_NUMBER))
+        put_number(out, value);
+    else if (value.kind == VALUE_STRING)
+        put_string_repr(out, value.string);
+    else if (value_is(value, KINDS_ARRAY | KIND(DICT)))
+        put_container_repr(out, value);
+    else
+        render_refuse(out->render, "printing %s", value_kind_name(value));
+    render_leave(out->render);
+}
+
+String value_to_string(Render *render, Value value) {
+    if (value_is(value, KINDS_TEXT))
+        return value.string;
+    Buffer out = {render};
+    if (value.kind != VALUE_UNDEFINED)
+        put_repr(&out, value);
+    return buffer_string(&out);
+}
+
+static void put_json_string(Buffer *out, String string, bool is_ascii) {
+    static const char short_escapes[128] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+                                            ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
+    put(out, "\"");
+    for (size_t at = 0; at < string.text.size && render_ok(out->render);) {
+        Origin origin = string_origin(string, at);
+        int32_t c = utf8_next(string.text.data, &at);
+        if (c < 128 && short_escapes[c])
+            buffer_printf(out, origin, "\\%c", short_escapes[c]);
+        else if (c >= ' ' && (c <= '~' || !is_ascii))
+            buffer_put_char(out, c, origin);
+        else if (c < 0x10000)
+            buffer_printf(out, origin, "\\u%04x", (unsigned)c);
+        else /* UTF-16's pair of surrogates */
+            buffer_printf(out, origin, "\\u%04x\\u%04x", 0xD7C0 + (unsigned)(c >> 10),
+                          0xDC00 + (unsigned)(c & 0x3FF));
+    }
+    put(out, "\"");
+}
+
+static void put_json(Buffer *out, Value value, const JsonStyle *style, size_t level);
+
+static void start_line(Buffer *out, const JsonStyle *style, size_t level) {
+    if (!style->is_indented)
+        return;
+    put(out, "\n");
+    for (size_t i = 0; i < level; i++)
+        buffer_put(out, style->indent);
+}
+
+static void put_json_member(Buffer *out, Items pair, const JsonStyle *style, size_t level) {
+    const char *quote = value_is(pair.at[0], KINDS_TEXT) ? "" : "\"";
+    put(out, quote);
+    put_json(out, pair.at[0], style, level);
+    put(out, quote);
+    buffer_put(out, style->after_key);
+    put_json(out, pair.at[1], style, level);
+}
+
+static void put_json_container(Buffer *out, Value value, const JsonStyle *style, size_t level) {
+    bool is_dict = value.kind == VALUE_DICT;
+    Items items = is_dict ? dict_pairs(out->render, value) : value.items;
+    if (is_dict && style->sorts_keys) /* keys differ, so pairs sort by them alone */
+        items_sort(out->render, items, dict_pairs(out->render, value), false);
+    put(out, is_dict ? "{" : "[");
+    for (size_t i = 0; i < items.count && render_ok(out->render); i++) {
+        if (i > 0)
+            buffer_put(out, style->after_item);
+        start_line(out, style, level + 1);
+        if (is_dict)
+            put_json_member(out, items.at[i].items, style, level + 1);
+        else
+            put_json(out, items.at[i], style, level + 1);
+    }
+    if (items.count > 0)
+        start_line(out, style, level);
+    put(out, is_dict ? "}" : "]");
+}
+
+static void put_json(Buffer *out, Value value, const JsonStyle *style, size_t level) {
+    if (!render_enter(out->render))
+        return;
+    if (value.kind == VALUE_NONE)
+        put(out, "null");
+    else if (value.kind == VALUE_BOOL)
+        put(out, value.integer ? "true" : "false");
+    else if (value_is(value, KINDS_NUMBER))
+        put_number(out, value);
+    else if (value_is(value, KINDS_TEXT))
+        put_json_string(out, value.string, style->is_ascii);
+    else if (value_expect(out->render, value, KINDS_ARRAY | KIND(DICT), "`tojson`"))
+        put_json_container(out, value, style, level);
+    render_leave(out->render);
+}
+
+String value_to_json(Render *render, Value value, const JsonStyle *style) {
+    Buffer out = {render};
+    put_json(&out, value, style, 0);
+    return buffer_string(&out);
+}
