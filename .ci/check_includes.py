@@ -12,6 +12,8 @@ LAYERS = [
     "core/io/",
     "core/json/",
     "core/text/",
+    "core/jinja/",
+    "core/chat/",
     "core/ops/",
     "core/model/",
     "core/variants/",

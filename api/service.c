@@ -6,6 +6,7 @@
 
 #include "api/request/json_pad.h"
 #include "api/request/model_choice.h"
+#include "core/chat/chat.h"
 
 /* `tiny` is what an empty `config` describes. */
 static bool build_tiny(Model *model, Error *error) {
@@ -82,6 +83,11 @@ static bool add(Service *service, const char *name, Model *model, Served *next, 
     return true;
 }
 
+static bool replace_chat(Model *model, Text source, Error *error) {
+    chat_free(model->chat);
+    return (model->chat = chat_parse(source, "--chat-template", error));
+}
+
 bool service_load(Service *service, const char *name, const char *folder, Error *error) {
     return service_load_on_base(service, name, folder, NULL, error);
 }
@@ -92,6 +98,11 @@ bool service_load_on_base(Service *service, const char *name, const char *folder
         return false;
     Model *model = service->quantizes ? folder_load_int8(folder, base, service->pool, error)
                                       : folder_load(folder, base, service->pool, error);
+    if (model && model->tokenizer && service->chat_template.data &&
+        !replace_chat(model, service->chat_template, error)) {
+        folder_unload(model);
+        return false;
+    }
     return add(service, name, model, &service->tiny, error);
 }
 

@@ -19,8 +19,9 @@ struct Service {
     Served *models; /* those loaded, `tiny`, other built-in ones: the first is the default */
     Served tiny;
     Model tiny_model;
-    int64_t created; /* Unix time */
-    bool quantizes;  /* the folders that it loads, to int8 */
+    int64_t created;    /* Unix time */
+    bool quantizes;     /* the folders that it loads, to int8 */
+    Text chat_template; /* for those that it loads, in place of their own; `data` may be NULL */
 };
 
 /* The model of that name, or the default for NULL. Otherwise a 404 that lists the names. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "api/service.h"
+#include "core/chat/chat.h"
 #include "server/assets.h"
 #include "server/cli/signals.h"
 #include "server/hub/hub.h"
@@ -38,7 +39,40 @@ static bool resolve(ModelSource *found, const char *value, Arena *arena, Error *
     return found->folder || error_no_memory(error);
 }
 
-bool models_resolve(ModelSources *sources, const StringList *values, Arena *arena, Error *error) {
+static bool check_chat_template(Text source, Error *error) {
+    if (strstr(source.data, "\"chat_template\":"))
+        return error_invalid(
+            error, "template_error", NULL,
+            "it is JSON. Save the text of its `chat_template` in a file of its own.");
+    Chat *chat = chat_parse(source, "--chat-template", error);
+    bool ok = chat && (chat_mentions(&chat->usual, "messages") ||
+                       error_invalid(error, "template_error", NULL,
+                                     "it never reads `messages`. Give a Jinja chat template."));
+    chat_free(chat);
+    return ok;
+}
+
+/* It is tried at once, so that a mistake in it does not wait for a download. */
+static bool read_chat_template(const char *path, Text *source, Arena *arena, Error *error) {
+    *source = path ? file_read(path, arena) : (Text){0};
+    if (!path || (source->data && check_chat_template(*source, error)))
+        return true;
+    error_add_context(error, source->data ? "--chat-template %s" : "--chat-template", path);
+    return false;
+}
+
+static void warn_of_fault(const char *model, const ChatTemplate *template) {
+    if (template->name && !template->tree)
+        fprintf(stderr,
+                "attnd: warning: %s: its chat template (%s) cannot be used: %s Give another with "
+                "--chat-template.\n",
+                model, template->name, template->fault.message);
+}
+
+bool models_resolve(ModelSources *sources, const Options *options, Arena *arena, Error *error) {
+    const StringList *values = &options->models;
+    if (!read_chat_template(options->chat_template, &sources->chat_template, arena, error))
+        return false;
     for (sources->count = 0; sources->count < values->count; sources->count++)
         if (!resolve(&sources->items[sources->count], values->items[sources->count], arena, error))
             return false;
@@ -50,6 +84,9 @@ bool models_load(const ModelSources *sources, const Options *options, Service *s
     service->quantizes = options->quantize == QUANTIZE_INT8;
     if (service->quantizes && sources->count == 0)
         fputs("attnd: warning: --quantize has no effect without --model.\n", stderr);
+    service->chat_template = sources->chat_template;
+    if (sources->chat_template.data && sources->count == 0)
+        fputs("attnd: warning: --chat-template has no effect without --model.\n", stderr);
     for (size_t i = 0; i < sources->count; i++) {
         const ModelSource *source = &sources->items[i];
         if (!service_load_on_base(service, source->name, source->folder, source->base, error))
@@ -57,6 +94,10 @@ bool models_load(const ModelSources *sources, const Options *options, Service *s
         const Model *model = service_find(service, source->name, error)->model;
         for (size_t j = 0; j < model->n_warnings; j++)
             fprintf(stderr, "attnd: warning: %s: %s\n", source->name, model->warnings[j]);
+        if (model->chat) {
+            warn_of_fault(source->name, &model->chat->usual);
+            warn_of_fault(source->name, &model->chat->tool_use);
+        }
     }
     return service_add_built_in(service, "dates", &ASSET_DATES, error);
 }

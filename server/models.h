@@ -14,10 +14,11 @@ typedef struct {
 typedef struct {
     ModelSource items[STRING_LIST_CAPACITY];
     size_t count;
+    Text chat_template; /* `data` is NULL without --chat-template */
 } ModelSources;
 
 /* Finds each [NAME=]SOURCE's folder, downloading if need be. The texts live in the arena. */
-bool models_resolve(ModelSources *sources, const StringList *values, Arena *arena, Error *error);
+bool models_resolve(ModelSources *sources, const Options *options, Arena *arena, Error *error);
 
 /* Those, with their warnings on standard error, and then the built-in `dates`. */
 bool models_load(const ModelSources *sources, const Options *options, Service *service,

@@ -24,7 +24,7 @@ static bool load(Server *server, const Machine *machine, Heap *heap, Error *erro
     Arena arena = {.error = error};
     ModelSources models;
     /* Downloads come first, while this is the only thread. */
-    bool ok = models_resolve(&models, &options->models, &arena, error) &&
+    bool ok = models_resolve(&models, options, &arena, error) &&
               (server->pool = pool_create(options->threads, error)) &&
               (server->service =
                    service_create(&options->limits, server->pool, &server->budget, error)) &&

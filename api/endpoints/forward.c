@@ -211,7 +211,7 @@ static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *fo
     if (request->reduce.words && request->reduce.groups)
         return field_refuse(call->run, PATH_KEY(PATH("reduce"), "groups"), "conflicting_fields",
                             "merges tokens, as `reduce.words` does. Give only one.");
-    if (request->reduce.words && !request->input.text.text.items)
+    if (request->reduce.words && !request->input.text.text.items && !request->input.chat.messages)
         return field_refuse(call->run, PATH_KEY(PATH("reduce"), "words"), "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
     const Batch *first = &forward->sides[0].batch;

@@ -112,6 +112,7 @@ const ReplyField FORWARD_REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
     REPLY_PRECISION,
     {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    REPLY_PROMPT,
     {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS), "The ids that the first stack read."},
     {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},
     {"offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "Each token's start and end in its text."},

@@ -49,8 +49,6 @@ static const Field FIELDS[] = {
      "is not offered. Use `max_new_tokens`, which leaves out the prompt."},
     {"stop_strings", FIELD_MISTAKE, 0, "is called `stop` here."},
     {"activations", FIELD_MISTAKE, 0, "is not offered. Send the finished tokens to /v1/forward."},
-    {"messages", FIELD_MISTAKE, 0,
-     "is not offered. Apply the model's chat template, and send that as `text`."},
     {"target_tokens", FIELD_MISTAKE, 0, NO_TARGET},
     {"target_text", FIELD_MISTAKE, 0, NO_TARGET},
     {"min_new_tokens", FIELD_MISTAKE, 0,

@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "api/request/chat.h"
 #include "api/request/generation.h"
 #include "api/request/groups.h"
 #include "api/request/texts.h"
@@ -248,6 +249,7 @@ static const ReplyField PREAMBLE[] = {
     {"model", SCHEMA_TYPE("string"), "The loaded model that answered."},
     REPLY_PRECISION,
     {"config", SCHEMA_TYPE("object"), "The request's `config`, with every default filled in."},
+    REPLY_PROMPT,
     {.fields = XL_MEMORY_LENGTHS_REPLY},
     {"seed", SCHEMA_TYPE("integer"), "When sampling, the seed that repeats this reply."},
     {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},

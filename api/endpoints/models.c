@@ -182,6 +182,7 @@ static void describe(Call *call, const Served *served, json_t *entry) {
         error_no_memory(&call->run->error);
     if (model->is_quantized)
         document_set(document, entry, "precision", json_string("int8"));
+    document_set(document, entry, "chat", json_boolean(model->chat && model->chat->usual.tree));
     document_set(document, entry, "sizes", describe_sizes(document, model));
     document_set(document, entry, "mechanisms", describe_mechanisms(document, model));
     for (size_t stack = 0; stack < arch_n_stacks(arch); stack++) {
@@ -308,6 +309,7 @@ static const ReplyField MODEL[] = {
     {"head", "{\"enum\":[\"vocabulary\",\"sequence\",\"token\",\"span\",null]}",
      "What `logits` are of."},
     {"tokenizer", SCHEMA_TYPE("boolean"), "Whether it takes text."},
+    {"chat", SCHEMA_TYPE("boolean"), "Whether it takes `messages`: it has a usable chat template."},
     {"dtype", SCHEMA_TYPE("string"), "How the checkpoint stores its weights."},
     REPLY_PRECISION,
     {"weights_hash", SCHEMA_TYPE("string"),

@@ -1,33 +1,55 @@
 /* POST /v1/tokenize */
 #include "api/endpoints/endpoint.h"
+#include "api/request/chat.h"
 #include "api/request/model_choice.h"
-#include "api/request/texts.h"
 
 typedef struct {
     const char *model;
     TextRequest text;
+    ChatRequest chat;
     int side;
 } TokenizeRequest;
 
 static const Field FIELDS[] = {
     FIELD_MODEL_NAME(offsetof(TokenizeRequest, model)),
     {NULL, FIELD_GROUP, offsetof(TokenizeRequest, text), .fields = TEXT_FIELDS},
+    {NULL, FIELD_GROUP, offsetof(TokenizeRequest, chat), .fields = CHAT_FIELDS},
     {"side", FIELD_CHOICE, offsetof(TokenizeRequest, side),
      "`target` cuts the text as an encoder-decoder does its `target_text`.", .choices = SIDE_NAMES},
     {0},
 };
 
+static bool check_one_input(Run *run, const TokenizeRequest *request) {
+    if (!request->chat.messages)
+        return request->text.text.items ||
+               field_refuse(run, PATH("text"), "missing_field",
+                            "is required: a string, or a list of them. Or send `messages`.");
+    if (request->text.text.items)
+        return field_refuse(run, PATH("messages"), "conflicting_fields",
+                            "is a second input. Send either `text` or `messages`.");
+    return request->side == 0 ||
+           field_refuse(run, PATH("side"), "conflicting_fields",
+                        "is \"target\", but `messages` are a model's source. Remove it.");
+}
+
+static bool encode(Call *call, const Model *model, const TokenizeRequest *request,
+                   Tokenized *tokenized) {
+    if (!request->chat.messages) {
+        chat_warn_if_idle(call);
+        return texts_encode(call, model, "text", &request->text, request->side == 1, tokenized);
+    }
+    const TextRequest *text = chat_resolve(call, model, &request->chat, &request->text);
+    return text && texts_encode(call, model, "messages", text, false, tokenized);
+}
+
 static void handle(Call *call, void *fields) {
     TokenizeRequest *request = fields;
     request->text.may_be_long = true;
     Document *document = call->document;
-    if (!request->text.text.items)
-        field_error(call->run, PATH("text"), "missing_field",
-                    "is required: a string, or a list of them.");
-    const Model *model = run_ok(call->run) ? model_choose_loaded(call, request->model) : NULL;
+    const Model *model =
+        check_one_input(call->run, request) ? model_choose_loaded(call, request->model) : NULL;
     Tokenized tokenized;
-    if (!model ||
-        !texts_encode(call, model, "text", &request->text, request->side == 1, &tokenized))
+    if (!model || !encode(call, model, request, &tokenized))
         return;
     const Tokenizer *tokenizer = model_tokenizer_of(model, (size_t)request->side);
     const Layout *layout = &tokenized.layout;
@@ -43,6 +65,7 @@ static void handle(Call *call, void *fields) {
 static const ReplyField REPLY[] = {
     {"model", SCHEMA_TYPE("string"), "The model whose tokenizer was used."},
     REPLY_PRECISION,
+    REPLY_PROMPT,
     {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
      "The ids of each row. They may be more than the model takes."},
     {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},

@@ -4,10 +4,11 @@
 
 const Field INPUT_FIELDS[] = {
     {"tokens", FIELD_ROWS, IN(tokens),
-     "Token ids: a list, or a list of lists, which may differ in length. Give this, `text` or "
-     "`embeddings`.",
+     "Token ids: a list, or a list of lists, which may differ in length. Give this, `text`, "
+     "`messages` or `embeddings`.",
      .max = FIELD_LARGE, .alias = "input_ids"},
     {NULL, FIELD_GROUP, IN(text), .fields = TEXT_FIELDS},
+    {NULL, FIELD_GROUP, IN(chat), .fields = CHAT_FIELDS},
     {"embeddings", FIELD_TENSOR, IN(embeddings),
      "(B,T,D) or (T,D): stands in for the table look-up. Scaling and positions still apply."},
     {"attention_mask", FIELD_ROWS, IN(attention_mask),
@@ -24,7 +25,8 @@ const Field INPUT_FIELDS[] = {
 };
 
 bool input_is_given(const InputRequest *request) {
-    return request->tokens.items || request->text.text.items || request->embeddings.data;
+    return request->tokens.items || request->text.text.items || request->chat.messages ||
+           request->embeddings.data;
 }
 
 bool input_read_either(Run *run, const char *param, const json_t *value, Texts *texts, Rows *rows) {
@@ -82,7 +84,7 @@ static const char *blame(const char *param, const Tokenized *text, size_t row) {
 static bool check_lengths(Call *call, const char *param, const Layout *layout, size_t limit,
                           const Tokenized *text) {
     const char *bound = text && text->is_partial ? "at least " : "";
-    const char *or_cut = text ? ", or set \"truncate\": true" : "";
+    const char *or_cut = text && !text->request->prompts ? ", or set \"truncate\": true" : "";
     const char *both = text && text->request->pair.items ? " (text and pair together)" : "";
     size_t max_tokens = call->service->limits.max_tokens, longest_row = 0;
     for (size_t b = 0; b < layout->n_sequences; b++) {
@@ -134,6 +136,12 @@ bool input_from_text(Call *call, const Model *model, size_t stack, const char *p
                                 "tokenizer and its weights do not match.",
                                 tokenized->ids[i]);
     return true;
+}
+
+static bool from_messages(Call *call, const Model *model, const InputRequest *request,
+                          Input *input) {
+    const TextRequest *text = chat_resolve(call, model, &request->chat, &request->text);
+    return text && input_from_text(call, model, 0, "messages", text, input);
 }
 
 static bool from_embeddings(Call *call, const Arch *arch, const Tensor *tensor, Batch *batch) {
@@ -191,19 +199,27 @@ static bool add_positions(Run *run, const Arch *arch, const Rows *positions, Bat
 
 static bool check_one_input(Call *call, const InputRequest *request) {
     bool has_text = request->text.text.items;
-    int n_given = (request->tokens.items != NULL) + has_text + (request->embeddings.data != NULL);
+    bool has_messages = request->chat.messages;
+    int n_given = (request->tokens.items != NULL) + has_text + has_messages +
+                  (request->embeddings.data != NULL);
     if (n_given == 0)
         return run_invalid(call->run, "missing_field", "tokens",
                            "There is no input. Send `tokens`, as in {\"tokens\": [1, 2, 3]}, or "
-                           "`text` or `embeddings`.");
+                           "`text`, `messages` or `embeddings`.");
     if (n_given > 1)
-        return field_refuse(
-            call->run, PATH(has_text ? "text" : "embeddings"), "conflicting_fields",
-            "is a second input. Send exactly one of `tokens`, `text` and `embeddings`.");
-    if (request->text.pair.items && !has_text)
+        return field_refuse(call->run,
+                            PATH(has_messages ? "messages"
+                                 : has_text   ? "text"
+                                              : "embeddings"),
+                            "conflicting_fields",
+                            "is a second input. Send exactly one of `tokens`, `text`, `messages` "
+                            "and `embeddings`.");
+    if (request->text.pair.items && !has_text && !has_messages)
         return field_refuse(call->run, PATH("text_pair"), "conflicting_fields",
                             "is the second half of `text`, which is missing.");
-    bool has_any_text = has_text || call_has(call, "target_text");
+    if (!has_messages)
+        chat_warn_if_idle(call);
+    bool has_any_text = has_text || has_messages || call_has(call, "target_text");
     call_warn_if_idle(call, "add_special_tokens", has_any_text, "`text`");
     call_warn_if_idle(call, "truncate", has_any_text, "`text`");
     call_warn_if_idle(call, "offset_unit", has_any_text, "`text`");
@@ -221,6 +237,7 @@ bool input_resolve(Call *call, const Model *model, const InputRequest *request, 
     bool ok =
         check_one_input(call, request) &&
         (request->tokens.items ? input_from_rows(call, model, 0, ids_param, &request->tokens, batch)
+         : request->chat.messages ? from_messages(call, model, request, input)
          : request->embeddings.data
              ? from_embeddings(call, &model->arch, &request->embeddings, batch)
              : input_from_text(call, model, 0, text_param, &request->text, input)) &&

@@ -1,15 +1,16 @@
 /*
- * What a model reads: tokens, text or embeddings, checked against it and packed into a Batch. Every
- * id and position is checked here, so the pass indexes its tables without a test.
+ * What a model reads: tokens, text, messages or embeddings, checked against it and packed into a
+ * Batch. Every id and position is checked here, so the pass indexes its tables without a test.
  */
 #pragma once
 
-#include "api/request/texts.h"
+#include "api/request/chat.h"
 #include "core/model/batch.h"
 
 typedef struct {
     Rows tokens, attention_mask, token_type_ids, position_ids;
     TextRequest text;
+    ChatRequest chat;
     Tensor embeddings;
     const char *name; /* not a field: the route's one name for `text` and `tokens`, or NULL */
 } InputRequest;
@@ -22,7 +23,7 @@ typedef struct {
     Tokenized tokenized;
 } Input;
 
-/* Whether the request has `tokens`, `text` or `embeddings`. */
+/* Whether the request has `tokens`, `text`, `messages` or `embeddings`. */
 bool input_is_given(const InputRequest *request);
 
 bool input_resolve(Call *call, const Model *model, const InputRequest *request, Input *input);

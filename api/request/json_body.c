@@ -116,12 +116,27 @@ static const char *advise(Text body, const json_error_t *failure) {
     return advise_on_form(body, stop);
 }
 
+/* Within a string the quotes would be escaped, so this can only be a key. */
+static bool has_messages(Text body) {
+    static const char key[] = "\"messages\"";
+    for (const char *found; (found = memmem(body.data, body.size, key, strlen(key)));) {
+        size_t at = (size_t)(found - body.data) + strlen(key);
+        while (at < body.size && isspace((unsigned char)body.data[at]))
+            at++;
+        if (has_at(body, at, ":"))
+            return true;
+        body = text_slice(body, at, body.size);
+    }
+    return false;
+}
+
 static void explain(Run *run, Text body, const json_error_t *failure) {
     enum json_error_code code = json_error_code(failure);
     if (code == json_error_numeric_overflow)
         run_invalid(run, "out_of_range", NULL,
-                    "The number at line %d, column %d is too large. float32 ends at 3.4e38.",
-                    failure->line, failure->column);
+                    "The number at line %d, column %d is too large. float32 ends at 3.4e38%s.",
+                    failure->line, failure->column,
+                    has_messages(body) ? ", and beside `messages` an integer at 9.2e18" : "");
     else if (code == json_error_duplicate_key)
         error_record(&run->error, ERROR_SYNTAX, "duplicate_key", NULL,
                      "A key is repeated at line %d, column %d: %s. Give each field once.",
@@ -172,9 +187,13 @@ json_t *json_body_parse(Run *run, const Limits *limits, Text body, size_t *n_cha
     if (!check_limits(run, limits, body, n_charged))
         return NULL;
     body = text_skip_bom(body);
-    /* As reals, because JavaScript spells 1e20 as an integer that would not fit one. */
-    size_t flags =
-        JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY;
+    size_t flags = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY;
+    /*
+     * As reals, because JavaScript spells 1e20 as an integer that would not fit one. But a chat
+     * template prints the numbers of tools and their calls, and there 1 is not 1.0.
+     */
+    if (!has_messages(body))
+        flags |= JSON_DECODE_INT_AS_REAL;
     json_error_t failure;
     size_t n_failures = json_watch_failures();
     json_t *root = json_load_callback(feed, &(Feed){run, body}, flags, &failure);

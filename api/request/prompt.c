@@ -178,6 +178,8 @@ static void warn_of_text_options(Call *call, bool has_input, bool input_is_text,
     call_warn_if_idle(call, "truncate", has_input, "`text`");
     call_warn_if_idle(call, "offset_unit", uses_offsets || (has_input && !input_is_text),
                       "`reduce.groups`");
+    if (!has_input)
+        chat_warn_if_idle(call);
 }
 
 static bool read_rows(Call *call, const InputRequest *request, bool uses_offsets,
@@ -189,7 +191,7 @@ static bool read_rows(Call *call, const InputRequest *request, bool uses_offsets
     bool needs_input = has_source || input_is_given(request);
     for (size_t i = 0; i < COUNT_OF(companions); i++)
         needs_input |= call_has(call, companions[i]);
-    warn_of_text_options(call, needs_input, request->text.text.items, uses_offsets);
+    warn_of_text_options(call, needs_input, request->text.text.items || request->chat.messages, uses_offsets);
     if (!needs_input)
         return start_rows(run, generate, 1);
 

@@ -37,9 +37,11 @@ static bool encode_row(Run *run, const Tokenizer *tokenizer, Tokenized *tokenize
                        size_t size) {
     const TextRequest *request = tokenized->request;
     Text pair = request->pair.items ? opening_of(request->pair.items[row], size) : (Text){0};
+    EncodeOptions options = tokenized->options;
+    options.is_quoted = request->prompts ? request->prompts[row].is_quoted : NULL;
     return run_continue(run) &&
            tokenizer_encode(run, tokenizer, opening_of(request->text.items[row], size),
-                            request->pair.items ? &pair : NULL, &tokenized->options,
+                            request->pair.items ? &pair : NULL, &options,
                             &tokenized->encodings[row]);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "api/request/call.h"
+#include "core/chat/chat.h"
 
 typedef struct {
     Texts text, pair;
@@ -12,7 +13,8 @@ typedef struct {
     int offset_unit;
     /* Not fields: the endpoint can use a row of no tokens, or of more than the model takes. */
     bool may_be_empty, may_be_long;
-    size_t most_tokens; /* a limit below the server's, or 0 */
+    size_t most_tokens;        /* a limit below the server's, or 0 */
+    const ChatPrompt *prompts; /* for each row, if `text` was made of `messages`; else NULL */
 } TextRequest;
 
 /* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/base/size.h"
+#include "core/chat/chat.h"
 #include "core/families/heads.h"
 #include "core/families/lora.h"
 #include "core/families/sentence.h"
@@ -104,8 +105,9 @@ static bool read_tokenizers(const char *folder, Model *model, Error *error) {
                     "its `tokenizer_class`, \"%s\", is not implemented, so tokenizer.json runs as "
                     "it is. Compare /v1/tokenize with transformers, or send ids.",
                     tokenizer_unknown_class(model->tokenizer));
-    return model->tokenizer && (!tokenizer_has_target(model->tokenizer) ||
-                                (model->target_tokenizer = tokenizer_load_target(folder, error)));
+    return model->tokenizer && chat_load(folder, &model->chat, error) &&
+           (!tokenizer_has_target(model->tokenizer) ||
+            (model->target_tokenizer = tokenizer_load_target(folder, error)));
 }
 
 /* The tokenizer goes first, so that the memory its JSON takes is free again for the weights. */
@@ -193,6 +195,7 @@ void folder_unload(Model *model) {
         return;
     tokenizer_free(model->tokenizer);
     tokenizer_free(model->target_tokenizer);
+    chat_free(model->chat);
     arena_free(&model->memory);
     free(model);
 }

@@ -1,4 +1,4 @@
-/* Statements, which write to a buffer. */
+/* Statements, which write to a draft. */
 #include "core/jinja/interpreter.h"
 #include "core/jinja/jinja.h"
 
@@ -12,7 +12,7 @@ static const Node *choose_branch(const Scope *scope, const Node *node) {
     return node->items;
 }
 
-static Flow execute_one(Scope *scope, const Node *node, Buffer *out) {
+static Flow execute_one(Scope *scope, const Node *node, Draft *out) {
     Render *render = scope->render;
     switch (node->kind) {
     case NODE_IF:
@@ -33,13 +33,13 @@ static Flow execute_one(Scope *scope, const Node *node, Buffer *out) {
     default: {
         String text = value_to_string(render, evaluate(scope, node->subject));
         if (render_check_output(render, out->size + text.text.size))
-            buffer_put(out, text);
+            draft_put(out, text);
     }
     }
     return FLOW_ON;
 }
 
-Flow execute(Scope *scope, const Node *statements, Buffer *out) {
+Flow execute(Scope *scope, const Node *statements, Draft *out) {
     Render *render = scope->render;
     Flow flow = FLOW_ON;
     for (const Node *node = statements; node && flow == FLOW_ON; node = node->next) {
@@ -54,10 +54,10 @@ Flow execute(Scope *scope, const Node *statements, Buffer *out) {
 
 /* Runs the block in the scope that was opened for it, and closes that. */
 static String finish_block(Scope *scope, const Node *block) {
-    Buffer out = {scope->render};
+    Draft out = {scope->render};
     execute(scope, block->items, &out);
     scope_close(scope);
-    return buffer_string(&out);
+    return draft_string(&out);
 }
 
 String execute_block(const Scope *outer, const Node *block) {

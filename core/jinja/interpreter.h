@@ -13,7 +13,7 @@ Value evaluate(const Scope *scope, const Node *node);
 
 /* execute.c */
 
-Flow execute(Scope *scope, const Node *statements, Buffer *out);
+Flow execute(Scope *scope, const Node *statements, Draft *out);
 
 /* What a block writes, in a scope of its own. */
 String execute_block(const Scope *outer, const Node *block);
@@ -21,5 +21,5 @@ Value execute_macro(Render *render, const Macro *macro, const Arguments *argumen
 
 /* loop.c */
 
-void execute_for(const Scope *scope, const Node *node, Buffer *out);
+void execute_for(const Scope *scope, const Node *node, Draft *out);
 Value loop_attribute(Render *render, struct Loop *loop, Text name);

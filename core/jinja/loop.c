@@ -32,7 +32,7 @@ static bool reaches(Render *render, Loop *loop, size_t index) {
     return index < loop->kept.count && render_ok(render);
 }
 
-void execute_for(const Scope *scope, const Node *node, Buffer *out) {
+void execute_for(const Scope *scope, const Node *node, Draft *out) {
     Render *render = scope->render;
     Items items = value_iterate(render, evaluate(scope, node->subject));
     Loop *loop = RENDER_NEW(render, Loop);

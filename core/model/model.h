@@ -106,6 +106,7 @@ typedef struct {
     const char *family;
     Tokenizer *tokenizer;        /* or NULL */
     Tokenizer *target_tokenizer; /* if the second stack has a vocabulary of its own, or NULL */
+    struct Chat *chat;           /* its chat templates, or NULL */
     size_t max_text_tokens;      /* a limit for text below the architecture's, or 0 */
     const char **labels;         /* a classifier's head.n_outputs names */
     DType dtype;                 /* of the embeddings */
@@ -113,7 +114,7 @@ typedef struct {
     char weights_hash[33];   /* in hex, of the values that were loaded or drawn */
     const char *warnings[8]; /* for the operator: what loading left out, or had to guess */
     size_t n_warnings;
-    Arena memory; /* holds all of the above but the tokenizers */
+    Arena memory; /* holds all of the above but the tokenizers and the chat */
 } Model;
 
 /* The width after the last step of pooling. */

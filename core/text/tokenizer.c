@@ -108,6 +108,10 @@ size_t tokenizer_size(const Tokenizer *tokenizer) {
     return tokenizer->size;
 }
 
+const NamedToken *tokenizer_named_tokens(const Tokenizer *tokenizer) {
+    return tokenizer->named_tokens;
+}
+
 size_t tokenizer_max_length(const Tokenizer *tokenizer) {
     return tokenizer->max_length;
 }

@@ -38,6 +38,16 @@ void tokenizer_free(Tokenizer *tokenizer); /* accepts NULL */
 size_t tokenizer_size(const Tokenizer *tokenizer);
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
 
+/* A special token that has a role, such as "bos_token". */
+typedef struct NamedToken {
+    const char *name;
+    Text text;
+    const struct NamedToken *next;
+} NamedToken;
+
+/* transformers' `special_tokens_map`. NULL if there are none. */
+const NamedToken *tokenizer_named_tokens(const Tokenizer *tokenizer);
+
 /* `model_max_length` in tokenizer_config.json, or 0 for no limit. Encoding does not apply it. */
 size_t tokenizer_max_length(const Tokenizer *tokenizer);
 
@@ -59,6 +69,8 @@ typedef struct {
     bool is_target;    /* Marian tokenizes its two languages differently */
     size_t max_tokens; /* truncates the longer text first, keeping special tokens; 0: never */
     OffsetUnit offset_unit;
+    /* For each character of a text with no pair, or NULL: no special token may take this one in. */
+    const bool *is_quoted;
 } EncodeOptions;
 
 typedef struct {

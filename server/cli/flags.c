@@ -104,6 +104,8 @@ const Flag FLAGS[] = {
      .most = 65535},
     {"--model", "[NAME=]SOURCE", FLAG_LIST, SERVE, AT(models),
      "A folder or Hugging Face id; repeat for more"},
+    {"--chat-template", "FILE", FLAG_TEXT, SERVE, AT(chat_template),
+     "Jinja, in place of each --model's own"},
     {"--threads", "N", FLAG_COUNT, SERVE | TRAIN, AT(threads), "Threads that compute", .least = 1,
      .most = 1024},
     {"--kernels", "NAME", FLAG_TEXT, SERVE | TRAIN, AT(kernels),

@@ -52,6 +52,7 @@ typedef struct {
     const char *host;
     size_t port;
     StringList models;
+    const char *chat_template; /* a file, or NULL */
     size_t threads;
     const char *kernels;
     unsigned quantize; /* a Quantization */

@@ -92,7 +92,8 @@ static bool note_if_unsettled(void *context, const char *name, Error *error) {
 /* Lists what is unsettled, and returns whether the snapshot has its weights. */
 static bool survey(Pull *pull) {
     pull->unsettled = (WordList){0};
-    FileWalk walk = {&pull->cache, note_if_unsettled, pull, .keeps_format = true};
+    FileWalk walk = {&pull->cache, note_if_unsettled, pull, .keeps_format = true,
+                     .skips_rare = true};
     return *pull->cache.commit && model_files_walk(&walk, &(Error){0}) && walk.has_weights;
 }
 

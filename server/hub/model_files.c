@@ -15,6 +15,7 @@ static const struct {
     const char *name;
     const char *unless; /* a file that makes this one needless */
     const char *beside; /* a file without which it means nothing */
+    bool is_rare;       /* and Python's tokenizers leave no mark of its absence */
 } SETTINGS[] = {
     {MODEL_CONFIG},
     {MODEL_ADAPTER},
@@ -26,6 +27,10 @@ static const struct {
     {"tokenizer_config.json"},
     {"special_tokens_map.json"},
     {"added_tokens.json"},
+    {"chat_template.jinja", .beside = "tokenizer_config.json"},
+    {"additional_chat_templates/tool_use.jinja", .beside = "chat_template.jinja", .is_rare = true},
+    {"chat_template.json", .unless = "chat_template.jinja", .beside = "tokenizer_config.json",
+     .is_rare = true},
     {"vocab.txt", .unless = "tokenizer.json"},
     {"vocab.json", .unless = "tokenizer.json"},
     {"merges.txt", .unless = "tokenizer.json"},
@@ -113,7 +118,8 @@ static bool visit_weights(const FileWalk *walk, const char *folder, const char *
 static bool visit_settings(const FileWalk *walk, const char *folder, Error *error) {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
         bool is_needless = (SETTINGS[i].unless && has(walk, folder, SETTINGS[i].unless)) ||
-                           (SETTINGS[i].beside && !has(walk, folder, SETTINGS[i].beside));
+                           (SETTINGS[i].beside && !has(walk, folder, SETTINGS[i].beside)) ||
+                           (SETTINGS[i].is_rare && walk->skips_rare);
         if (!is_needless && !visit(walk, folder, SETTINGS[i].name, error))
             return false;
     }

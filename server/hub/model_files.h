@@ -21,6 +21,7 @@ typedef struct {
     bool (*visit)(void *context, const char *name, Error *error);
     void *context;
     bool keeps_format; /* weights that are cached as a pickle will do, whatever else the hub has */
+    bool skips_rare;   /* files that are worth fetching with the rest, but not going online for */
     bool has_weights;  /* set by the walk: those of a Transformer or of an adapter, all there */
 } FileWalk;
 

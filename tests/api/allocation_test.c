@@ -172,15 +172,19 @@ static Outcome ask(const void *context, char note[static NOTE_SIZE]) {
     return info.status == 200 && !info.error_code ? SUCCEEDED : WENT_WRONG;
 }
 
-static void sweep_question(const Question *question) {
+static void sweep_in_folder(const Question *question, const char *folder) {
     Error error = {0};
     service = service_create(&(Limits)LIMITS_DEFAULT, NULL, &budget, &error);
     if (service && question->model)
-        service_load(service, question->model, path_join(FIXTURE_MODELS, question->model).text,
-                     &error);
+        service_load(service, question->model, folder, &error);
     EXPECT(error.kind == ERROR_NONE, "%s", error.message);
     sweep_through(question->body ? question->body : question->path, ask, question);
     service_free(service);
+}
+
+static void sweep_question(const Question *question) {
+    sweep_in_folder(question,
+                    path_join(FIXTURE_MODELS, question->model ? question->model : "").text);
 }
 
 TEST(every_endpoints_example_survives) {
@@ -294,6 +298,20 @@ static const char *const FOLDERS[] = {
 
 TEST_EACH(starting_and_loading_a_model_survive, COUNT_OF(FOLDERS)) {
     sweep_through(FOLDERS[row], start_and_load, FOLDERS[row]);
+}
+
+TEST(chat_survives) {
+    /* clang-format off */
+    static const Question question = {"m", "/v1/tokenize", JSON({
+        "messages": [{"role": "user", "content": "a</s>"}, {"role": "assistant", "content": "b"}],
+        "tools": [{"a": 1.5}], "continue_final_message": true})};
+    /* clang-format on */
+    temp_folder_copy_model(FIXTURE_MODELS "llama", "{}");
+    temp_folder_copy(FIXTURE_MODELS "llama", "tokenizer.json");
+    temp_folder_copy("tests/fixtures/chat", "chat_template.jinja");
+    temp_folder_write_text("tokenizer_config.json", "{\"eos_token\": \"</s>\"}");
+    sweep_in_folder(&question, temp_folder());
+    sweep_through("a chat template", start_and_load, temp_folder());
 }
 
 static Outcome load_tokenizer(const void *folder, char note[static NOTE_SIZE]) {

@@ -1,4 +1,4 @@
-"""Turns the fixtures into seeds for the request, config and pytorch targets: seeds.py FOLDER."""
+"""Turns the fixtures into seeds for the targets that take them: seeds.py FOLDER."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FIXTURES = Path("tests/fixtures")
+TEMPLATES = FIXTURES / "chat/language.json"
 # Those that request.c loads.
 MODELS = [
     "bert",
@@ -71,6 +72,11 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for number, (line, text) in enumerate(seeds):
             (folder / f"seed-{number}").write_text(f"{line}\n{text}")
+    folder = Path(sys.argv[1], "template")
+    folder.mkdir(exist_ok=True)
+    shutil.copy(FIXTURES / "chat/chat_template.jinja", folder)
+    for number, (source, _) in enumerate(json.loads(TEMPLATES.read_text())[1:]):
+        (folder / f"seed-{number}").write_text(source)
     shutil.copytree(FIXTURES / "pytorch", Path(sys.argv[1], "pytorch"), dirs_exist_ok=True)
 
 

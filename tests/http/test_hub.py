@@ -675,6 +675,22 @@ def test_an_older_cache_starts_offline_and_says_what_it_may_lack(user, older):
     assert "results: adapter_config.json, config_sentence_transformers.json. HF_HUB_OFF" in log
 
 
+def test_a_cache_from_before_chat_opens_offline_and_gains_its_templates(hub, user):
+    templates = {"chat_template.jinja": b"a", "additional_chat_templates/tool_use.jinja": b"b"}
+    files = read_folder(FIXTURES / "llama") | {"tokenizer_config.json": b"{}"}
+    hub.publish("org/model", files | templates)
+    folder = user.pull()
+    for name in templates:
+        (folder / name).unlink()
+    user.env["HF_HUB_OFFLINE"] = "1"
+    log = user.serve()
+    assert "listening on" in log
+    assert "results: chat_template.jinja." in log
+    del user.env["HF_HUB_OFFLINE"]
+    assert "warning" not in user.serve()
+    assert templates.items() <= read_folder(folder).items()
+
+
 def test_an_older_cache_is_completed_and_loses_its_wrong_marks(user, older):
     assert "warning" not in user.serve()
     assert (older / "config_sentence_transformers.json").is_file()

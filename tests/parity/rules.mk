@@ -9,6 +9,8 @@ LEGACY := $(REFERENCE)-legacy-$(shell sha256sum tests/parity/legacy.txt | cut -c
 LEGACY_PYTHON := PYTHONPATH='$(LEGACY)' $(REFERENCE_PYTHON) -W ignore
 # LangChain and lm-evaluation-harness.
 CLIENTS := $(REFERENCE)-clients-$(shell sha256sum tests/parity/clients.txt | cut -c 1-12)
+# For its chat templates alone.
+TRL := $(REFERENCE)-trl-$(shell sha256sum tests/parity/templates.txt | cut -c 1-12)
 
 PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
@@ -20,9 +22,10 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
 .PHONY: training-fixtures trained-fixture circuits-fixtures
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
 .PHONY: clients-python reformer-fixtures folder-fixtures pytorch-fixtures
+.PHONY: parity-chat chat-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
-	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai
+	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai parity-chat
 
 parity-models: reference-python ## The models' part of that: make parity-models [ONLY=gpt2]
 	@.ci/setup build recipes && $(SUBMAKE) all
@@ -38,6 +41,14 @@ parity-openai: clients-python ## Use OpenAI's clients, LangChain and lm-evaluati
 	npm install --prefix tests/parity/node --no-package-lock --ignore-scripts --silent
 	ATTND=$(abspath $(BUILD)/attnd) PYTHONPATH='$(CLIENTS)' $(REFERENCE_PYTHON) -m pytest -q \
 	    -p no:cacheprovider tests/parity/test_openai.py tests/parity/test_harness.py
+
+parity-chat: reference-python ## Render trl's chat templates, and SmolLM2's, against transformers
+	@.ci/setup build && $(SUBMAKE) all
+	@test -e '$(TRL)/ready' || { $(REFERENCE_PYTHON) -m pip install --quiet --no-deps --upgrade \
+	    --root-user-action ignore --target '$(TRL)' --requirement tests/parity/templates.txt && \
+	    touch '$(TRL)/ready'; }
+	ATTND=$(abspath $(BUILD)/attnd) TRL='$(TRL)' $(REFERENCE_PYTHON) -m pytest -q -p no:cacheprovider \
+	    tests/parity/test_chat.py $(if $(ONLY),-k '$(ONLY)')
 
 reference-python:
 	@tests/parity/environment.sh '$(REFERENCE)' '$(PYTHON)'
@@ -57,6 +68,9 @@ model-fixtures: reference-python ## Rewrite tests/fixtures/models from their see
 
 folder-fixtures: reference-python ## Rewrite tests/fixtures/folders: adapters and pipelines
 	$(REFERENCE_PYTHON) -m tests.fixtures.folders.make
+
+chat-fixtures: reference-python ## Rewrite tests/fixtures/chat with Jinja and transformers
+	$(REFERENCE_PYTHON) -m tests.fixtures.chat.make
 
 xl-fixtures: legacy-python ## Rewrite Transformer-XL's checkpoints and cases
 	$(LEGACY_PYTHON) -m tests.fixtures.models.transfo_xl

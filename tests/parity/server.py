@@ -22,7 +22,7 @@ START_SECONDS = 300
 
 def download(model: str) -> Path:
     """A model's folder in Hugging Face's cache, without its copies in other formats."""
-    wanted = ["*.safetensors", "*.json", "*.txt", "*.model", "*.spm"]
+    wanted = ["*.safetensors", "*.json", "*.txt", "*.model", "*.spm", "*.jinja"]
     unwanted = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
     return Path(snapshot_download(model, allow_patterns=wanted, ignore_patterns=unwanted))
 

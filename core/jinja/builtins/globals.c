@@ -60,7 +60,7 @@ static Value strftime_now(const Invocation *call) {
     time_t seconds = time(NULL);
     struct tm now;
     localtime_r(&seconds, &now);
-    Buffer out = {render};
+    Draft out = {render};
     for (size_t at; (at = string_find(render, rest, text_of("%"), 0)) != NOT_FOUND;) {
         Text tail = text_slice(rest.text, at, rest.text.size);
         size_t size = text_has_prefix(tail, text_of("%-")) ? 3 : 2;
@@ -70,12 +70,12 @@ static Value strftime_now(const Invocation *call) {
             render_refuse(render, "`%s` in a date", directive);
             break;
         }
-        buffer_put(&out, string_slice(rest, 0, at));
-        buffer_put_text(&out, (Text){text, strftime(text, sizeof text, directive, &now)}, 0);
+        draft_put(&out, string_slice(rest, 0, at));
+        draft_put_text(&out, (Text){text, strftime(text, sizeof text, directive, &now)}, 0);
         rest = string_slice(rest, at + size, rest.text.size);
     }
-    buffer_put(&out, rest);
-    return value_string(buffer_string(&out));
+    draft_put(&out, rest);
+    return value_string(draft_string(&out));
 }
 
 const Builtin JINJA_GLOBALS[] = {

@@ -82,13 +82,13 @@ static Value join(const Invocation *call) {
     String separator =
         call->at[0].kind == VALUE_OMITTED ? string_of("") : value_to_string(render, call->at[0]);
     Items items = items_of(call);
-    Buffer out = {render};
+    Draft out = {render};
     for (size_t i = 0; i < items.count && render_spend(render, 1); i++) {
         if (i > 0)
-            buffer_put(&out, separator);
-        buffer_put(&out, value_to_string(render, follow(render, items.at[i], call->at[1], NONE)));
+            draft_put(&out, separator);
+        draft_put(&out, value_to_string(render, follow(render, items.at[i], call->at[1], NONE)));
     }
-    return value_string(buffer_string(&out));
+    return value_string(draft_string(&out));
 }
 
 static Value items(const Invocation *call) {
@@ -120,7 +120,8 @@ static Value dictsort(const Invocation *call) {
     if (!value_expect(render, call->self, KIND(DICT), call->name))
         return UNDEFINED;
     Items pairs = dict_pairs(render, call->self);
-    items_sort(render, pairs, keys_of(render, pairs, value_integer(name_is(by, "value")), call->at[0]),
+    items_sort(render, pairs,
+               keys_of(render, pairs, value_integer(name_is(by, "value")), call->at[0]),
                value_is_true(call->at[2]));
     return value_items(VALUE_LIST, pairs);
 }

@@ -32,7 +32,8 @@ Value builtin_replace(const Invocation *call) {
         value_to_string(render, call->at[1]), invocation_integer(call, 2, -1)));
 }
 
-/* The first or the last white space, as a range of bytes; it starts at NOT_FOUND if there is none. */
+/* The first or the last white space, as a range of bytes; it starts at NOT_FOUND if there is none.
+ */
 static Range find_space(Render *render, Text text, bool is_from_end) {
     size_t at = is_from_end ? text.size : 0, end = is_from_end ? 0 : text.size;
     while (at != end && render_spend(render, 1)) {
@@ -58,7 +59,8 @@ static Value split(const Invocation *call) {
         render_fail(render, "%s cannot take an empty separator", call->name);
     Items parts = {0};
     String rest = call->self.string;
-    for (int64_t n_left = invocation_integer(call, 1, -1); render_ok(render); n_left -= n_left > 0) {
+    for (int64_t n_left = invocation_integer(call, 1, -1); render_ok(render);
+         n_left -= n_left > 0) {
         if (is_by_space)
             rest = string_strip(render, rest, is_from_end ? STRIP_RIGHT : STRIP_LEFT, NULL);
         Range gap = is_by_space ? find_space(render, rest.text, is_from_end)
@@ -103,7 +105,8 @@ static Value splitlines(const Invocation *call) {
 }
 
 static bool has_at_edge(const Invocation *call, Value affix) {
-    Text text = call->self.string.text, edge = value_as_string(call->render, affix, call->name).text;
+    Text text = call->self.string.text,
+         edge = value_as_string(call->render, affix, call->name).text;
     if (edge.size > text.size || !render_scan(call->render, edge.size))
         return false;
     size_t start = call->variant == FROM_END ? text.size - edge.size : 0;
@@ -122,7 +125,8 @@ static Value has_affix(const Invocation *call) {
 
 static Value remove_affix(const Invocation *call) {
     String string = call->self.string;
-    size_t size = string.text.size, n = has_at_edge(call, call->at[0]) ? text_argument(call, 0).size : 0;
+    size_t size = string.text.size,
+           n = has_at_edge(call, call->at[0]) ? text_argument(call, 0).size : 0;
     return value_string(call->variant == FROM_END ? string_slice(string, 0, size - n)
                                                   : string_slice(string, n, size));
 }
@@ -130,7 +134,8 @@ static Value remove_affix(const Invocation *call) {
 static Value find(const Invocation *call) {
     String string = call->self.string;
     size_t at =
-        find_separator(call->render, string, text_argument(call, 0), call->variant == FROM_END).start;
+        find_separator(call->render, string, text_argument(call, 0), call->variant == FROM_END)
+            .start;
     return value_integer(
         at == NOT_FOUND ? -1 : (int64_t)string_length(call->render, string_slice(string, 0, at)));
 }
@@ -148,13 +153,13 @@ static Value count(const Invocation *call) {
 
 static Value join(const Invocation *call) {
     Items items = value_iterate(call->render, call->at[0]);
-    Buffer out = {call->render};
+    Draft out = {call->render};
     for (size_t i = 0; i < items.count && render_spend(call->render, 1); i++) {
         if (i > 0)
-            buffer_put(&out, call->self.string);
-        buffer_put(&out, value_as_string(call->render, items.at[i], call->name));
+            draft_put(&out, call->self.string);
+        draft_put(&out, value_as_string(call->render, items.at[i], call->name));
     }
-    return value_string(buffer_string(&out));
+    return value_string(draft_string(&out));
 }
 
 static Value format(const Invocation *call) {

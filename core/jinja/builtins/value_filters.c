@@ -16,8 +16,9 @@ static Value default_filter(const Invocation *call) {
 }
 
 static Value string(const Invocation *call) {
-    return call->self.kind == VALUE_MARKUP ? call->self
-                                           : value_string(value_to_string(call->render, call->self));
+    return call->self.kind == VALUE_MARKUP
+               ? call->self
+               : value_string(value_to_string(call->render, call->self));
 }
 
 static Value safe(const Invocation *call) {
@@ -52,15 +53,15 @@ static Value indent(const Invocation *call) {
     if (!value_expect(render, call->self, KIND(STRING), call->name))
         return UNDEFINED;
     Items lines = string_lines(render, string_concat(render, call->self.string, string_of("\n")));
-    Buffer out = {render};
+    Draft out = {render};
     for (size_t i = 0; i < lines.count; i++) {
         bool is_indented = i == 0 ? value_is_true(call->at[1])
                                   : value_is_true(lines.at[i]) || value_is_true(call->at[2]);
-        buffer_put(&out, string_of(i > 0 ? "\n" : ""));
-        buffer_put(&out, is_indented ? margin : string_of(""));
-        buffer_put(&out, lines.at[i].string);
+        draft_put(&out, string_of(i > 0 ? "\n" : ""));
+        draft_put(&out, is_indented ? margin : string_of(""));
+        draft_put(&out, lines.at[i].string);
     }
-    return value_string(buffer_string(&out));
+    return value_string(draft_string(&out));
 }
 
 /* transformers' own: json.dumps, where Jinja's would sort the keys and escape for HTML. */

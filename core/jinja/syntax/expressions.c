@@ -14,9 +14,9 @@ static bool is_string(Lexeme token) {
 
 /* Strings side by side are one. */
 static Node *parse_strings(Parser *parser) {
-    Buffer joined = {parser->render};
+    Draft joined = {parser->render};
     while (is_string(parser->token))
-        buffer_put(&joined, parser_take(parser).value.string);
+        draft_put(&joined, parser_take(parser).value.string);
     const char *data = arena_copy(parser->lexer.arena, joined.data, joined.size);
     return constant(parser, value_string((String){{data, joined.size}}));
 }
@@ -99,8 +99,8 @@ static Node *parse_subscript(Parser *parser, Node *subject) {
     if (parser_accept(parser, ":")) {
         node.kind = NODE_SLICE;
         Node **end = node_append(node_append(&node.items, first), parse_slice_part(parser));
-        node_append(end, parser_accept(parser, ":") ? parse_slice_part(parser)
-                                                    : constant(parser, NONE));
+        node_append(end,
+                    parser_accept(parser, ":") ? parse_slice_part(parser) : constant(parser, NONE));
     } else {
         node.operand = first;
     }
@@ -181,7 +181,8 @@ static Node *parse_filtered(Parser *parser) {
 /* Takes one of the operators from `first` to `last`, if that is next. */
 static bool accept_operator(Parser *parser, Operator first, Operator last, Operator *operation) {
     for (*operation = first; *operation <= last; ++*operation) {
-        if (*operation == OP_NOT_IN && token_is(parser->ahead, "in") && parser_accept(parser, "not"))
+        if (*operation == OP_NOT_IN && token_is(parser->ahead, "in") &&
+            parser_accept(parser, "not"))
             return parser_accept(parser, "in");
         if (parser_accept(parser, OPERATOR_SYMBOLS[*operation]))
             return true;

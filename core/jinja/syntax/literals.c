@@ -16,7 +16,7 @@ Value lexer_read_number(Lexer *lexer) {
     if (start[-1] != '.') { /* as in a.0.1, which is two subscripts */
         if (*end == '.' && count_digits(end + 1))
             end += 1 + count_digits(end + 1);
-        size_t n_marks = *end == 'e' || *end == 'E' ? 1 + (end[1] == '+' || end[1] == '-') : 0;
+        size_t n_marks = *end == 'e' || *end == 'E' ? 1U + (end[1] == '+' || end[1] == '-') : 0;
         if (n_marks && count_digits(end + n_marks))
             end += n_marks + count_digits(end + n_marks);
     }
@@ -34,7 +34,8 @@ Value lexer_read_number(Lexer *lexer) {
 static int64_t read_code(const char **at, int base, size_t least, size_t most) {
     char digits[9] = "";
     size_t n = 0;
-    for (; n < most && (base == 16 ? isxdigit((unsigned char)**at) : **at >= '0' && **at <= '7'); n++)
+    for (; n < most && (base == 16 ? isxdigit((unsigned char)**at) : **at >= '0' && **at <= '7');
+         n++)
         digits[n] = *(*at)++;
     return n < least ? -1 : strtoll(digits, NULL, base);
 }

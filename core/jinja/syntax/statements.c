@@ -65,7 +65,8 @@ static void parse_if(Parser *parser, Node *node) {
 
 /* A name to assign to, or several in brackets. */
 static Node *parse_target(Parser *parser) {
-    static const char *const reserved[] = {"true", "True", "false", "False", "none", "None", "loop"};
+    static const char *const reserved[] = {"true", "True", "false", "False",
+                                           "none", "None", "loop"};
     if (parser_accept(parser, "(") && render_enter(parser->render)) {
         Node *inner = parse_items(parser, parse_target);
         parser_expect(parser, ")");

@@ -24,25 +24,25 @@ static Expansion expand(int32_t c) {
     return folded;
 }
 
-static void put_upper(Buffer *out, int32_t c, Origin origin) {
+static void put_upper(Draft *out, int32_t c, Origin origin) {
     Expansion expansion = expand(c);
     for (size_t i = 0; i < expansion.count; i++)
-        buffer_put_char(out, utf8proc_toupper(expansion.count > 1 ? expansion.characters[i] : c),
-                        origin);
+        draft_put_char(out, utf8proc_toupper(expansion.count > 1 ? expansion.characters[i] : c),
+                       origin);
 }
 
-static void put_title(Buffer *out, int32_t c, Origin origin) {
+static void put_title(Draft *out, int32_t c, Origin origin) {
     if (expand(c).count > 1)
         render_refuse(out->render, "capitalizing U+%04X", (unsigned)c);
-    buffer_put_char(out, utf8proc_totitle(c), origin);
+    draft_put_char(out, utf8proc_totitle(c), origin);
 }
 
-static void put_lower(Buffer *out, int32_t c, Origin origin) {
+static void put_lower(Draft *out, int32_t c, Origin origin) {
     if (c == CAPITAL_SIGMA) /* whose small form depends on its neighbours */
         render_refuse(out->render, "the lower case of U+%04X", (unsigned)c);
-    buffer_put_char(out, utf8proc_tolower(c), origin);
+    draft_put_char(out, utf8proc_tolower(c), origin);
     if (c == DOTTED_CAPITAL_I)
-        buffer_put_char(out, DOT_ABOVE, origin);
+        draft_put_char(out, DOT_ABOVE, origin);
 }
 
 static bool starts_word(Casing casing, int32_t previous) {
@@ -54,7 +54,7 @@ static bool starts_word(Casing casing, int32_t previous) {
 }
 
 String string_recase(Render *render, String string, Casing casing) {
-    Buffer out = {render};
+    Draft out = {render};
     int32_t previous = ' ';
     for (size_t at = 0; at < string.text.size && render_ok(render);) {
         Origin origin = string_origin(string, at);
@@ -70,5 +70,5 @@ String string_recase(Render *render, String string, Casing casing) {
             put_lower(&out, c, origin);
         previous = c;
     }
-    return buffer_string(&out);
+    return draft_string(&out);
 }

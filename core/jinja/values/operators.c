@@ -4,15 +4,12 @@
 #include "core/jinja/values/value.h"
 
 const char *const OPERATOR_SYMBOLS[] = {
-    [OP_ADD] = "+",           [OP_SUBTRACT] = "-",
-    [OP_MULTIPLY] = "*",      [OP_DIVIDE] = "/",
-    [OP_FLOOR_DIVIDE] = "//", [OP_MODULO] = "%",
-    [OP_POWER] = "**",        [OP_CONCAT] = "~",
-    [OP_EQUAL] = "==",        [OP_NOT_EQUAL] = "!=",
-    [OP_LESS] = "<",          [OP_LESS_EQUAL] = "<=",
-    [OP_GREATER] = ">",       [OP_GREATER_EQUAL] = ">=",
-    [OP_IN] = "in",           [OP_NOT_IN] = "not in",
-    [OP_AND] = "and",         [OP_OR] = "or",
+    [OP_ADD] = "+",         [OP_SUBTRACT] = "-",       [OP_MULTIPLY] = "*",
+    [OP_DIVIDE] = "/",      [OP_FLOOR_DIVIDE] = "//",  [OP_MODULO] = "%",
+    [OP_POWER] = "**",      [OP_CONCAT] = "~",         [OP_EQUAL] = "==",
+    [OP_NOT_EQUAL] = "!=",  [OP_LESS] = "<",           [OP_LESS_EQUAL] = "<=",
+    [OP_GREATER] = ">",     [OP_GREATER_EQUAL] = ">=", [OP_IN] = "in",
+    [OP_NOT_IN] = "not in", [OP_AND] = "and",          [OP_OR] = "or",
 };
 
 /* These two return false where the result is not an integer of 64 bits. */
@@ -93,14 +90,14 @@ static void add_all(Render *render, Items *items, Items more) {
 }
 
 static Value repeat(Render *render, Value value, int64_t n_times) {
-    Buffer text = {render};
+    Draft text = {render};
     Items items = {0};
     for (; n_times > 0 && render_spend(render, 1); n_times--)
         if (value_is(value, KINDS_TEXT))
-            buffer_put(&text, value.string);
+            draft_put(&text, value.string);
         else
             add_all(render, &items, value.items);
-    return value_is(value, KINDS_TEXT) ? (Value){value.kind, .string = buffer_string(&text)}
+    return value_is(value, KINDS_TEXT) ? (Value){value.kind, .string = draft_string(&text)}
                                        : value_items(value.kind, items);
 }
 

@@ -5,12 +5,12 @@
 
 #include "core/jinja/values/value.h"
 
-static void put(Buffer *out, const char *literal) {
-    buffer_put(out, string_of(literal));
+static void put(Draft *out, const char *literal) {
+    draft_put(out, string_of(literal));
 }
 
 /* The fewest digits that read back as the number, with an exponent only if it is extreme. */
-static void put_float(Buffer *out, double number) {
+static void put_float(Draft *out, double number) {
     char text[32];
     int n_decimals = 0;
     do
@@ -21,14 +21,14 @@ static void put_float(Buffer *out, double number) {
     if (exponent < -4 || exponent >= 16)
         put(out, text);
     else
-        buffer_printf(out, 0, "%.*f", n_decimals > exponent ? n_decimals - exponent : 1, number);
+        draft_printf(out, 0, "%.*f", n_decimals > exponent ? n_decimals - exponent : 1, number);
 }
 
-static void put_number(Buffer *out, Value value) {
+static void put_number(Draft *out, Value value) {
     if (value.kind == VALUE_FLOAT)
         put_float(out, value.number);
     else
-        buffer_printf(out, 0, "%lld", (long long)value.integer);
+        draft_printf(out, 0, "%lld", (long long)value.integer);
 }
 
 static bool is_printable(int32_t c) {
@@ -36,29 +36,33 @@ static bool is_printable(int32_t c) {
     return c == ' ' || (category[0] != 'C' && category[0] != 'Z');
 }
 
-static void put_string_repr(Buffer *out, String string) {
+static void put_string_repr(Draft *out, String string) {
     Text text = string.text;
-    char quote = memchr(text.data, '\'', text.size) && !memchr(text.data, '"', text.size) ? '"' : '\'';
-    buffer_put_char(out, quote, 0);
+    char quote =
+        memchr(text.data, '\'', text.size) && !memchr(text.data, '"', text.size) ? '"' : '\'';
+    draft_put_char(out, quote, 0);
     for (size_t at = 0; at < text.size && render_ok(out->render);) {
         Origin origin = string_origin(string, at);
         int32_t c = utf8_next(text.data, &at);
         if (c == quote || c == '\\')
-            buffer_printf(out, origin, "\\%c", c);
+            draft_printf(out, origin, "\\%c", c);
         else if (c == '\n' || c == '\r' || c == '\t')
-            buffer_printf(out, origin, "\\%c", c == '\n' ? 'n' : c == '\r' ? 'r' : 't');
+            draft_printf(out, origin, "\\%c", c == '\n' ? 'n' : c == '\r' ? 'r' : 't');
         else if (is_printable(c))
-            buffer_put_char(out, c, origin);
+            draft_put_char(out, c, origin);
         else
-            buffer_printf(out, origin, c < 0x100 ? "\\x%02x" : c < 0x10000 ? "\\u%04x" : "\\U%08x",
-                          (unsigned)c);
+            draft_printf(out, origin,
+                         c < 0x100     ? "\\x%02x"
+                         : c < 0x10000 ? "\\u%04x"
+                                       : "\\U%08x",
+                         (unsigned)c);
     }
-    buffer_put_char(out, quote, 0);
+    draft_put_char(out, quote, 0);
 }
 
-static void put_repr(Buffer *out, Value value);
+static void put_repr(Draft *out, Value value);
 
-static void put_container_repr(Buffer *out, Value value) {
+static void put_container_repr(Draft *out, Value value) {
     bool is_dict = value.kind == VALUE_DICT, is_tuple = value.kind == VALUE_TUPLE;
     Items items = is_dict ? value.dict->values : value.items;
     put(out, is_dict ? "{" : is_tuple ? "(" : "[");
@@ -73,7 +77,7 @@ static void put_container_repr(Buffer *out, Value value) {
     put(out, is_dict ? "}" : !is_tuple ? "]" : items.count == 1 ? ",)" : ")");
 }
 
-static void put_repr(Buffer *out, Value value) {
+static void put_repr(Draft *out, Value value) {
     if (!render_enter(out->render))
         return;
     if (value_is(value, KIND(UNDEFINED) | KIND(NONE)))
@@ -94,13 +98,13 @@ static void put_repr(Buffer *out, Value value) {
 String value_to_string(Render *render, Value value) {
     if (value_is(value, KINDS_TEXT))
         return value.string;
-    Buffer out = {render};
+    Draft out = {render};
     if (value.kind != VALUE_UNDEFINED)
         put_repr(&out, value);
-    return buffer_string(&out);
+    return draft_string(&out);
 }
 
-static void put_json_string(Buffer *out, String string, bool is_ascii) {
+static void put_json_string(Draft *out, String string, bool is_ascii) {
     static const char short_escapes[128] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
                                             ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
     put(out, "\"");
@@ -108,38 +112,38 @@ static void put_json_string(Buffer *out, String string, bool is_ascii) {
         Origin origin = string_origin(string, at);
         int32_t c = utf8_next(string.text.data, &at);
         if (c < 128 && short_escapes[c])
-            buffer_printf(out, origin, "\\%c", short_escapes[c]);
+            draft_printf(out, origin, "\\%c", short_escapes[c]);
         else if (c >= ' ' && (c <= '~' || !is_ascii))
-            buffer_put_char(out, c, origin);
+            draft_put_char(out, c, origin);
         else if (c < 0x10000)
-            buffer_printf(out, origin, "\\u%04x", (unsigned)c);
+            draft_printf(out, origin, "\\u%04x", (unsigned)c);
         else /* UTF-16's pair of surrogates */
-            buffer_printf(out, origin, "\\u%04x\\u%04x", 0xD7C0 + (unsigned)(c >> 10),
-                          0xDC00 + (unsigned)(c & 0x3FF));
+            draft_printf(out, origin, "\\u%04x\\u%04x", 0xD7C0 + (unsigned)(c >> 10),
+                         0xDC00 + (unsigned)(c & 0x3FF));
     }
     put(out, "\"");
 }
 
-static void put_json(Buffer *out, Value value, const JsonStyle *style, size_t level);
+static void put_json(Draft *out, Value value, const JsonStyle *style, size_t level);
 
-static void start_line(Buffer *out, const JsonStyle *style, size_t level) {
+static void start_line(Draft *out, const JsonStyle *style, size_t level) {
     if (!style->is_indented)
         return;
     put(out, "\n");
     for (size_t i = 0; i < level; i++)
-        buffer_put(out, style->indent);
+        draft_put(out, style->indent);
 }
 
-static void put_json_member(Buffer *out, Items pair, const JsonStyle *style, size_t level) {
+static void put_json_member(Draft *out, Items pair, const JsonStyle *style, size_t level) {
     const char *quote = value_is(pair.at[0], KINDS_TEXT) ? "" : "\"";
     put(out, quote);
     put_json(out, pair.at[0], style, level);
     put(out, quote);
-    buffer_put(out, style->after_key);
+    draft_put(out, style->after_key);
     put_json(out, pair.at[1], style, level);
 }
 
-static void put_json_container(Buffer *out, Value value, const JsonStyle *style, size_t level) {
+static void put_json_container(Draft *out, Value value, const JsonStyle *style, size_t level) {
     bool is_dict = value.kind == VALUE_DICT;
     Items items = is_dict ? dict_pairs(out->render, value) : value.items;
     if (is_dict && style->sorts_keys) /* keys differ, so pairs sort by them alone */
@@ -147,7 +151,7 @@ static void put_json_container(Buffer *out, Value value, const JsonStyle *style,
     put(out, is_dict ? "{" : "[");
     for (size_t i = 0; i < items.count && render_ok(out->render); i++) {
         if (i > 0)
-            buffer_put(out, style->after_item);
+            draft_put(out, style->after_item);
         start_line(out, style, level + 1);
         if (is_dict)
             put_json_member(out, items.at[i].items, style, level + 1);
@@ -159,7 +163,7 @@ static void put_json_container(Buffer *out, Value value, const JsonStyle *style,
     put(out, is_dict ? "}" : "]");
 }
 
-static void put_json(Buffer *out, Value value, const JsonStyle *style, size_t level) {
+static void put_json(Draft *out, Value value, const JsonStyle *style, size_t level) {
     if (!render_enter(out->render))
         return;
     if (value.kind == VALUE_NONE)
@@ -176,7 +180,7 @@ static void put_json(Buffer *out, Value value, const JsonStyle *style, size_t le
 }
 
 String value_to_json(Render *render, Value value, const JsonStyle *style) {
-    Buffer out = {render};
+    Draft out = {render};
     put_json(&out, value, style, 0);
-    return buffer_string(&out);
+    return draft_string(&out);
 }

@@ -6,57 +6,57 @@
 
 #include "core/base/size.h"
 
-bool buffer_reserve(Buffer *buffer, size_t n_more) {
-    size_t needed = size_add(buffer->size, n_more);
-    if (needed <= buffer->capacity)
-        return render_ok(buffer->render);
-    size_t capacity = size_max(needed, 2 * buffer->capacity);
-    char *data = render_alloc(buffer->render, capacity, 1);
-    Origin *origins = render_alloc(buffer->render, capacity, sizeof *origins);
+bool draft_reserve(Draft *draft, size_t n_more) {
+    size_t needed = size_add(draft->size, n_more);
+    if (needed <= draft->capacity)
+        return render_ok(draft->render);
+    size_t capacity = size_max(needed, 2 * draft->capacity);
+    char *data = render_alloc(draft->render, capacity, 1);
+    Origin *origins = render_alloc(draft->render, capacity, sizeof *origins);
     if (!data || !origins)
         return false;
-    if (buffer->size > 0) {
-        memcpy(data, buffer->data, buffer->size);
-        memcpy(origins, buffer->origins, buffer->size * sizeof *origins);
+    if (draft->size > 0) {
+        memcpy(data, draft->data, draft->size);
+        memcpy(origins, draft->origins, draft->size * sizeof *origins);
     }
-    *buffer = (Buffer){buffer->render, data, origins, buffer->size, capacity};
+    *draft = (Draft){draft->render, data, origins, draft->size, capacity};
     return true;
 }
 
-static void append(Buffer *buffer, String string, Origin otherwise) {
+static void append(Draft *draft, String string, Origin otherwise) {
     size_t size = string.text.size;
-    if (size == 0 || !render_scan(buffer->render, size) || !buffer_reserve(buffer, size))
+    if (size == 0 || !render_scan(draft->render, size) || !draft_reserve(draft, size))
         return;
-    memcpy(buffer->data + buffer->size, string.text.data, size);
+    memcpy(draft->data + draft->size, string.text.data, size);
     for (size_t i = 0; i < size; i++)
-        buffer->origins[buffer->size++] = string.origins ? string.origins[i] : otherwise;
+        draft->origins[draft->size++] = string.origins ? string.origins[i] : otherwise;
 }
 
-void buffer_put(Buffer *buffer, String string) {
-    append(buffer, string, 0);
+void draft_put(Draft *draft, String string) {
+    append(draft, string, 0);
 }
 
-void buffer_put_text(Buffer *buffer, Text text, Origin origin) {
-    append(buffer, (String){text}, origin);
+void draft_put_text(Draft *draft, Text text, Origin origin) {
+    append(draft, (String){text}, origin);
 }
 
-void buffer_put_char(Buffer *buffer, int32_t c, Origin origin) {
+void draft_put_char(Draft *draft, int32_t c, Origin origin) {
     char bytes[UTF8_MAX];
     size_t size = (size_t)utf8proc_encode_char(c, (utf8proc_uint8_t *)bytes);
-    buffer_put_text(buffer, (Text){bytes, size}, origin);
+    draft_put_text(draft, (Text){bytes, size}, origin);
 }
 
-void buffer_printf(Buffer *buffer, Origin origin, const char *format, ...) {
+void draft_printf(Draft *draft, Origin origin, const char *format, ...) {
     char text[64];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    buffer_put_text(buffer, text_of(text), origin);
+    draft_put_text(draft, text_of(text), origin);
 }
 
-String buffer_string(const Buffer *buffer) {
-    return buffer->data ? (String){{buffer->data, buffer->size}, buffer->origins} : string_of("");
+String draft_string(const Draft *draft) {
+    return draft->data ? (String){{draft->data, draft->size}, draft->origins} : string_of("");
 }
 
 size_t string_length(Render *render, String string) {
@@ -68,11 +68,11 @@ size_t string_length(Render *render, String string) {
 }
 
 String string_concat(Render *render, String left, String right) {
-    Buffer out = {render};
-    buffer_reserve(&out, left.text.size + right.text.size);
-    buffer_put(&out, left);
-    buffer_put(&out, right);
-    return buffer_string(&out);
+    Draft out = {render};
+    draft_reserve(&out, left.text.size + right.text.size);
+    draft_put(&out, left);
+    draft_put(&out, right);
+    return draft_string(&out);
 }
 
 size_t string_find(Render *render, String string, Text sought, size_t from) {
@@ -113,33 +113,33 @@ String string_strip(Render *render, String string, StripEnds ends, const Text *c
 }
 
 String string_replace(Render *render, String string, Text old, String new, int64_t count) {
-    Buffer out = {render};
+    Draft out = {render};
     size_t copied = 0, size = string.text.size;
     for (size_t from = 0; count != 0 && from <= size; count -= count > 0) {
         size_t at = string_find(render, string, old, from);
         if (at == NOT_FOUND)
             break;
-        buffer_put(&out, string_slice(string, copied, at));
-        buffer_put(&out, new);
+        draft_put(&out, string_slice(string, copied, at));
+        draft_put(&out, new);
         from = copied = at + old.size;
         if (old.size == 0) /* which matches before each character, and at the end */
             from += at < size ? utf8_size(string.text.data[at]) : 1;
     }
-    buffer_put(&out, string_slice(string, copied, size));
-    return buffer_string(&out);
+    draft_put(&out, string_slice(string, copied, size));
+    return draft_string(&out);
 }
 
 String string_escape(Render *render, String string) {
     static const char *const entities[128] = {
         ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['\''] = "&#39;", ['"'] = "&#34;"};
-    Buffer out = {render};
+    Draft out = {render};
     for (size_t at = 0; at < string.text.size && render_ok(render);) {
         Origin origin = string_origin(string, at);
         int32_t c = utf8_next(string.text.data, &at);
         if (c < 128 && entities[c])
-            buffer_put_text(&out, text_of(entities[c]), origin);
+            draft_put_text(&out, text_of(entities[c]), origin);
         else
-            buffer_put_char(&out, c, origin);
+            draft_put_char(&out, c, origin);
     }
-    return buffer_string(&out);
+    return draft_string(&out);
 }

@@ -35,15 +35,15 @@ typedef struct {
     char *data;      /* (capacity) */
     Origin *origins; /* (capacity) */
     size_t size, capacity;
-} Buffer;
+} Draft;
 
-bool buffer_reserve(Buffer *buffer, size_t n_more);
-void buffer_put(Buffer *buffer, String string);
-void buffer_put_text(Buffer *buffer, Text text, Origin origin);
-void buffer_put_char(Buffer *buffer, int32_t c, Origin origin);
-void buffer_printf(Buffer *buffer, Origin origin, const char *format, ...) /* under 64 bytes */
+bool draft_reserve(Draft *draft, size_t n_more);
+void draft_put(Draft *draft, String string);
+void draft_put_text(Draft *draft, Text text, Origin origin);
+void draft_put_char(Draft *draft, int32_t c, Origin origin);
+void draft_printf(Draft *draft, Origin origin, const char *format, ...) /* under 64 bytes */
     __attribute__((format(printf, 3, 4)));
-String buffer_string(const Buffer *buffer);
+String draft_string(const Draft *draft);
 
 /* str.isspace, which takes in four separators that Unicode's White_Space does not. */
 static inline bool char_is_python_space(int32_t c) {

@@ -58,15 +58,15 @@ Value value_slice(Render *render, Value value, Value start, Value stop, Value st
         return substring(value, from, to > from ? to : from);
 
     Items all = value_iterate(render, value), chosen = {0};
-    Buffer text = {render};
+    Draft text = {render};
     for (int64_t i = from; (stride > 0 ? i < to : i > to) && render_ok(render);) {
         if (value.kind == VALUE_STRING)
-            buffer_put(&text, all.at[i].string);
+            draft_put(&text, all.at[i].string);
         else
             items_add(render, &chosen, all.at[i]);
         if (__builtin_add_overflow(i, stride, &i))
             break;
     }
-    return value.kind == VALUE_STRING ? value_string(buffer_string(&text))
+    return value.kind == VALUE_STRING ? value_string(draft_string(&text))
                                       : value_items(value.kind, chosen);
 }

@@ -23,11 +23,11 @@ Value value_dict(Render *render) {
     return dict ? (Value){VALUE_DICT, .dict = dict} : UNDEFINED;
 }
 
-static Value string_from_input(Render *render, Text text, Origin origin) {
+Value value_from_text(Render *render, Text text, Origin origin) {
     render->n_input_bytes += text.size;
-    Buffer copy = {render};
-    buffer_put_text(&copy, text, origin);
-    return value_string(buffer_string(&copy));
+    Draft copy = {render};
+    draft_put_text(&copy, text, origin);
+    return value_string(draft_string(&copy));
 }
 
 static Value dict_from_json(Render *render, const json_t *object, Origin origin) {
@@ -38,7 +38,7 @@ static Value dict_from_json(Render *render, const json_t *object, Origin origin)
     json_object_keylen_foreach ((json_t *)object, key, size, member) {
         if (dict.kind != VALUE_DICT)
             break;
-        items_add(render, &dict.dict->keys, string_from_input(render, (Text){key, size}, origin));
+        items_add(render, &dict.dict->keys, value_from_text(render, (Text){key, size}, origin));
         items_add(render, &dict.dict->values, value_from_json(render, member, origin));
     }
     return render_ok(render) ? dict : UNDEFINED;
@@ -57,8 +57,8 @@ Value value_from_json(Render *render, const json_t *json, Origin origin) {
             items_add(render, &value.items,
                       value_from_json(render, json_array_get(json, i), origin));
     } else if (json_is_string(json)) {
-        value = string_from_input(render, (Text){json_string_value(json), json_string_length(json)},
-                                  origin);
+        value = value_from_text(render, (Text){json_string_value(json), json_string_length(json)},
+                                origin);
     } else if (json_is_integer(json)) {
         value = value_integer(json_integer_value(json));
     } else if (json_is_real(json)) {

@@ -105,7 +105,8 @@ Value value_float(Render *render, double number);
 Value value_generator(Render *render, Items items);
 Value value_dict(Render *render); /* a new, empty one */
 
-/* A copy, whose strings and keys all have this origin. It counts as the template's input. */
+/* Copies, whose strings and keys all have this origin. They count as the template's input. */
+Value value_from_text(Render *render, Text text, Origin origin);
 Value value_from_json(Render *render, const json_t *json, Origin origin);
 
 void items_add(Render *render, Items *items, Value item);

@@ -126,6 +126,7 @@ static void build(Folder *folder, Tokenizer *tokenizer) {
     if (class->finish && run_ok(run))
         class->finish(folder, tokenizer);
     apply_settings(folder, tokenizer);
+    tokenizer->named_tokens = special_tokens_name_all(folder);
 }
 
 void folder_read_tokenizer(Loader *loader, const char *path, bool is_target, Tokenizer *tokenizer) {

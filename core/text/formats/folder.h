@@ -84,6 +84,7 @@ json_t *vocab_files_sentencepiece_bpe(Folder *folder);
 /* Fills `roles` and `added`, which the models above need. */
 void special_tokens_start(Folder *folder);
 void special_tokens_add_all(Folder *folder);
+const NamedToken *special_tokens_name_all(const Folder *folder); /* in the loader's arena */
 
 /* Adds a token unless one has this text already. */
 void special_tokens_add(Folder *folder, Text content, bool is_special);

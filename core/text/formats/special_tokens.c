@@ -203,6 +203,31 @@ void special_tokens_add_all(Folder *folder) {
     json_decref(plain);
 }
 
+static void add_name(const Folder *folder, const NamedToken **list, const char *name, Text text) {
+    Arena *arena = folder->loader->arena;
+    NamedToken *token = text.size > 0 ? ARENA_NEW(arena, NamedToken, 1) : NULL;
+    if (!token)
+        return;
+    *token = (NamedToken){arena_copy(arena, name, strlen(name)),
+                          {arena_copy(arena, text.data, text.size), text.size},
+                          *list};
+    *list = token;
+}
+
+const NamedToken *special_tokens_name_all(const Folder *folder) {
+    const NamedToken *list = NULL;
+    for (size_t role = 0; role < N_ROLES; role++)
+        add_name(folder, &list, ROLE_KEYS[role], folder->roles[role]);
+    const char *key;
+    json_t *value;
+    json_object_foreach (folder->settings.json, key, value)
+        if (is_custom_role(key, value))
+            add_name(folder, &list, key, content_of(within(folder->settings, value)));
+    json_object_foreach (section_get(folder->settings, EXTRA_KEY), key, value)
+        add_name(folder, &list, key, content_of(within(folder->settings, value)));
+    return list;
+}
+
 size_t special_tokens_count_sentinels(const Folder *folder) {
     size_t count = section_count(folder->settings, "extra_ids", 100);
     if (count > MAX_SENTINELS)

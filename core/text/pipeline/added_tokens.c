@@ -120,6 +120,11 @@ static bool stands_alone(Text text, Range range) {
            !(range.end < text.size && char_is_word(utf8_next(text.data, &range.end)));
 }
 
+static bool is_quoted(const AddedScan *scan, Range range) {
+    AlignedText source = {scan->text, scan->spans};
+    return aligned_touches(aligned_slice(source, range.start, range.end), scan->is_quoted);
+}
+
 /* The leftmost token, and of those the longest. */
 static const AddedToken *find(AddedScan *scan, Range *match) {
     const Trie *trie = &scan->added->tries[scan->is_normalized];
@@ -129,8 +134,10 @@ static const AddedToken *find(AddedScan *scan, Range *match) {
         size_t size = trie_longest(trie, TRIE_ROOT,
                                    text_slice(scan->text, scan->at, scan->text.size), &index);
         *match = (Range){scan->at, scan->at + size};
-        scan->at += size ? size : utf8_size(scan->text.data[scan->at]);
         const AddedToken *token = &scan->added->tokens[index];
+        if (size > 0 && token->is_special && is_quoted(scan, *match))
+            size = 0; /* and a real one may start within it */
+        scan->at += size ? size : utf8_size(scan->text.data[scan->at]);
         if (size > 0 && !(token->is_special && scan->added->skips_special) &&
             (!token->is_single_word || stands_alone(scan->text, *match)))
             return token;

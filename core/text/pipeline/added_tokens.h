@@ -27,12 +27,14 @@ void added_read(AddedTokens *added, Section document, const Vocab *vocab, const 
 const AddedToken *added_by_id(const AddedTokens *added, int32_t id); /* or NULL */
 int32_t added_find(const AddedTokens *added, Text content);          /* the id, or -1 */
 
-/* Start with the first four members, and the rest zero. */
+/* Start with the first six members, and the rest zero. */
 typedef struct {
     Workspace *ws;
     const AddedTokens *added;
     bool is_normalized;
     Text text;
+    const CharSpan *spans;   /* its alignment */
+    const bool *is_quoted;   /* see EncodeOptions */
     Range gap, match;        /* plain text, then a token with the spaces that it strips */
     const AddedToken *token; /* NULL if the gap ends the text */
     size_t at;               /* where the search goes on */

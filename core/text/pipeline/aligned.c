@@ -16,6 +16,14 @@ AlignedText aligned_start(Workspace *ws, Text text) {
     return (AlignedText){text, spans};
 }
 
+bool aligned_touches(AlignedText text, const bool *flags) {
+    for (size_t at = 0; flags && at < text.text.size; at++)
+        for (uint32_t i = text.spans[at].start; i < text.spans[at].end; i++)
+            if (flags[i])
+                return true;
+    return false;
+}
+
 static bool grow(Builder *builder, size_t capacity) {
     Arena *arena = &builder->ws->run->scratch;
     capacity = size_max(capacity, 2 * builder->capacity) + 64;

@@ -34,6 +34,9 @@ static inline CharSpan aligned_span_before(AlignedText source, size_t at) {
     return at > 0 ? source.spans[at - 1] : (CharSpan){source.spans->start, source.spans->start};
 }
 
+/* Whether it came from any character that has its flag set. `flags` may be NULL. */
+bool aligned_touches(AlignedText text, const bool *flags);
+
 /* Where a step writes. Start from zero. A write that fails sets the run's error. */
 typedef struct {
     Workspace *ws;

@@ -23,6 +23,7 @@ typedef struct {
     const Tokenizer *tokenizer;
     const Language *language;
     size_t max_kept;
+    const bool *is_quoted;
     Workspace ws;
     Splitter splitter;
     Builder builders[2];
@@ -66,21 +67,39 @@ static void add_token(EncodeState *state, int32_t id, AlignedText source, Text s
     sequence->count++;
 }
 
-static void encode_word(void *context, AlignedText word) {
-    EncodeState *state = context;
+/* A vocabulary may hold the special tokens too, so the model itself can find one in quoted text. */
+static bool is_forged(const EncodeState *state, int32_t id, AlignedText source) {
+    const AddedToken *token = state->is_quoted ? added_by_id(&state->tokenizer->added, id) : NULL;
+    return token && token->is_special && text_equals(token->content, source.text) &&
+           utf8_size(source.text.data[0]) < source.text.size &&
+           aligned_touches(source, state->is_quoted);
+}
+
+static void add_subwords(EncodeState *state, AlignedText word, List *found) {
     const SubwordModel *model = &state->language->model;
-    state->subwords.count = 0;
-    model->tokenize(&state->ws, model, word.text, &state->subwords);
-    const Subword *subwords = state->subwords.items;
-    for (size_t i = 0; i < state->subwords.count && workspace_continue(&state->ws); i++) {
+    found->count = 0;
+    model->tokenize(&state->ws, model, word.text, found);
+    const Subword *subwords = found->items;
+    for (size_t i = 0; i < found->count && workspace_continue(&state->ws); i++) {
         /* BPE counts the bytes of an affix that falls back to bytes, so a token can overrun. */
         AlignedText source = aligned_slice(word, size_min(subwords[i].start, word.text.size - 1),
                                            size_min(subwords[i].end, word.text.size));
         /* SentencePiece takes a whole sentence at once, so its words show only afterwards. */
         state->word += state->tokenizer->marian_target && i > 0 &&
                        text_has_prefix(source.text, text_of(SPACE_MARKER));
-        add_token(state, subwords[i].id, source, vocab_text(&model->vocab, subwords[i].id));
+        if (is_forged(state, subwords[i].id, source)) {
+            size_t cut = utf8_size(source.text.data[0]);
+            add_subwords(state, aligned_slice(source, 0, cut), &(List){0});
+            add_subwords(state, aligned_slice(source, cut, source.text.size), &(List){0});
+        } else {
+            add_token(state, subwords[i].id, source, vocab_text(&model->vocab, subwords[i].id));
+        }
     }
+}
+
+static void encode_word(void *context, AlignedText word) {
+    EncodeState *state = context;
+    add_subwords(state, word, &state->subwords);
     state->word++;
 }
 
@@ -106,7 +125,9 @@ static void encode_text(EncodeState *state, AlignedText source, bool is_normaliz
     AddedScan scan = {.ws = &state->ws,
                       .added = &tokenizer->added,
                       .is_normalized = is_normalized,
-                      .text = source.text};
+                      .text = source.text,
+                      .spans = source.spans,
+                      .is_quoted = state->is_quoted};
     while (added_next(&scan)) {
         AlignedText gap = aligned_slice(source, scan.gap.start, scan.gap.end);
         if (is_normalized)
@@ -145,6 +166,7 @@ static void encode_sequence(Run *run, const Tokenizer *tokenizer, Text text,
                          .max_kept = options->max_tokens && !tokenizer->truncates_start
                                          ? options->max_tokens
                                          : SIZE_MAX,
+                         .is_quoted = options->is_quoted,
                          .ws = workspace_start(run, text.size),
                          .sequence = sequence};
     state.splitter = (Splitter){.ws = &state.ws,

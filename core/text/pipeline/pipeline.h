@@ -24,6 +24,7 @@ struct Tokenizer {
     Decoder decoder;
 
     Spelling spelling;
+    const NamedToken *named_tokens;
     size_t max_length;
     bool truncates_start; /* of a text that is too long, rather than its end */
     bool cleans_up;       /* decoded text: see tokenizer_clean_up */
