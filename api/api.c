@@ -13,12 +13,25 @@
 #include "api/response/spool.h"
 
 const Endpoint *const ENDPOINTS[] = {
-    &ENDPOINT_FORWARD,       &ENDPOINT_GENERATE,   &ENDPOINT_COMPLETIONS,
-    &ENDPOINT_EMBEDDINGS,    &ENDPOINT_ATTENTION,  &ENDPOINT_POSITIONAL_ENCODING,
-    &ENDPOINT_MASK,          &ENDPOINT_LAYER_NORM, &ENDPOINT_FEED_FORWARD,
-    &ENDPOINT_LEARNING_RATE, &ENDPOINT_TOKENIZE,   &ENDPOINT_DETOKENIZE,
-    &ENDPOINT_MODELS,        &ENDPOINT_MODEL,      &ENDPOINT_SELFTEST,
-    &ENDPOINT_HEALTH,        &ENDPOINT_OPENAPI,    NULL,
+    &ENDPOINT_FORWARD,
+    &ENDPOINT_GENERATE,
+    &ENDPOINT_CHAT_COMPLETIONS,
+    &ENDPOINT_COMPLETIONS,
+    &ENDPOINT_EMBEDDINGS,
+    &ENDPOINT_ATTENTION,
+    &ENDPOINT_POSITIONAL_ENCODING,
+    &ENDPOINT_MASK,
+    &ENDPOINT_LAYER_NORM,
+    &ENDPOINT_FEED_FORWARD,
+    &ENDPOINT_LEARNING_RATE,
+    &ENDPOINT_TOKENIZE,
+    &ENDPOINT_DETOKENIZE,
+    &ENDPOINT_MODELS,
+    &ENDPOINT_MODEL,
+    &ENDPOINT_SELFTEST,
+    &ENDPOINT_HEALTH,
+    &ENDPOINT_OPENAPI,
+    NULL,
 };
 
 /* The endpoint at a path, or NULL. *tail is set to what matched {name}. */
@@ -153,9 +166,9 @@ static void refuse_path(Run *run, const char *path) {
     Nearest nearest = {.word = path};
     for (const Endpoint *const *known = ENDPOINTS; *known; known++)
         nearest_offer(&nearest, (*known)->path);
-    /* OpenAI's clients call a newer API by default, or lack the /v1 of their base URL. */
-    if (text_ends_with(path, "/responses") || text_ends_with(path, "/chat/completions"))
-        nearest = (Nearest){.best = "/v1/completions", .is_close = true};
+    /* Some of OpenAI's clients call its newer API unless they are told not to. */
+    if (text_ends_with(path, "/responses"))
+        nearest = (Nearest){.best = "/v1/chat/completions", .is_close = true};
     error_record(&run->error, ERROR_NOT_FOUND, "route_not_found", NULL,
                  "There is no route %.100s.%s GET /openapi.json lists them all.", path,
                  nearest_hint(&nearest).text);

@@ -9,8 +9,8 @@
 /* Every token is compared with every range. */
 enum { MOST_RANGES = 16384 };
 
-enum { BY_WORDS, BY_SENTENCES, BY_RANGES };
-static const char *const KIND_NAMES[] = {"words", "sentences", NULL};
+enum { BY_WORDS, BY_SENTENCES, BY_MESSAGES, BY_RANGES };
+static const char *const KIND_NAMES[] = {"words", "sentences", "messages", NULL};
 
 #define GROUPS_PATH PATH_KEY(PATH("reduce"), "groups")
 
@@ -23,7 +23,8 @@ typedef struct {
 
 /* A row of the input, in run->scratch, with offsets in bytes, which can cut its text. */
 typedef struct {
-    Measured texts[2]; /* by a token's `sequence` */
+    Measured texts[2];      /* by a token's `sequence` */
+    const ChatPrompt *chat; /* if the text was made of messages */
     Token *tokens;
     size_t n_tokens;
 } Row;
@@ -65,6 +66,8 @@ static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const S
     if (encoding)
         row->texts[0] = row->texts[1] =
             measure(&run->scratch, request->text.items[sequence->row], unit);
+    if (encoding && request->prompts)
+        row->chat = &request->prompts[sequence->row];
     if (encoding && request->pair.items)
         row->texts[1] = measure(&run->scratch, request->pair.items[sequence->row], unit);
     for (size_t i = 0; run_ok(run) && i < row->n_tokens; i++) {
@@ -304,7 +307,10 @@ static void group_row(Call *call, const json_t *request, int kind, const Row *ro
     if (!selection_check_count(run, path, json_array_size(ranges), MOST_RANGES))
         return;
     /* Words and sentences have a token each. One more is on trial, or is the rest. */
-    size_t n_most = (kind == BY_RANGES ? json_array_size(ranges) : row->n_tokens) + 1;
+    size_t n_messages = row->chat ? row->chat->n_messages : 0;
+    size_t n_most = 1 + (kind == BY_RANGES     ? json_array_size(ranges)
+                         : kind == BY_MESSAGES ? n_messages
+                                               : row->n_tokens);
     if (!(groups->labels = ARENA_NEW(&run->scratch, GroupLabel, n_most)))
         return;
     for (size_t i = 0; i < groups->n_tokens; i++)
@@ -314,7 +320,13 @@ static void group_row(Call *call, const json_t *request, int kind, const Row *ro
     NextBoundary *next = kind == BY_WORDS ? next_word_boundary : next_sentence_boundary;
     if (kind == BY_RANGES)
         add_ranges(call, &grouper, path, ranges, b);
-    for (int32_t sequence = 0; kind != BY_RANGES && sequence < 2; sequence++)
+    for (size_t i = 0; kind != BY_RANGES && i < n_messages && run_continue(run); i++) {
+        if (kind == BY_MESSAGES)
+            add_group(&grouper, 0, row->chat->contents[i]);
+        else
+            add_segments(&grouper, next, 0, row->chat->contents[i]);
+    }
+    for (int32_t sequence = 0; kind != BY_RANGES && !row->chat && sequence < 2; sequence++)
         add_segments(&grouper, next, sequence, (Range){0, SIZE_MAX});
     add_rest(groups);
     groups->labels = arena_copy(&run->kept, groups->labels, groups->n_groups * sizeof(GroupLabel));
@@ -327,7 +339,7 @@ static bool read_kind(Run *run, const json_t *request, size_t n_rows, int *kind)
     *kind = BY_RANGES;
     if (!json_is_array(request))
         return field_refuse_value(run, GROUPS_PATH, "invalid_type", request,
-                                  "\"words\", \"sentences\" or a list of ranges");
+                                  "\"words\", \"sentences\", \"messages\" or a list of ranges");
     size_t n_lists = has_list_for_each_row(request) ? json_array_size(request) : 1;
     return n_lists == n_rows ||
            field_refuse(run, GROUPS_PATH, "shape_mismatch",
@@ -342,7 +354,8 @@ bool groups_check_memory(Run *run, const char *name, const Batch *batch) {
 }
 
 bool groups_apply_to_target(const json_t *request, const Tokenized *target) {
-    return target->encodings && json_is_string(request);
+    return target->encodings && json_is_string(request) &&
+           strcmp(json_string_value(request), KIND_NAMES[BY_MESSAGES]) != 0;
 }
 
 bool groups_resolve(Call *call, const json_t *request, const Tokenized *tokenized, size_t shift,
@@ -355,6 +368,10 @@ bool groups_resolve(Call *call, const json_t *request, const Tokenized *tokenize
     if (!tokenized->encodings)
         return field_refuse(run, GROUPS_PATH, "conflicting_fields",
                             "takes stretches of a text, and the input is not text.");
+    if (kind == BY_MESSAGES && !tokenized->request->prompts)
+        return field_refuse(
+            run, GROUPS_PATH, "conflicting_fields",
+            "needs `messages` as the input. For parts of a text, give their ranges.");
     ArenaMark mark = arena_mark(&run->scratch);
     start_groups(run, layout, groups);
     Row row;

@@ -31,10 +31,10 @@ const Field REDUCE_FIELDS[] = {
     {"words", FIELD_BOOL, offsetof(ReduceRequest, words),
      "Sums each word's keys and averages its queries, and adds `words`."},
     {"groups", FIELD_ANY, offsetof(ReduceRequest, groups),
-     "The same for each of Unicode's \"words\" or \"sentences\", or each [start, end] in a list, "
-     "with a list for each row if there are several. Other tokens make one last group. Adds "
-     "`groups`.",
-     .schema = "{\"anyOf\":[{\"enum\":[\"words\",\"sentences\"]}," SCHEMA_LIST(
+     "The same for each of Unicode's \"words\" or \"sentences\", each of the \"messages\", or each "
+     "[start, end] in a list, with a list for each row if there are several. Other tokens make one "
+     "last group. Adds `groups`.",
+     .schema = "{\"anyOf\":[{\"enum\":[\"words\",\"sentences\",\"messages\"]}," SCHEMA_LIST(
          RANGE) "," SCHEMA_ROWS(RANGE) "]}"},
     {"top_k", FIELD_INTEGER, offsetof(ReduceRequest, top_k),
      "Keeps the largest weights of each row, best first, and adds their positions as "

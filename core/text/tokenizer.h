@@ -90,6 +90,9 @@ typedef struct {
 bool tokenizer_encode(Run *run, const Tokenizer *tokenizer, Text text, const Text *pair,
                       const EncodeOptions *options, Encoding *encoding);
 
+/* What a token stands for, in `arena`: perhaps part of a character, or for an unused id nothing. */
+Text tokenizer_bytes(Arena *arena, const Tokenizer *tokenizer, int32_t id);
+
 /*
  * The following return valid UTF-8 in `arena`, with a NUL after it; `data` is NULL on failure.
  * Any id is accepted.

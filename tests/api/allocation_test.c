@@ -175,6 +175,8 @@ static Outcome ask(const void *context, char note[static NOTE_SIZE]) {
 static void sweep_in_folder(const Question *question, const char *folder) {
     Error error = {0};
     service = service_create(&(Limits)LIMITS_DEFAULT, NULL, &budget, &error);
+    if (service && strcmp(question->path, ENDPOINT_CHAT_COMPLETIONS.path) == 0)
+        service->chat_template = text_of(TEST_CHAT_TEMPLATE);
     if (service && question->model)
         service_load(service, question->model, folder, &error);
     EXPECT(error.kind == ERROR_NONE, "%s", error.message);
@@ -230,6 +232,10 @@ static const Question RICH[] = {
     {"gpt2", "/v1/generate", JSON({"text": ["The cat", "A"], "max_new_tokens": 3, "stream": true,
         "stop": ["mat"], "temperature": 1, "top_p": 0.9, "seed": 1, "top_logprobs": 1,
         "return": ["logprobs", "attention"], "reduce": {"groups": [[[0, 3]], [[0, 0]]]}})},
+    {"gpt2", "/v1/chat/completions", JSON({"messages": [{"role": "user", "content": "a"}],
+        "stream": true, "stream_options": {"include_usage": true}, "logit_bias": {"0": 100},
+        "logprobs": true, "top_logprobs": 1, "return": ["attention"],
+        "reduce": {"groups": "messages"}})},
     {"gpt2", "/v1/completions", JSON({"prompt": [3, 4], "max_tokens": 2, "n": 2, "echo": true,
         "logprobs": 1, "logit_bias": {"5": 1}, "presence_penalty": 1, "seed": 1, "suffix": ""})},
     {"t5", "/v1/forward", JSON({"text": "A cat! It", "return": ["cross_attention"],

@@ -42,6 +42,8 @@ static const Mistake MISTAKES[] = {
     {F, "", 422, "tokens", "no input"},
     {"/v1/foward", "{}", 404, NULL, "`/v1/forward`"},
     {"/forward", "{}", 404, NULL, "`/v1/forward`"},
+    {"/v1/responses", "{}", 404, NULL, "`/v1/chat/completions`"},
+    {"/chat/completions", "{}", 404, NULL, "`/v1/chat/completions`"},
     {"/completions", "{}", 404, NULL, "`/v1/completions`"},
     {"/v1/softmax", "{}", 404, NULL, "softmax. GET /openapi.json"},
     {"/health", "{}", 405, NULL, "takes GET"},

@@ -55,7 +55,8 @@ def all_requests() -> Iterator[tuple[str, str]]:
 
 def model_flags() -> list[str]:
     """What a server needs to answer them."""
-    return [f"--model={name}={FIXTURES}/models/{name}" for name in MODELS]
+    models = [f"--model={name}={FIXTURES}/models/{name}" for name in MODELS]
+    return [*models, f"--chat-template={FIXTURES}/chat/chat_template.jinja"]
 
 
 def configs() -> Iterator[tuple[str, str]]:

@@ -40,7 +40,8 @@ parity-openai: clients-python ## Use OpenAI's clients, LangChain and lm-evaluati
 	@command -v npm >/dev/null || .ci/setup node
 	npm install --prefix tests/parity/node --no-package-lock --ignore-scripts --silent
 	ATTND=$(abspath $(BUILD)/attnd) PYTHONPATH='$(CLIENTS)' $(REFERENCE_PYTHON) -m pytest -q \
-	    -p no:cacheprovider tests/parity/test_openai.py tests/parity/test_harness.py
+	    -p no:cacheprovider tests/parity/test_openai.py tests/parity/test_openai_chat.py \
+	    tests/parity/test_harness.py
 
 parity-chat: reference-python ## Render trl's chat templates, and SmolLM2's, against transformers
 	@.ci/setup build && $(SUBMAKE) all

@@ -113,6 +113,29 @@ def test_a_streams_events_fit_the_document(loaded, document, model):
         assert not undocumented(named(document, schema), event)
 
 
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/completions", {"prompt": "a cat", "echo": True, "logprobs": 1}),
+        (
+            "/v1/chat/completions",
+            {"messages": [{"role": "user", "content": "a"}], "logprobs": True},
+        ),
+    ],
+)
+def test_openais_chunks_fit_the_document(loaded, document, path, fields):
+    content = document["paths"][path]["post"]["responses"]["200"]["content"]
+    schema = content["text/event-stream"]["x-itemSchema"]
+    request = {"model": "gpt2", "max_tokens": 2, "return": ["attention"], "stream": True}
+    request |= {"reduce": {"groups": "words"}, "stream_options": {"include_usage": True}}
+    reply = loaded.post(path, request | fields)
+    *chunks, done = (line.removeprefix(b"data: ") for line in reply.body.splitlines() if line)
+    assert chunks and done == b"[DONE]"
+    for chunk in map(json.loads, chunks):
+        assert not faults(document, {"application/json": {"schema": schema}}, chunk)
+        assert not undocumented(named(document, schema), chunk)
+
+
 def test_schemathesis_finds_nothing(loaded, tmp_path):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{loaded.url}/openapi.json"]
     options = [

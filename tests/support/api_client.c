@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/service.h"
 #include "core/base/arena.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test.h"
@@ -37,6 +38,14 @@ const Service *client_serve(const char *fixture_model, const Limits *limits) {
         service_load(service, fixture_model,
                      arena_printf(&memory, FIXTURE_MODELS "%s", fixture_model), &error);
     EXPECT(error.kind == ERROR_NONE, "%s", error.message);
+    return service;
+}
+
+const Service *client_serve_chat(const Limits *limits) {
+    Error error = {0};
+    client_serve(NULL, limits);
+    service->chat_template = text_of(TEST_CHAT_TEMPLATE);
+    EXPECT(service_load(service, "m", FIXTURE_MODELS "llama", &error), "%s", error.message);
     return service;
 }
 

@@ -10,6 +10,11 @@
 /* A service on two threads, until the next call or the test's end. Both arguments may be NULL. */
 const Service *client_serve(const char *fixture_model, const Limits *limits);
 
+/* The same, of the fixture `llama` as "m", with this template. */
+const Service *client_serve_chat(const Limits *limits);
+#define TEST_CHAT_TEMPLATE \
+    "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}</s>{% endfor %}a:"
+
 /* The same, of the model in temp_folder(), as "m". */
 void client_serve_temp_folder(void);
 

@@ -73,6 +73,8 @@ bool openai_resolve(Call *call, OpenAiRequest *request, Generate *generate, Inpu
     /* A choice has every token's logprobs, whatever `select` says, so they are no result here. */
     bool wants_logprobs = generation->wanted & RETURN_LOGPROBS;
     generation->wanted &= ~(unsigned)RETURN_LOGPROBS;
+    size_t n_alternatives = (size_t)generation->top_logprobs;
+    generation->top_logprobs = 0;
     generation->beams = 1;
     XlMemoryRequest memory;
     fields_set_defaults(XL_MEMORY_FIELDS, &memory);
@@ -83,6 +85,7 @@ bool openai_resolve(Call *call, OpenAiRequest *request, Generate *generate, Inpu
         !model_tokenizer(call, model, arch_last_stack(&model->arch), "model"))
         return false;
     generate->wants_logprobs = wants_logprobs;
+    generate->n_alternatives = size_min(n_alternatives, model->arch.head.n_outputs);
     call_warn_if_idle(call, "stream_options", generation->stream, "`stream`");
     if (generation->stream && request->stream_options.include_obfuscation)
         document_warn(call->document,

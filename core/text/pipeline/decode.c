@@ -129,19 +129,27 @@ static Text make_readable(Arena *arena, Text bytes) {
     return (Text){label, (size_t)(end - label)};
 }
 
-Text tokenizer_piece(Arena *arena, const Tokenizer *tokenizer, int32_t id) {
+Text tokenizer_bytes(Arena *arena, const Tokenizer *tokenizer, int32_t id) {
     const AddedToken *added = added_by_id(&tokenizer->added, id);
     if (added)
         return copy_of(arena, added->content);
     Text token = vocab_text(&tokenizer->source.model.vocab, id);
-    if (!token.data) {
-        const char *label = arena_printf(arena, "<id:%d>", id);
-        return label ? text_of(label) : (Text){0};
-    }
+    if (!token.data)
+        return copy_of(arena, text_of(""));
     char *data = arena_alloc(arena, token.size + 1, 1);
     if (!data)
         return (Text){0};
     Text bytes = {data, unspell(&tokenizer->spelling, token, data)};
     data[bytes.size] = '\0';
-    return utf8_is_valid(bytes) ? bytes : make_readable(arena, bytes);
+    return bytes;
+}
+
+Text tokenizer_piece(Arena *arena, const Tokenizer *tokenizer, int32_t id) {
+    if (!added_by_id(&tokenizer->added, id) &&
+        !vocab_text(&tokenizer->source.model.vocab, id).data) {
+        const char *label = arena_printf(arena, "<id:%d>", id);
+        return label ? text_of(label) : (Text){0};
+    }
+    Text bytes = tokenizer_bytes(arena, tokenizer, id);
+    return !bytes.data || utf8_is_valid(bytes) ? bytes : make_readable(arena, bytes);
 }
