@@ -71,7 +71,8 @@ static void handle(Call *call, void *fields) {
         !generation_describe(call, &request->generation, model, &generate) ||
         !prompt_resolve(call, &request->input, &request->generation, &generate, &(Input){0}) ||
         !xl_memory_resolve(call, &model->arch, &request->memory, &generate.prompt) ||
-        !generation_resolve(call, &request->generation, &generate))
+        !generation_resolve(call, &request->generation, &generate) ||
+        !generation_check_values(call, &generate))
         return;
     Generation *generation = generate_plan(call->run, &generate);
     if (generation && model_choice_build(call, &request->model, model,

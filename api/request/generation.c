@@ -172,8 +172,7 @@ size_t generation_count_values(const Generate *generate) {
                     VALUES_PER_ALTERNATIVE * generate->n_alternatives);
 }
 
-/* Alternatives are no tensor, so planning does not count them. */
-static bool check_alternatives(Call *call, const Generate *generate) {
+bool generation_check_values(Call *call, const Generate *generate) {
     const char *param = call_has(call, "top_logprobs") ? "top_logprobs" : "logprobs";
     size_t n_values = generation_count_values(generate);
     return n_values <= generate->max_values ||
@@ -232,5 +231,5 @@ static bool resolve_edits(Call *call, List requests, Generate *generate) {
 bool generation_resolve(Call *call, const GenerationRequest *request, Generate *generate) {
     return (!generate->groups || groups_check_memory(call->run, "groups", &generate->prompt)) &&
            check_beams(call, generate) && check_selection(call->run, generate) &&
-           check_alternatives(call, generate) && resolve_edits(call, request->edits, generate);
+           resolve_edits(call, request->edits, generate);
 }

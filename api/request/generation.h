@@ -1,7 +1,7 @@
 /*
- * What every route that generates checks, from its request into a Generate. A route calls
- * generation_describe, gives the Generate its prompt, and calls generation_resolve. All that can be
- * refused is refused by then, since a stream's status goes out before its first token.
+ * What every route that generates checks, from its request into a Generate. A route calls these in
+ * order, and gives the Generate its prompt after generation_describe. All that can be refused is
+ * refused by the end of planning, since a stream's status goes out before its first token.
  */
 #pragma once
 
@@ -46,3 +46,6 @@ bool generation_resolve(Call *call, const GenerationRequest *request, Generate *
 /* The most tokens that one reply or event scores, and the values of their alternatives. */
 size_t generation_count_steps(const Generate *generate);
 size_t generation_count_values(const Generate *generate);
+
+/* Refuses too many of those values. They are no tensor, so planning does not count them. */
+bool generation_check_values(Call *call, const Generate *generate);

@@ -191,7 +191,8 @@ static bool read_rows(Call *call, const InputRequest *request, bool uses_offsets
     bool needs_input = has_source || input_is_given(request);
     for (size_t i = 0; i < COUNT_OF(companions); i++)
         needs_input |= call_has(call, companions[i]);
-    warn_of_text_options(call, needs_input, request->text.text.items || request->chat.messages, uses_offsets);
+    warn_of_text_options(call, needs_input, request->text.text.items || request->chat.messages,
+                         uses_offsets);
     if (!needs_input)
         return start_rows(run, generate, 1);
 

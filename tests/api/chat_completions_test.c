@@ -166,6 +166,7 @@ static const char *const MISTAKES[][3] = {
     {"{" HI ",'max_tokens':99}", "max_tokens", "leaves room for"},
     {"{" HI ",'max_completion_tokens':99}", "max_completion_tokens", "leaves room for"},
     {"{" HI "," TOOLS "}", "tools", "\"tool_choice\": \"none\""},
+    {"{" HI ",'return':['attention'],'select':{'layers':[99]}}", "select.layers[0]", "layers is"},
     {"{" HI ",'tool_choice':'required'}", "tool_choice", "calls no tools"},
     {"{" HI ",'functions':[{'name':'f'}]}", "functions", "calls no tools"},
     {"{" HI ",'response_format':{'type':'json_object'}}", "response_format", "a format"},

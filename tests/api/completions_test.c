@@ -84,6 +84,15 @@ TEST(a_long_prompt_is_scored_under_its_edits_as_forward_scores_it) {
                            json_at(pass, "logprobs"), 1e-5);
 }
 
+TEST(a_model_without_a_cache_scores_its_prompt_too) {
+    client_serve("reformer", NULL);
+    json_t *reply =
+        client_post(COMPLETIONS, "{'prompt':[3,4,5,6,7],'echo':true,'logprobs':0,'max_tokens':0}");
+    json_t *pass = client_post("/v1/forward", "{'tokens':[3,4,5,6,7],'return':['logprobs']}");
+    expect_same_floats(json_at(reply, "choices.0.logprobs.token_logprobs"),
+                       json_at(pass, "logprobs"), 1e-5);
+}
+
 TEST_EACH(offsets_point_at_the_tokens_in_the_echoed_text, 2) {
     client_serve("gpt2", NULL);
     json_t *ids = json_at(client_post("/v1/tokenize", "{'text':'the cat sat'}"), "tokens.0");

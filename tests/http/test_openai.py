@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from conftest import ROOT
 
 KEY = {"Authorization": "Bearer sesame"}
 ASKS = {
@@ -14,7 +13,7 @@ ASKS = {
 
 @pytest.mark.parametrize("path", ASKS)
 def test_a_stream_needs_the_key_and_is_counted(serve, models, path):
-    template = ROOT / "tests/fixtures/chat/chat_template.jinja"
+    template = models.parent / "chat/plain.jinja"
     flags = ["--chat-template", template, "--api-key", "sesame", "--log-format", "json"]
     server = serve("--model", f"m={models / 'llama'}", *flags)
     request = ASKS[path] | {"max_tokens": 3, "n": 2, "stream": True}

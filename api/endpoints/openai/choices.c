@@ -190,10 +190,12 @@ static const char *draw_id(Run *run, const char *prefix) {
 void choices_answer(Call *call, const OpenAiRequest *request, Generate *generate, ChoiceForm form) {
     Run *run = call->run;
     const GenerationRequest *asked = &request->generation;
+    if (!generation_resolve(call, asked, generate))
+        return;
     if (asked->max_new_tokens == FIELD_UNSET)
         lower_limit_to_fit(call, generate);
     Generation *generation =
-        generation_resolve(call, asked, generate) ? generate_plan(run, generate) : NULL;
+        generation_check_values(call, generate) ? generate_plan(run, generate) : NULL;
     if (!generation || !run_expect_memory(run, size_add(generate_memory(generation),
                                                         generate_reply_memory(
                                                             generate, generate->wants_logprobs))))
