@@ -5,6 +5,7 @@
 #include "api/endpoints/endpoint.h"
 #include "api/request/input.h"
 #include "api/request/model_choice.h"
+#include "api/request/parts.h"
 #include "core/model/pass.h"
 #include "core/tasks/pooling.h"
 
@@ -19,9 +20,6 @@ typedef struct {
 #define IN(member) offsetof(EmbeddingsRequest, member)
 
 enum { OPENAI_MOST_INPUTS = 2048 };
-
-/* More tokens at once would take more memory, and be no faster. */
-enum { BATCH_TOKENS = 8192 };
 
 /* In TensorEncoding's order. */
 static const char *const FORMAT_NAMES[] = {"float", "base64", NULL};
@@ -121,32 +119,12 @@ static bool read_input(Call *call, const Model *model, const EmbeddingsRequest *
     return ok;
 }
 
-/* As many rows from `first` on as one pass should take, and at least one. In run->scratch. */
-static Batch next_batch(Call *call, const Arch *arch, const Batch *all, size_t first) {
-    const Limits *limits = &call->service->limits;
-    size_t n_most = size_min(all->layout.n_sequences - first, limits->max_batch);
-    size_t n_spare = size_min(limits->max_memory,
-                              call->service->budget ? call->service->budget->limit : SIZE_MAX) /
-                     4;
-    size_t start = all->layout.sequences[first].first;
-    Batch batch = {.layout = {ARENA_NEW(&call->run->scratch, Sequence, n_most)},
-                   .ids = all->ids + start,
-                   .type_ids = all->type_ids ? all->type_ids + start : NULL};
-    for (size_t b = 0; batch.layout.sequences && b < n_most; b++) {
-        size_t length = all->layout.sequences[first + b].length, n = batch.layout.n_tokens + length;
-        if (b > 0 && (n > BATCH_TOKENS || pass_least_memory(arch, 0, n) > n_spare))
-            break;
-        layout_append(&batch.layout, (Sequence){batch.layout.n_tokens, length, b});
-    }
-    return batch;
-}
-
 static void embed(Call *call, const Model *model, const Batch *all, size_t n_prompt_tokens,
                   View pooled) {
     Run *run = call->run;
     for (size_t first = 0; first < pooled.n_rows && run_continue(run);) {
         ArenaMark mark = arena_mark(&run->scratch);
-        Batch batch = next_batch(call, &model->arch, all, first);
+        Batch batch = parts_next(call, &model->arch, all, first);
         pooling_embed(run, model, batch, n_prompt_tokens,
                       view_rows(pooled, first, batch.layout.n_sequences));
         first += batch.layout.n_sequences;

@@ -77,7 +77,7 @@ static const char *blame(const char *param, const Tokenized *text, size_t row) {
         n_of_text += text->encodings[row].tokens[i].sequence == 0;
         n_of_pair += text->encodings[row].tokens[i].sequence == 1;
     }
-    return n_of_pair > n_of_text ? "text_pair" : param;
+    return n_of_pair > n_of_text ? texts_pair_name(text->request) : param;
 }
 
 /* The model's own limit comes first: no flag can raise it. `text` is NULL for other input. */

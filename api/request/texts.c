@@ -92,15 +92,17 @@ static void report_cuts(Call *call, const char *param, const Tokenizer *tokenize
         document_append(document, cuts, json_integer((json_int_t)n_lost));
     }
     document_put(document, is_target ? "target_truncated" : "truncated", cuts);
+    const char *pair = texts_pair_name(tokenized->request);
+    bool cuts_both = cuts_text && cuts_pair;
     if (n_rows_cut > 0)
-        document_warn(
-            document,
-            "`%s`%s was cut to %s in %zu of %s. `%struncated` counts the "
-            "tokens that each row lost from its %s.",
-            cuts_text ? param : "text_pair", cuts_text && cuts_pair ? " with `text_pair`" : "",
-            counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
-            counted(tokenized->layout.n_sequences, "row").text, is_target ? "target_" : "",
-            tokenizer_truncates_start(tokenizer) ? "start" : "end");
+        document_warn(document,
+                      "`%s%s%s` was cut to %s in %zu of %s. `%struncated` counts the "
+                      "tokens that each row lost from its %s.",
+                      cuts_text ? param : pair, cuts_both ? "` with `" : "", cuts_both ? pair : "",
+                      counted(tokenized->options.max_tokens, "token").text, n_rows_cut,
+                      counted(tokenized->layout.n_sequences, "row").text,
+                      is_target ? "target_" : "",
+                      tokenizer_truncates_start(tokenizer) ? "start" : "end");
 }
 
 static void flatten(Run *run, Tokenized *tokenized) {
@@ -177,7 +179,7 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
     if (run_ok(run) && request->truncate)
         report_cuts(call, param, tokenizer, tokenized, is_target);
     warn_of_foreign_mask(call, tokenizer, param, request->text);
-    warn_of_foreign_mask(call, tokenizer, "text_pair", request->pair);
+    warn_of_foreign_mask(call, tokenizer, texts_pair_name(request), request->pair);
     return run_ok(run);
 }
 

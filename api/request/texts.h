@@ -14,8 +14,13 @@ typedef struct {
     /* Not fields: the endpoint can use a row of no tokens, or of more than the model takes. */
     bool may_be_empty, may_be_long;
     size_t most_tokens;        /* a limit below the server's, or 0 */
+    const char *pair_name;     /* in messages, or NULL for `text_pair` */
     const ChatPrompt *prompts; /* for each row, if `text` was made of `messages`; else NULL */
 } TextRequest;
+
+static inline const char *texts_pair_name(const TextRequest *request) {
+    return request->pair_name ? request->pair_name : "text_pair";
+}
 
 /* A group of `text`, `text_pair`, `add_special_tokens`, `truncate` and `offset_unit`. */
 extern const Field TEXT_FIELDS[];

@@ -17,20 +17,43 @@ static Value evaluate_dict(const Scope *scope, const Node *entries) {
     return dict;
 }
 
+static void add_positional(Render *render, Arguments *arguments, Value value) {
+    if (arguments->keywords.kind == VALUE_DICT)
+        render_fail(render, "an argument without a name follows one with a name");
+    items_add(render, &arguments->positional, value);
+}
+
+static void add_keyword(Render *render, Arguments *arguments, Value name, Value value) {
+    if (arguments->keywords.kind != VALUE_DICT)
+        arguments->keywords = value_dict(render);
+    Text text = value_as_string(render, name, "an argument's name").text;
+    if (dict_find(render, arguments->keywords, name))
+        render_fail(render, "`%.*s` is given twice", QUOTED(text));
+    dict_set(render, arguments->keywords, name, value);
+}
+
+static void unpack(Render *render, Arguments *arguments, Operator star, Value value) {
+    if (star == OP_POWER && !value_expect(render, value, KIND(DICT), "`**`"))
+        return;
+    Items items = value_iterate(render, value);
+    for (size_t i = 0; i < items.count && render_ok(render); i++)
+        if (star == OP_POWER)
+            add_keyword(render, arguments, items.at[i], value.dict->values.at[i]);
+        else
+            add_positional(render, arguments, items.at[i]);
+}
+
 static Arguments evaluate_arguments(const Scope *scope, const Node *nodes) {
     Render *render = scope->render;
     Arguments arguments = {0};
-    for (; nodes; nodes = nodes->next) {
-        bool has_keywords = arguments.keywords.kind == VALUE_DICT;
-        if (nodes->kind == NODE_KEYWORD) {
-            arguments.keywords = has_keywords ? arguments.keywords : value_dict(render);
-            dict_set(render, arguments.keywords, value_string((String){nodes->name}),
-                     evaluate(scope, nodes->subject));
-        } else if (has_keywords) {
-            render_fail(render, "an argument without a name follows one with a name");
-        } else {
-            items_add(render, &arguments.positional, evaluate(scope, nodes));
-        }
+    for (const Node *node = nodes; node; node = node->next) {
+        if (node->kind == NODE_UNPACK)
+            unpack(render, &arguments, node->operation, evaluate(scope, node->subject));
+        else if (node->kind == NODE_KEYWORD)
+            add_keyword(render, &arguments, value_string((String){node->name}),
+                        evaluate(scope, node->subject));
+        else
+            add_positional(render, &arguments, evaluate(scope, node));
     }
     return arguments;
 }

@@ -192,7 +192,8 @@ static void sweep_question(const Question *question) {
 TEST(every_endpoints_example_survives) {
     for (const Endpoint *const *endpoint = ENDPOINTS; *endpoint; endpoint++) {
         const char *path = *endpoint == &ENDPOINT_MODEL ? "/v1/models/gpt2" : (*endpoint)->path;
-        sweep_question(&(Question){"gpt2", path, (*endpoint)->example});
+        const char *model = *endpoint == &ENDPOINT_RERANK ? "../folders/cross-encoder" : "gpt2";
+        sweep_question(&(Question){model, path, (*endpoint)->example});
     }
 }
 

@@ -6,8 +6,9 @@
 #include "tests/fuzz/support/mutator.h"
 
 /* Keep in step with seeds.py. */
-static const char *const MODELS[] = {
-    "bert", "gpt2", "t5", "llama", "bart-sequence", "sentence-mean", "transfo-xl-pre", "reformer"};
+static const char *const MODELS[] = {"bert",           "gpt2",          "t5",
+                                     "llama",          "bart-sequence", "sentence-mean",
+                                     "transfo-xl-pre", "reformer",      "../folders/cross-encoder"};
 
 static void offer_fields(const char *parent, const Field *fields);
 

@@ -47,8 +47,10 @@ static Node *parse_entry(Parser *parser) {
 }
 
 static Node *parse_argument(Parser *parser) {
-    if (token_is(parser->token, "*") || token_is(parser->token, "**"))
-        render_refuse(parser->render, "unpacking arguments");
+    Operator star = token_is(parser->token, "*") ? OP_MULTIPLY : OP_POWER;
+    if (parser_accept(parser, OPERATOR_SYMBOLS[star]))
+        return parser_node(
+            parser, (Node){NODE_UNPACK, .operation = star, .subject = parse_expression(parser)});
     if (parser->token.kind != TOKEN_NAME || !token_is(parser->ahead, "="))
         return parse_expression(parser);
     Text name = parser_take(parser).text;

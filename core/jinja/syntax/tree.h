@@ -23,6 +23,7 @@ typedef enum {
     NODE_FILTER,    /* subject | name(items) */
     NODE_TEST,      /* subject is name(items) */
     NODE_KEYWORD,   /*   name=subject, among arguments and parameters */
+    NODE_UNPACK,    /*   operation subject, among arguments: * for a list, or ** for a dict */
     NODE_BLOCK,     /* items: statements with a scope. As an expression, what they write. */
 
     NODE_OUTPUT, /* {{ subject }}, or text */
