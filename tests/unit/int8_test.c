@@ -11,8 +11,8 @@ enum { BLOCK = 32 };
 static const struct {
     size_t m, n, k;
 } SIZES[] = {
-    {1, 1, 1},   {1, 147, 1031}, {2, 51, 70},   {3, 83, 64}, {4, 16, 7}, {5, 33, 257},
-    {7, 15, 32}, {16, 200, 96},  {150, 19, 33}, {0, 5, 3},   {3, 0, 3},  {3, 5, 0},
+    {1, 1, 1},     {1, 147, 1031}, {2, 51, 70},  {3, 83, 64}, {4, 16, 7}, {5, 33, 257}, {7, 15, 32},
+    {16, 200, 96}, {150, 19, 33},  {9, 35, 530}, {0, 5, 3},   {3, 0, 3},  {3, 5, 0},
 };
 
 static View blank_view(size_t n_rows, size_t n_cols) {
@@ -150,7 +150,7 @@ TEST_EACH(an_outlier_costs_only_its_own_block, N_TABLES) {
 }
 
 TEST_EACH(what_is_not_finite_spoils_its_row_alone, N_TABLES) {
-    enum { N_IN = 70, N_OUT = 19 };
+    enum { N_IN = 300, N_OUT = 19 };
     const float faults[] = {NAN, INFINITY, -FLT_MAX};
     table_select(row);
     Random random;

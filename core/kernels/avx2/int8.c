@@ -10,19 +10,20 @@
 #define DOTS SIMD
 #define DOTS_INLINE SIMD_INLINE
 
-DOTS_INLINE Bits dots_start(const InputBlock *block) {
-    return bits_load_one(block->half_starts);
+typedef uint16_t Dots __attribute__((vector_size(sizeof(Vec))));
+
+DOTS_INLINE Dots dots_start(const InputBlock *block) {
+    return (Dots)bits_load_one(block->half_starts);
 }
 
-DOTS_INLINE Bits dots_add(Bits dots, Bits weights, Bits inputs) {
-    __m256i sums =
-        _mm256_add_epi16((__m256i)dots, _mm256_maddubs_epi16((__m256i)weights, (__m256i)inputs));
+DOTS_INLINE Dots dots_add(Dots dots, Bits weights, Bits inputs) {
+    dots += (Dots)_mm256_maddubs_epi16((__m256i)weights, (__m256i)inputs);
     /* Keeps gcc from putting the additions off, and their terms on the stack. */
-    __asm__("" : "+x"(sums));
-    return (Bits)sums;
+    __asm__("" : "+x"(dots));
+    return dots;
 }
 
-DOTS_INLINE Bits dots_total(Bits dots) {
+DOTS_INLINE Bits dots_total(Dots dots) {
     return (Bits)_mm256_madd_epi16((__m256i)dots, _mm256_set1_epi16(1));
 }
 

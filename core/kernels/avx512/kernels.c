@@ -1,4 +1,4 @@
-/* The vector code of simd/, compiled for AVX-512. Float text and quantising stay AVX2's. */
+/* The vector code of simd/, compiled for AVX-512. Float text stays AVX2's. */
 #ifdef __x86_64__
 
 #include "core/kernels/avx512/vec.h"
@@ -14,6 +14,8 @@ static void install_vectors(Kernels *table) {
     AVX2.install_vectors(table);
     simd_install_vectors(table);
     avx512_install_int8(table);
+    if (AVX512_HAS("avx512vnni"))
+        avx512_install_vnni(table);
 }
 
 const InstructionSet AVX512 = {"avx512", is_supported, install_vectors, &SIMD_PRODUCTS,

@@ -1,6 +1,6 @@
 /*
- * The operations that simd/ is written in, for x86-64 with AVX-512. They are AVX2's at twice the
- * width, and the tiles keep their shape.
+ * The operations that simd/ is written in, for x86-64 with AVX-512: twice AVX2's width, and twice
+ * its registers.
  */
 #pragma once
 
@@ -114,5 +114,6 @@ SIMD_INLINE void vec_load_transposed(const void *from, size_t step, Vec v[LANES]
     vec_transpose(v);
 }
 
-/* Overrides the int8 product, where the processor has VNNI too. */
+/* These override the slots that int8.c and vnni.c have code for. */
 void avx512_install_int8(Kernels *table);
+void avx512_install_vnni(Kernels *table);

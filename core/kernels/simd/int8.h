@@ -5,6 +5,7 @@
  * The instruction set supplies:
  *
  *   DOTS, DOTS_INLINE   as SIMD and SIMD_INLINE, with the instructions for these three
+ *   Dots                a vector of integer sums
  *   dots_start          where the sums with a block of inputs start
  *   dots_add            adds the products of a quad of inputs with a quad of weights in each lane
  *   dots_total          each lane's sum, as a 32-bit integer
@@ -22,14 +23,19 @@ enum {
     PANEL_BLOCK = PANEL * BLOCK_BYTES,
     TILE_ROWS = 4,
     N_STREAMS = 4,
+    LEAD = 2, /* blocks by which prefetching runs ahead in each */
 };
 
 typedef Vec TileSums[TILE_ROWS][PANEL_VECS];
 
+typedef struct {
+    size_t row, col;
+} Corner;
+
 /* Adds one block's terms. `n_rows` is a constant, so that each height has code of its own. */
 DOTS_INLINE void add_block(size_t n_rows, View x, size_t b, const char *weights, TileSums sums) {
     const InputBlock *inputs[TILE_ROWS];
-    Bits dots[TILE_ROWS][PANEL_VECS];
+    Dots dots[TILE_ROWS][PANEL_VECS];
     UNROLLED
     for (size_t row = 0; row < n_rows; row++) {
         inputs[row] = (const InputBlock *)view_row(x, row) + b;
@@ -55,32 +61,32 @@ DOTS_INLINE void add_block(size_t n_rows, View x, size_t b, const char *weights,
     }
 }
 
-DOTS_INLINE void finish_as(Activation activation, TileSums sums, Epilogue epilogue, View y) {
-    for (size_t col = 0; col < y.n_cols; col += LANES) {
-        size_t n = y.n_cols - col;
+/* The first n columns of a tile's sums become y. Adding -0 changes no value. */
+DOTS_INLINE void finish_as(Activation activation, size_t n, TileSums sums, Epilogue epilogue,
+                           View y) {
+    for (size_t col = 0; col < n; col += LANES) {
+        Vec bias = epilogue.bias ? vec_load_upto(epilogue.bias + col, n - col, 0) : vec_set(-0.0F);
         for (size_t row = 0; row < y.n_rows; row++) {
-            Vec v = sums[row][col / LANES];
-            if (epilogue.bias)
-                v += vec_load_upto(epilogue.bias + col, n, 0);
-            v = vec_activate(activation, v);
+            Vec v = vec_activate(activation, sums[row][col / LANES] + bias);
             if (epilogue.residual.data)
-                v += vec_load_upto(view_row(epilogue.residual, row) + col, n, 0);
-            vec_store_upto(view_row(y, row) + col, n, v);
+                v += vec_load_upto(view_row(epilogue.residual, row) + col, n - col, 0);
+            vec_store_upto(view_row(y, row) + col, n - col, v);
         }
     }
 }
 
-/* Stores the sums of the tile of y that starts at (row, col). */
-DOTS_INLINE void finish(TileSums sums, const Epilogue *epilogue, View y, size_t row, size_t col) {
-    Epilogue part = epilogue_at(epilogue, row, col);
-    y = view_rows(y, row, size_min(TILE_ROWS, y.n_rows - row));
-    y = view_cols(y, col, size_min(PANEL, y.n_cols - col));
-    if (part.activation == ACTIVATION_NONE)
-        finish_as(ACTIVATION_NONE, sums, part, y);
-    else if (part.activation == ACTIVATION_GELU)
-        finish_as(ACTIVATION_GELU, sums, part, y);
+/* Stores the sums of a tile of y. The commonest cases have code of their own. */
+DOTS __attribute__((noinline)) static void finish(TileSums sums, const Epilogue *epilogue,
+                                                  const View *y, Corner at, size_t n_rows) {
+    Epilogue part = epilogue_at(epilogue, at.row, at.col);
+    View tile = {view_row(*y, at.row) + at.col, n_rows, size_min(PANEL, y->n_cols - at.col),
+                 y->stride};
+    if (tile.n_cols == PANEL && part.activation == ACTIVATION_NONE)
+        finish_as(ACTIVATION_NONE, PANEL, sums, part, tile);
+    else if (tile.n_cols == PANEL && part.activation == ACTIVATION_GELU)
+        finish_as(ACTIVATION_GELU, PANEL, sums, part, tile);
     else
-        finish_as(part.activation, sums, part, y);
+        finish_as(part.activation, tile.n_cols, sums, part, tile);
 }
 
 /* Meanwhile it fetches `step` bytes for each block, from `ahead` on. */
@@ -101,15 +107,19 @@ DOTS_INLINE void multiply_tile(size_t n_rows, View x, const char *panel, size_t 
     }
 }
 
-/* All rows pass one panel while the next is fetched, each tile asking for its share. */
+/*
+ * All rows pass one panel while the next is fetched, each tile asking for its share. Rows are
+ * shared evenly among the tiles, so none has fewer than two.
+ */
 DOTS static void apply_to_many(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
-    size_t n_blocks = size_div_up(matrix->n_in, BLOCK);
-    size_t step = size_div_up(PANEL_BLOCK, size_div_up(y.n_rows, TILE_ROWS));
+    size_t n_blocks = size_div_up(matrix->n_in, BLOCK), n_tiles = size_div_up(y.n_rows, TILE_ROWS);
+    size_t step = size_div_up(PANEL_BLOCK, n_tiles);
+    size_t least = y.n_rows / n_tiles, n_taller = y.n_rows % n_tiles;
     const char *panel = matrix->data;
     for (size_t col = 0; col < y.n_cols; col += PANEL, panel += n_blocks * PANEL_BLOCK) {
         uintptr_t ahead = (uintptr_t)panel + n_blocks * PANEL_BLOCK;
-        for (size_t row = 0; row < y.n_rows; row += TILE_ROWS, ahead += n_blocks * step) {
-            View rows = view_rows(x, row, size_min(TILE_ROWS, y.n_rows - row));
+        for (size_t i = 0, row = 0; i < n_tiles; i++, ahead += n_blocks * step) {
+            View rows = view_rows(x, row, least + (i < n_taller));
             prefetch_part(y, row, rows.n_rows, col, PANEL);
             prefetch_part(epilogue->residual, row, rows.n_rows, col, PANEL);
             TileSums sums;
@@ -117,11 +127,10 @@ DOTS static void apply_to_many(const Matrix *matrix, View x, const Epilogue *epi
                 multiply_tile(4, rows, panel, n_blocks, ahead, step, sums);
             else if (rows.n_rows == 3)
                 multiply_tile(3, rows, panel, n_blocks, ahead, step, sums);
-            else if (rows.n_rows == 2)
-                multiply_tile(2, rows, panel, n_blocks, ahead, step, sums);
             else
-                multiply_tile(1, rows, panel, n_blocks, ahead, step, sums);
-            finish(sums, epilogue, y, row, col);
+                multiply_tile(2, rows, panel, n_blocks, ahead, step, sums);
+            finish(sums, epilogue, &y, (Corner){row, col}, rows.n_rows);
+            row += rows.n_rows;
         }
     }
 }
@@ -141,10 +150,14 @@ DOTS_INLINE void apply_to_few(size_t n_rows, const Matrix *matrix, View x, const
             for (size_t row = 0; row < n_rows; row++)
                 sums[i][row][0] = sums[i][row][1] = vec_set(0);
         for (size_t b = 0; b < n_blocks; b++)
-            for (size_t i = 0, panel = first; panel < n_panels; i++, panel += gap)
-                add_block(n_rows, x, b, blocks + (panel * n_blocks + b) * PANEL_BLOCK, sums[i]);
+            for (size_t i = 0, panel = first; panel < n_panels; i++, panel += gap) {
+                const char *block = blocks + (panel * n_blocks + b) * PANEL_BLOCK;
+                if (LANES > 8) /* it gains a sixth on Skylake */
+                    prefetch_bytes((uintptr_t)block + (size_t)LEAD * PANEL_BLOCK, PANEL_BLOCK);
+                add_block(n_rows, x, b, block, sums[i]);
+            }
         for (size_t i = 0, panel = first; panel < n_panels; i++, panel += gap)
-            finish(sums[i], epilogue, y, 0, panel * PANEL);
+            finish(sums[i], epilogue, &y, (Corner){0, panel * PANEL}, n_rows);
     }
 }
 

@@ -10,7 +10,8 @@
 enum {
     SLICE_DEPTH = 1024, /* of a panel that stays in cache while the rows pass it */
     STACK_DEPTH = 256,  /* of a panel that is packed on the stack */
-    LEAD = 16,          /* depths by which a lone tile's prefetching runs ahead */
+    MANY_ROWS = 48,
+    LEAD = 16, /* depths by which a lone tile's prefetching runs ahead */
 };
 
 /* The last columns, fewer than a panel, are computed in a padded copy. */
@@ -56,42 +57,76 @@ static size_t strip_width(size_t n_rows, size_t n_cols_left) {
     return n_cols_left >= wide ? wide : size_min(PANEL, n_cols_left);
 }
 
-/*
- * The `width` outputs of the panels that start at `col`, `gap` columns apart. x is read where it
- * lies. The slice that follows in memory is fetched while this one is used.
- */
-static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue, View y, size_t col,
-                         size_t width, size_t gap) {
-    size_t size = dtype_size(matrix->dtype), step = PANEL * size;
-    Epilogue part = epilogue_at(epilogue, 0, col);
-    for (size_t k = 0; k < x.n_cols; k += SLICE_DEPTH) {
-        size_t depth = size_min(SLICE_DEPTH, x.n_cols - k);
-        const char *slice = (char *)matrix->data + col * x.n_cols * size + k * step;
-        multiply_strip(&(Strip){
+/* Some of a matrix's panels, which a tile takes together. */
+typedef struct {
+    size_t col, gap; /* the first's first output, and the outputs from each to the next */
+    size_t width;    /* of them all */
+    size_t next_col; /* the `col` of those that come next */
+} Panels;
+
+/* AVX-512 widens on the units that multiply, so for many rows it pays to do that only once. */
+static bool widens_first(const Matrix *matrix, size_t n_rows) {
+    return LANES > 8 && matrix->dtype != DTYPE_F32 && n_rows >= MANY_ROWS;
+}
+
+static void multiply_widened(Strip *strip) {
+    _Alignas(CACHE_LINE) float panels[TALL_PANELS][STACK_DEPTH * PANEL];
+    for (size_t i = 0; i * PANEL < strip->c.n_cols; i++)
+        kernel_widen(strip->dtype, strip->b + i * strip->b_gap, panels[i], strip->a.n_cols * PANEL);
+    Strip widened = *strip;
+    widened.dtype = DTYPE_F32;
+    widened.b = (const char *)panels;
+    widened.b_step = PANEL * sizeof(float);
+    widened.b_gap = sizeof *panels;
+    multiply_strip(&widened);
+}
+
+/* x is read where it lies. The next slice of weights is fetched while this one is used. */
+static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                         Panels panels) {
+    bool widens = widens_first(matrix, y.n_rows);
+    size_t most = widens ? STACK_DEPTH : SLICE_DEPTH, step = PANEL * dtype_size(matrix->dtype);
+    size_t panel_size = x.n_cols * step, gap = panels.gap / PANEL * panel_size;
+    const char *first = (char *)matrix->data + panels.col / PANEL * panel_size;
+    uintptr_t next = (uintptr_t)matrix->data + panels.next_col / PANEL * panel_size;
+    Epilogue part = epilogue_at(epilogue, 0, panels.col);
+    for (size_t k = 0; k < x.n_cols; k += most) {
+        size_t depth = size_min(most, x.n_cols - k);
+        bool is_last = k + depth == x.n_cols;
+        Strip strip = {
             .a = view_cols(x, k, depth),
             .dtype = matrix->dtype,
-            .b = slice,
+            .b = first + k * step,
             .b_step = step,
-            .b_gap = gap * x.n_cols * size,
-            .c = view_cols(y, col, width),
-            .c_gap = gap,
+            .b_gap = gap,
+            .c = view_cols(y, panels.col, panels.width),
+            .c_gap = panels.gap,
             .resumes = k > 0,
             .scale = 1,
-            .epilogue = k + depth == x.n_cols ? &part : NULL,
-            .ahead = (uintptr_t)slice + (y.n_rows > TILE_ROWS ? depth : LEAD) * step,
+            .epilogue = is_last ? &part : NULL,
+            .ahead = is_last ? next : (uintptr_t)first + (k + depth) * step,
             .ahead_step = step,
-        });
+            .ahead_gap = gap,
+        };
+        if (y.n_rows <= TILE_ROWS) /* a lone tile cannot wait so long */
+            strip.ahead = (uintptr_t)strip.b + LEAD * step;
+        if (widens)
+            multiply_widened(&strip);
+        else
+            multiply_strip(&strip);
     }
 }
 
-/* A tile of several panels takes them from far apart, so that each of its runs of memory is long.
- */
+/* A tile takes its panels from far apart, so that each of its runs of memory is long. */
 static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
     size_t n_panels = tile_panels(y.n_rows), gap = y.n_cols / (n_panels * PANEL) * PANEL;
-    for (size_t col = 0; col < gap; col += PANEL)
-        apply_panels(matrix, x, epilogue, y, col, n_panels * PANEL, gap);
+    for (size_t col = 0; col < gap; col += PANEL) {
+        size_t next_col = col + PANEL < gap ? col + PANEL : n_panels * gap;
+        apply_panels(matrix, x, epilogue, y, (Panels){col, gap, n_panels * PANEL, next_col});
+    }
     for (size_t col = n_panels * gap; col < y.n_cols; col += PANEL)
-        apply_panels(matrix, x, epilogue, y, col, size_min(PANEL, y.n_cols - col), PANEL);
+        apply_panels(matrix, x, epilogue, y,
+                     (Panels){col, PANEL, size_min(PANEL, y.n_cols - col), col + PANEL});
 }
 
 static void pack(const Matrix *matrix, Strided source) {
@@ -148,7 +183,7 @@ static void multiply_unpacked(View a, Strided b, float scale, bool adds, View c)
                 /* Values that are read once are read where they are. */
                 strip.b = source_at(b, DTYPE_F32, col, k).data;
                 strip.b_step = strip.ahead_step = b.in_stride * sizeof(float);
-                strip.b_gap = PANEL * sizeof(float);
+                strip.b_gap = strip.ahead_gap = PANEL * sizeof(float);
                 strip.ahead = (uintptr_t)strip.b + LEAD * strip.b_step;
             } else {
                 for (size_t i = 0; i < width; i += PANEL)
@@ -197,7 +232,7 @@ static const MatrixKernels PANELS = {
     .transpose = transpose,
     .apply = apply,
     .unit_rows = 24 * TILE_ROWS, /* so that at common widths their inputs stay in L2 */
-    .unit_cols = PANEL,
+    .unit_cols = TALL_PANELS * PANEL,
     .thin_unit_cols = TILE_PANELS * PANEL,
     .wants_long_runs = true,
 };

@@ -12,8 +12,9 @@
 
 enum {
     PANEL = LANES > 8 ? 2 * LANES : 16, /* at least two vectors, and a cache line of floats */
-    TILE_ROWS = 6,            /* their sums and one row of a panel all but fill the registers */
+    TILE_ROWS = 6,            /* their sums and one row of the panels all but fill the registers */
     TILE_PANELS = 64 / PANEL, /* the most that a tile takes */
+    TALL_PANELS = LANES > 8 ? 2 : 1, /* what it takes with all TILE_ROWS rows */
 };
 
 /* A column of tiles. */
@@ -27,9 +28,9 @@ typedef struct {
     bool resumes;             /* the sums start from c, not from 0 */
     float scale;              /* multiplies the finished sums */
     const Epilogue *epilogue; /* or NULL; with one, the scale is 1 */
-    /* What to prefetch meanwhile, and the bytes to move on at each depth. Any address will do. */
+    /* What to prefetch meanwhile, with its own step and gap. Any address will do. */
     uintptr_t ahead;
-    size_t ahead_step;
+    size_t ahead_step, ahead_gap;
 } Strip;
 
 /*
@@ -37,10 +38,10 @@ typedef struct {
  * from memory in several runs than in one.
  */
 static inline __attribute__((always_inline)) size_t tile_panels(size_t n_rows) {
-    return n_rows == 1 ? TILE_PANELS : n_rows <= 3 ? 2 : 1;
+    return n_rows == 1 ? TILE_PANELS : n_rows <= 3 ? 2 : TALL_PANELS;
 }
 
-enum { PANEL_VECS = PANEL / LANES, MAX_SUMS = TILE_ROWS * PANEL_VECS };
+enum { PANEL_VECS = PANEL / LANES, MAX_SUMS = TILE_ROWS * TALL_PANELS * PANEL_VECS };
 
 /* Constants wherever it is used, so that each shape compiles to a loop of its own. */
 typedef struct {
@@ -101,6 +102,8 @@ SIMD_INLINE void finish_in_registers(TileShape tile, Vec *sums, const Strip *str
         add_to_sums(tile, sums, view_rows(epilogue->residual, row, tile.n_rows), strip->c_gap);
 }
 
+enum { ROUND = 4 }; /* depths in one turn of the loop */
+
 SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, uintptr_t ahead) {
     const size_t n_sums = count_sums(tile), c_gap = strip->c_gap;
     View c = view_rows(strip->c, row, tile.n_rows);
@@ -108,14 +111,19 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
         sums[i] = strip->resumes ? vec_load(address_of_sum(tile, c, c_gap, i)) : vec_set(0);
-    const float *a = view_row(strip->a, row), *end = a + strip->a.n_cols;
+    const float *a = view_row(strip->a, row);
     const char *b = strip->b;
-#pragma GCC unroll 4
-    for (; a != end; a++, b += strip->b_step, ahead += strip->ahead_step) {
-        if (tile.n_panels == 1) /* several runs at once are fetched faster unasked */
-            prefetch_bytes(ahead, PANEL * dtype_size(tile.dtype));
-        add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
+    size_t n_left = strip->a.n_cols;
+    for (; n_left >= ROUND; n_left -= ROUND) {
+        UNROLLED
+        for (size_t i = 0; i < ROUND; i++, a++, b += strip->b_step, ahead += strip->ahead_step) {
+            if (tile.n_panels <= TALL_PANELS) /* more runs at once are fetched faster unasked */
+                prefetch(ahead + i % tile.n_panels * strip->ahead_gap);
+            add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
+        }
     }
+    for (; n_left > 0; n_left--, a++, b += strip->b_step)
+        add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
     if (strip->epilogue && fits_registers(strip->epilogue))
         finish_in_registers(tile, sums, strip, row);
     Vec scale = vec_set(strip->scale);
@@ -149,9 +157,9 @@ SIMD __attribute__((noinline)) static void finish(const Strip *strip, size_t fir
 
 SIMD_INLINE void multiply_as(TileShape tile, const Strip *strip, size_t first, size_t n_tiles) {
     for (size_t i = 0, row = first; i < n_tiles; i++, row += tile.n_rows) {
-        if (strip->epilogue) {
-            prefetch_part(strip->c, row, tile.n_rows, 0, PANEL);
-            prefetch_part(strip->epilogue->residual, row, tile.n_rows, 0, PANEL);
+        for (size_t panel = 0; strip->epilogue && panel < tile.n_panels; panel++) {
+            prefetch_part(strip->c, row, tile.n_rows, panel * strip->c_gap, PANEL);
+            prefetch_part(strip->epilogue->residual, row, tile.n_rows, panel * strip->c_gap, PANEL);
         }
         multiply_tile(tile, strip, row, strip->ahead + i * strip->a.n_cols * strip->ahead_step);
         if (strip->epilogue && !fits_registers(strip->epilogue))
@@ -159,27 +167,28 @@ SIMD_INLINE void multiply_as(TileShape tile, const Strip *strip, size_t first, s
     }
 }
 
+SIMD_INLINE void multiply_rows_as(DType dtype, size_t height, const Strip *strip, size_t first,
+                                  size_t n_tiles) {
+    if (tile_panels(height) > 1 && strip->c.n_cols > PANEL)
+        multiply_as((TileShape){dtype, height, tile_panels(height)}, strip, first, n_tiles);
+    else
+        multiply_as((TileShape){dtype, height, 1}, strip, first, n_tiles);
+}
+
 SIMD_INLINE void multiply_stored_as(DType dtype, const Strip *strip, size_t first, size_t height,
                                     size_t n_tiles) {
-    bool is_wide = strip->c.n_cols > PANEL;
     if (height == 6)
-        multiply_as((TileShape){dtype, 6, 1}, strip, first, n_tiles);
+        multiply_rows_as(dtype, 6, strip, first, n_tiles);
     else if (height == 5)
-        multiply_as((TileShape){dtype, 5, 1}, strip, first, n_tiles);
+        multiply_rows_as(dtype, 5, strip, first, n_tiles);
     else if (height == 4)
-        multiply_as((TileShape){dtype, 4, 1}, strip, first, n_tiles);
-    else if (height == 3 && !is_wide)
-        multiply_as((TileShape){dtype, 3, 1}, strip, first, n_tiles);
-    else if (height == 2 && !is_wide)
-        multiply_as((TileShape){dtype, 2, 1}, strip, first, n_tiles);
-    else if (!is_wide)
-        multiply_as((TileShape){dtype, 1, 1}, strip, first, n_tiles);
+        multiply_rows_as(dtype, 4, strip, first, n_tiles);
     else if (height == 3)
-        multiply_as((TileShape){dtype, 3, tile_panels(3)}, strip, first, n_tiles);
+        multiply_rows_as(dtype, 3, strip, first, n_tiles);
     else if (height == 2)
-        multiply_as((TileShape){dtype, 2, tile_panels(2)}, strip, first, n_tiles);
+        multiply_rows_as(dtype, 2, strip, first, n_tiles);
     else
-        multiply_as((TileShape){dtype, 1, tile_panels(1)}, strip, first, n_tiles);
+        multiply_rows_as(dtype, 1, strip, first, n_tiles);
 }
 
 /* Computes `n_tiles` tiles of `height` rows each, at most TILE_ROWS, from row `first` down. */
