@@ -7,6 +7,7 @@
 #include "api/request/json_pad.h"
 #include "api/request/model_choice.h"
 #include "core/chat/chat.h"
+#include "core/tasks/generate/prefix_cache.h"
 
 /* `tiny` is what an empty `config` describes. */
 static bool build_tiny(Model *model, Error *error) {
@@ -42,6 +43,7 @@ Service *service_create(const Limits *limits, Pool *pool, Budget *budget, Error 
 void service_free(Service *service) {
     if (!service)
         return;
+    prefix_cache_free(service->prefixes);
     for (Served *served = service->models, *next; served; served = next) {
         next = served->next;
         if (served != &service->tiny) {
@@ -110,6 +112,17 @@ bool service_add_built_in(Service *service, const char *name, const EmbeddedFold
                           Error *error) {
     return service_find(service, name, &(Error){0}) ||
            add(service, name, folder_load_embedded(folder, error), NULL, error);
+}
+
+bool service_cache_prefixes(Service *service, size_t n_bytes, Error *error) {
+    if (n_bytes == 0 || kernels.rounds_by_batch) /* a hit would change the result */
+        return true;
+    service->prefixes = prefix_cache_create(n_bytes, service->budget, error);
+    return service->prefixes != NULL;
+}
+
+size_t service_prefix_bytes(const Service *service) {
+    return prefix_cache_size(service->prefixes);
 }
 
 size_t service_weight_bytes(const Service *service) {

@@ -16,6 +16,7 @@ struct Service {
     Limits limits;
     Pool *pool;
     Budget *budget;
+    struct PrefixCache *prefixes; /* of all the models, or NULL */
     Served *models; /* those loaded, `tiny`, other built-in ones: the first is the default */
     Served tiny;
     Model tiny_model;

@@ -87,6 +87,9 @@ bool models_load(const ModelSources *sources, const Options *options, Service *s
     service->chat_template = sources->chat_template;
     if (sources->chat_template.data && sources->count == 0)
         fputs("attnd: warning: --chat-template has no effect without --model.\n", stderr);
+    if (kernels.rounds_by_batch && options->prefix_cache && options->prefix_cache != OPTION_AUTO)
+        fprintf(stderr, "attnd: warning: --prefix-cache has no effect with the %s kernels.\n",
+                kernels.name);
     for (size_t i = 0; i < sources->count; i++) {
         const ModelSource *source = &sources->items[i];
         if (!service_load_on_base(service, source->name, source->folder, source->base, error))

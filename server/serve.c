@@ -34,6 +34,8 @@ static bool load(Server *server, const Machine *machine, Heap *heap, Error *erro
         size_t n_taken = size_max(heap_resident(), service_weight_bytes(server->service));
         server->budget.limit = options->memory_budget =
             sizing_memory_budget(options, machine, n_taken);
+        options->prefix_cache = sizing_prefix_cache(options);
+        ok = service_cache_prefixes(server->service, options->prefix_cache, error);
     }
     arena_free(&arena);
     return ok;

@@ -171,6 +171,18 @@ size_t generate_reply_memory(const Generate *generate, bool lists_logprobs) {
                         DOCUMENT_BYTES_PER_TENSOR);
 }
 
+json_t *generate_usage(Call *call, const Generate *generate, const Generation *generation) {
+    ReplyInfo *info = call->info;
+    info->n_cached_tokens = 0;
+    for (size_t row = 0; row < generate->prompt.layout.n_sequences; row++)
+        info->n_cached_tokens += generate_n_cached(generation, row);
+    json_int_t n_read = (json_int_t)info->n_input_tokens;
+    json_int_t n_new = (json_int_t)info->n_generated_tokens;
+    return json_pack("{s:I,s:I,s:I,s:{s:I}}", "prompt_tokens", n_read, "completion_tokens", n_new,
+                     "total_tokens", n_read + n_new, "prompt_tokens_details", "cached_tokens",
+                     (json_int_t)info->n_cached_tokens);
+}
+
 void generate_reply_whole(Call *call, const Generate *generate, Generation *generation) {
     Run *run = call->run;
     while (generate_step(run, generation))
@@ -184,6 +196,7 @@ void generate_reply_whole(Call *call, const Generate *generate, Generation *gene
                    document_append(call->document, results, json_object()));
         arena_release(&run->scratch, mark);
     }
+    document_put(call->document, "usage", generate_usage(call, generate, generation));
 }
 
 const Hypothesis *token_stream_next(Run *run, TokenStream *stream) {
@@ -228,8 +241,11 @@ static bool next_event(Call *call, void *context) {
     set_tensor(call, table->logprobs, "", document->root);
     if (stream->generate.n_alternatives > 0)
         document_put(document, "top_logprobs", list_alternatives(call, &stream->generate, step));
-    if (token_stream_has_ended(&stream->tokens))
+    if (token_stream_has_ended(&stream->tokens)) {
         generate_warn(call, &stream->generate, stream->tokens.generation);
+        document_put(document, "usage",
+                     generate_usage(call, &stream->generate, stream->tokens.generation));
+    }
     if (json_object_size(document->shapes) > 0)
         document_put(document, "shapes", json_incref(document->shapes));
     return true;
@@ -311,9 +327,24 @@ static const ReplyField RESULT[] = {
     {0},
 };
 
+static const ReplyField PROMPT_DETAILS[] = {
+    {"cached_tokens", SCHEMA_TYPE("integer"), "Those that the prefix cache had.",
+     .is_required = true},
+    {0},
+};
+
+const ReplyField GENERATE_USAGE[] = {
+    {"prompt_tokens", SCHEMA_TYPE("integer"), "The input's tokens.", .is_required = true},
+    {"completion_tokens", SCHEMA_TYPE("integer"), "The new ones.", .is_required = true},
+    {"total_tokens", SCHEMA_TYPE("integer"), "Their sum.", .is_required = true},
+    {"prompt_tokens_details", SCHEMA_TYPE("object"), "Of the input's tokens.", PROMPT_DETAILS},
+    {0},
+};
+
 const ReplyField GENERATE_REPLY[] = {
     {.fields = PREAMBLE},
     {"results", SCHEMA_OBJECTS, "One for each row.", RESULT},
+    {"usage", SCHEMA_TYPE("object"), "The tokens of all rows.", GENERATE_USAGE},
     {0},
 };
 
@@ -334,6 +365,7 @@ const ReplyField GENERATE_EVENT[] = {
     {"cross_attention", SCHEMA_TENSOR, "(L,H,S), over the source."},
     {.fields = COLUMNS},
     {.fields = PREAMBLE},
+    {"usage", SCHEMA_TYPE("object"), "In the last event, the tokens of all rows.", GENERATE_USAGE},
     {"shapes", SCHEMA_MAP(SCHEMA_INTEGERS), "The shape of each tensor, if there are any."},
     {"warnings", SCHEMA_STRINGS, "What the caller may not have meant."},
     {0},

@@ -49,5 +49,8 @@ json_t *generate_logprob(float logprob);
 /* For both, once every row has finished. In generate_warnings.c. */
 void generate_warn(Call *call, const Generate *generate, const Generation *generation);
 
+/* OpenAI's `usage`, once call->info has counted every new token. The log learns of the hits here. */
+json_t *generate_usage(Call *call, const Generate *generate, const Generation *generation);
+
 /* The fields of each. */
-extern const ReplyField GENERATE_REPLY[], GENERATE_EVENT[];
+extern const ReplyField GENERATE_REPLY[], GENERATE_EVENT[], GENERATE_USAGE[];

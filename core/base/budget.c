@@ -15,17 +15,29 @@ static bool refuse(const Budget *budget, size_t n_wanted, Error *error) {
                      budget->is_shared ? "--memory-budget" : "--max-memory");
 }
 
-/* `n_held` is what this taker holds already, to tell "too large" from "not now". */
-static bool take(Budget *budget, size_t n_bytes, size_t n_held, Error *error) {
+bool budget_take_spare(Budget *budget, size_t n_bytes) {
     if (!budget)
         return true;
     size_t used = atomic_load(&budget->used);
     do {
-        if (!budget->is_shared)
-            n_held = used;
         if (size_add(used, n_bytes) > budget->limit)
-            return refuse(budget, size_add(n_held, n_bytes), error);
+            return false;
     } while (!atomic_compare_exchange_weak(&budget->used, &used, used + n_bytes));
+    return true;
+}
+
+/* `n_held` is what this taker holds already, to tell "too large" from "not now". */
+static bool take(Budget *budget, size_t n_bytes, size_t n_held, Error *error) {
+    if (!budget)
+        return true;
+    if (!budget->is_shared)
+        n_held = budget->used;
+    size_t n_wanted = size_add(n_held, n_bytes);
+    const BudgetCache *cache = &budget->cache;
+    bool may_evict = cache->give_way && n_wanted <= budget->limit;
+    if (!budget_take_spare(budget, n_bytes) &&
+        !(may_evict && cache->give_way(cache->context, n_bytes)))
+        return refuse(budget, n_wanted, error);
     if (take(budget->parent, n_bytes, n_held, error))
         return true;
     atomic_fetch_sub(&budget->used, n_bytes);

@@ -27,6 +27,7 @@ typedef struct Run {
     Budget budget;
     RunOptions options;
     struct Tape *tape; /* while gradients are wanted: see core/ops/tape.h */
+    struct PrefixCache *prefixes; /* that it shares with other runs, or NULL */
     double turn_ends;  /* when to next look up from the work */
     bool has_seat;
 } Run;

@@ -54,6 +54,7 @@ bool kernels_select(const char *name, Error *error) {
         openblas_install(&kernels);
     else if (!is_plain)
         kernels.products = set->products;
+    kernels.rounds_by_batch = is_openblas;
     kernels.name = is_plain ? "plain" : is_openblas ? "openblas" : set->name;
     return true;
 }

@@ -51,6 +51,7 @@ enum {
 /* The kernels over vectors of n values. A result may be stored over an input. */
 typedef struct {
     const char *name; /* as kernels_select takes it */
+    bool rounds_by_batch; /* a row's product depends on the rows beside it, in its last bits */
 
     void (*activate)(Activation activation, const float *x, float *y, size_t n);
     void (*add)(const float *a, const float *b, float *y, size_t n);

@@ -111,6 +111,18 @@ KeysValues cache_keep_source(Run *run, const Cache *cache, size_t layer, KeysVal
     return cache->layers[layer].cross;
 }
 
+void cache_restore(const Cache *cache, size_t layer, size_t slot, size_t n_tokens, size_t first,
+                   KeysValues known) {
+    const CacheLayer *own = &cache->layers[layer];
+    size_t n_gone = count_dropped(own, n_tokens), end = size_min(first + known.k.n_rows, n_tokens);
+    size_t size = known.k.n_cols * sizeof(float);
+    for (size_t i = size_max(first, n_gone); i < end; i++) {
+        size_t row = slot * own->capacity + i - n_gone;
+        memcpy(view_row(own->self.k, row), view_row(known.k, i - first), size);
+        memcpy(view_row(own->self.v, row), view_row(known.v, i - first), size);
+    }
+}
+
 void cache_fork(Run *run, const Cache *cache, size_t from_slot, size_t to_slot, size_t n_tokens) {
     size_t n = cache->n_memory + n_tokens;
     for (size_t i = 0; i < cache->n_layers; i++) {

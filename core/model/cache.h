@@ -46,5 +46,12 @@ KeysValues cache_append(Run *run, const Cache *cache, size_t layer, const Layout
 /* Stores the source's keys and values, unless these are empty, and returns the layer's views. */
 KeysValues cache_keep_source(Run *run, const Cache *cache, size_t layer, KeysValues fresh);
 
+/*
+ * Fills a slot as if it had been given `n_tokens`, a piece at a time: `known` has the keys and
+ * values from token `first` on. Those past `n_tokens`, or that have left the window, are skipped.
+ */
+void cache_restore(const Cache *cache, size_t layer, size_t slot, size_t n_tokens, size_t first,
+                   KeysValues known);
+
 /* Makes one slot's memory and first `n_tokens` those of another, as when a beam forks. */
 void cache_fork(Run *run, const Cache *cache, size_t from_slot, size_t to_slot, size_t n_tokens);

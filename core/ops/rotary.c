@@ -60,6 +60,12 @@ static float frequency_of(const Rotary *rotary, size_t pair, size_t length) {
     }
 }
 
+size_t rotary_frequencies_id(const Rotary *rotary, size_t length) {
+    if (length <= rotary->original_length)
+        return 0;
+    return rotary->scaling == ROTARY_DYNAMIC ? length : rotary->scaling == ROTARY_LONGROPE;
+}
+
 typedef struct {
     const int32_t *positions; /* of one sequence */
     const float *frequencies; /* (width / 2) */

@@ -42,5 +42,8 @@ typedef struct {
 View op_rotary_angles(Run *run, const Rotary *rotary, const int32_t *positions,
                       const Layout *layout);
 
+/* Sequences of two lengths are turned by the same frequencies if this is the same for both. */
+size_t rotary_frequencies_id(const Rotary *rotary, size_t length);
+
 /* Turns each head of x, pairing column i with i + width / 2. */
 View op_rotate(Run *run, View x, size_t d_head, View angles);

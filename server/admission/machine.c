@@ -108,3 +108,9 @@ size_t sizing_memory_budget(const Options *options, const Machine *machine, size
     size_t n_free = machine->memory - size_min(n_taken, machine->memory);
     return size_max(n_free / 4 * 3 / MIB, 16) * MIB;
 }
+
+size_t sizing_prefix_cache(const Options *options) {
+    if (options->prefix_cache != OPTION_AUTO)
+        return options->prefix_cache;
+    return size_min(options->memory_budget / 4, GIB);
+}

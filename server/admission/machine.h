@@ -25,3 +25,6 @@ void sizing_choose_counts(Options *options, const Machine *machine);
 
 /* The memory budget, given the bytes that the program and its models take. */
 size_t sizing_memory_budget(const Options *options, const Machine *machine, size_t n_taken);
+
+/* --prefix-cache, or its default once the memory budget is known. */
+size_t sizing_prefix_cache(const Options *options);

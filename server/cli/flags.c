@@ -9,6 +9,7 @@ const Options OPTIONS_DEFAULT = {
     .kernels = "auto",
     .limits = LIMITS_DEFAULT,
     .memory_budget = OPTION_AUTO,
+    .prefix_cache = OPTION_AUTO,
     .max_concurrent = OPTION_AUTO,
     .max_queue = OPTION_AUTO,
     .max_connections = OPTION_AUTO,
@@ -140,6 +141,8 @@ const Flag FLAGS[] = {
 
     {"--memory-budget", "SIZE", FLAG_BYTES, SERVE, AT(memory_budget),
      "Memory for all requests together", .least = 1 << 20, .heading = "Load"},
+    {"--prefix-cache", "SIZE", FLAG_BYTES, SERVE, AT(prefix_cache),
+     "Of that, for earlier prompts; 0 turns it off"},
     {"--max-concurrent", "N", FLAG_COUNT, SERVE, AT(max_concurrent),
      "Requests that share the threads", .least = 1, .most = 1 << 16},
     {"--max-queue", "N", FLAG_COUNT, SERVE, AT(max_queue), "Requests that wait; the next gets 429",

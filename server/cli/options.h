@@ -62,7 +62,7 @@ typedef struct {
 
     Limits limits;
 
-    size_t memory_budget, max_concurrent, max_queue, max_connections, min_rate;
+    size_t memory_budget, prefix_cache, max_concurrent, max_queue, max_connections, min_rate;
     double client_timeout, idle_timeout, drain_timeout;
 
     unsigned log_format; /* a LogFormat */

@@ -82,6 +82,7 @@ static bool show_metrics(Exchange *exchange) {
     Server *server = exchange->connection->server;
     GateLoad load = gate_load(&server->gate);
     const Options *options = &server->options;
+    size_t n_cached = service_prefix_bytes(server->service), n_used = server->budget.used;
     const Reading readings[] = {
         {"attnd_requests_active", "Requests that hold a place.", load.n_active},
         {"attnd_requests_active_limit", "--max-concurrent.", options->max_concurrent},
@@ -89,7 +90,8 @@ static bool show_metrics(Exchange *exchange) {
         {"attnd_requests_queued_limit", "--max-queue.", options->max_queue},
         {"attnd_connections", "Open connections.", watchdog_count(&server->watchdog).n_open},
         {"attnd_threads", "--threads.", options->threads},
-        {"attnd_memory_used_bytes", "Memory that requests hold.", server->budget.used},
+        {"attnd_memory_used_bytes", "Memory that requests hold.", n_used - size_min(n_cached, n_used)},
+        {"attnd_prefix_cache_bytes", "Memory of the budget that earlier prompts hold.", n_cached},
         {"attnd_memory_budget_bytes", "--memory-budget.", server->budget.limit},
         {"attnd_selftest_passed", "1 if the mask self-test passed just now, else 0.",
          passes_selftest(server->service)},

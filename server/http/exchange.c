@@ -36,6 +36,7 @@ void exchange_drop_payload(Exchange *exchange) {
         exchange->outcome.error_code = info->error_code;
         exchange->outcome.model = info->model;
         exchange->outcome.n_input_tokens = info->n_input_tokens;
+        exchange->outcome.n_cached_tokens = info->n_cached_tokens;
         exchange->outcome.n_generated_tokens = info->n_generated_tokens;
     }
     payload_free(&exchange->payload);

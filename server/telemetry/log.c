@@ -156,6 +156,8 @@ static void format(Line *line, const Outcome *outcome) {
     put_text(line, "model", outcome->model);
     if (outcome->n_input_tokens > 0)
         put_count(line, "tokens", outcome->n_input_tokens);
+    if (outcome->n_cached_tokens > 0)
+        put_count(line, "cached", outcome->n_cached_tokens);
     if (outcome->n_generated_tokens > 0)
         put_count(line, "generated", outcome->n_generated_tokens);
     put_count(line, "received", outcome->n_received);

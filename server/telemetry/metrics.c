@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
     const char *model;
-    size_t n_input, n_generated;
+    size_t n_input, n_cached, n_generated;
 } ModelRow;
 
 typedef struct {
@@ -96,6 +96,7 @@ void metrics_record(Metrics *metrics, const Outcome *outcome) {
     for (size_t i = 0; outcome->model && i < COUNT_OF(counts->models); i++) {
         if (claim(&counts->models[i].model, outcome->model)) {
             counts->models[i].n_input += outcome->n_input_tokens;
+            counts->models[i].n_cached += outcome->n_cached_tokens;
             counts->models[i].n_generated += outcome->n_generated_tokens;
             break;
         }
@@ -177,6 +178,16 @@ static void print_tokens(FILE *out, const Counts *counts) {
     }
 }
 
+static void print_cached_tokens(FILE *out, const Counts *counts) {
+    const char *name = "attnd_cached_tokens_total";
+    print_heading(out, name, "Of the tokens read, those that the prefix cache had.");
+    for (size_t i = 0; i < COUNT_OF(counts->models) && counts->models[i].model; i++) {
+        fprintf(out, "%s{model=\"", name);
+        print_label_value(out, counts->models[i].model);
+        fprintf(out, "\"} %zu\n", counts->models[i].n_cached);
+    }
+}
+
 static void print_process(FILE *out, time_t started) {
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
@@ -201,6 +212,7 @@ char *metrics_render(Metrics *metrics, const Reading *readings, size_t n_reading
         return NULL;
     print_requests(out, &counts);
     print_tokens(out, &counts);
+    print_cached_tokens(out, &counts);
     print_sample(out, "attnd_received_bytes_total", "Bytes of requests' bodies.",
                  (double)counts.n_received);
     print_sample(out, "attnd_sent_bytes_total", "Bytes of replies' bodies.", (double)counts.n_sent);

@@ -13,5 +13,5 @@ typedef struct {
     bool has_queued;                /* it stood in line for a permit, if only for no time */
     double seconds, queue_seconds;
     size_t n_received, n_sent; /* bytes of the bodies */
-    size_t n_input_tokens, n_generated_tokens;
+    size_t n_input_tokens, n_cached_tokens, n_generated_tokens;
 } Outcome;

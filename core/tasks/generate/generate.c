@@ -5,12 +5,14 @@
 #include "core/ops/arrange.h"
 #include "core/tasks/generate/beam.h"
 #include "core/tasks/generate/last_query.h"
+#include "core/tasks/generate/prefix_reuse.h"
 
 /* Without beams, a row is a search with one beam, whose winner is its newest token. */
 typedef struct {
     BeamSearch search;
     Random random;
     RowResults table;
+    size_t n_cached; /* tokens of its prompt that an earlier request had read */
     /* Where the next token's attention goes. In a stream, it overwrites the last one's. */
     float *history[N_ATTENTION_TYPES];
 } Row;
@@ -115,6 +117,8 @@ static void attach_hooks(Run *run, Generation *generation) {
     HeadChoice heads = {in->select.heads, arch_n_heads(arch, stack), in->reduce.heads};
     LastQuery last = {in->select.layers, arch->n_layers[stack], heads, in->prompt.n_memory};
     edits_attach(run, &generation->hooks, arch, in->edits, generation->n_rows);
+    if (prefix_is_reusable(run, in))
+        prefix_attach(run, &generation->hooks, in);
     for (AttentionType type = 0; type < N_ATTENTION_TYPES; type++) {
         generation->last_queries[type] = last;
         if (in->wants_attention[type])
@@ -160,8 +164,9 @@ static void write_tokens(Run *run, const Generate *in, const Hypothesis *last,
                          const Sequence *sequence, Batch *batch) {
     const Batch *prompt = &in->prompt;
     Sequence own = prompt->layout.sequences[sequence->row];
-    size_t at = sequence->first, n_old = sequence->n_past ? 0 : own.length;
+    size_t n_old = own.length - size_min(sequence->n_past, own.length); /* of the prompt's */
     size_t n_new = sequence->length - n_old;
+    size_t from = own.first + own.length - n_old, at = sequence->first;
     for (size_t i = n_new; i-- > 0; last = last->previous) {
         batch->ids[at + n_old + i] = last->token;
         if (prompt->positions)
@@ -169,11 +174,11 @@ static void write_tokens(Run *run, const Generate *in, const Hypothesis *last,
                 prompt->positions[own.first + own.length - 1] + (int32_t)last->n_tokens;
     }
     if (prompt->positions)
-        memcpy(batch->positions + at, prompt->positions + own.first, n_old * sizeof(int32_t));
+        memcpy(batch->positions + at, prompt->positions + from, n_old * sizeof(int32_t));
     if (prompt->ids) {
-        memcpy(batch->ids + at, prompt->ids + own.first, n_old * sizeof(int32_t));
+        memcpy(batch->ids + at, prompt->ids + from, n_old * sizeof(int32_t));
     } else {
-        op_copy(run, view_rows(prompt->embeddings, own.first, n_old),
+        op_copy(run, view_rows(prompt->embeddings, from, n_old),
                 view_rows(batch->embeddings, at, n_old));
         op_copy(run, token_vectors(run, in->model, 0, batch->ids + at + n_old, n_new),
                 view_rows(batch->embeddings, at + n_old, n_new));
@@ -190,18 +195,19 @@ static bool outgrows_keys(const Generation *generation, size_t row) {
     return rotary->renews_cache && end + generation->n_steps == rotary->original_length + 1;
 }
 
-/* An edit may copy from another row, so with edits all rows are read again together. */
-static bool is_cached(const Generation *generation, size_t row) {
-    bool is_stale = outgrows_keys(generation, row);
+/* How many of a row's tokens the next pass finds in the cache. */
+static size_t count_past(const Generation *generation, size_t row) {
+    const Row *own = &generation->rows[row];
+    if (generation->n_steps == 0)
+        return own->n_cached;
+    bool is_stale = generation->cache.n_layers == 0 || outgrows_keys(generation, row);
+    /* An edit may copy from another row, so with edits all rows are read again together. */
     for (size_t b = 0; generation->in.edits.count > 0 && b < generation->n_rows; b++)
         is_stale |= outgrows_keys(generation, b);
-    return generation->n_steps > 0 && generation->cache.n_layers > 0 && !is_stale;
+    return is_stale ? 0 : own->search.n_prompt + generation->n_steps - 1;
 }
 
-/*
- * What the next pass reads of each running beam: its newest token, or all its tokens where the
- * cache does not have the earlier ones.
- */
+/* What the next pass reads of each running beam: the tokens that the cache lacks, mostly one. */
 static Batch next_batch(Run *run, Generation *generation) {
     const Batch *prompt = &generation->in.prompt;
     size_t n_most = generation->n_rows * generation->in.n_beams;
@@ -213,7 +219,7 @@ static Batch next_batch(Run *run, Generation *generation) {
     for (size_t b = 0; slots && b < generation->n_rows; b++) {
         const BeamSearch *search = &generation->rows[b].search;
         size_t n = search->n_prompt + generation->n_steps;
-        size_t n_past = is_cached(generation, b) ? n - 1 : 0;
+        size_t n_past = count_past(generation, b);
         for (size_t i = 0; i < search->n_beams; i++) {
             lasts[layout->n_sequences] = search->beams[i].last;
             slots[layout->n_sequences] = search->beams[i].slot;
@@ -221,7 +227,7 @@ static Batch next_batch(Run *run, Generation *generation) {
         }
     }
     generation->cache.slots = slots;
-    if (generation->n_steps == 0)
+    if (generation->n_steps == 0 && layout->n_tokens == prompt->layout.n_tokens)
         return *prompt;
     batch.ids = ARENA_NEW(&run->scratch, int32_t, layout->n_tokens);
     if (prompt->positions)
@@ -336,7 +342,17 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
                     counted(generation->n_steps, "new token").text, b);
 }
 
+static void recall_prefixes(Run *run, Generation *generation) {
+    for (size_t b = 0; b < generation->n_rows && run_continue(run); b++) {
+        Row *row = &generation->rows[b];
+        row->n_cached =
+            prefix_recall(run, &generation->in, b, &generation->cache, row->search.first_slot);
+    }
+}
+
 bool generate_step(Run *run, Generation *generation) {
+    if (generation->n_steps == 0 && prefix_is_reusable(run, &generation->in))
+        recall_prefixes(run, generation);
     ArenaMark mark = arena_mark(&run->scratch);
     Batch batch = next_batch(run, generation);
     bool has_work = batch.layout.n_sequences > 0 && run_continue(run);
@@ -352,6 +368,10 @@ bool generate_step(Run *run, Generation *generation) {
     arena_release(&run->scratch, mark);
     generation->n_steps++;
     return has_work && run_ok(run);
+}
+
+size_t generate_n_cached(const Generation *generation, size_t row) {
+    return generation->rows[row].n_cached;
 }
 
 bool generate_had_blind_query(const Generation *generation) {

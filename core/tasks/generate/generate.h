@@ -50,6 +50,9 @@ size_t generate_memory(const Generation *generation);
 /* Adds a token to each unfinished row. Returns false if there was none, or on failure. */
 bool generate_step(Run *run, Generation *generation);
 
+/* How many tokens of a row's prompt the first step found in the run's prefix cache. */
+size_t generate_n_cached(const Generation *generation, size_t row);
+
 /* Whether some query so far saw no key. */
 bool generate_had_blind_query(const Generation *generation);
 
