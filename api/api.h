@@ -12,6 +12,7 @@
 
 #include "core/base/size.h"
 #include "core/families/folder.h"
+#include "core/ops/batcher.h"
 
 #define ATTND_VERSION "0.1.0"
 
@@ -59,6 +60,9 @@ size_t service_prefix_bytes(const Service *service);
 
 /* What the models' weights come to once every mapped page has been read. */
 size_t service_weight_bytes(const Service *service);
+
+/* Of all the models together. */
+BatchCounts service_batch_counts(const Service *service);
 
 /* What a server needs to know before it reads the body. */
 typedef struct {

@@ -47,6 +47,7 @@ void service_free(Service *service) {
     for (Served *served = service->models, *next; served; served = next) {
         next = served->next;
         if (served != &service->tiny) {
+            batcher_free(served->batcher);
             folder_unload((Model *)served->model);
             free(served);
         }
@@ -69,6 +70,23 @@ static bool check_name(const Service *service, const char *name, Error *error) {
     return true;
 }
 
+static size_t weight_bytes(const Model *model) {
+    return model->n_parameters * dtype_size(model->is_quantized ? DTYPE_INT8 : model->dtype);
+}
+
+/* Smaller weights stay in the processor's caches, where each request does best on a core alone. */
+#define LEAST_BATCHED_BYTES (4 * MIB)
+/* Of a few cores. Only how long requests wait for each other depends on it. */
+#define MEMORY_BYTES_PER_SECOND 10e9
+
+static bool start_batcher(Served *served, Error *error) {
+    size_t n_bytes = weight_bytes(served->model);
+    if (n_bytes < LEAST_BATCHED_BYTES || kernels.rounds_by_batch)
+        return true;
+    served->batcher = batcher_create((double)n_bytes / MEMORY_BYTES_PER_SECOND, error);
+    return served->batcher != NULL;
+}
+
 /* Takes the model, which is NULL if it could not be loaded. A NULL `next` puts it last. */
 static bool add(Service *service, const char *name, Model *model, Served *next, Error *error) {
     size_t name_size = strlen(name) + 1;
@@ -82,7 +100,7 @@ static bool add(Service *service, const char *name, Model *model, Served *next, 
     while (*link && *link != next)
         link = &(*link)->next;
     *link = served;
-    return true;
+    return start_batcher(served, error);
 }
 
 static bool replace_chat(Model *model, Text source, Error *error) {
@@ -128,8 +146,16 @@ size_t service_prefix_bytes(const Service *service) {
 size_t service_weight_bytes(const Service *service) {
     size_t total = 0;
     for (const Served *served = service->models; served; served = served->next)
-        total += served->model->n_parameters *
-                 dtype_size(served->model->is_quantized ? DTYPE_INT8 : served->model->dtype);
+        total += weight_bytes(served->model);
+    return total;
+}
+
+BatchCounts service_batch_counts(const Service *service) {
+    BatchCounts total = {0};
+    for (const Served *served = service->models; served; served = served->next) {
+        BatchCounts own = served->batcher ? batcher_counts(served->batcher) : (BatchCounts){0};
+        total = (BatchCounts){total.n_passes + own.n_passes, total.n_batches + own.n_batches};
+    }
     return total;
 }
 

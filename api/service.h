@@ -10,6 +10,7 @@ typedef struct Served {
     struct Served *next;
     const Model *model;
     const char *name;
+    struct Batcher *batcher; /* NULL if its requests gain nothing by sharing passes */
 } Served;
 
 struct Service {

@@ -26,6 +26,7 @@ const Model *model_choose_loaded(Call *call, const char *name) {
     if (!served)
         return NULL;
     call->info->model = served->name;
+    call->run->batcher = served->batcher;
     call->run->prefixes = call->service->prefixes;
     document_put(call->document, "model", json_string(served->name));
     if (served->model->is_quantized)

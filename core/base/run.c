@@ -3,11 +3,10 @@
 #include <stdint.h>
 
 #include "core/base/clock.h"
+#include "core/base/fiber.h"
 
 /* Work this short is over before a seat could be handed to it, so it takes none. */
 #define UNSEATED_SECONDS 0.5e-3
-/* Long enough that hand-offs and cold caches cost little, short enough to go unnoticed. */
-#define TURN_SECONDS 20e-3
 
 void run_start(Run *run, const RunOptions *options) {
     *run = (Run){.options = options ? *options : (RunOptions){0}};
@@ -33,17 +32,27 @@ void run_pause(Run *run) {
     run->turn_ends = 0;
 }
 
-static bool is_still_wanted(Run *run, double now) {
+static bool is_in_time(Run *run, double now) {
     const RunOptions *options = &run->options;
     if (options->timeout > 0 && now > options->started + options->timeout)
         return error_set(&run->error, ERROR_DEADLINE, "deadline_exceeded", NULL,
                          "The request was not done within %g s (--timeout). Send fewer or shorter "
                          "rows.",
                          options->timeout);
-    if (run->has_seat && options->is_abandoned && options->is_abandoned(options->context))
+    return true;
+}
+
+/* Asking costs a call of the system. */
+static bool has_client(Run *run) {
+    const RunOptions *options = &run->options;
+    if (options->is_abandoned && options->is_abandoned(options->context))
         return error_set(&run->error, ERROR_CANCELLED, "client_gone", NULL,
                          "The client closed the connection before the reply was ready.");
     return true;
+}
+
+bool run_check(Run *run) {
+    return run_ok(run) && is_in_time(run, clock_now()) && has_client(run);
 }
 
 bool run_continue(Run *run) {
@@ -52,6 +61,8 @@ bool run_continue(Run *run) {
     double now = clock_now();
     if (now < run->turn_ends)
         return true;
+    if (run->fiber) /* others are waiting for it: it drops out, and goes on from here alone */
+        fiber_yield(run->fiber, NULL);
     if (run->turn_ends == 0) {
         run->turn_ends = now + UNSEATED_SECONDS;
     } else {
@@ -59,9 +70,9 @@ bool run_continue(Run *run) {
         pool_take_seat(run->options.pool);
         run->has_seat = true;
         now = clock_now();
-        run->turn_ends = now + TURN_SECONDS;
+        run->turn_ends = now + RUN_TURN_SECONDS;
     }
-    return is_still_wanted(run, now);
+    return is_in_time(run, now) && (!run->has_seat || has_client(run));
 }
 
 bool run_expect_memory(Run *run, size_t n_bytes) {

@@ -3,7 +3,7 @@
  *
  * After an error every allocation and operation does nothing, so code that takes a Run needs no
  * clean-up and checks only before it touches a result itself. A Run points into itself: never copy
- * one. Only its own thread uses it; pool tasks get what they need beforehand.
+ * one. One thread uses it at a time; pool tasks get what they need beforehand.
  */
 #pragma once
 
@@ -27,10 +27,17 @@ typedef struct Run {
     Budget budget;
     RunOptions options;
     struct Tape *tape; /* while gradients are wanted: see core/ops/tape.h */
-    struct PrefixCache *prefixes; /* that it shares with other runs, or NULL */
     double turn_ends;  /* when to next look up from the work */
     bool has_seat;
+
+    /* What it shares with other runs on its model. Either may be NULL. */
+    struct Batcher *batcher;
+    struct PrefixCache *prefixes;
+    struct Fiber *fiber; /* while it is in step with them: see core/ops/lockstep.h */
 } Run;
+
+/* Long enough that hand-offs and cold caches cost little, short enough to go unnoticed. */
+#define RUN_TURN_SECONDS 20e-3
 
 /* `options` may be NULL: no limits and no pool. */
 void run_start(Run *run, const RunOptions *options);
@@ -50,6 +57,9 @@ bool run_continue(Run *run);
 static inline bool run_continue_at(Run *run, size_t i) {
     return i % 1024 == 1023 ? run_continue(run) : run_ok(run);
 }
+
+/* Looks for a missed deadline or a departed client now, and takes no turn. Returns run_ok. */
+bool run_check(Run *run);
 
 /* Call before waiting for anything but the processor. The next run_continue resumes. */
 void run_pause(Run *run);

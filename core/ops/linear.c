@@ -1,6 +1,7 @@
 #include "core/ops/linear.h"
 
 #include "core/base/size.h"
+#include "core/ops/lockstep.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/tape.h"
 
@@ -94,9 +95,22 @@ static void linear_backward(Run *run, void *context, View dy) {
     tape_give(run, saved->residual, dy);
 }
 
+/* The rest of the epilogue, after a product that was shared with other runs. */
+static void finish(View sums, Activation activation, View residual, View y) {
+    for (size_t i = 0; i < y.n_rows; i++) {
+        kernels.activate(activation, view_row(sums, i), view_row(y, i), y.n_cols);
+        if (residual.data)
+            kernels.add(view_row(y, i), view_row(residual, i), view_row(y, i), y.n_cols);
+    }
+}
+
 static View project(Run *run, const Linear *linear, View x, Activation activation, View residual) {
     View y = op_result(run, x.n_rows, linear->weight.n_out);
-    multiply(run, &linear->weight, x, (Epilogue){linear->bias, activation, residual}, y);
+    View sums = lockstep_multiply(run, linear, x);
+    if (sums.data)
+        finish(sums, activation, residual, y);
+    else
+        multiply(run, &linear->weight, x, (Epilogue){linear->bias, activation, residual}, y);
     return tape_record(run, y, linear_backward, &(Saved){*linear, x, residual}, sizeof(Saved));
 }
 

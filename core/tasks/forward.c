@@ -5,6 +5,7 @@
 #include "core/base/size.h"
 #include "core/ops/tape.h"
 #include "core/tasks/attention/results.h"
+#include "core/tasks/batched.h"
 #include "core/tasks/circuits/circuits.h"
 #include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
@@ -322,7 +323,7 @@ bool forward_compute(Run *run, const Forward *forward, ForwardOutput *output) {
     if (circuits_need_tape(forward))
         tape_start(run, &tape, NULL, 0);
     Pass pass = forward_pass(forward, &plan->hooks);
-    transformer_forward(run, &pass);
+    batched_forward(run, &pass);
     output->has_blind_query = pass.has_blind_query;
 
     Tape *paused = tape_pause(run);

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "core/base/size.h"
-#include "core/model/transformer.h"
 #include "core/ops/pointwise.h"
+#include "core/tasks/batched.h"
 #include "core/variants/xl/xl.h"
 
 /* The index of the picked token, or SIZE_MAX if the row has none. */
@@ -112,7 +112,7 @@ void pooling_embed(Run *run, const Model *model, Batch batch, size_t n_prompt_to
         xl_give(run, *xl_of(model->arch.variant), &batch);
     Pass pass = {.model = model, .batches = {&batch}, .last = site_of_output(&model->arch, 0)};
     pass.masks[0].causal = arch_is_decoder(&model->arch, 0);
-    View output = transformer_forward(run, &pass);
+    View output = batched_forward(run, &pass);
     if (run_ok(run))
         pooling_apply(run, &model->pooling, &batch, n_prompt_tokens, output, pooled);
 }

@@ -30,8 +30,7 @@ static void dequeue(Gate *gate, GateWaiter *waiter) {
 static GateResult await_call(Gate *gate, GateWaiter *self, const GateTicket *ticket) {
     for (;;) {
         double until = fmin(clock_now() + LOOK_UP_SECONDS, ticket->deadline);
-        struct timespec when = {(time_t)until, (long)((until - floor(until)) * 1e9)};
-        pthread_cond_timedwait(&self->called, &gate->lock, &when);
+        clock_wait(&self->called, &gate->lock, until);
         if (self->has_permit)
             return GATE_ADMITTED;
         if (clock_now() >= ticket->deadline)
@@ -42,13 +41,7 @@ static GateResult await_call(Gate *gate, GateWaiter *self, const GateTicket *tic
 }
 
 static GateResult wait_in_line(Gate *gate, const GateTicket *ticket) {
-    GateWaiter self = {0};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&self.called, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-
+    GateWaiter self = {.called = PTHREAD_COND_INITIALIZER};
     *link_to(gate, NULL) = &self;
     gate->load.n_waiting++;
     GateResult result = await_call(gate, &self, ticket);

@@ -83,6 +83,7 @@ static bool show_metrics(Exchange *exchange) {
     GateLoad load = gate_load(&server->gate);
     const Options *options = &server->options;
     size_t n_cached = service_prefix_bytes(server->service), n_used = server->budget.used;
+    BatchCounts batches = service_batch_counts(server->service);
     const Reading readings[] = {
         {"attnd_requests_active", "Requests that hold a place.", load.n_active},
         {"attnd_requests_active_limit", "--max-concurrent.", options->max_concurrent},
@@ -90,6 +91,10 @@ static bool show_metrics(Exchange *exchange) {
         {"attnd_requests_queued_limit", "--max-queue.", options->max_queue},
         {"attnd_connections", "Open connections.", watchdog_count(&server->watchdog).n_open},
         {"attnd_threads", "--threads.", options->threads},
+        {"attnd_batches_total", "Passes over the weights that were open to several requests.",
+         batches.n_batches},
+        {"attnd_batched_passes_total", "Requests' passes and decoding steps in those.",
+         batches.n_passes},
         {"attnd_memory_used_bytes", "Memory that requests hold.", n_used - size_min(n_cached, n_used)},
         {"attnd_prefix_cache_bytes", "Memory of the budget that earlier prompts hold.", n_cached},
         {"attnd_memory_budget_bytes", "--memory-budget.", server->budget.limit},

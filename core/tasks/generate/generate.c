@@ -2,7 +2,7 @@
 
 #include "core/base/size.h"
 #include "core/model/tables.h"
-#include "core/ops/arrange.h"
+#include "core/tasks/batched.h"
 #include "core/tasks/generate/beam.h"
 #include "core/tasks/generate/last_query.h"
 #include "core/tasks/generate/prefix_reuse.h"
@@ -257,15 +257,12 @@ static View run_model(Run *run, Generation *generation, const Batch *batch) {
         if (in->wants_attention[type])
             last_query_prepare(run, &generation->last_queries[type], &batch->layout,
                                type == CROSS_ATTENTION ? &in->source.layout : NULL);
-    View output = transformer_forward(run, &pass);
+    View logits = batched_next_logits(run, &pass);
     generation->has_blind_query |= pass.has_blind_query;
     if (in->prompt_scores && generation->n_steps == 0)
-        prompt_scores_fill(run, in->model, &in->prompt, output, in->n_alternatives,
+        prompt_scores_fill(run, in->model, &in->prompt, pass.outputs[stack], in->n_alternatives,
                            in->prompt_scores);
-    size_t n = batch->layout.n_sequences, *lasts = ARENA_NEW(&run->scratch, size_t, n);
-    for (size_t i = 0; lasts && i < n; i++)
-        lasts[i] = batch->layout.sequences[i].first + batch->layout.sequences[i].length - 1;
-    return transformer_logits(run, in->model, op_gather(run, output, lasts, n), ALL_OUTPUTS);
+    return logits;
 }
 
 static NextToken next_token_of(Run *run, const Generation *generation, Row *row, View logits,
@@ -343,6 +340,9 @@ static void advance_row(Run *run, Generation *generation, size_t b, View logits,
 }
 
 static void recall_prefixes(Run *run, Generation *generation) {
+    /* Scores need each token's output, which the prefix cache does not keep. */
+    if (!prefix_is_reusable(run, &generation->in) || generation->in.prompt_scores)
+        return;
     for (size_t b = 0; b < generation->n_rows && run_continue(run); b++) {
         Row *row = &generation->rows[b];
         row->n_cached =
@@ -351,7 +351,7 @@ static void recall_prefixes(Run *run, Generation *generation) {
 }
 
 bool generate_step(Run *run, Generation *generation) {
-    if (generation->n_steps == 0 && prefix_is_reusable(run, &generation->in))
+    if (generation->n_steps == 0)
         recall_prefixes(run, generation);
     ArenaMark mark = arena_mark(&run->scratch);
     Batch batch = next_batch(run, generation);
