@@ -5,6 +5,7 @@ import { clampIndex, formatState } from "./state.js";
 import { openingModel } from "./model/examples.js";
 import { kindOf } from "./model/kinds.js";
 import { copyText } from "./ui/clipboard.js";
+import { bindComposer, showComposer } from "./ui/composer.js";
 import { byId, html, isShortcut, replaceKeepingFocus, setAttributes } from "./ui/dom.js";
 import { clearNotices, showProblem, showWaiting } from "./ui/feedback.js";
 import { withKey } from "./ui/key.js";
@@ -47,6 +48,12 @@ function update(change) {
   return render();
 }
 
+/** @type {Page["keep"]} */
+function keep(change) {
+  amendStep(change);
+  showTabs();
+}
+
 /** Tabs are links, so that a view can be opened in another window. */
 function bindTabs() {
   const tabs = VIEWS.map(({ id, title }) => {
@@ -80,9 +87,7 @@ const makePage = (signal) => ({
   signal,
   update,
   keep(change) {
-    if (signal.aborted) return;
-    amendStep(change);
-    showTabs();
+    if (!signal.aborted) keep(change);
   },
   showControls(...nodes) {
     signal.throwIfAborted();
@@ -121,6 +126,7 @@ async function drawView(signal) {
   models = await listModels(signal);
   const context = makeContext(signal);
   showPrompt(context);
+  showComposer(context);
   await draw(context);
 }
 
@@ -171,4 +177,5 @@ bindTabs();
 // The reference has no charts, and drawing it again would close the lists of fields.
 bindTheme(() => state.view === "api" || render());
 bindPrompt(update);
+bindComposer(update, keep);
 void render();

@@ -21,6 +21,16 @@ const DEFAULTS = {
   /** Generated text that the other views read after the prompt, or as the target. */
   result: /** @type {string | null} */ (null),
 
+  /** A chat model is to continue the text, and not to converse. */
+  plain: false,
+  system: "",
+  /** By number: the user's, the model's, and so on to the user's last. Its answer is generated. */
+  messages: /** @type {Record<string, string>} */ ({}),
+  /** The next message, not yet sent. */
+  draft: "",
+  /** If given, the other views read the conversation and this much of its answer, and not `text`. */
+  reply: /** @type {string | null} */ (null),
+
   /** "" leaves the choice to the model. */
   kind: "",
   layer: 0,
@@ -53,7 +63,8 @@ const DEFAULTS = {
   /** The id of the logit to explain; negative is the predicted one. */
   output: -1,
 
-  length: 24,
+  /** The most new tokens. Null leaves it to the view. */
+  length: /** @type {string | null} */ (null),
   temperature: 0,
   seed: 1,
   /** After how many tokens the user stopped the generation; negative if not. */
@@ -82,6 +93,7 @@ const OF_MODEL = [
   "tokens",
   "targetTokens",
   "result",
+  "reply",
   "follow",
   "followTarget",
   "followNew",
@@ -93,13 +105,19 @@ const OF_MODEL = [
   "stopped",
 ];
 
-const GENERATION = "text truncate tokens segment memory length temperature seed".split(" ");
+/** @type {Name[]} What the user typed for every model to read. */
+const TEXTS = ["text", "target", "system", "messages"];
+/** @type {Name[]} */
+const TYPED = [...TEXTS, "ids", "tokens", "targetTokens", "draft", "requests"];
+
+const GENERATION = "text truncate tokens plain system messages segment memory length temperature seed".split(" ");
 
 /** A field goes back to its default when one of those that it was made from changes. */
 const FOLLOWS_FROM = {
   tokens: ["text", "result"],
   targetTokens: ["text", "target", "result"],
   result: ["text", "target"],
+  reply: ["system", "messages"],
   stopped: GENERATION,
   followNew: GENERATION,
 };
@@ -114,12 +132,18 @@ export function applyChange(state, given) {
   const changed = Object.entries(change).flatMap(([name, value]) =>
     value === state[/** @type {Name} */ (name)] ? [] : name,
   );
-  const outdated = Object.entries(FOLLOWS_FROM)
-    .filter(([, sources]) => sources.some((name) => changed.includes(name)))
-    .map(([name]) => [name, DEFAULTS[/** @type {Name} */ (name)]]);
-  // The text is every model's, so a new one outdates what the others generated too.
+  /** @param {string[]} names */
+  const madeFrom = (names) =>
+    Object.entries(FOLLOWS_FROM).flatMap(([name, sources]) =>
+      sources.some((source) => names.includes(source)) ? /** @type {Name} */ (name) : [],
+    );
+  const outdated = madeFrom(changed).map((name) => [name, DEFAULTS[name]]);
+  // A new text outdates what the other models generated too.
+  const generated = madeFrom(TEXTS.filter((name) => changed.includes(name))).filter(
+    (name) => !TYPED.includes(name),
+  );
   const parked = Object.entries(state.parked).filter(
-    ([key]) => !(changed.includes("text") && /^(result|stopped)\./.test(key)),
+    ([key]) => !generated.some((name) => key.startsWith(`${name}.`)),
   );
   return {
     ...state,
@@ -155,8 +179,9 @@ export const resetting = (name) => ({ [name]: DEFAULTS[name] });
  * @returns {State}
  */
 export function withoutSettings(state) {
-  const { view, model, text, target, ids, tokens, targetTokens, requests, parked } = state;
-  return { ...DEFAULTS, view, model, text, target, ids, tokens, targetTokens, requests, parked };
+  const { view, model, parked } = state;
+  const typed = Object.fromEntries(TYPED.map((name) => [name, state[name]]));
+  return { ...DEFAULTS, ...typed, view, model, parked };
 }
 
 /**

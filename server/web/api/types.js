@@ -7,6 +7,7 @@
  * @property {"encoder" | "decoder" | "encoder-decoder"} architecture
  * @property {"vocabulary" | "sequence" | "token" | "span" | null} head
  * @property {boolean} tokenizer
+ * @property {boolean} chat  It has a chat template.
  * @property {string} weights_hash
  * @property {Sizes} sizes
  * @property {Mechanisms} mechanisms

@@ -32,6 +32,7 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @property {Follower} [follower]  Moves the mark from row to row.
  * @property {number[][]} [crossed]  The [row, column] of each cell that the user blocked.
  * @property {Marks} [marks]  With them, the axes always give positions.
+ * @property {(cell: Cell) => string} [nameCell]  For the tooltip, if not "row → column".
  * @property {(cell: Cell) => void} [onPick]
  *
  * @typedef {object} Marks  Drawn over the cells.
@@ -189,9 +190,10 @@ function describeCell(options, { row, column }) {
   const { matrix, rowLabels, columnLabels, rowPositions, columnPositions } = options;
   const from = placed(rowLabels[row], row, rowPositions);
   const value = matrix.at(row, column);
-  const subject = columnLabels
+  const usual = columnLabels
     ? `${from} → ${placed(columnLabels[column], column, columnPositions)}`
     : `${from}, dimension ${column}`;
+  const subject = options.nameCell?.({ row, column }) ?? usual;
   const isCrossed = options.crossed?.some(([i, j]) => i === row && j === column);
   const remark = isCrossed ? "your change" : options.marks?.describe({ row, column });
   return [

@@ -45,10 +45,9 @@ function cut(text, groups) {
 /**
  * @param {string} text
  * @param {Group[]} groups
- * @param {Scale} scale
  * @param {Follower} [follower]
  */
-export function passage(text, groups, scale, follower) {
+export function passage(text, groups, follower) {
   const onpointerleave = () => follower?.move(null);
   const element = html("p", { class: "passage", dir: "auto", onpointerleave });
   let done = 0;
@@ -61,10 +60,11 @@ export function passage(text, groups, scale, follower) {
   element.append(text.slice(done));
 
   /**
+   * @param {Scale} scale
    * @param {Float32Array | null} weights  One for each group.
    * @param {number | null} query  The group to outline.
    */
-  function highlight(weights, query) {
+  function highlight(scale, weights, query) {
     for (const { mark, members } of marks) {
       const known = members.map((i) => weights?.[i] ?? 0).filter(Number.isFinite);
       const weight = known.reduce((a, b) => a + b, 0);

@@ -67,6 +67,17 @@ export function weightScale(isLinear) {
 }
 
 /**
+ * From 0 to the largest of some weights, for where all of them are small.
+ * @param {number} largest
+ * @returns {Scale}
+ */
+export const fittedWeightScale = (largest) => ({
+  ...weightScale(true),
+  place: (value) => value / largest,
+  ticks: [0, largest / 2, largest],
+});
+
+/**
  * Centred on zero. Trained models have a few huge activations, which would leave the rest blank,
  * so a large matrix's scale ends at the 99th percentile of a sample.
  * @param {"computed" | "parameter"} quantity

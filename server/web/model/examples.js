@@ -19,6 +19,9 @@ const T5 = {
 
 const DATE = { text: "Thursday, 27 March 1986", target: "" };
 
+export const QUESTION =
+  "The library opens at nine. The museum opens at eleven. The pool is closed on Mondays.\n\nWhen does the museum open?";
+
 /** What a first visitor must know of the built-in models. */
 export const INTRODUCTIONS = new Map([
   [

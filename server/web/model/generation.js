@@ -8,8 +8,11 @@ import { MEMORY, tokenLabel } from "./input.js";
 import { BLOCKED, Matrix } from "./matrix.js";
 
 /** @import { ApiRequest, GenerateEvent } from "../api/types.js" */
+/** @import { Group } from "./groups.js" */
 
 /** @typedef {"attention" | "cross_attention"} Result */
+
+const WORDS = new Intl.Segmenter(undefined, { granularity: "word" });
 
 /**
  * @param {(number | null)[]} [ids]
@@ -68,6 +71,28 @@ export class Generation {
 
   get labels() {
     return this.events.map(({ piece, token }) => tokenLabel(piece, token));
+  }
+
+  /**
+   * The text's words and marks, with their tokens counted from the first new one. Half a character
+   * has no text of its own, and joins the token that completes it. The end token joins none.
+   */
+  get words() {
+    const { text } = this;
+    const starts = new Set([...WORDS.segment(text)].map(({ index }) => index));
+    /** @type {Group[]} */
+    const words = [];
+    let end = 0;
+    this.events.forEach((event, place) => {
+      const [start, last] = [end, words.at(-1)];
+      end += event.text?.length ?? 0;
+      if (start === text.length) return;
+      if (last && (!starts.has(start) || last.start === start)) {
+        last.positions.push(place);
+        last.end = end;
+      } else words.push({ label: "", start, end, positions: [place], place });
+    });
+    return words.map((word) => ({ ...word, label: tokenLabel(text.slice(word.start, word.end), 0) }));
   }
 
   /** How many keys are in memory, and how many of them are summed into the first one. */

@@ -49,8 +49,8 @@ export function groupTokens({ text, tokens, remembered }, { words, hideSpecial }
  * Sums a group's keys and averages its queries, as the API's `reduce.words` does. Rows are not
  * scaled up to replace hidden tokens: each number is still a weight that the model used.
  * @param {Matrix} weights
- * @param {Group[]} queries
- * @param {Group[]} keys
+ * @param {Pick<Group, "positions">[]} queries
+ * @param {Pick<Group, "positions">[]} keys
  */
 export function mergeWeights(weights, queries, keys) {
   return Matrix.from(queries.length, keys.length, (row, column) => {

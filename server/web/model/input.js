@@ -1,5 +1,6 @@
 /** Turns what the user typed into request fields and labelled tokens. */
 import { call } from "../api/client.js";
+import { answeredFields, readsConversation } from "./conversation.js";
 import { typedInput } from "./examples.js";
 import { predictsNext } from "./kinds.js";
 import { hasMemory, segmentFields } from "./sparsity.js";
@@ -120,13 +121,13 @@ function readSequence(reply, prefix, text, words) {
 }
 
 /**
- * @param {Body} fields  With a text.
+ * @param {Body} fields  With a text, or messages.
  * @param {AbortSignal} [signal]
  */
 export async function tokenize(fields, signal) {
   const body = { ...fields, offset_unit: "utf16" };
   const reply = await call({ path: "v1/tokenize", body }, signal);
-  return readSequence(reply, "", String(fields.text), reply.word_ids[0]);
+  return readSequence(reply, "", reply.prompt ?? fields.text, reply.word_ids[0]);
 }
 
 /**
@@ -156,6 +157,7 @@ async function writeTarget(source, model, signal) {
  * @returns {Promise<{source: Body, target: Body, ownTarget?: Input["ownTarget"]}>}
  */
 async function readSides(state, model, signal) {
+  if (readsConversation(state, model)) return { source: answeredFields(state, model), target: {} };
   const { isIds, text, target: typed } = typedInput(state, model);
   const source = sourceFields(state, model);
   if (model.architecture !== "encoder-decoder") {
@@ -195,7 +197,7 @@ async function readTarget(reply, { model, truncate, target_text: text }, signal)
 export async function readInput(state, model, signal) {
   const { ownTarget, ...sides } = await readSides(state, model, signal);
   const fields = { ...sides.source, ...sides.target, ...segmentFields(state, model) };
-  const isText = "text" in sides.source;
+  const isText = !("tokens" in sides.source);
   const hasTwoStacks = model.architecture === "encoder-decoder";
 
   // The keys' positions come only with some weights.

@@ -41,6 +41,10 @@ export class Matrix {
     return this.values.subarray(row * this.columns, (row + 1) * this.columns);
   }
 
+  transposed() {
+    return Matrix.from(this.columns, this.rows, (i, j) => this.at(j, i));
+  }
+
   /** @param {(value: number, row: number, column: number) => number} change */
   map(change) {
     return Matrix.from(this.rows, this.columns, (i, j) => change(this.at(i, j), i, j));

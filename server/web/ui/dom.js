@@ -73,6 +73,28 @@ export function byId(id, type) {
 export const isShortcut = ({ altKey, ctrlKey, metaKey }) => altKey || ctrlKey || metaKey;
 
 /**
+ * People press Enter to send, and a line break that they cannot see would change the result.
+ * @param {HTMLTextAreaElement} box
+ * @param {() => void} send
+ */
+export function onEnter(box, send) {
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    send();
+  });
+}
+
+/**
+ * Setting a box to its own value would end an input method's composition.
+ * @param {HTMLTextAreaElement} box
+ * @param {string} text
+ */
+export function fillBox(box, text) {
+  if (box.value !== text) box.value = text;
+}
+
+/**
  * Whether a new field only repeats the number being typed in an old one, which may read "0.".
  * @param {Element} old
  * @param {Element} fresh

@@ -1,5 +1,6 @@
 /** Says what went wrong in the page's words, and not the API's, with cures that the page offers. */
 import { ApiError } from "../api/client.js";
+import { takingBack } from "../model/conversation.js";
 import { resetting, withoutSettings } from "../state.js";
 
 /** @import { Model } from "../api/types.js" */
@@ -45,7 +46,7 @@ const inPageWords = (message) =>
 function tooManyTokens({ param, message }, { id, limits }) {
   if (param === "max_new_tokens") {
     const length = Number(message.match(/room for (\d+)/)?.[1]);
-    const cures = length > 0 ? [{ label: `Ask for ${length}`, change: { length } }] : [];
+    const cures = length > 0 ? [{ label: `Ask for ${length}`, change: { length: String(length) } }] : [];
     return { text: inPageWords(message), cures };
   }
   const isText = param?.endsWith("text");
@@ -62,8 +63,25 @@ function tooManyTokens({ param, message }, { id, limits }) {
  * @param {Model} model
  * @returns {Problem}
  */
+function refusedConversation({ code, message }, state, { id, limits }) {
+  const text =
+    code === "too_many_tokens"
+      ? `The conversation is too long: ${id} reads at most ${limits.max_text_tokens} tokens.`
+      : message;
+  const cures = [{ label: "Take back the last message", change: takingBack }];
+  const noSystem = { label: "Remove the system message", change: { system: "" } };
+  return { text, cures: state.system ? [...cures, noSystem] : cures };
+}
+
+/**
+ * @param {ApiError} error
+ * @param {State} state
+ * @param {Model} model
+ * @returns {Problem}
+ */
 function describe(error, state, model) {
   const { code, param, message, status } = error;
+  if (param?.startsWith("messages")) return refusedConversation(error, state, model);
   const field = FIELDS.get(param);
   const quicker =
     state.view === "attribution" && state.method !== "gradient_x_input"

@@ -1,9 +1,10 @@
 /** The model menu and the input boxes, which stay in place while views change below them. */
+import { isChatting, readsConversation } from "../model/conversation.js";
 import { cautionFor, INTRODUCTIONS, typedInput } from "../model/examples.js";
 import { MOST_OWN_TOKENS, readInput, unknownParts, writesTarget } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
 import { switchingModel } from "../state.js";
-import { byId, html } from "./dom.js";
+import { byId, fillBox, html, onEnter } from "./dom.js";
 import { showWarnings } from "./feedback.js";
 import { counted } from "./format.js";
 
@@ -16,8 +17,14 @@ const TYPING_PAUSE_MS = 150;
 const MOST_LISTED = 8;
 
 const modelMenu = byId("model", HTMLSelectElement);
-const sourceBox = byId("source", HTMLTextAreaElement);
 const targetBox = byId("target", HTMLTextAreaElement);
+
+/** Each box, and the state's field for it as text and as ids. */
+const BOXES = /** @type {const} */ ([
+  ["source", "text", "tokens"],
+  ["target", "target", "targetTokens"],
+  ["system", "system", "system"],
+]).map(([id, name, idsName]) => ({ box: byId(id, HTMLTextAreaElement), name, idsName }));
 
 /** @type {Context} */
 let shown;
@@ -43,14 +50,23 @@ function describe(model) {
  * @param {Context} context
  */
 function resultNote({ state, model, update }) {
+  /** @type {(label: string, change: Partial<State>) => HTMLElement} */
+  const leave = (label, change) =>
+    html("button", { id: "drop-result", class: "link", onclick: () => update(change) }, label);
+  if (readsConversation(state, model)) {
+    return [
+      "The input is the conversation, as the model's template spells it",
+      ...(state.reply ? [", up to the answer's “", html("b", {}, state.reply), "” "] : [". "]),
+      leave("Read a text instead", { reply: null }),
+    ];
+  }
   if (state.result === null || state.view === "generate" || state.ids) return [];
   const role = model.architecture === "decoder" ? "Followed by" : "The target is";
-  const onclick = () => update({ result: null });
   return [
     `${role} the generated “`,
     html("b", {}, state.result),
     "” ",
-    html("button", { id: "drop-result", class: "link", onclick }, "Leave it out"),
+    leave("Leave it out", { result: null }),
   ];
 }
 
@@ -65,6 +81,7 @@ export function showPrompt(context) {
   if (isAnother) showReading(null);
   const input = typedInput({ ...state, ...typed }, model);
   const hasTarget = model.architecture === "encoder-decoder";
+  const isConversing = state.view === "generate" && isChatting(state, model);
   const form = input.isIds ? `token ids, 0 to ${model.sizes.vocab_size - 1}` : "text";
 
   modelMenu.value = model.id;
@@ -72,14 +89,15 @@ export function showPrompt(context) {
   byId("model-about").textContent = INTRODUCTIONS.get(model.id) ?? "";
   byId("source-label").textContent = `${hasTarget ? "Source" : "Input"} ${form}`;
   byId("target-label").textContent = `Target ${form}`;
+  byId("source-field").hidden = isConversing || readsConversation(state, model);
+  byId("system-field").hidden = !isConversing;
   byId("target-field").hidden = !hasTarget || state.view === "generate";
   byId("input-mode").hidden = !model.tokenizer;
   byId("input-mode").textContent = input.isIds ? "Type text" : "Type ids";
   byId("result-note").replaceChildren(...resultNote(context));
   targetBox.placeholder = writesTarget(model) && !input.isIds ? "The model's own output" : "";
-  // Setting a box to its own value would end an input method's composition.
-  if (sourceBox.value !== input.text) sourceBox.value = input.text;
-  if (targetBox.value !== input.target) targetBox.value = input.target;
+  const contents = { ...state, ...typed, ...input };
+  for (const { box, name } of BOXES) fillBox(box, contents[name]);
   byId("prompt").hidden = false;
   if (state.model && state.model !== model.id) {
     showWarnings([`This server has no model named “${state.model}”, so this is ${model.id}.`]);
@@ -144,22 +162,14 @@ export function bindPrompt(update) {
     typed = {};
     if (Object.keys(change).length > 0) void update({ model: shown.model.id, ...change });
   }
-  for (const [box, textName, idsName] of /** @type {const} */ ([
-    [sourceBox, "text", "tokens"],
-    [targetBox, "target", "targetTokens"],
-  ])) {
+  for (const { box, name, idsName } of BOXES) {
     box.addEventListener("input", () => {
       const { isIds } = typedInput(shown.state, shown.model);
-      typed = { ...typed, [isIds ? idsName : textName]: box.value };
+      typed = { ...typed, [isIds ? idsName : name]: box.value };
       clearTimeout(timer);
       timer = setTimeout(commit, TYPING_PAUSE_MS);
     });
-    // People press Enter to send, and a line break that they cannot see would change the result.
-    box.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      event.preventDefault();
-      commit();
-    });
+    onEnter(box, commit);
   }
   modelMenu.addEventListener("change", () => {
     const next = shown.models[modelMenu.selectedIndex];

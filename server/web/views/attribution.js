@@ -212,11 +212,11 @@ function pictures({ source }, grouping, description, sent) {
     positions.reduce((sum, i) => sum + sent[i], 0),
   );
   const scale = shareScale(values);
-  const text = source.text !== null && passage(source.text, groups, scale);
+  const text = source.text !== null && passage(source.text, groups);
   /** @param {number | null} index */
   function follow(index) {
     if (!text) return;
-    text.highlight(values, index);
+    text.highlight(scale, values, index);
     if (index !== null) text.reveal(index);
   }
   follow(null);

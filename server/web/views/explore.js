@@ -75,12 +75,12 @@ function queryFollower({ state, kind, keep }, input, queries) {
 function highlightedText({ kind }, input, { queries, keys }, { matrix, scale, follower }) {
   const [queryText, keyText] = [input[kind.queries].text, input[kind.keys].text];
   const isCross = kind.queries !== kind.keys;
-  const from = queryText ? passage(queryText, queries, scale, follower) : null;
-  const to = isCross && keyText ? passage(keyText, keys, scale) : null;
+  const from = queryText ? passage(queryText, queries, follower) : null;
+  const to = isCross && keyText ? passage(keyText, keys) : null;
   follower.watch((query) => {
     // Any keys before the text's own are memory.
-    from?.highlight(isCross ? null : matrix.row(query).subarray(-queries.length), query);
-    to?.highlight(matrix.row(query), null);
+    from?.highlight(scale, isCross ? null : matrix.row(query).subarray(-queries.length), query);
+    to?.highlight(scale, matrix.row(query), null);
     requestAnimationFrame(() => from?.reveal(query));
   });
   return (from || to) && html("div", { class: "passages" }, to?.element, from?.element);

@@ -1,0 +1,109 @@
+/** A conversation with a chat model: its messages in the state, in requests, and among the tokens. */
+import { call } from "../api/client.js";
+
+/** @import { Body, Model } from "../api/types.js" */
+/** @import { State } from "../state.js" */
+/** @import { Group } from "./groups.js" */
+
+/**
+ * @typedef {{role: "system" | "user" | "assistant", content: string}} Message
+ *
+ * @typedef {object} Turn  A message as the model read it.
+ * @property {Message["role"]} role
+ * @property {string} text
+ * @property {Group[]} tokens  Their offsets count in `text`, and their positions in the prompt.
+ */
+
+/** @param {Model} model */
+export const canChat = (model) => model.chat && model.architecture === "decoder";
+
+/**
+ * Whether Generate holds a conversation.
+ * @param {State} state
+ * @param {Model} model
+ */
+export const isChatting = (state, model) => canChat(model) && !state.plain;
+
+/**
+ * Whether a view of one pass reads the conversation in place of the text.
+ * @param {State} state
+ * @param {Model} model
+ */
+export const readsConversation = (state, model) =>
+  canChat(model) && state.reply !== null && state.view !== "generate";
+
+/** @param {State} state */
+export const contentsOf = (state) => Object.values(state.messages);
+
+/** @param {string[]} contents */
+export const withContents = (contents) => ({ messages: Object.fromEntries(contents.entries()) });
+
+/**
+ * The change that puts the user's last message back in the box where it was typed.
+ * @param {State} state
+ */
+export function takingBack(state) {
+  const contents = contentsOf(state);
+  const draft = [contents.at(-1), state.draft].filter(Boolean).join("\n");
+  return { ...withContents(contents.slice(0, -2)), draft, view: "generate" };
+}
+
+/**
+ * @param {State} state
+ * @returns {Message[]}
+ */
+export function messagesOf(state) {
+  /** @type {Message[]} */
+  const turns = contentsOf(state).map((content, i) => ({
+    role: i % 2 ? "assistant" : "user",
+    content,
+  }));
+  return state.system.trim() ? [{ role: "system", content: state.system }, ...turns] : turns;
+}
+
+/**
+ * The request fields of the conversation, with as much of its answer as the state has.
+ * @param {State} state
+ * @param {Model} model
+ * @returns {Body}
+ */
+export function answeredFields(state, model) {
+  const fields = { model: model.id, messages: messagesOf(state) };
+  if (!state.reply) return fields;
+  const messages = [...fields.messages, { role: "assistant", content: state.reply }];
+  return { ...fields, messages, continue_final_message: true };
+}
+
+/**
+ * Finds each message among the prompt's tokens. The others are the template's own. Only the server
+ * knows where the template put a message, and it says so beside merged attention.
+ * @param {State} state
+ * @param {Model} model
+ * @param {AbortSignal} signal
+ * @returns {Promise<{turns: Turn[], template: number[], length: number}>}
+ */
+export async function readConversation(state, model, signal) {
+  const messages = messagesOf(state);
+  const body = {
+    model: model.id,
+    messages,
+    offset_unit: "utf16",
+    return: ["attention"],
+    select: { layers: [0], heads: [0] },
+    reduce: { groups: "messages" },
+  };
+  const reply = await call({ path: "v1/forward", body }, signal);
+  /** @type {[number, number][]} */
+  const offsets = reply.offsets[0];
+  const unclaimed = new Set(offsets.keys());
+  const turns = messages.map(({ role }, i) => {
+    const [from, to] = reply.groups[0][i].offsets;
+    const tokens = offsets.flatMap(([first, last], place) => {
+      const [start, end] = [Math.max(first, from) - from, Math.min(last, to) - from];
+      const isOwn = start < end && unclaimed.delete(place);
+      return isOwn ? { label: "", start, end, positions: [place], place } : [];
+    });
+    return { role, text: reply.prompt.slice(from, to), tokens };
+  });
+  return { turns, template: [...unclaimed], length: offsets.length };
+}
