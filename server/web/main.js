@@ -14,6 +14,7 @@ import { bindPrompt, showPrompt, showReading } from "./ui/prompt.js";
 import { bindTheme } from "./ui/theme.js";
 import { hideTooltip } from "./ui/tooltip.js";
 import { attribution } from "./views/attribution.js";
+import { circuits } from "./views/circuits.js";
 import { computation } from "./views/computation.js";
 import { experiment } from "./views/experiment.js";
 import { explore } from "./views/explore.js";
@@ -28,6 +29,7 @@ const VIEWS = [
   { id: "computation", title: "Computation", draw: computation },
   { id: "experiment", title: "Experiment", draw: experiment },
   { id: "attribution", title: "Attribution", draw: attribution },
+  { id: "circuits", title: "Circuits", draw: circuits },
   { id: "generate", title: "Generate", draw: generate },
   { id: "api", title: "API", draw: null }, // needs no model, and so no key
 ];

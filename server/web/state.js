@@ -63,6 +63,16 @@ const DEFAULTS = {
   /** The id of the logit to explain; negative is the predicted one. */
   output: -1,
 
+  /** What Circuits compares the input with, and its two answers. Null stands for the example. */
+  contrast: /** @type {string | null} */ (null),
+  contrastTokens: /** @type {string | null} */ (null),
+  answer: /** @type {string | null} */ (null),
+  versus: /** @type {string | null} */ (null),
+  /** The answers go on with the prompt's last word, with no space before them. */
+  midWord: false,
+  /** "exact" or "gradient". "" leaves it to the view. */
+  patching: "",
+
   /** The most new tokens. Null leaves it to the view. */
   length: /** @type {string | null} */ (null),
   temperature: 0,
@@ -92,6 +102,7 @@ const OF_MODEL = [
   "ids",
   "tokens",
   "targetTokens",
+  "contrastTokens",
   "result",
   "reply",
   "follow",
@@ -106,9 +117,9 @@ const OF_MODEL = [
 ];
 
 /** @type {Name[]} What the user typed for every model to read. */
-const TEXTS = ["text", "target", "system", "messages"];
+const TEXTS = ["text", "target", "system", "messages", "contrast", "answer", "versus"];
 /** @type {Name[]} */
-const TYPED = [...TEXTS, "ids", "tokens", "targetTokens", "draft", "requests"];
+const TYPED = [...TEXTS, "ids", "tokens", "targetTokens", "contrastTokens", "draft", "requests"];
 
 const GENERATION = "text truncate tokens plain system messages segment memory length temperature seed".split(" ");
 
@@ -116,6 +127,7 @@ const GENERATION = "text truncate tokens plain system messages segment memory le
 const FOLLOWS_FROM = {
   tokens: ["text", "result"],
   targetTokens: ["text", "target", "result"],
+  contrastTokens: ["contrast"],
   result: ["text", "target"],
   reply: ["system", "messages"],
   stopped: GENERATION,

@@ -34,3 +34,14 @@ export function predictionBars(id, predictions) {
   const items = rivalLabels(predictions).map((label, i) => ({ label, value: predictions[i].prob }));
   return bars(id, items, 1, formatPercent);
 }
+
+/**
+ * @param {Prediction[]} before
+ * @param {Prediction[]} after
+ */
+export function beforeAndAfter(before, after) {
+  const columns = Object.entries({ Before: before, After: after }).map(([title, predictions]) =>
+    html("div", { class: "stack" }, html("h3", {}, title), predictionBars(title.toLowerCase(), predictions)),
+  );
+  return html("div", { class: "pair" }, columns);
+}

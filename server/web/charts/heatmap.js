@@ -28,6 +28,7 @@ import { colourOf, css, inkOn } from "./scales.js";
  * @property {string} [rowTitle]
  * @property {string} [columnTitle]
  * @property {number} [markedRow]
+ * @property {Cell} [chosen]  It gets a frame.
  * @property {[number, number]} [span]  Columns to draw a box around: from, and up to.
  * @property {Follower} [follower]  Moves the mark from row to row.
  * @property {number[][]} [crossed]  The [row, column] of each cell that the user blocked.
@@ -213,6 +214,7 @@ function draw(options, available) {
     matrix,
     scale,
     markedRow,
+    chosen,
     marks,
     span,
     follower,
@@ -250,6 +252,7 @@ function draw(options, available) {
       span && drawMarks({ boxes: [{ rows: [0, matrix.rows], columns: span }] }, matrix, grid),
       crossed.map(([i, j]) => cross((j + 0.5) * cellWidth, (i + 0.5) * cellHeight, side)),
       mark,
+      chosen && svg("rect", { class: "chosen", x: chosen.column * cellWidth, y: chosen.row * cellHeight, width: cellWidth, height: cellHeight }),
       cursor,
     ),
     legend(scale, legendLeft, top + height + 12, hatch && hatch.fill),
@@ -268,7 +271,7 @@ function draw(options, available) {
       column: Math.floor((x - left) / cellWidth),
     }),
     onPick,
-    homeRow: () => follower?.index ?? markedRow,
+    homeRow: () => follower?.index ?? markedRow ?? chosen?.row,
     onMove(cell, isChosen) {
       follower?.move(cell && cell.row, isChosen);
       setAttributes(cursor, { visibility: cell ? "visible" : "hidden" });

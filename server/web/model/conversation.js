@@ -25,12 +25,12 @@ export const canChat = (model) => model.chat && model.architecture === "decoder"
 export const isChatting = (state, model) => canChat(model) && !state.plain;
 
 /**
- * Whether a view of one pass reads the conversation in place of the text.
+ * Whether a view of one input reads the conversation in place of the text.
  * @param {State} state
  * @param {Model} model
  */
 export const readsConversation = (state, model) =>
-  canChat(model) && state.reply !== null && state.view !== "generate";
+  canChat(model) && state.reply !== null && !["generate", "circuits"].includes(state.view);
 
 /** @param {State} state */
 export const contentsOf = (state) => Object.values(state.messages);

@@ -2,6 +2,7 @@
 import { isTrainedTranslator } from "./examples.js";
 
 /** @import { Model } from "../api/types.js" */
+/** @import { Input } from "./input.js" */
 
 /**
  * @typedef {object} Kind
@@ -114,9 +115,18 @@ export const predictsNext = (model) =>
   model.head === "vocabulary" && model.architecture !== "encoder";
 
 /**
+ * The work of one pass, as parameters outside the embeddings times tokens.
+ * @param {Model} model
+ * @param {Input} input
+ */
+export const passCost = ({ sizes }, { source, target }) =>
+  (sizes.parameters - sizes.vocab_size * sizes.d_embed) *
+  Math.max(source.tokens.length, target.tokens.length);
+
+/**
  * Such as "decoder.layers.3.cross.scores".
  * @param {Kind} kind
- * @param {number} layer
+ * @param {number | "*"} layer
  * @param {string} point
  */
 export const attentionSite = (kind, layer, point) =>

@@ -61,14 +61,19 @@ function isInSight(element) {
 }
 
 /**
+ * @param {Problem["cures"]} cures
+ * @param {(change: Change) => void} update
+ */
+export const cureButtons = (cures, update) =>
+  cures.map(({ label, change }) => html("button", { class: "link", onclick: () => update(change) }, label));
+
+/**
  * Puts the message under the field at fault if that is in sight, or else among the notices.
  * @param {Problem} problem
  * @param {(change: Change) => void} update
  */
 export function showProblem({ text, cures, field: name }, update) {
-  const buttons = cures.map(({ label, change }) =>
-    html("button", { class: "link", onclick: () => update(change) }, label),
-  );
+  const buttons = cureButtons(cures, update);
   const message = html("p", { id: ERROR_ID, class: "error", role: "alert" }, prose(text), buttons);
   const field = name ? document.querySelector(`[data-params~="${name}"]`) : null;
   const control = field?.querySelector("textarea, input, select");

@@ -22,6 +22,10 @@ const FIELDS = new Map([
   ["target_text", { title: "The target", name: "target" }],
   ["tokens", { title: "The input", name: "tokens" }],
   ["target_tokens", { title: "The target", name: "targetTokens" }],
+  ["contrast_text", { title: "The contrast", name: "contrast" }],
+  ["contrast_tokens", { title: "The contrast", name: "contrastTokens" }],
+  ["answer_text", { title: "The answer", name: "answer" }],
+  ["versus_text", { title: "The rival", name: "versus" }],
   ["max_new_tokens", { title: "New tokens", name: "length" }],
   ["temperature", { title: "Temperature", name: "temperature" }],
   ["seed", { title: "Seed", name: "seed" }],
@@ -74,6 +78,18 @@ function refusedConversation({ code, message }, state, { id, limits }) {
 }
 
 /**
+ * @param {State} state
+ * @returns {Cure[]}
+ */
+function quickerMethods({ view, method, patching }) {
+  if (view === "attribution" && method !== "gradient_x_input") {
+    return [{ label: "Use gradient × input", change: { method: "gradient_x_input" } }];
+  }
+  const canEstimate = view === "circuits" && patching !== "gradient";
+  return canEstimate ? [{ label: "Estimate from gradients", change: { patching: "gradient" } }] : [];
+}
+
+/**
  * @param {ApiError} error
  * @param {State} state
  * @param {Model} model
@@ -83,10 +99,7 @@ function describe(error, state, model) {
   const { code, param, message, status } = error;
   if (param?.startsWith("messages")) return refusedConversation(error, state, model);
   const field = FIELDS.get(param);
-  const quicker =
-    state.view === "attribution" && state.method !== "gradient_x_input"
-      ? [{ label: "Use gradient × input", change: { method: "gradient_x_input" } }]
-      : [];
+  const quicker = quickerMethods(state);
   switch (code) {
     case "too_many_tokens":
       return tooManyTokens(error, model);

@@ -24,6 +24,9 @@ const BOXES = /** @type {const} */ ([
   ["source", "text", "tokens"],
   ["target", "target", "targetTokens"],
   ["system", "system", "system"],
+  ["contrast", "contrast", "contrastTokens"],
+  ["answer-box", "answer", "answer"],
+  ["versus", "versus", "versus"],
 ]).map(([id, name, idsName]) => ({ box: byId(id, HTMLTextAreaElement), name, idsName }));
 
 /** @type {Context} */
@@ -87,7 +90,8 @@ export function showPrompt(context) {
   modelMenu.value = model.id;
   byId("model-facts").textContent = describe(model);
   byId("model-about").textContent = INTRODUCTIONS.get(model.id) ?? "";
-  byId("source-label").textContent = `${hasTarget ? "Source" : "Input"} ${form}`;
+  byId("source-label").textContent = `${hasTarget ? "Source" : state.view === "circuits" ? "Prompt" : "Input"} ${form}`;
+  byId("contrast-label").textContent = `Contrast ${form}`;
   byId("target-label").textContent = `Target ${form}`;
   byId("source-field").hidden = isConversing || readsConversation(state, model);
   byId("system-field").hidden = !isConversing;
@@ -146,11 +150,20 @@ async function turningToIds({ state, model }) {
   const input = await readInput(text, model).catch(() => null);
   const idsOf = (/** @type {Sequence} */ { tokens }) => tokens.map(({ id }) => id).join(" ");
   const hasTarget = input && input.target !== input.source;
+  const { contrast } = typedInput(state, model);
+  const other = state.view === "circuits" && (await readInput({ ...state, text: contrast }, model).catch(() => null));
   return {
     ids: true,
     tokens: state.tokens ?? (input ? idsOf(input.source) : ""),
     targetTokens: state.targetTokens ?? (hasTarget ? idsOf(input.target) : null),
+    contrastTokens: state.contrastTokens ?? (other ? idsOf(other.source) : null),
   };
+}
+
+/** What Circuits' boxes hold, so that an edit of the example's prompt does not empty them. */
+function comparison() {
+  const { isIds, contrast, answer, versus } = typedInput({ ...shown.state, ...typed }, shown.model);
+  return isIds ? { contrastTokens: contrast } : { contrast, answer, versus };
 }
 
 /** @param {Context["update"]} update */
@@ -165,7 +178,8 @@ export function bindPrompt(update) {
   for (const { box, name, idsName } of BOXES) {
     box.addEventListener("input", () => {
       const { isIds } = typedInput(shown.state, shown.model);
-      typed = { ...typed, [isIds ? idsName : name]: box.value };
+      const beside = name === "text" && shown.state.view === "circuits" && comparison();
+      typed = { ...typed, ...beside, [isIds ? idsName : name]: box.value };
       clearTimeout(timer);
       timer = setTimeout(commit, TYPING_PAUSE_MS);
     });

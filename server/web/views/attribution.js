@@ -7,7 +7,7 @@ import { shareScale } from "../charts/scales.js";
 import { shares } from "../charts/shares.js";
 import { groupTokens } from "../model/groups.js";
 import { forwardRequest, labelsOf, rivalLabels, tokenLabel } from "../model/input.js";
-import { lastKind, outputNames, predictsNext } from "../model/kinds.js";
+import { lastKind, outputNames, passCost, predictsNext } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
 import { hasHashing } from "../model/sparsity.js";
 import { card, chips, numberField, segmented, statRow, toggle, toolbar } from "../ui/controls.js";
@@ -55,11 +55,9 @@ const CANDIDATES = 8;
  * @param {Context} context
  * @param {Input} input
  */
-function whyNotIntegrate({ model }, { source, target }) {
+function whyNotIntegrate({ model }, input) {
   if (hasHashing(model)) return "Under LSH a logit jumps between buckets, so they may not settle.";
-  const { parameters, vocab_size: vocabulary, d_embed: width } = model.sizes;
-  const tokens = Math.max(source.tokens.length, target.tokens.length);
-  const isSlow = (parameters - vocabulary * width) * tokens > MOST_INTEGRATED;
+  const isSlow = passCost(model, input) > MOST_INTEGRATED;
   return isSlow ? "They are slow for this model on an input this long." : "";
 }
 

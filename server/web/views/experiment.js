@@ -1,7 +1,7 @@
 /** Experiment: change the masks or switch heads off, and compare with the untouched model. */
 import { call } from "../api/client.js";
 import { tensorMatrix } from "../api/tensor.js";
-import { bars, predictionBars } from "../charts/bars.js";
+import { bars, beforeAndAfter } from "../charts/bars.js";
 import { headGrid } from "../charts/headgrid.js";
 import { heatmap } from "../charts/heatmap.js";
 import { weightScale } from "../charts/scales.js";
@@ -126,21 +126,13 @@ function comparison(context, input, { moved, before, after }) {
   ];
   if (!before || !after) return outputs;
 
-  /** @type {(title: string, predictions: Prediction[]) => HTMLElement} */
-  const column = (title, predictions) =>
-    html(
-      "div",
-      { class: "stack" },
-      html("h3", {}, title),
-      predictionBars(title.toLowerCase(), predictions),
-    );
   const { position, follow } = following(context, input, "target");
   /** @type {[number, string][]} */
   const places = range(labels.length).map((i) => [i, `${i}: ${labels[i]}`]);
   const title = predictsNext(model) ? "Predictions after" : "Predictions at";
   return [
     model.head !== "sequence" && menu("position", title, places, position, follow),
-    html("div", { class: "pair" }, column("Before", before), column("After", after)),
+    beforeAndAfter(before, after),
     ...outputs,
   ];
 }
