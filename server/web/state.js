@@ -68,8 +68,8 @@ const DEFAULTS = {
   contrastTokens: /** @type {string | null} */ (null),
   answer: /** @type {string | null} */ (null),
   versus: /** @type {string | null} */ (null),
-  /** The answers go on with the prompt's last word, with no space before them. */
-  midWord: false,
+  /** Whether a space comes before the answers: "yes" or "no". "" leaves it to the view. */
+  spaced: "",
   /** "exact" or "gradient". "" leaves it to the view. */
   patching: "",
 
@@ -121,7 +121,8 @@ const TEXTS = ["text", "target", "system", "messages", "contrast", "answer", "ve
 /** @type {Name[]} */
 const TYPED = [...TEXTS, "ids", "tokens", "targetTokens", "contrastTokens", "draft", "requests"];
 
-const GENERATION = "text truncate tokens plain system messages segment memory length temperature seed".split(" ");
+const GENERATION =
+  "text truncate tokens plain system messages segment memory length temperature seed".split(" ");
 
 /** A field goes back to its default when one of those that it was made from changes. */
 const FOLLOWS_FROM = {

@@ -8,7 +8,7 @@ import path from "node:path";
 import { test } from "node:test";
 import { assertEquation, evaluate } from "./arithmetic.js";
 import * as ui from "./harness.js";
-import { FIXTURES, fixtures, forward, inTab, onServer, server, suite } from "./suite.js";
+import { browser, FIXTURES, fixtures, forward, inTab, server, suite } from "./suite.js";
 
 const configOf = (name) => path.join(FIXTURES, name, "config.json");
 const ALL = readdirSync(FIXTURES).filter((name) => existsSync(configOf(name)));
@@ -54,10 +54,10 @@ async function readSteps() {
   }
 }
 
-/** Runs in the page: drawing a step's charts takes most of the time, and only its text is read. */
+/** Runs in the page: drawing charts takes most of the time, and only the text is read. */
 function skipPanels() {
   const sheet = new CSSStyleSheet();
-  sheet.replaceSync("#step > .panels { display: none }");
+  sheet.replaceSync("#step > .panels, chart-frame { display: none }");
   document.adoptedStyleSheets = [sheet];
 }
 
@@ -137,29 +137,43 @@ async function tryModel(page, own, model) {
 }
 
 async function tryViews(page, own, model) {
-  for (const view of ["explore", "experiment", "attribution", "generate"]) {
+  for (const view of ["explore", "experiment", "attribution", "circuits", "generate"]) {
     await ui.visit(page, own, {
       model: model.id,
       view,
       layer: 9,
       length: 3,
+      answer: "",
+      versus: "",
       method: "gradient_x_input",
     });
-    assert.deepEqual(await ui.texts(page, "main .error, .failed"), [], page.url());
+    assert.deepEqual(await ui.texts(page, "main .error, .failed, .refusal"), [], page.url());
     assert.doesNotMatch(await page.textContent("#view"), /NaN|undefined|null/, page.url());
   }
 }
 
+/**
+ * The page asks for all the models at every step, so each family has a server to itself. They take
+ * turns at one address, which saves loading the page again.
+ */
 function families() {
+  let tab, port;
   for (const [family, names] of FAMILIES) {
-    const folders = fixtures(...names.filter((name) => ALL.includes(name)));
-    onServer(family, [folders], async (page, own) => {
+    test(family, async (t) => {
+      const folders = fixtures(...names.filter((name) => ALL.includes(name)));
+      const own = await ui.startServer(folders, ...(port ? ["--port", port] : []));
+      t.after(own.stop);
+      port = new URL(own.url).port;
+      if (!tab) {
+        tab = await ui.newTab(browser, own);
+        if (!process.env.LONG) await tab.page.addInitScript(skipPanels);
+      }
       const { data } = await (await fetch(`${own.url}/v1/models`)).json();
       const all = data.filter(({ id }) => names.includes(id)).reverse();
       const models = unlike(all, ({ architecture }) => architecture);
-      if (!process.env.LONG) await page.addInitScript(skipPanels);
-      for (const model of models) await tryModel(page, own, model);
-      for (const model of models) await tryViews(page, own, model);
+      for (const model of models) await tryModel(tab.page, own, model);
+      for (const model of models) await tryViews(tab.page, own, model);
+      tab.check();
     });
   }
 }

@@ -7,7 +7,7 @@ import { after, afterEach, before, describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import puppeteer from "puppeteer-core";
 import * as ui from "./harness.js";
-import { fixtures, TEXT } from "./suite.js";
+import { CHAT, fixtures, TEXT } from "./suite.js";
 
 let browser, server, page, downloads;
 const faults = [];
@@ -17,7 +17,7 @@ const textOf = (selector) => page.$eval(selector, ({ textContent }) => textConte
 describe("the viewer in Firefox", { timeout: 600_000 }, () => {
   before(async () => {
     downloads = await mkdtemp(path.join(tmpdir(), "attnd-"));
-    server = await ui.startServer(fixtures("bert", "gpt2", "t5"));
+    server = await ui.startServer(fixtures("bert", "gpt2", "t5"), ...CHAT);
     browser = await puppeteer.launch({
       browser: "firefox",
       executablePath: ui.findBrowser("FIREFOX", ["firefox-esr", "firefox"]),
@@ -59,10 +59,18 @@ describe("the viewer in Firefox", { timeout: 600_000 }, () => {
   });
 
   test("streams the API's tokens", async () => {
-    await ui.visit(page, server, { view: "generate", model: "gpt2", text: TEXT, length: 6 });
+    const state = { view: "generate", model: "gpt2", text: TEXT, length: 6 };
+    await ui.visit(page, server, { ...state, plain: true });
     const body = { model: "gpt2", text: TEXT, max_new_tokens: 6 };
     const { results } = await server.post("/v1/generate", body);
     assert.equal(await textOf("#generated-text"), results[0].text);
+
+    await ui.click(page, "#form-chat");
+    await page.type("#draft", `${TEXT}\n`);
+    await ui.settled(page);
+    const messages = [{ role: "user", content: TEXT }];
+    const chat = await server.post("/v1/generate", { ...body, text: null, messages });
+    assert.equal(await textOf("#answer-text"), chat.results[0].text);
   });
 
   test("saves a picture", async () => {

@@ -31,6 +31,12 @@ const OFFLINE = [
   "--disable-component-update",
   "--disable-sync",
 ];
+/** Test files run side by side, so a browser's helper threads only add work. */
+const FEW_THREADS = [
+  "--disable-software-rasterizer",
+  "--num-raster-threads=1",
+  "--js-flags=--single-threaded",
+];
 
 /** The path that the variable gives, or else that of the first of these programs on PATH. */
 export function findBrowser(variable, names) {
@@ -42,7 +48,10 @@ export function findBrowser(variable, names) {
 }
 
 export const launchBrowser = () =>
-  chromium.launch({ executablePath: findBrowser("CHROMIUM", BROWSERS), args: OFFLINE });
+  chromium.launch({
+    executablePath: findBrowser("CHROMIUM", BROWSERS),
+    args: [...OFFLINE, ...FEW_THREADS],
+  });
 
 export const PROGRAM = process.env.ATTND ?? path.join(ROOT, "build/attnd");
 
@@ -160,7 +169,9 @@ export async function back(page) {
 function readPicture() {
   // After an error, what is left of the earlier results is dimmed, and is no part of the state.
   const error = document.querySelector("main .error");
-  const parts = error ? "#prompt textarea, #model" : "#prompt *, #controls *, #notices *, #view *";
+  const parts = error
+    ? "#prompt textarea, #model"
+    : "#prompt *, #controls *, #notices *, #view *, #composer *";
   const passing = ".cursor, .faded ~ .links *, .reply, .reply-status";
   const lines = [...document.querySelectorAll(parts)]
     .filter((element) => !element.matches(passing) && element.checkVisibility())

@@ -4,7 +4,7 @@
  */
 import assert from "node:assert/strict";
 import * as ui from "./harness.js";
-import { inTab, server, suite } from "./suite.js";
+import { CHAT, inTab, server, suite } from "./suite.js";
 
 const FIRST_SEED = Number(process.env.SEED ?? 1);
 const [WALKS, RELOADS] = process.env.LONG ? [6, 3] : [1, 1];
@@ -15,7 +15,7 @@ const TEXTS = ["the cat sat", "a cat sat on the mat.", "3 4 5 6", "Zoë 😀 <b>
 /** What can be used, by sort, so that a hundred chips do not crowd out one switch. */
 const CONTROLS = [
   "#model, #input-mode, #drop-result",
-  "#prompt textarea, .route[open] textarea",
+  "#prompt textarea, #draft, .route[open] textarea",
   "#controls select, #view select",
   "#controls input",
   "#view input, #view button[id]:not(.chip, .tile, .head-switch), .route > summary",
@@ -62,10 +62,10 @@ async function act(page, below) {
   return typed ? `${name}=${typed}` : name;
 }
 
-async function walk(page, seed) {
+async function walk(page, seed, views = "#tabs a") {
   const below = generator(seed);
   const story = [`SEED=${seed}`];
-  const tabs = await page.$$eval("#tabs a", (all) => all.map(({ id }) => id));
+  const tabs = await page.$$eval(views, (all) => all.map(({ id }) => id));
   for (const tab of tabs.flatMap((id) => new Array(RELOADS).fill(id))) {
     await ui.click(page, `#${tab}`);
     story.push(tab);
@@ -95,6 +95,10 @@ function atRandom() {
       await walk(page, seed);
     });
   }
+  const chatting = { view: "generate", model: "gpt2", length: 4, "messages.0": TEXTS[0] };
+  inTab("and so it does in a conversation", chatting, (page) =>
+    walk(page, FIRST_SEED, "#tab-generate"),
+  );
 }
 
-suite("the link", [atRandom], MODELS);
+suite("the link", [atRandom], MODELS, CHAT);

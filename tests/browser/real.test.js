@@ -17,6 +17,7 @@ const SCENES = {
   ...Object.fromEntries(ui.STEPS.map((step) => [step, { view: "computation", step }])),
   experiment: { view: "experiment", padding: "1", blocked: "4-2,5-3", off: "0-1,3-4" },
   attribution: { view: "attribution" },
+  circuits: { view: "circuits", patching: "gradient" },
   generate: { view: "generate" },
   api: { view: "api" },
 };

@@ -22,6 +22,8 @@ const NAMES = [
 export const FIXTURES = path.join(ui.ROOT, "tests/fixtures/models");
 export const fixtures = (...names) =>
   Object.fromEntries(names.map((name) => [name, path.join(FIXTURES, name)]));
+/** Flags that make a chat model of every decoder. */
+export const CHAT = ["--chat-template", path.join(ui.ROOT, "tests/browser/chat_template.jinja")];
 export const TEXT = "the cats sat on a mat";
 export const TINY = { model: "tiny", tokens: [1, 2, 3, 4, 5, 2, 3] };
 
@@ -107,11 +109,11 @@ export async function download(page, button) {
 }
 
 /** Each part is a function that declares tests. */
-export function suite(name, parts, names = NAMES) {
+export function suite(name, parts, names = NAMES, flags = []) {
   describe(name, () => {
     before(async () => {
       browser = await ui.launchBrowser();
-      server = await ui.startServer(fixtures(...names));
+      server = await ui.startServer(fixtures(...names), ...flags);
     });
     after(() => Promise.all([browser?.close(), server?.stop()]));
     for (const part of parts) describe(part.name, part);

@@ -41,7 +41,12 @@ export function predictionBars(id, predictions) {
  */
 export function beforeAndAfter(before, after) {
   const columns = Object.entries({ Before: before, After: after }).map(([title, predictions]) =>
-    html("div", { class: "stack" }, html("h3", {}, title), predictionBars(title.toLowerCase(), predictions)),
+    html(
+      "div",
+      { class: "stack" },
+      html("h3", {}, title),
+      predictionBars(title.toLowerCase(), predictions),
+    ),
   );
   return html("div", { class: "pair" }, columns);
 }

@@ -252,7 +252,14 @@ function draw(options, available) {
       span && drawMarks({ boxes: [{ rows: [0, matrix.rows], columns: span }] }, matrix, grid),
       crossed.map(([i, j]) => cross((j + 0.5) * cellWidth, (i + 0.5) * cellHeight, side)),
       mark,
-      chosen && svg("rect", { class: "chosen", x: chosen.column * cellWidth, y: chosen.row * cellHeight, width: cellWidth, height: cellHeight }),
+      chosen &&
+        svg("rect", {
+          class: "chosen",
+          x: chosen.column * cellWidth,
+          y: chosen.row * cellHeight,
+          width: cellWidth,
+          height: cellHeight,
+        }),
       cursor,
     ),
     legend(scale, legendLeft, top + height + 12, hatch && hatch.fill),

@@ -92,7 +92,10 @@ export class Generation {
         last.end = end;
       } else words.push({ label: "", start, end, positions: [place], place });
     });
-    return words.map((word) => ({ ...word, label: tokenLabel(text.slice(word.start, word.end), 0) }));
+    return words.map((word) => ({
+      ...word,
+      label: tokenLabel(text.slice(word.start, word.end), 0),
+    }));
   }
 
   /** How many keys are in memory, and how many of them are summed into the first one. */

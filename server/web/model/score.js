@@ -23,9 +23,12 @@ import { lastKind } from "./kinds.js";
  * @property {Input} input
  * @property {Input | null} contrast
  * @property {Answer[]} answers  The score is the first one's logit less the second's.
+ * @property {boolean} isSpaced  Typed answers were read with a space before them.
  * @property {number} position  Of the logits.
  * @property {Body} attribute
  */
+
+const WORDLIKE = /[\p{L}\p{N}]/u;
 
 /**
  * The field that an error is shown under, and named after, is the box where the text was typed.
@@ -73,13 +76,22 @@ export const predictingAt = (model, position) => ({
 /**
  * @param {Asking} asking
  * @param {Input} input
- * @returns {Promise<Answer[]>}
+ * @returns {Promise<Prediction[]>}
  */
 async function likeliest(asking, input) {
   const fields = { ...input.fields, ...predictingAt(asking.model, scoredPosition(asking, input)) };
-  /** @type {Prediction[]} */
-  const predictions = (await call(forwardRequest(fields), asking.signal)).predictions.flat(2);
-  return predictions.map(({ id, label }) => ({ id, label: tokenLabel(label, id) }));
+  return (await call(forwardRequest(fields), asking.signal)).predictions.flat(2);
+}
+
+/**
+ * " Mary" and "Mary" are different tokens, and a space in a box cannot be seen. Unless the user
+ * says, an answer starts a new word if the likeliest word or number does.
+ * @param {State} state
+ * @param {Prediction[]} likely
+ */
+function startsWord({ spaced }, likely) {
+  const word = likely.find(({ label }) => WORDLIKE.test(label ?? ""));
+  return spaced ? spaced === "yes" : (word?.label?.startsWith(" ") ?? true);
 }
 
 /**
@@ -89,20 +101,31 @@ async function likeliest(asking, input) {
 export const answersInText = (model) => model.head === "vocabulary" && model.tokenizer;
 
 /**
+ * An answer's tokens, as they would be within a text. Many tokenizers start a new word at a text's
+ * start, so the answer goes after a character of another sort, with which it will not merge.
+ * @param {Asking} asking
+ * @param {string} typed
+ * @param {boolean} isSpaced
+ */
+async function piecesOf({ model, signal }, typed, isSpaced) {
+  const before = (WORDLIKE.test(typed[0]) ? "=" : "a") + (isSpaced ? " " : "");
+  const side = model.architecture === "encoder-decoder" && { side: "target" };
+  const { tokens } = await tokenize({ model: model.id, text: before + typed, ...side }, signal);
+  return tokens.filter(({ end }) => end > before.length);
+}
+
+/**
  * @param {Asking} asking
  * @param {"answer" | "versus"} box
+ * @param {boolean} isSpaced
  * @returns {Promise<Answer | null>} Null if the box is empty.
  */
-async function readAnswer({ state, model, signal }, box) {
+async function readAnswer(asking, box, isSpaced) {
+  const { state, model } = asking;
   const typed = typedInput(state, model)[box].trim();
   if (typed === "") return null;
   if (answersInText(model)) {
-    const side = model.architecture === "encoder-decoder" && { side: "target" };
-    const body = { model: model.id, text: state.midWord ? typed : ` ${typed}`, ...side };
-    const { tokens } = await tokenize(body, signal).catch(blaming(box));
-    // Some tokenizers keep the space as a token of its own, which would tell no answers apart.
-    const own = tokens.filter(({ isSpecial }) => !isSpecial);
-    const pieces = own.length > 1 && own[0].label === "␣" ? own.slice(1) : own;
+    const pieces = await piecesOf(asking, typed, isSpaced).catch(blaming(box));
     if (pieces.length > 0) return { ...pieces[0], pieces: pieces.map(({ label }) => label) };
   }
   const { labels = [], sizes } = model;
@@ -115,21 +138,36 @@ async function readAnswer({ state, model, signal }, box) {
 }
 
 /**
+ * @param {Answer | null} other
+ * @param {Prediction[]} likely
+ * @returns {Answer | null} Null for a model with one output.
+ */
+function bestBut(other, likely) {
+  const best = likely.find(({ id }) => id !== other?.id);
+  return best ? { id: best.id, label: tokenLabel(best.label, best.id) } : null;
+}
+
+/**
  * An empty box stands for the likeliest answer: to the prompt, or for the rival to its contrast.
  * @param {Asking} asking
  * @param {Input} input
  * @returns {Promise<Question>}
  */
 export async function readQuestion(asking, input) {
-  const [contrast, typed, typedRival] = await Promise.all([
+  const [contrast, likely] = await Promise.all([
     readContrast(asking, input),
-    readAnswer(asking, "answer"),
-    readAnswer(asking, "versus"),
+    likeliest(asking, input),
   ]);
-  /** @type {(of: Input, other: Answer | null) => Promise<Answer | undefined>} */
-  const best = async (of, other) => (await likeliest(asking, of)).find(({ id }) => id !== other?.id);
-  const answer = typed ?? (await best(input, typedRival)) ?? null;
-  const rival = typedRival ?? (await best(contrast ?? input, answer));
+  const isSpaced = startsWord(asking.state, likely);
+  const typed = await readAnswer(asking, "answer", isSpaced);
+  const typedRival = await readAnswer(asking, "versus", isSpaced);
+  const answer = typed ?? bestBut(typedRival, likely);
+  const rival =
+    typedRival ??
+    bestBut(
+      answer,
+      contrast ? await likeliest(asking, contrast).catch(blaming("contrast")) : likely,
+    );
   const answers = [answer, rival].flatMap((each) => each ?? []);
   const position = scoredPosition(asking, input);
   const attribute = {
@@ -137,7 +175,7 @@ export async function readQuestion(asking, input) {
     versus: answers[1]?.id,
     ...(asking.model.head !== "sequence" && { position }),
   };
-  return { input, contrast, answers, position, attribute };
+  return { input, contrast, answers, isSpaced, position, attribute };
 }
 
 /**

@@ -65,7 +65,9 @@ function isInSight(element) {
  * @param {(change: Change) => void} update
  */
 export const cureButtons = (cures, update) =>
-  cures.map(({ label, change }) => html("button", { class: "link", onclick: () => update(change) }, label));
+  cures.map(({ label, change }) =>
+    html("button", { class: "link", onclick: () => update(change) }, label),
+  );
 
 /**
  * Puts the message under the field at fault if that is in sight, or else among the notices.

@@ -50,7 +50,8 @@ const inPageWords = (message) =>
 function tooManyTokens({ param, message }, { id, limits }) {
   if (param === "max_new_tokens") {
     const length = Number(message.match(/room for (\d+)/)?.[1]);
-    const cures = length > 0 ? [{ label: `Ask for ${length}`, change: { length: String(length) } }] : [];
+    const cures =
+      length > 0 ? [{ label: `Ask for ${length}`, change: { length: String(length) } }] : [];
     return { text: inPageWords(message), cures };
   }
   const isText = param?.endsWith("text");
@@ -86,7 +87,9 @@ function quickerMethods({ view, method, patching }) {
     return [{ label: "Use gradient × input", change: { method: "gradient_x_input" } }];
   }
   const canEstimate = view === "circuits" && patching !== "gradient";
-  return canEstimate ? [{ label: "Estimate from gradients", change: { patching: "gradient" } }] : [];
+  return canEstimate
+    ? [{ label: "Estimate from gradients", change: { patching: "gradient" } }]
+    : [];
 }
 
 /**
@@ -112,6 +115,11 @@ function describe(error, state, model) {
       return {
         text: "This takes longer than the server allows (`--timeout`). A shorter input is quicker.",
         cures: [...quicker, RETRY],
+      };
+    case "sweep_too_large":
+      return {
+        text: "Patching every place would take longer than the server allows (`--timeout`). Shorter prompts are quicker.",
+        cures: quicker,
       };
     case "too_many_values":
     case "memory_limit": {

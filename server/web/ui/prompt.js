@@ -90,7 +90,8 @@ export function showPrompt(context) {
   modelMenu.value = model.id;
   byId("model-facts").textContent = describe(model);
   byId("model-about").textContent = INTRODUCTIONS.get(model.id) ?? "";
-  byId("source-label").textContent = `${hasTarget ? "Source" : state.view === "circuits" ? "Prompt" : "Input"} ${form}`;
+  byId("source-label").textContent =
+    `${hasTarget ? "Source" : state.view === "circuits" ? "Prompt" : "Input"} ${form}`;
   byId("contrast-label").textContent = `Contrast ${form}`;
   byId("target-label").textContent = `Target ${form}`;
   byId("source-field").hidden = isConversing || readsConversation(state, model);
@@ -151,7 +152,9 @@ async function turningToIds({ state, model }) {
   const idsOf = (/** @type {Sequence} */ { tokens }) => tokens.map(({ id }) => id).join(" ");
   const hasTarget = input && input.target !== input.source;
   const { contrast } = typedInput(state, model);
-  const other = state.view === "circuits" && (await readInput({ ...state, text: contrast }, model).catch(() => null));
+  const other =
+    state.view === "circuits" &&
+    (await readInput({ ...state, text: contrast }, model).catch(() => null));
   return {
     ids: true,
     tokens: state.tokens ?? (input ? idsOf(input.source) : ""),

@@ -12,7 +12,14 @@ import { formatShort } from "../ui/format.js";
 import { contributions } from "./circuits/contributions.js";
 import { chosenHead } from "./circuits/head.js";
 import { describeScore } from "./circuits/maps.js";
-import { BY_HEAD, BY_POSITION, patchHeads, patchingMethod, patchingObstacle, patchPositions } from "./circuits/patching.js";
+import {
+  BY_HEAD,
+  BY_POSITION,
+  patchHeads,
+  patchingMethod,
+  patchingObstacle,
+  patchPositions,
+} from "./circuits/patching.js";
 import { following, kindControl, loadInput, segmentControls } from "./context.js";
 
 /** @import { Input } from "../model/input.js" */
@@ -20,7 +27,10 @@ import { following, kindControl, loadInput, segmentControls } from "./context.js
 /** @import { Context } from "./context.js" */
 
 /** @type {[string, string][]} */
-const METHODS = [["exact", "Exact"], ["gradient", "Estimated"]];
+const METHODS = [
+  ["exact", "Exact"],
+  ["gradient", "Estimated"],
+];
 /** If a sweep takes longer than this, the other cards do not wait for it. */
 const PATIENCE_MS = 300;
 
@@ -33,25 +43,32 @@ function exampleMenu({ state, model, update }) {
   const chosen = CIRCUITS.findIndex(({ fields }) => isTyped(fields));
   /** @type {[number, string][]} */
   const options = CIRCUITS.map(({ title }, i) => [i, title]);
-  return menu("example", "Example", chosen < 0 ? [[-1, "Your own"], ...options] : options, chosen, (i) =>
-    update({ ...CIRCUITS[i]?.fields, ids: false, midWord: false }),
+  return menu(
+    "example",
+    "Example",
+    chosen < 0 ? [[-1, "Your own"], ...options] : options,
+    chosen,
+    (i) => update({ ...CIRCUITS[i]?.fields, ids: false, spaced: "" }),
   );
 }
 
 /**
  * @param {Context} context
- * @param {Input} [input]  The usual method depends on its length.
+ * @param {Question} [question]  The usual choices depend on it.
  */
-function controls(context, input) {
+function controls(context, question) {
   const { state, model, update } = context;
-  const method = input ? patchingMethod(context, input) : state.patching;
+  const method = question ? patchingMethod(context, question.input) : state.patching;
+  const isSpaced = question?.isSpaced ?? state.spaced !== "no";
   return toolbar(
     exampleMenu(context),
     kindControl(context),
     segmented("patching", "Patching", METHODS, method, (patching) => update({ patching })),
     segmentControls(context),
     answersInText(model) &&
-      toggle("new-word", "Answers start a new word", !state.midWord, (on) => update({ midWord: !on })),
+      toggle("new-word", "Answers start a new word", isSpaced, (on) =>
+        update({ spaced: on ? "yes" : "no" }),
+      ),
   );
 }
 
@@ -63,7 +80,9 @@ const severalTokens = ({ answers }) =>
   answers.map(
     ({ label, pieces = [] }) =>
       pieces.length > 1 &&
-      warning(`An answer is ${pieces.length} tokens: ${pieces.join(" · ")}. A score is about one token, so “${label}” stands for it, as it would for any word that begins so.`),
+      warning(
+        `An answer is ${pieces.length} tokens: ${pieces.join(" · ")}. A score is about one token, so “${label}” stands for it, as it would for any word that begins so.`,
+      ),
   );
 
 /**
@@ -86,7 +105,10 @@ function positionChips(context, { input, position }) {
 async function scoreCard(context, question, contrast) {
   const { input, attribute } = question;
   const fields = contrast ? pairFields(input, contrast) : input.fields;
-  const reply = await call(forwardRequest({ ...fields, attribute, return: ["score"] }), context.signal);
+  const reply = await call(
+    forwardRequest({ ...fields, attribute, return: ["score"] }),
+    context.signal,
+  );
   const scores = [...tensorValues(reply.score)].map((score, row) => ({
     name: ["prompt", "contrast"][row],
     title: `On the ${["prompt", "contrast"][row]}`,
@@ -110,7 +132,8 @@ const sameAnswers = (context, question) =>
     {
       id: "score",
       title: `Both answers begin with “${question.answers[0].label}”`,
-      about: "The score would always be 0. Choose answers whose first tokens differ, or add what they share to the prompts.",
+      about:
+        "The score would always be 0. Choose answers whose first tokens differ, or add what they share to the prompts.",
     },
     severalTokens(question),
     positionChips(context, question),
@@ -119,16 +142,18 @@ const sameAnswers = (context, question) =>
 /** @param {Context} context */
 export async function circuits(context) {
   const { model } = context;
-  if (!model.results.includes("predictions")) {
-    const about = "Circuits compares two answers, so it needs a head that predicts tokens or classes.";
+  if (!["score", "predictions"].every((name) => model.results.includes(name))) {
+    const about =
+      "Circuits compares two answers, so it needs a head that predicts tokens or classes.";
     return context.show(card({ id: "no-head", title: `${model.id} gives no answers`, about }));
   }
-  const input = await loadInput(context).catch((error) => {
-    context.showControls(controls(context));
-    throw error;
-  });
-  context.showControls(controls(context, input));
-  const question = await readQuestion(context, input);
+  const question = await loadInput(context)
+    .then((input) => readQuestion(context, input))
+    .catch((error) => {
+      context.showControls(controls(context));
+      throw error;
+    });
+  context.showControls(controls(context, question));
   const [answer, rival] = question.answers;
   if (answer.id === rival?.id) return context.show(sameAnswers(context, question));
 
@@ -141,7 +166,10 @@ export async function circuits(context) {
   ]);
   /** @param {(HTMLElement | null)[]} patched */
   const show = (patched) =>
-    context.show(score, html("div", { class: "circuits" }, html("div", { class: "maps" }, written, patched), head));
+    context.show(
+      score,
+      html("div", { class: "circuits" }, html("div", { class: "maps" }, written, patched), head),
+    );
   if (!contrast) return show([obstacle]);
 
   const patched = [BY_HEAD, BY_POSITION].map((heading) => card(heading, note("Computing…")));

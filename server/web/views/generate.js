@@ -12,7 +12,10 @@ import { chosenHead, mostNewTokens, needsTwin } from "./generating/stream.js";
 /** @import { Context } from "./context.js" */
 
 /** @type {[string, string][]} */
-const FORMS = [["chat", "Conversation"], ["plain", "Plain text"]];
+const FORMS = [
+  ["chat", "Conversation"],
+  ["plain", "Plain text"],
+];
 
 /** @param {Context} context */
 function cannotGenerate({ model, models, update }) {
@@ -40,7 +43,10 @@ function controls(context) {
   const { layers, heads } = lastKind(model);
   const { layer, head } = chosenHead(context);
   return toolbar(
-    canChat(model) && segmented("form", "Input", FORMS, state.plain ? "plain" : "chat", (form) => update({ plain: form === "plain" })),
+    canChat(model) &&
+      segmented("form", "Input", FORMS, state.plain ? "plain" : "chat", (form) =>
+        update({ plain: form === "plain" }),
+      ),
     numberField(
       "max_new_tokens",
       "New tokens",

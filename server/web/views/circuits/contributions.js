@@ -13,7 +13,7 @@ import { attempt, headMap } from "./maps.js";
 
 const HEADING = {
   id: "contributions",
-  title: "Who writes the answer",
+  title: "Contributions",
   about:
     "What each head and feed-forward (FF) adds to the score directly, on the prompt. A head that works through later ones does not show here.",
 };
@@ -33,7 +33,10 @@ function totals(parts) {
     sum: tensorValues(parts[part.name]).reduce((a, b) => a + b),
   }));
   const sum = sums.reduce((total, part) => total + part.sum, 0);
-  const all = [...sums, { name: "sum", title: "Together", about: "The parts add up to the score", sum }];
+  const all = [
+    ...sums,
+    { name: "sum", title: "Together", about: "The parts add up to the score", sum },
+  ];
   return statRow(all.map((part) => ({ ...part, value: formatShort(part.sum) })));
 }
 
@@ -49,16 +52,30 @@ export async function contributions(context, question) {
     return card({ ...HEADING, about: why });
   }
   if (model.architecture === "encoder-decoder" && kind.id === "self") {
-    return card(HEADING, note("An encoder reaches the logits only through cross-attention. Choose Decoder or Cross above."));
+    return card(
+      HEADING,
+      note(
+        "An encoder reaches the logits only through cross-attention. Choose Decoder or Cross above.",
+      ),
+    );
   }
   const { input, attribute } = question;
-  const request = forwardRequest({ ...input.fields, attribute, return: ["contributions", "score"] });
+  const request = forwardRequest({
+    ...input.fields,
+    attribute,
+    return: ["contributions", "score"],
+  });
   const content = await attempt(context, request, ({ contributions: parts }) => {
     const heads = parts[kind.id === "cross" ? "cross_heads" : "heads"];
     const matrix = Matrix.from(kind.layers, kind.heads + 1, (layer, j) =>
       j < kind.heads ? tensorMatrix(heads, layer).at(0, j) : tensorValues(parts.ffn)[layer],
     );
-    const effects = { id: "contribution-map", subject: "contributions", quantity: "Added to the score", matrix };
+    const effects = {
+      id: "contribution-map",
+      subject: "contributions",
+      quantity: "Added to the score",
+      matrix,
+    };
     return [...headMap(context, { ...question, contrast: null }, effects), totals(parts)];
   });
   return card({ ...HEADING, actions: actions(curlButton(request)) }, content);

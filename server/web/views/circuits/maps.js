@@ -91,15 +91,17 @@ export function headMap(context, question, effects) {
     onPick: choose,
   });
   const strongest = range(matrix.rows)
-    .flatMap((row) => range(kind.heads).map((column) => ({ row, column, value: matrix.at(row, column) })))
+    .flatMap((row) =>
+      range(kind.heads).map((column) => ({ row, column, value: matrix.at(row, column) })),
+    )
     .sort((a, b) => Math.abs(b.value) - Math.abs(a.value))
     .slice(0, STRONGEST);
   return [
     figure(quantity, picture),
     chips(
       `${id}-strongest`,
-      "The strongest, as layer.head",
-      strongest.map(({ row, column, value }) => `${row}.${column}: ${formatShort(value)}`),
+      "The strongest heads",
+      strongest.map(({ row, column, value }) => `L${row} H${column}: ${formatShort(value)}`),
       (i) => strongest[i].row === layer && strongest[i].column === head,
       (i) => choose(strongest[i]),
     ),

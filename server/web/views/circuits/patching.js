@@ -1,7 +1,7 @@
 /** Activation patching: run the contrast, with one place at a time taken from the prompt's run. */
 import { tensorValues } from "../../api/tensor.js";
 import { forwardRequest, labelsOf } from "../../model/input.js";
-import { attentionSite, passCost } from "../../model/kinds.js";
+import { attentionSite, kindOf, passCost } from "../../model/kinds.js";
 import { Matrix } from "../../model/matrix.js";
 import { pairFields } from "../../model/score.js";
 import { card } from "../../ui/controls.js";
@@ -25,15 +25,15 @@ const QUANTITY = "Change in the contrast's score";
 
 export const BY_HEAD = {
   id: "head-patching",
-  title: "Which heads carry the difference",
+  title: "Patching by head",
   about:
     "The contrast runs with one head's result taken from the prompt. Where the score moves towards the prompt's, that head matters, directly or through later ones.",
 };
 export const BY_POSITION = {
   id: "position-patching",
-  title: "Where the difference travels",
+  title: "Patching by layer and position",
   about:
-    "The same, with all that enters one layer at one token. It starts where the prompts differ, and attention moves it to where the answer is read.",
+    "The same, with the whole stream as it enters one layer at one token. This shows how the difference between the prompts travels towards the answer.",
 };
 
 /**
@@ -116,10 +116,13 @@ export function patchHeads(context, pair) {
 }
 
 /**
- * @param {Context} context
+ * @param {Context} given
  * @param {Pair} pair
  */
-export function patchPositions(context, pair) {
+export function patchPositions(given, pair) {
+  // Cross-attention reads the difference from the encoder's stream.
+  const context =
+    given.kind.id === "cross" ? { ...given, kind: kindOf(given.model, "self") } : given;
   const { stack, queries } = context.kind;
   const places = { at: `${stack}layers.*.resid_pre`, over: ["positions"] };
   const [own, other] = [pair.input, pair.contrast].map((input) => labelsOf(input[queries]));
@@ -129,7 +132,7 @@ export function patchPositions(context, pair) {
       QUANTITY,
       layerMap(context, pair, effects, {
         columnLabels: labels,
-        columnTitle: "Token",
+        columnTitle: context.kind.keyTitle.replace("Key", "Token"),
         nameCell: ({ row, column }) => `Into layer ${row}, at ${column}: ${labels[column]}`,
       }),
     ),

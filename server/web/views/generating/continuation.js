@@ -11,7 +11,13 @@ import { html, replaceKeepingFocus } from "../../ui/dom.js";
 import { formatPercent } from "../../ui/format.js";
 import { showReading } from "../../ui/prompt.js";
 import { figure } from "../../ui/takeaway.js";
-import { chosenHead, describeHead, describeProgress, needsTwin, watchGeneration } from "./stream.js";
+import {
+  chosenHead,
+  describeHead,
+  describeProgress,
+  needsTwin,
+  watchGeneration,
+} from "./stream.js";
 
 /** @import { Generation } from "../../model/generation.js" */
 /** @import { Context } from "../context.js" */
@@ -147,13 +153,13 @@ export async function continuation(context) {
   await watchGeneration(context, (generation, actions) => ({
     frame: card({ id: "generation", title, about, actions }, output),
     fill() {
-    replaceKeepingFocus(output, results(context, generation));
-    // A long prompt would keep the new tokens out of sight.
-    queueMicrotask(() => {
-      for (const box of output.querySelectorAll(".generated, #stream")) {
-        box.scrollTop = box.scrollHeight;
-      }
-    });
+      replaceKeepingFocus(output, results(context, generation));
+      // A long prompt would keep the new tokens out of sight.
+      queueMicrotask(() => {
+        for (const box of output.querySelectorAll(".generated, #stream")) {
+          box.scrollTop = box.scrollHeight;
+        }
+      });
     },
   }));
 }

@@ -5,7 +5,12 @@ import { heatmap } from "../../charts/heatmap.js";
 import { keyChart } from "../../charts/legend.js";
 import { passage } from "../../charts/passage.js";
 import { fittedWeightScale, weightScale } from "../../charts/scales.js";
-import { contentsOf, readConversation, takingBack, withContents } from "../../model/conversation.js";
+import {
+  contentsOf,
+  readConversation,
+  takingBack,
+  withContents,
+} from "../../model/conversation.js";
 import { QUESTION } from "../../model/examples.js";
 import { mergeWeights } from "../../model/groups.js";
 import { lastWord } from "../../model/input.js";
@@ -163,7 +168,9 @@ function shares(context, prompt, answer) {
   const parts = partsOf(prompt, answer);
   const byWord = mergeWeights(weights, words, parts).map((share) => Math.max(share, 0));
   const chosen = html("div", { class: "stack" });
-  const why = offer(context, "attribute-word", "Ask Attribution about this word", () => attributing(answer));
+  const why = offer(context, "attribute-word", "Ask Attribution about this word", () =>
+    attributing(answer),
+  );
   follower.watch((index) => {
     const items = parts.map(({ label }, i) => ({ label, value: byWord.at(index, i) }));
     const title = html("h3", {}, `As it wrote “${words[index].label}”`);
@@ -187,7 +194,9 @@ function shares(context, prompt, answer) {
   });
   return [
     chosen,
-    note("“Template” is what the model's chat template adds: the marks of each turn, and any system message of its own. Heads with nothing to find rest on its first token."),
+    note(
+      "“Template” is what the model's chat template adds: the marks of each turn, and any system message of its own. Heads with nothing to find rest on its first token.",
+    ),
     note("Attention shows where the model looked, not what caused its answer. ", why),
     figure("Every word", picture),
   ];

@@ -73,7 +73,9 @@ function requestFields(context) {
   const cross = model.architecture === "encoder-decoder" ? ["cross_attention"] : [];
   return {
     tokens: {
-      ...(isChatting(state, model) ? { model: model.id, messages: messagesOf(state) } : sourceFields(state, model)),
+      ...(isChatting(state, model)
+        ? { model: model.id, messages: messagesOf(state) }
+        : sourceFields(state, model)),
       ...(needsTwin(model) && { model: undefined, config: { architecture: "decoder" } }),
       ...segmentFields(state, model),
       max_new_tokens: mostNewTokens(context),
@@ -98,7 +100,11 @@ function copyButton(context) {
     ...(layer >= 0 && { select: { layers: [layer], ...(head >= 0 && { heads: [head] }) } }),
     ...(stopped > 0 && { max_new_tokens: stopped }),
   };
-  return curlButton({ path: "v1/generate", body }, layer < 0 && "has each layer, not their mean", byMessage && "has the answer token by token");
+  return curlButton(
+    { path: "v1/generate", body },
+    layer < 0 && "has each layer, not their mean",
+    byMessage && "has the answer token by token",
+  );
 }
 
 /**
