@@ -31,7 +31,7 @@ function talking() {
     messages.push({ role: "assistant", content: (await answerTo(messages)).text });
     await say(page, "a dog");
     messages.push({ role: "user", content: "a dog" });
-    const all = [...messages.map(({ content }) => content.trim()), (await answerTo(messages)).text];
+    const all = [...messages.map(({ content }) => content), (await answerTo(messages)).text];
     assert.deepEqual(await bubbles(page), all);
     assert.equal(await ui.focusedId(page), "draft");
 
@@ -53,6 +53,13 @@ function talking() {
     await ui.settled(page);
     await page.keyboard.type("og");
     assert.equal(await page.inputValue("#draft"), "a dog");
+  });
+
+  inTab("is the API view's example of chat", { view: "api" }, async (page) => {
+    const route = page.locator(".route:has(summary code:text('/v1/chat/completions'))");
+    await route.locator("summary").first().click();
+    await route.locator("button:text('Send')").click();
+    await route.locator(".reply-status:text('200 OK')").waitFor();
   });
 
   inTab("gives back a message that is too long", ASKED, async (page) => {
@@ -85,16 +92,21 @@ function looking() {
     const shares = await page.$$eval("#message-shares data", (all) =>
       all.map(({ value }) => +value),
     );
-    groups.forEach((_, group) => {
-      const weights = attention.flatMap(([rows]) => rows.slice(0, count).map((row) => row[group]));
-      ui.assertNear(shares[group], mean(weights));
-    });
+    const weightOn = (layers, key) =>
+      mean(layers.flatMap(([rows]) => rows.slice(0, count).map((row) => row[key])));
+    groups.forEach((_, group) => ui.assertNear(shares[group], weightOn(attention, group)));
     ui.assertNear(mean(shares) * shares.length, 1);
 
     const shading = () =>
       page.$$eval(".user span", (all) => all.map(({ style }) => style.backgroundColor));
     const first = await shading();
-    assert(first.every(Boolean));
+    const byToken = await answerTo(MESSAGES, { return: ["attention"], reduce: { heads: "mean" } });
+    const start = byToken.key_pieces.lastIndexOf(":", byToken.key_pieces.indexOf(" cat")) + 1;
+    const weights = first.map((_, i) => weightOn(byToken.attention, start + i));
+    // In the dark theme, more weight is more green.
+    const greens = first.map((colour) => Number(colour.split(",")[1]));
+    const order = (values) => [...values.keys()].sort((i, j) => values[i] - values[j]);
+    assert.deepEqual(order(greens), order(weights));
     await page.keyboard.press("ArrowRight");
     assert.notDeepEqual(await shading(), first);
 

@@ -224,9 +224,12 @@ function reference() {
         buttons.forEach((button) => button.click()),
       );
       await page.waitForFunction(() => !document.body.textContent.includes("Waiting…"));
-      const statuses = await ui.texts(page, ".reply-status");
+      const statuses = await ui.texts(page, ".route:not(:has(.warning)) .reply-status");
       assert(statuses.length >= 15);
       assert.deepEqual(new Set(statuses), new Set(["200 OK"]));
+      for (const route of await ui.texts(page, ".route:has(.warning)")) {
+        assert.match(route, /^POST\/v1\/(chat\/completions|rerank).*attnd --model/s);
+      }
     },
   );
 
@@ -254,7 +257,9 @@ function screens() {
     const tabs = await page.$$eval("#tabs a", (all) =>
       all.map((tab) => tab.getBoundingClientRect().toJSON()),
     );
-    assert.equal(new Set(tabs.map(({ width }) => Math.round(width))).size, 1);
+    const rows = [...new Set(tabs.map(({ top }) => top))];
+    const sizes = rows.map((row) => tabs.filter(({ top }) => top === row).length);
+    assert.deepEqual(sizes.sort(), [3, 4]);
     assert(
       tabs.every(({ height, right }) => height >= 32 && height < 44 && right <= ui.PHONE.width),
     );

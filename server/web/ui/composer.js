@@ -16,6 +16,10 @@ export function awaitMessageAfter(contents) {
   setAttributes(byId("send"), { "aria-disabled": !contents && "true" });
 }
 
+export function watchAnswer() {
+  isWatching = true;
+}
+
 /**
  * Keeps the end of an answer in sight as it grows, from a sent message until the user turns away.
  * @param {string} id
@@ -40,7 +44,7 @@ export function bindComposer(update, keep) {
     if (!earlier || !box.value.trim()) return;
     const change = { ...withContents([...earlier, box.value]), draft: "" };
     box.value = "";
-    isWatching = true;
+    watchAnswer();
     awaitMessageAfter(null);
     // As a function, or Back would take two messages in a row for one spell of typing.
     void update(() => change);

@@ -1,11 +1,15 @@
 /** API: the reference, drawn from /openapi.json. */
 import { call, listModels } from "../api/client.js";
+import { canChat } from "../model/conversation.js";
+import { predictsNext } from "../model/kinds.js";
 import { toggled } from "../state.js";
 import { card, note } from "../ui/controls.js";
 import { html, prose } from "../ui/dom.js";
+import { warning } from "../ui/feedback.js";
 import { actions } from "../ui/takeaway.js";
 import { requestForm } from "./request.js";
 
+/** @import { Model } from "../api/types.js" */
 /** @import { Page } from "./context.js" */
 
 /**
@@ -32,8 +36,36 @@ import { requestForm } from "./request.js";
  * @property {Record<string, Part>} responses
  */
 
-/** These need a tokenizer, which the default model may lack. `dates` is on every server. */
-const NEED_TEXT = ["completions", "tokenize", "detokenize"];
+/**
+ * Examples that the default model may not answer, by path: which models can, and one to get if no
+ * built-in one can.
+ * @type {Record<string, {suits: (model: Model) => boolean, published?: string}>}
+ */
+const NEEDS = {
+  "/v1/tokenize": { suits: ({ tokenizer }) => tokenizer },
+  "/v1/detokenize": { suits: ({ tokenizer }) => tokenizer },
+  "/v1/completions": { suits: (model) => model.tokenizer && predictsNext(model) },
+  "/v1/chat/completions": { suits: canChat, published: "HuggingFaceTB/SmolLM2-135M-Instruct" },
+  "/v1/rerank": {
+    suits: ({ tokenizer, head, sizes }) => tokenizer && head === "sequence" && sizes.outputs === 1,
+    published: "cross-encoder/ms-marco-MiniLM-L6-v2",
+  },
+};
+
+/**
+ * A route's example with a model that can answer it, or else a note of how to get one.
+ * @param {string} path
+ * @param {Model[]} models  None before the key is given. `dates` is on every server.
+ * @param {object} [example]
+ */
+function fitExample(path, models, example) {
+  if (!Object.hasOwn(NEEDS, path)) return { example };
+  const { suits, published } = NEEDS[path];
+  const model = models.find(suits)?.id ?? (published ? null : "dates");
+  if (model) return { example: { model, ...example } };
+  const advice = `No built-in model can answer this. Start the server with one that can: \`attnd --model ${published}\``;
+  return { example, lack: warning(advice) };
+}
 
 /** @param {string} ref */
 const refName = (ref) => ref.slice(ref.lastIndexOf("/") + 1);
@@ -83,9 +115,9 @@ function fieldList({ properties = {}, required = [] }) {
  * @param {string} method
  * @param {string} path
  * @param {Operation} operation
- * @param {Record<string, Schema>} schemas
+ * @param {{schemas: Record<string, Schema>, models: Model[]}} server
  */
-function route(page, method, path, operation, schemas) {
+function route(page, method, path, operation, { schemas, models }) {
   const { operationId: id, summary, description, parameters, requestBody, responses } = operation;
   const [request, reply] = [requestBody, responses[200]].map(
     (p) => p?.content?.["application/json"],
@@ -103,9 +135,7 @@ function route(page, method, path, operation, schemas) {
       html("dd", {}, prose(part.description)),
     ),
   );
-  const example = NEED_TEXT.includes(id)
-    ? { model: "dates", ...request?.example }
-    : request?.example;
+  const { example, lack } = fitExample(path, models, request?.example);
   const address = path.slice(1).replace(/{\w+}/, parameters?.[0].example ?? "");
   const onclick = () => page.keep(({ routes }) => ({ routes: toggled(routes, id) }));
   return html(
@@ -122,6 +152,7 @@ function route(page, method, path, operation, schemas) {
       "div",
       { class: "stack" },
       html("p", {}, prose(description)),
+      lack,
       address !== "" && requestForm(page, id, address, example),
       section("Request", request?.schema),
       section("Reply", reply?.schema),
@@ -141,11 +172,11 @@ function route(page, method, path, operation, schemas) {
  */
 export async function reference(page) {
   // A refusal shows that the commands need a key.
-  await listModels(page.signal).catch(() => {});
+  const models = await listModels(page.signal).catch(() => []);
   const { info, paths, components } = await call({ path: "openapi.json" }, page.signal);
   const routes = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) =>
-      route(page, method, path, operation, components.schemas),
+      route(page, method, path, operation, { schemas: components.schemas, models }),
     ),
   );
   const heading = {

@@ -16,7 +16,7 @@ import { mergeWeights } from "../../model/groups.js";
 import { lastWord } from "../../model/input.js";
 import { range } from "../../model/matrix.js";
 import { clampIndex } from "../../state.js";
-import { awaitMessageAfter, keepAboveComposer } from "../../ui/composer.js";
+import { awaitMessageAfter, keepAboveComposer, watchAnswer } from "../../ui/composer.js";
 import { card, note, toolbar } from "../../ui/controls.js";
 import { html, isShortcut, replaceKeepingFocus, setAttributes } from "../../ui/dom.js";
 import { captionOf, formatPercent } from "../../ui/format.js";
@@ -51,6 +51,7 @@ const offer = ({ update }, id, label, change) =>
 function invitation(context) {
   const about = "Send a message below. Then choose any word of the answer to see what it read.";
   const example = offer(context, "ask-example", "Ask an example", withContents([QUESTION]));
+  example.addEventListener("click", watchAnswer);
   return card({ id: "generation", title: "Conversation", about }, toolbar(example));
 }
 
@@ -195,7 +196,7 @@ function shares(context, prompt, answer) {
   return [
     chosen,
     note(
-      "“Template” is what the model's chat template adds: the marks of each turn, and any system message of its own. Heads with nothing to find rest on its first token.",
+      "“Template” is what the model's chat template adds: the marks of each turn, and any system message of its own. Heads with nothing to find often rest on its first token, or on some word of no importance.",
     ),
     note("Attention shows where the model looked, not what caused its answer. ", why),
     figure("Every word", picture),
