@@ -4,9 +4,9 @@ import * as ui from "./harness.js";
 import { CHAT, copied, curled, download, holdStreams, inTab, server, suite } from "./suite.js";
 
 const OPEN = { view: "generate", model: "gpt2", length: 5 };
-const ASKED = { ...OPEN, system: "on a mat", "messages.0": "the cat sat" };
+const ASKED = { ...OPEN, system: "it is on", "messages.0": "the cat sat" };
 const MESSAGES = [
-  { role: "system", content: "on a mat" },
+  { role: "system", content: "it is on" },
   { role: "user", content: "the cat sat" },
 ];
 
@@ -110,7 +110,7 @@ function looking() {
     await page.keyboard.press("ArrowRight");
     assert.notDeepEqual(await shading(), first);
 
-    assert.match(await curled(page, "#generation"), /"groups":\[{"text":"on a mat"/);
+    assert.match(await curled(page, "#generation"), /"groups":\[{"text":"it is on"/);
     const saved = String(await download(page, '#looked [aria-label="Save as SVG"]'));
     assert.match(saved, /attention to each message, mean of layers, mean of heads/);
     await ui.assertFitsWidth(page);

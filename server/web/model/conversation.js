@@ -80,7 +80,7 @@ export function answeredFields(state, model) {
  * @param {State} state
  * @param {Model} model
  * @param {AbortSignal} signal
- * @returns {Promise<{turns: Turn[], template: number[], length: number}>}
+ * @returns {Promise<{turns: Turn[], template: number[], length: number, warnings: string[]}>}
  */
 export async function readConversation(state, model, signal) {
   const messages = messagesOf(state);
@@ -105,5 +105,10 @@ export async function readConversation(state, model, signal) {
     });
     return { role, text: reply.prompt.slice(from, to), tokens };
   });
-  return { turns, template: [...unclaimed], length: offsets.length };
+  return {
+    turns,
+    template: [...unclaimed],
+    length: offsets.length,
+    warnings: reply.warnings ?? [],
+  };
 }

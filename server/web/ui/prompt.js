@@ -154,6 +154,7 @@ async function turningToIds({ state, model }) {
   const { contrast } = typedInput(state, model);
   const other =
     state.view === "circuits" &&
+    contrast &&
     (await readInput({ ...state, text: contrast }, model).catch(() => null));
   return {
     ids: true,

@@ -10,7 +10,7 @@ import { html } from "../ui/dom.js";
 import { warning } from "../ui/feedback.js";
 import { formatShort } from "../ui/format.js";
 import { contributions } from "./circuits/contributions.js";
-import { chosenHead } from "./circuits/head.js";
+import { headCard } from "./circuits/head.js";
 import { describeScore } from "./circuits/maps.js";
 import {
   BY_HEAD,
@@ -162,22 +162,22 @@ export async function circuits(context) {
   const [score, written, head] = await Promise.all([
     scoreCard(context, question, contrast),
     contributions(context, question),
-    chosenHead(context, question),
+    headCard(context, question),
   ]);
-  /** @param {(HTMLElement | null)[]} patched */
-  const show = (patched) =>
+  /** @param {...(HTMLElement | null)} maps */
+  const show = (...maps) =>
     context.show(
       score,
-      html("div", { class: "circuits" }, html("div", { class: "maps" }, written, patched), head),
+      html("div", { class: "circuits" }, html("div", { class: "maps" }, maps), head),
     );
-  if (!contrast) return show([obstacle]);
+  if (!contrast) return show(obstacle, written);
 
   const patched = [BY_HEAD, BY_POSITION].map((heading) => card(heading, note("Computing…")));
   for (const [i, patch] of [patchHeads, patchPositions].entries()) {
     const sweep = patch(context, { ...question, contrast });
     const pause = new Promise((resolve) => setTimeout(resolve, PATIENCE_MS));
-    if (!(await Promise.race([sweep, pause]))) show(patched);
+    if (!(await Promise.race([sweep, pause]))) show(written, ...patched);
     patched[i] = await sweep;
   }
-  show(patched);
+  show(written, ...patched);
 }

@@ -48,7 +48,7 @@ async function attention(context, { input, position }) {
  * @param {Context} context
  * @param {Question} question
  */
-export async function chosenHead(context, question) {
+export async function headCard(context, question) {
   const { model, kind, layer, head, signal } = context;
   const { input, position, attribute } = question;
   const results = { ...predictingAt(model, position), return: ["score", "predictions"] };

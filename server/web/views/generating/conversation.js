@@ -19,6 +19,7 @@ import { clampIndex } from "../../state.js";
 import { awaitMessageAfter, keepAboveComposer, watchAnswer } from "../../ui/composer.js";
 import { card, note, toolbar } from "../../ui/controls.js";
 import { html, isShortcut, replaceKeepingFocus, setAttributes } from "../../ui/dom.js";
+import { showWarnings } from "../../ui/feedback.js";
 import { captionOf, formatPercent } from "../../ui/format.js";
 import { figure } from "../../ui/takeaway.js";
 import { chosenHead, describeHead, describeProgress, watchGeneration } from "./stream.js";
@@ -227,6 +228,7 @@ export async function conversation(context) {
     return context.show(invitation(context));
   }
   const prompt = await readConversation(state, model, signal);
+  showWarnings(prompt.warnings);
   const [talk, looked] = range(2).map(() => html("div", { class: "stack" }));
   const about = "Choose a word of the last answer to shade what it attended to.";
   await watchGeneration(context, (generation, actions) => ({
