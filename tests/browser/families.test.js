@@ -54,10 +54,10 @@ async function readSteps() {
   }
 }
 
-/** Runs in the page: drawing charts takes most of the time, and only the text is read. */
-function skipPanels() {
+/** Runs in the page: layout and painting take most of the time, and only the text is read. */
+function skipPainting() {
   const sheet = new CSSStyleSheet();
-  sheet.replaceSync("#step > .panels, chart-frame { display: none }");
+  sheet.replaceSync("body { display: none }");
   document.adoptedStyleSheets = [sheet];
 }
 
@@ -166,7 +166,7 @@ function families() {
       port = new URL(own.url).port;
       if (!tab) {
         tab = await ui.newTab(browser, own);
-        if (!process.env.LONG) await tab.page.addInitScript(skipPanels);
+        if (!process.env.LONG) await tab.page.addInitScript(skipPainting);
       }
       const { data } = await (await fetch(`${own.url}/v1/models`)).json();
       const all = data.filter(({ id }) => names.includes(id)).reverse();
