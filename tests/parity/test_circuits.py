@@ -58,7 +58,7 @@ def test_patching_finds_the_s_inhibition_heads(server, method):
     request = {"text": ORIGINALS + SWAPPED, "sweep": sweep | patch, "return": []}
     request["attribute"] = {key: names * 2 for key, names in AIM.items()}
     scores = torch.tensor(server.post("/v1/forward", request)["sweep"]).mean(dim=1)
-    assert best_heads(scores[:9], 3) == {"7.9", "8.6", "8.10"}  # They come before the name movers.
+    assert best_heads(scores[:9], 4) == {"7.3", "7.9", "8.6", "8.10"}  # Below the name movers.
 
 
 @pytest.fixture(scope="module")

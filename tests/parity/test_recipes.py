@@ -142,17 +142,29 @@ def test_zeroing_the_induction_heads_raises_the_loss_on_the_repeat(notebook, gpt
     assert study["ablated"] == pytest.approx(want.item(), abs=1e-3)
 
 
-def test_patching_finds_the_published_name_movers(notebook):
-    assert best_heads(notebook.variables["recovered"], 3) == {"9.9", "9.6", "10.0"}
-    assert best_heads(-notebook.variables["recovered"], 2) == {"10.7", "11.10"}
+def test_one_request_finds_the_published_circuit(notebook):
+    written, restored = notebook.variables["written"], notebook.variables["restored"]
+    assert best_heads(written, 3) == {"9.9", "9.6", "10.0"}
+    assert best_heads(-written, 2) == {"10.7", "11.10"}
+    assert best_heads(restored[:9], 4) == {"7.3", "7.9", "8.6", "8.10"}
 
 
-@pytest.mark.parametrize("head", [(9, 9), (10, 7)], ids=str)
-def test_patching_recovers_as_much_as_with_pytorch_hooks(notebook, gpt2, head):
-    study = notebook.variables
+@pytest.mark.parametrize("head", [(8, 10), (10, 7)], ids=str)
+def test_patching_restores_as_much_as_with_pytorch_hooks(notebook, gpt2, head):
+    prompt = notebook.variables["prompt"]
     with editing(gpt2, *head, patch_last_position):
-        logits = gpt2(tokenize([study["original"], *[study["altered"]] * 2])).logits
-    mary, alice = logits[:, -1, study["names"]].T
-    original, altered, patched = (mary - alice).tolist()
-    want = (patched - altered) / (original - altered)
-    assert study["recovered"][head] == pytest.approx(want, abs=1e-3)
+        logits = gpt2(tokenize([prompt, *[prompt.replace("John gave", "Mary gave")] * 2])).logits
+    mary, john = logits[:, -1, tokenize(" Mary John")[0]].T
+    _, swapped, patched = (mary - john).tolist()
+    assert notebook.variables["restored"][head] == pytest.approx(patched - swapped, abs=1e-3)
+
+
+def test_steering_writes_what_transformers_does_with_a_hook(notebook, gpt2):
+    study = notebook.variables
+    states = [gpt2(tokenize(m), output_hidden_states=True).hidden_states[6] for m in study["moods"]]
+    shift = study["strength"] * (states[0][0, -1] - states[1][0, -1])
+    prompt = tokenize(study["request"]["text"])
+    with gpt2.transformer.h[6].register_forward_pre_hook(lambda _, x: (x[0] + shift, *x[1:])):
+        ids = gpt2.generate(prompt, max_new_tokens=10, do_sample=False)[0, prompt.shape[1] :]
+    text = AutoTokenizer.from_pretrained(download(MODEL)).decode(ids).strip()
+    assert any(printed.endswith(f"\n{text}\n") for printed in notebook.printed)
