@@ -141,6 +141,17 @@ def test_a_stalled_stream_queues_again_and_goes_on(serve):
         assert rest.result().count(b"data: ") > 300 and rest.result().endswith(b"[DONE]\n\n")
 
 
+def test_a_sweep_stops_when_the_client_leaves(serve):
+    server = serve("--timeout", "1h")
+    sweep = {"at": "layers.*.resid_pre", "op": "zero", "over": ["positions"]}
+    request = {"config": {"layers": 100}, "tokens": [1] * 400, "sweep": sweep, "return": []}
+    wire = server.connect().post("/v1/forward", request)  # 40,000 passes
+    server.await_metric(ACTIVE, 1)
+    wire.close()
+    assert "status=499" in server.await_log("route=/v1/forward")
+    server.await_metric(MEMORY, 0)
+
+
 def test_a_stream_comes_as_it_is_made_and_stops_when_the_client_leaves(serve):
     server = serve()
     wire = server.connect().post("/v1/generate", LONG_STREAM)

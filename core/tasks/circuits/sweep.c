@@ -4,8 +4,6 @@
 
 #include "core/base/size.h"
 
-enum { AXIS_LAYERS, AXIS_ROWS, AXIS_HEADS, AXIS_POSITIONS };
-
 static const Layout *swept_layout(const SweepPlan *plan) {
     return &plan->forward->sides[plan->form.row_stack].batch.layout;
 }
@@ -81,6 +79,15 @@ static bool is_entangled(Run *run, const Forward *forward) {
     return false;
 }
 
+static bool may_skip(const SweepPlan *plan) {
+    size_t stack = plan->sweep->edits.items->site.stack;
+    const Arch *arch = &plan->forward->model->arch;
+    const Side *side = &plan->forward->sides[stack];
+    bool is_mean = arch->head.kind == HEAD_SEQUENCE && arch->head.pick == PICK_MEAN;
+    return stack == arch_last_stack(arch) && plan->form.row_stack == stack && side->mask.causal &&
+           !arch->variant && !is_mean && !plan->is_entangled;
+}
+
 static void choose_kept_rows(SweepPlan *plan, Hooks *hooks) {
     Run *run = plan->run;
     const Forward *forward = plan->forward;
@@ -116,6 +123,7 @@ SweepPlan *sweep_plan(Run *run, const Forward *forward, Hooks *hooks, Results *r
               sweep->is_over_positions ? indices_count(edit->positions, layout->longest) : 1);
     plan->result = results_add(run, results, result);
     plan->is_entangled = sweep->method == SWEEP_EXACT && is_entangled(run, forward);
+    plan->may_skip = may_skip(plan);
     choose_kept_rows(plan, hooks);
     return run_ok(run) ? plan : NULL;
 }

@@ -25,6 +25,9 @@ struct Sweep {
     size_t n_slots;
 };
 
+/* Of the result. */
+enum { AXIS_LAYERS, AXIS_ROWS, AXIS_HEADS, AXIS_POSITIONS };
+
 /* The value at a swept site, for the kept rows: (tokens, all its heads side by side). */
 typedef struct {
     View before, after;
@@ -38,6 +41,7 @@ typedef struct {
     const Result *result; /* (layers, rows, heads, positions) */
     SiteForm form;        /* of every swept site */
     bool is_entangled;    /* one of the request's edits reads a swept row, so rows run together */
+    bool may_skip;        /* a change reaches only later tokens, and one token gives the score */
     Excerpts kept;        /* the swept rows; if entangled, all */
     Camera cameras[2];    /* of those, in each stack */
     size_t *firsts[2];    /* for each stack and request's row, where it begins in a snapshot */

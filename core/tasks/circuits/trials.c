@@ -17,7 +17,6 @@ struct Trials {
     const Arch *arch;
     const SweepPlan *plan;
     size_t stack; /* of the swept sites */
-    bool may_skip;
     Edits replayed;
 
     /* From the request's own pass. */
@@ -35,81 +34,6 @@ struct Trials {
 
 static const Sequence *whole_row(const Trials *trials, size_t stack, size_t row) {
     return &trials->forward->sides[stack].batch.layout.sequences[row];
-}
-
-/* Whether a change reaches only later tokens, and the score is read from one token. */
-static bool may_skip(const SweepPlan *plan, size_t stack) {
-    const Arch *arch = &plan->forward->model->arch;
-    const Side *side = &plan->forward->sides[stack];
-    bool is_mean = arch->head.kind == HEAD_SEQUENCE && arch->head.pick == PICK_MEAN;
-    return stack == arch_last_stack(arch) && plan->form.row_stack == stack && side->mask.causal &&
-           !arch->variant && !is_mean && !plan->is_entangled;
-}
-
-/* The site's own layer; or the next, where the site is that one's whole input. */
-static size_t first_layer(const Arch *arch, Site site) {
-    return site.layer + (site.point == POINT_RESID_POST && !arch->residual &&
-                         site.layer + 1 < arch->n_layers[site.stack]);
-}
-
-/* Multiply-adds for one token, from this layer to the end of its stack. */
-static double cost_of_token(const Trials *trials, size_t stack, size_t layer) {
-    const Arch *arch = trials->arch;
-    double cost = 0, n_keys = (double)trials->forward->sides[stack].batch.layout.longest;
-    for (; layer < arch->n_layers[stack]; layer++) {
-        const LayerSpec *spec = arch_layer(arch, stack, layer);
-        size_t queries = spec->n_heads * spec->d_head, keys = spec->n_key_heads * spec->d_head;
-        size_t width = 2 * (queries + keys) + (stack == DECODER ? 2 * queries : 0) +
-                       (spec->is_gated ? 3 : 2) * spec->d_ff;
-        cost +=
-            (double)width * (double)arch->d_model + (arch->variant ? 0 : n_keys) * (double)queries;
-    }
-    return cost;
-}
-
-/* In multiply-adds, as the shapes tell it: without knowing which places change nothing. */
-static double cost_of_sweep(const Trials *trials) {
-    const SweepPlan *plan = trials->plan;
-    const size_t *dims = plan->result->shape.dims;
-    double n_tokens[2] = {0}, n_trials = 0, cost = 0; /* for one layer and head */
-    for (Cell cell = {0}; cell.position < dims[3] && run_continue(trials->run); cell.position++) {
-        for (cell.row = 0; cell.row < (plan->is_entangled ? plan->kept.count : dims[1]);
-             cell.row++) {
-            Place place = plan->is_entangled ? (Place){.row = cell.row, .positions = {0, 1}}
-                                             : sweep_place(plan, cell);
-            for (size_t s = trials->stack; place.positions.count && s < arch_n_stacks(trials->arch);
-                 s++)
-                n_tokens[s] += (double)(whole_row(trials, s, place.row)->length -
-                                        (trials->may_skip ? place.positions.first : 0));
-            n_trials += place.positions.count > 0;
-        }
-    }
-    const Scoring *scoring = trials->forward->scoring;
-    size_t n_logits =
-        scoring->is_logprob && !scoring->versus.count ? trials->arch->head.n_outputs : 0;
-    for (size_t i = 0; i < plan->sweep->edits.count && run_continue(trials->run); i++) {
-        size_t layer = first_layer(trials->arch, plan->sweep->edits.items[i].site);
-        for (size_t s = trials->stack; s < arch_n_stacks(trials->arch); s++)
-            cost += n_tokens[s] * cost_of_token(trials, s, s == trials->stack ? layer : 0);
-        cost += n_trials * (double)n_logits * (double)trials->arch->d_model;
-    }
-    return cost * (double)dims[2];
-}
-
-static bool check_cost(const Trials *trials) {
-    const double per_second = 40e9; /* multiply-adds of a core at full speed */
-    Run *run = trials->run;
-    double seconds = cost_of_sweep(trials) / (per_second * (double)pool_width(run->options.pool));
-    if (run->options.timeout == 0 || seconds <= run->options.timeout)
-        return run_ok(run);
-    const Shape *shape = &trials->plan->result->shape;
-    return error_set(
-        &run->error, ERROR_LIMIT, "sweep_too_large", "sweep",
-        "An exact sweep of these %zu places, of shape %s, would take about %.3g s, and "
-        "the limit is %g s (--timeout). Try fewer layers, heads or positions with "
-        "`select`, or fewer `rows`; or estimate them all from one backward pass, with "
-        "\"method\": \"gradient\".",
-        shape_count(shape), shape_text(shape).text, seconds, run->options.timeout);
 }
 
 /* A reversible layer reads two streams, of which `resid_mid` is the first. */
@@ -135,12 +59,12 @@ static void keep_starts(Trials *trials) {
     trials->streams = ARENA_NEW(&run->kept, View, n_layers);
     trials->keys = ARENA_NEW(&run->kept, KeysValues, n_layers);
     for (size_t i = 0; i < edits->count && run_ok(run); i++) {
-        size_t layer = first_layer(trials->arch, edits->items[i].site);
+        size_t layer = trials_first_layer(trials->arch, edits->items[i].site);
         if (layer > 0 && !trials->streams[layer].data)
             trials->streams[layer] = keep_stream(trials, layer);
     }
-    for (size_t layer = first_layer(trials->arch, edits->items->site);
-         trials->may_skip && layer < n_layers && run_ok(run); layer++)
+    for (size_t layer = trials_first_layer(trials->arch, edits->items->site);
+         trials->plan->may_skip && layer < n_layers && run_ok(run); layer++)
         trials->keys[layer] =
             (KeysValues){snapshot_at(camera, (Site){stack, layer, POINT_K}, AFTER_EDITS),
                          snapshot_at(camera, (Site){stack, layer, POINT_V}, AFTER_EDITS)};
@@ -152,10 +76,8 @@ Trials *trials_plan(const SweepPlan *plan, Edits replayed) {
     if (!trials)
         return NULL;
     size_t stack = plan->sweep->edits.items->site.stack;
-    *trials = (Trials){run,     plan->forward, &plan->forward->model->arch,
-                       plan,    stack,         may_skip(plan, stack),
-                       replayed};
-    if (check_cost(trials))
+    *trials = (Trials){run, plan->forward, &plan->forward->model->arch, plan, stack, replayed};
+    if (trials_check_cost(plan))
         keep_starts(trials);
     return run_ok(run) ? trials : NULL;
 }
@@ -331,7 +253,7 @@ static void enlist(Trials *trials, Place place, size_t n_skipped) {
         is_too_large(trials, trials->n_tokens + n_tokens, trials->n_keys + n_keys))
         run_wave(trials);
     Site site = trials->plan->sweep->edits.items[place.edit].site;
-    trials->items[trials->count] = (Trial){place, first_layer(trials->arch, site)};
+    trials->items[trials->count] = (Trial){place, trials_first_layer(trials->arch, site)};
     trials->excerpts[trials->count++] = (Excerpt){place.row, n_skipped};
     trials->n_tokens += n_tokens;
     trials->n_keys += n_keys;
@@ -353,8 +275,8 @@ static size_t first_change(const SweepPlan *plan, Place place) {
 
 static void try_alone(Trials *trials, Place place) {
     size_t first = first_change(trials->plan, place);
-    if (trials->may_skip ? first <= trials->aims[place.row].position : first != SIZE_MAX)
-        enlist(trials, place, trials->may_skip ? first : 0);
+    if (trials->plan->may_skip ? first <= trials->aims[place.row].position : first != SIZE_MAX)
+        enlist(trials, place, trials->plan->may_skip ? first : 0);
 }
 
 /* A wave of all the request's rows, in which the swept ones have this cell's change. */
@@ -362,7 +284,7 @@ static void try_together(Trials *trials, Cell cell) {
     const SweepPlan *plan = trials->plan;
     for (size_t row = 0; row < plan->kept.count; row++)
         enlist(trials, (Place){cell.edit, row}, 0);
-    for (; cell.row < plan->result->shape.dims[1]; cell.row++) {
+    for (; cell.row < plan->result->shape.dims[AXIS_ROWS]; cell.row++) {
         Place place = sweep_place(plan, cell);
         if (place.positions.count > 0 || !plan->sweep->is_over_positions)
             trials->items[place.row].place = place;

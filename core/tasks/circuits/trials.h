@@ -23,3 +23,13 @@ Trials *trials_plan(const SweepPlan *plan, Edits replayed);
 
 /* Fills the sweep's result. `encoded` is the first stack's output, if there is a second. */
 void trials_run(Trials *trials, const Aim *aims, View encoded);
+
+/* Where a trial starts: at the site's layer, or at the next if the site is that one's whole input.
+ */
+static inline size_t trials_first_layer(const Arch *arch, Site site) {
+    return site.layer + (site.point == POINT_RESID_POST && !arch->residual &&
+                         site.layer + 1 < arch->n_layers[site.stack]);
+}
+
+/* The first step of trials_plan, in trials_cost.c. */
+bool trials_check_cost(const SweepPlan *plan);
