@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.bench import decoding, footprint, forward, inside, load, long, reformer, training
+from tests.bench import decoding, footprint, forward, inside, load, long, reformer, sweeps, training
 from tests.bench.timing import FULL, QUICK, THREADS
 
 PARTS = {
@@ -22,6 +22,7 @@ PARTS = {
     "memory": footprint.memory,
     "decoding": decoding.decoding,
     "inside": inside.inside,
+    "sweeps": sweeps.sweeps,
     "long": long.long_inputs,
     "reformer": reformer.speed,
     "hashing": reformer.recall,

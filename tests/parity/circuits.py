@@ -112,10 +112,11 @@ class Study:
         scores, values = self.run(self.edits, [edit["at"]])
         slopes = self.gradients([edit["at"]]) if method == "gradient" else {}
         shape = next(iter(values.values())).shape
-        heads, positions = (
-            [{axis: [i]} for i in range(size)] if axis in over else [{}]
-            for axis, size in (("heads", shape[1]), ("positions", shape[-2]))
-        )
+
+        def along(axis: str, size: int) -> list[Json]:
+            return [{axis: [i]} for i in range(size)] if axis in over else [{}]
+
+        heads, positions = along("heads", shape[1]), along("positions", shape[-2])
 
         def score_after(name: str, place: Json) -> torch.Tensor:
             edited, seen = self.run([*self.edits, edit | place | {"at": name}], [name])
@@ -136,7 +137,8 @@ class Study:
 
 def answer(reference: Reference, request: Json) -> Json:
     """The reply to POST /v1/forward."""
-    study, reply = Study(reference, request), {}
+    study = Study(reference, request)
+    reply: Json = {}
     if "contributions" in request["return"]:
         is_capped = hasattr(reference.config, "final_logit_softcapping")
         uncapped = patch.object(reference.config, "final_logit_softcapping", None)
