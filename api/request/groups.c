@@ -63,9 +63,8 @@ static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const S
     OffsetUnit unit = tokenized->options.offset_unit;
     *row = (Row){.tokens = ARENA_NEW(&run->scratch, Token, sequence->length),
                  .n_tokens = sequence->length};
-    if (encoding)
-        row->texts[0] = row->texts[1] =
-            measure(&run->scratch, request->text.items[sequence->row], unit);
+    Text text = encoding ? request->text.items[sequence->row] : text_of("");
+    row->texts[0] = row->texts[1] = measure(&run->scratch, text, unit);
     if (encoding && request->prompts)
         row->chat = &request->prompts[sequence->row];
     if (encoding && request->pair.items)
@@ -80,7 +79,7 @@ static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const S
         token->start = starts[token->start];
         token->end = starts[token->end];
     }
-    return run_continue(run);
+    return row->texts[0].starts && run_continue(run);
 }
 
 static bool start_groups(Run *run, const Layout *layout, Groups *groups) {
@@ -295,6 +294,15 @@ static void add_rest(RowGroups *groups) {
     groups->n_groups += has_tokens;
 }
 
+/* Of messages, only the contents are divided: a template's own words make no sentence. */
+static void add_all_segments(const Grouper *grouper, NextBoundary *next) {
+    const ChatPrompt *chat = grouper->row->chat;
+    for (size_t i = 0; chat && i < chat->n_messages && run_continue(grouper->run); i++)
+        add_segments(grouper, next, 0, chat->contents[i]);
+    for (int32_t sequence = 0; !chat && sequence < 2; sequence++)
+        add_segments(grouper, next, sequence, (Range){0, SIZE_MAX});
+}
+
 static void group_row(Call *call, const json_t *request, int kind, const Row *row, size_t b,
                       RowGroups *groups) {
     Run *run = call->run;
@@ -308,26 +316,20 @@ static void group_row(Call *call, const json_t *request, int kind, const Row *ro
         return;
     /* Words and sentences have a token each. One more is on trial, or is the rest. */
     size_t n_messages = row->chat ? row->chat->n_messages : 0;
-    size_t n_most = 1 + (kind == BY_RANGES     ? json_array_size(ranges)
-                         : kind == BY_MESSAGES ? n_messages
-                                               : row->n_tokens);
+    size_t n_most = size_max(size_max(json_array_size(ranges), n_messages), row->n_tokens) + 1;
     if (!(groups->labels = ARENA_NEW(&run->scratch, GroupLabel, n_most)))
         return;
     for (size_t i = 0; i < groups->n_tokens; i++)
         groups->of_token[i] = NO_GROUP;
 
     Grouper grouper = {run, row, groups};
-    NextBoundary *next = kind == BY_WORDS ? next_word_boundary : next_sentence_boundary;
     if (kind == BY_RANGES)
         add_ranges(call, &grouper, path, ranges, b);
-    for (size_t i = 0; kind != BY_RANGES && i < n_messages && run_continue(run); i++) {
-        if (kind == BY_MESSAGES)
+    else if (kind == BY_MESSAGES)
+        for (size_t i = 0; i < n_messages && run_continue(run); i++)
             add_group(&grouper, 0, row->chat->contents[i]);
-        else
-            add_segments(&grouper, next, 0, row->chat->contents[i]);
-    }
-    for (int32_t sequence = 0; kind != BY_RANGES && !row->chat && sequence < 2; sequence++)
-        add_segments(&grouper, next, sequence, (Range){0, SIZE_MAX});
+    else
+        add_all_segments(&grouper, kind == BY_WORDS ? next_word_boundary : next_sentence_boundary);
     add_rest(groups);
     groups->labels = arena_copy(&run->kept, groups->labels, groups->n_groups * sizeof(GroupLabel));
 }
