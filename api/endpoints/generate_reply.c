@@ -171,10 +171,11 @@ size_t generate_reply_memory(const Generate *generate, bool lists_logprobs) {
                         DOCUMENT_BYTES_PER_TENSOR);
 }
 
-json_t *generate_usage(Call *call, const Generate *generate, const Generation *generation) {
+json_t *generate_usage(Call *call, const Generate *generate, const Generation *generation,
+                       size_t n_copies) {
     ReplyInfo *info = call->info;
     info->n_cached_tokens = 0;
-    for (size_t row = 0; row < generate->prompt.layout.n_sequences; row++)
+    for (size_t row = 0; row < generate->prompt.layout.n_sequences; row += n_copies)
         info->n_cached_tokens += generate_n_cached(generation, row);
     json_int_t n_read = (json_int_t)info->n_input_tokens;
     json_int_t n_new = (json_int_t)info->n_generated_tokens;
@@ -196,7 +197,7 @@ void generate_reply_whole(Call *call, const Generate *generate, Generation *gene
                    document_append(call->document, results, json_object()));
         arena_release(&run->scratch, mark);
     }
-    document_put(call->document, "usage", generate_usage(call, generate, generation));
+    document_put(call->document, "usage", generate_usage(call, generate, generation, 1));
 }
 
 const Hypothesis *token_stream_next(Run *run, TokenStream *stream) {
@@ -244,7 +245,7 @@ static bool next_event(Call *call, void *context) {
     if (token_stream_has_ended(&stream->tokens)) {
         generate_warn(call, &stream->generate, stream->tokens.generation);
         document_put(document, "usage",
-                     generate_usage(call, &stream->generate, stream->tokens.generation));
+                     generate_usage(call, &stream->generate, stream->tokens.generation, 1));
     }
     if (json_object_size(document->shapes) > 0)
         document_put(document, "shapes", json_incref(document->shapes));

@@ -49,8 +49,12 @@ json_t *generate_logprob(float logprob);
 /* For both, once every row has finished. In generate_warnings.c. */
 void generate_warn(Call *call, const Generate *generate, const Generation *generation);
 
-/* OpenAI's `usage`, once call->info has counted every new token. The log learns of the hits here. */
-json_t *generate_usage(Call *call, const Generate *generate, const Generation *generation);
+/*
+ * OpenAI's `usage`, once call->info has counted every new token. The log learns of the hits here.
+ * A prompt that stands in `n_copies` rows counts once.
+ */
+json_t *generate_usage(Call *call, const Generate *generate, const Generation *generation,
+                       size_t n_copies);
 
 /* The fields of each. */
 extern const ReplyField GENERATE_REPLY[], GENERATE_EVENT[], GENERATE_USAGE[];

@@ -103,6 +103,17 @@ TEST(a_stream_opens_each_choice_with_its_role_and_then_sends_its_tokens) {
                      json_integer_value(json_at(whole, "usage.completion_tokens")));
 }
 
+TEST(usage_counts_a_cached_prompt_once_however_many_choices_it_has) {
+#define LONG "{'messages':[{'role':'user','content':'%020d'}],'max_tokens':1,'n':%d}"
+    Service *service = (Service *)client_serve_chat(NULL);
+    ck_assert(service_cache_prefixes(service, MIB, &(Error){0}));
+    json_t *first = json_at(client_post(CHAT, LONG, 7, 1), "usage");
+    json_t *again = json_at(client_post(CHAT, LONG, 7, 3), "usage");
+    expect_equal(json_at(again, "prompt_tokens"), json_at(first, "prompt_tokens"));
+    ck_assert_str_eq(json_text(json_at(first, "prompt_tokens_details")), "{\"cached_tokens\":0}");
+    ck_assert_str_eq(json_text(json_at(again, "prompt_tokens_details")), "{\"cached_tokens\":16}");
+}
+
 #define ENDLESS "{" HI ",'logit_bias':{'9':100}"
 
 TEST(with_no_limit_an_answer_runs_to_its_end_token_or_the_models_length) {

@@ -84,6 +84,13 @@ TEST(a_long_prompt_is_scored_under_its_edits_as_forward_scores_it) {
                            json_at(pass, "logprobs"), 1e-5);
 }
 
+TEST(a_prompt_is_scored_whole_even_if_the_prefix_cache_has_it) {
+#define TWENTY "{'prompt':'%020d','echo':true,'logprobs':1,'max_tokens':1,'temperature':0}"
+    ck_assert(service_cache_prefixes((Service *)client_serve("gpt2", NULL), MIB, &(Error){0}));
+    json_t *first = json_at(client_post(COMPLETIONS, TWENTY, 7), "choices");
+    expect_equal(json_at(client_post(COMPLETIONS, TWENTY, 7), "choices"), first);
+}
+
 TEST(a_model_without_a_cache_scores_its_prompt_too) {
     client_serve("reformer", NULL);
     json_t *reply =

@@ -9,7 +9,7 @@ typedef struct {
     ChoiceForm form;
     const char *id;
     json_int_t created;
-    size_t n_prompt_tokens;
+    size_t n_copies;    /* choices for each prompt */
     bool keeps_tokens;  /* false if the one token that was generated is only to score the prompt */
     bool is_open_ended; /* the request set no limit */
 
@@ -31,12 +31,8 @@ static void put_heading(Call *call, const Choices *choices) {
     document_put(document, "choices", json_array());
 }
 
-static void put_usage(Call *call, const Choices *choices) {
-    json_int_t n_read = (json_int_t)choices->n_prompt_tokens;
-    json_int_t n_written = (json_int_t)call->info->n_generated_tokens;
-    document_put(call->document, "usage",
-                 json_pack("{s:I,s:I,s:I}", "prompt_tokens", n_read, "completion_tokens", n_written,
-                           "total_tokens", n_read + n_written));
+static json_t *count_usage(Call *call, const Choices *choices) {
+    return generate_usage(call, &choices->generate, choices->tokens.generation, choices->n_copies);
 }
 
 static json_t *finish_reason(const Choices *choices, const Saying *saying) {
@@ -97,7 +93,7 @@ static void answer_whole(Call *call, const Choices *choices) {
         add_choice(call, choices, &saying);
         arena_release(&run->scratch, mark);
     }
-    put_usage(call, choices);
+    document_put(call->document, "usage", count_usage(call, choices));
     if (run_ok(run))
         warn(call, choices);
 }
@@ -122,12 +118,14 @@ static void add_chunk_of(Call *call, Choices *choices, const Hypothesis *step) {
 static bool next_chunk(Call *call, void *context) {
     Choices *choices = context;
     Document *document = call->document;
-    if (choices->has_ended && !choices->includes_usage)
+    if (choices->has_ended && !choices->includes_usage) {
+        json_decref(count_usage(call, choices)); /* for the log and the metrics */
         return false;
+    }
     document->format = choices->format;
     put_heading(call, choices);
     if (choices->has_ended) {
-        put_usage(call, choices);
+        document_put(document, "usage", count_usage(call, choices));
         choices->includes_usage = false;
         return true;
     }
@@ -200,13 +198,12 @@ void choices_answer(Call *call, const OpenAiRequest *request, Generate *generate
                                                         generate_reply_memory(
                                                             generate, generate->wants_logprobs))))
         return;
-    const Batch *read = generate->source.layout.n_sequences ? &generate->source : &generate->prompt;
     Choices choices = {
         .generate = *generate,
         .form = form,
         .id = draw_id(run, form.id_prefix),
         .created = time(NULL),
-        .n_prompt_tokens = read->layout.n_tokens / (size_t)asked->n_copies,
+        .n_copies = (size_t)asked->n_copies,
         .keeps_tokens = asked->max_new_tokens != 0,
         .is_open_ended = asked->max_new_tokens == FIELD_UNSET,
         .tokens = {generation, generate->prompt.layout.n_sequences},
@@ -221,14 +218,6 @@ void choices_answer(Call *call, const OpenAiRequest *request, Generate *generate
     }
 }
 
-static const ReplyField USAGE[] = {
-    {"prompt_tokens", SCHEMA_TYPE("integer"), "Of all prompts, each once.", .is_required = true},
-    {"completion_tokens", SCHEMA_TYPE("integer"), "Of all choices, end tokens included.",
-     .is_required = true},
-    {"total_tokens", SCHEMA_TYPE("integer"), "Their sum.", .is_required = true},
-    {0},
-};
-
 const ReplyField OPENAI_REPLY[] = {
     {"id", SCHEMA_TYPE("string"), "The same in all chunks of a stream.", .is_required = true},
     {"object", SCHEMA_TYPE("string"), "As in OpenAI's API.", .is_required = true},
@@ -237,7 +226,8 @@ const ReplyField OPENAI_REPLY[] = {
     REPLY_PRECISION,
     {"seed", SCHEMA_TYPE("integer"), "When sampling, a seed that repeats this reply."},
     {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each prompt lost."},
-    {"usage", SCHEMA_NULLABLE("object"), "In a stream, only as `stream_options` asks.", USAGE},
+    {"usage", SCHEMA_NULLABLE("object"), "In a stream, only as `stream_options` asks.",
+     GENERATE_USAGE},
     {"shapes", SCHEMA_MAP(SCHEMA_INTEGERS), "The shape of each tensor, if there are any."},
     {"warnings", SCHEMA_STRINGS, "What the caller may not have meant."},
     {0},
