@@ -1,11 +1,11 @@
 #include "core/families/lora_config.h"
 
 #include <math.h>
-#include <oniguruma.h>
 #include <stdio.h>
 
 #include "core/base/size.h"
 #include "core/io/file.h"
+#include "core/text/pipeline/pattern.h"
 
 static const KeyRow KEYS[] = {
     {"peft_type", KEY_FIXED, .only = "\"LORA\""},
@@ -98,21 +98,11 @@ bool lora_config_read(const char *path, LoraConfig *config, Error *error) {
     return false;
 }
 
-/* As peft matches: the pattern takes whole dotted parts, up to the name's end. Negative: invalid.
- */
+/* As in peft, a pattern takes whole dotted parts, up to the name's end. Negative: invalid. */
 static int matches(const char *pattern, const char *module) {
     char source[1024];
     int size = snprintf(source, sizeof source, "(.*\\.)?(%s)$", pattern);
-    const OnigUChar *start = (const OnigUChar *)source, *name = (const OnigUChar *)module;
-    OnigRegex regex;
-    onig_initialize((OnigEncoding[]){ONIG_ENCODING_ASCII}, 1);
-    if (size >= (int)sizeof source ||
-        onig_new(&regex, start, start + size, ONIG_OPTION_NONE, ONIG_ENCODING_ASCII,
-                 ONIG_SYNTAX_PERL, &(OnigErrorInfo){0}) != ONIG_NORMAL)
-        return -1;
-    int status = onig_match(regex, name, name + strlen(module), name, NULL, ONIG_OPTION_NONE);
-    onig_free(regex);
-    return status == ONIG_MISMATCH ? 0 : status < 0 ? -1 : 1;
+    return size < (int)sizeof source ? regex_match_name(source, module) : -1;
 }
 
 /* The first pattern under `key` that matches gives the value. With none, it stays. */

@@ -13,13 +13,14 @@ struct Regex {
     Regex *next;
 };
 
+static pthread_once_t oniguruma_once = PTHREAD_ONCE_INIT;
+
 static void start_oniguruma(void) {
     onig_initialize((OnigEncoding[]){ONIG_ENCODING_UTF8}, 1);
 }
 
 const Regex *regex_compile(Section section, Text source) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_oniguruma);
+    pthread_once(&oniguruma_once, start_oniguruma);
     if (source.size > MAX_SOURCE_SIZE)
         section_refuse(section, "a regular expression of more than %d bytes", MAX_SOURCE_SIZE);
     /* \G and \K need a search, where attnd tries one start at a time. \g escapes the limits. */
@@ -46,6 +47,18 @@ const Regex *regex_compile(Section section, Text source) {
 void regex_free_all(Regex *list) {
     for (; list; list = list->next)
         onig_free(list->compiled);
+}
+
+int regex_match_name(const char *source, const char *name) {
+    pthread_once(&oniguruma_once, start_oniguruma);
+    const OnigUChar *start = (const OnigUChar *)source, *text = (const OnigUChar *)name;
+    OnigRegex regex;
+    if (onig_new(&regex, start, start + strlen(source), ONIG_OPTION_NONE, ONIG_ENCODING_ASCII,
+                 ONIG_SYNTAX_PERL, &(OnigErrorInfo){0}) != ONIG_NORMAL)
+        return -1;
+    int status = onig_match(regex, text, text + strlen(name), text, NULL, ONIG_OPTION_NONE);
+    onig_free(regex);
+    return status == ONIG_MISMATCH ? 0 : status < 0 ? -1 : 1;
 }
 
 /*

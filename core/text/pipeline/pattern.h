@@ -20,6 +20,9 @@ typedef struct {
 const Regex *regex_compile(Section section, Text source);
 void regex_free_all(Regex *list);
 
+/* Python's re.match, for a name in a model's files: 1 or 0, or -1 if it cannot be done. */
+int regex_match_name(const char *source, const char *name);
+
 /* From the member "pattern": {"String": ...} or {"Regex": ...}. */
 Pattern pattern_read(Section section);
 
