@@ -76,6 +76,7 @@ typedef struct {
     const char *twin_types[2]; /* other names for the very same network */
     const char *section;       /* the object in config.json that describes it; NULL: the whole */
     const char *prefixes[3];   /* of the body's tensors, in checkpoints that have a head */
+    const char *unused_parts[2]; /* in the names of tensors of networks that are stored beside it */
 
     /* What a Draft starts from. */
     Arch arch;

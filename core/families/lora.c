@@ -272,9 +272,17 @@ static bool add_whole_tensors(Run *run, Lora *lora, const Family *family, const 
     return run_ok(run) && tensors_sort(run, lora->tensors, lora->n_tensors);
 }
 
+/* peft adapts every module of a given name, also in an image encoder, which text never reaches. */
+static bool is_of_unused_part(const Family *family, const char *module) {
+    for (size_t i = 0; i < COUNT_OF(family->unused_parts); i++)
+        if (family->unused_parts[i] && strstr(module, family->unused_parts[i]))
+            return true;
+    return false;
+}
+
 static bool add_factor(Run *run, Lora *lora, const Family *family, const StoredTensor *factor) {
     char *module = unwrapped_name(run, factor);
-    if (!module || !strstr(module, ".lora_"))
+    if (!module || !strstr(module, ".lora_") || is_of_unused_part(family, module))
         return run_ok(run);
     for (size_t i = 0; i < COUNT_OF(FACTORS); i++) {
         if (!text_ends_with(module, FACTORS[i].ending))

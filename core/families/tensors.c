@@ -156,7 +156,8 @@ bool tensors_account(Run *run, const WeightSource *source, bool has_own_code, Mo
                                tensor->file, tensor->name, model->family);
         if (repeats_used(source, tensor))
             continue;
-        if (has_own_code)
+        /* An adapter that makes a classifier of a language model sets this one aside. */
+        if (has_own_code && strcmp(tensor->name, "lm_head.weight") != 0)
             return run_invalid(
                 run, "unknown_weight", NULL,
                 "%s: tensor `%.200s` is for the code that `auto_map` in config.json "

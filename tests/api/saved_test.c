@@ -20,7 +20,7 @@ static void serve(const char *folder) {
 
 static const char *const SAVED[] = {"pipeline",  "cross-encoder", "last-token",
                                     "two-dense", "lora-bf16",     "lora-tied",
-                                    "lora-bias", "lora-tagger",   "dora"};
+                                    "lora-bias", "lora-tagger",   "dora", "lora-vision"};
 
 TEST_EACH(a_saved_folder_gives_its_own_librarys_results, COUNT_OF(SAVED)) {
     Path folder = path_join(FOLDERS, SAVED[row]);
@@ -169,6 +169,7 @@ static const struct {
     {"roberta-token", "{\"architectures\":[\"RobertaForMultipleChoice\"]}", NULL, HEAD_NONE,
      "classifier.weight"},
     {"llama3", "{}", "v_head.weight", HEAD_VOCABULARY, "1 stored tensor unused: v_head.weight"},
+    {"qwen3-sequence", "{\"auto_map\":{}}", "lm_head.weight", HEAD_SEQUENCE, "lm_head.weight"},
     {"bert-old", "{}", NULL, HEAD_VOCABULARY, NULL},
     {"gpt2-old", "{}", NULL, HEAD_VOCABULARY, NULL},
     {"llama3-old", "{}", NULL, HEAD_VOCABULARY, NULL},

@@ -105,6 +105,7 @@ const Family FAMILY_GEMMA3 = {
     .model_type = "gemma3",
     .section = "text_config",
     .prefixes = {"language_model.model.", "model.language_model.", "language_model."},
+    .unused_parts = {"vision_tower.", "multi_modal_projector."},
     GEMMA3,
     .read_more = read_text_half,
 };
