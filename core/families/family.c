@@ -35,7 +35,7 @@ static const KeyRow COMMON_KEYS[] = {
 };
 
 /* Those that count at the top of a file whose network has a section of its own. */
-static const KeyRow WHOLE_KEYS[] = {
+static const KeyRow OUTER_KEYS[] = {
     {"tie_word_embeddings", KEY_BOOL, IN_ARCH(head.is_tied)},
     {"quantization_config", KEY_FIXED, .only = "null"},
     {0},
@@ -203,7 +203,7 @@ const Family *family_read_config(const json_t *config, Arch *arch, Arena *arena,
     Draft draft = {family->arch,  family->layer,  family->windows, family->rotary_share,
                    .config = own, .arena = arena, .error = error};
     bool ok = family_read_keys(own, COMMON_KEYS, &draft, error) &&
-              (own == config || family_read_keys(config, WHOLE_KEYS, &draft, error)) &&
+              (own == config || family_read_keys(config, OUTER_KEYS, &draft, error)) &&
               family_read_keys(own, family->keys, &draft, error) &&
               (!family->read_more || family->read_more(&draft)) && create_layers(&draft) &&
               (!family->vary_layers || family->vary_layers(&draft)) &&

@@ -33,12 +33,11 @@ typedef struct {
     bool is_nullable; /* for a size or a number, null means 0 and not the default */
 } KeyRow;
 
-/* The layers that have a window, unless the config lists them: all from `first` on, but for some.
- */
+/* Which layers have a window, unless the config lists them. */
 typedef struct {
-    size_t length; /* 0: none has */
-    size_t first;
-    size_t period, shift; /* layer i has none if period divides i + shift */
+    size_t length;        /* 0: none has */
+    size_t first;         /* the layers before this one have none */
+    size_t period, shift; /* nor has layer i, if there is a period and it divides i + shift */
 } Windows;
 
 /* An architecture while its config.json is being read. */
@@ -73,9 +72,9 @@ typedef struct {
 
 typedef struct {
     const char *model_type;
-    const char *twin_types[2]; /* other names for the very same network */
-    const char *section;       /* the object in config.json that describes it; NULL: the whole */
-    const char *prefixes[3];   /* of the body's tensors, in checkpoints that have a head */
+    const char *twin_types[2];   /* other names for the very same network */
+    const char *section;         /* the object in config.json that describes it; NULL: the whole */
+    const char *prefixes[3];     /* of the body's tensors, in checkpoints that have a head */
     const char *unused_parts[2]; /* in the names of tensors of networks that are stored beside it */
 
     /* What a Draft starts from. */
@@ -123,9 +122,9 @@ bool family_read_two_rotaries(Draft *draft, bool scales_both);
 /* For `vary_layers`: gives layers the window, and with it any local rotary table. */
 bool family_read_windows(Draft *draft);
 
-/* Gives it to those that `types`, the value of `key`, calls `sliding` and not `full`. */
-bool family_read_types(const Draft *draft, const char *key, const json_t *types, const char *full,
-                       const char *sliding);
+/* The same from a list under `key`, which has the word `full` or `sliding` for each layer. */
+bool family_read_window_list(const Draft *draft, const char *key, const json_t *types,
+                             const char *full, const char *sliding);
 
 /* Says that a setting is not implemented, and yields false. `supported` completes "only ...". */
 bool family_refuse(const char *key, const json_t *value, const char *supported, Error *error);

@@ -5,7 +5,24 @@
 #include "core/base/size.h"
 #include "core/families/folder.h"
 
-const char *heads_named_class(const json_t *config) {
+/* transformers gives all its decoders the same heads. */
+const HeadRow DECODER_HEADS[] = {
+    {HEAD_SEQUENCE,
+     "ForSequenceClassification",
+     {{ROLE_HEAD, "score.*"}},
+     .may_lack_bias = true,
+     .pick = PICK_LAST},
+    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "classifier.*"}, {ROLE_HEAD, "score.*"}}},
+    {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
+    {HEAD_VOCABULARY,
+     "ForCausalLM",
+     {{ROLE_HEAD, "lm_head.*"}, {ROLE_HEAD, "embed_out.*"}},
+     .may_lack_bias = true},
+    {0},
+};
+
+/* The first class in `architectures`, or "". */
+static const char *named_class(const json_t *config) {
     const json_t *name = json_array_get(json_object_get(config, "architectures"), 0);
     return json_is_string(name) ? json_string_value(name) : "";
 }
@@ -63,7 +80,7 @@ static const HeadRow *tell_apart(const HeadRow *of_rows, const HeadRow *of_token
 static const HeadRow *choose(const Family *family, const json_t *config, const WeightSource *source,
                              Model *model) {
     const Arch *arch = &model->arch;
-    const char *named = heads_named_class(config);
+    const char *named = named_class(config);
     const HeadRow *first = NULL, *of_tokens = NULL;
     for (const HeadRow *head = family->heads; head->kind != HEAD_NONE; head++) {
         if (!is_stored(head, *source, arch))

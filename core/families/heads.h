@@ -11,6 +11,3 @@ void heads_choose(const Family *family, const json_t *config, WeightSource *sour
 
 /* Once the weights have shown that there are so many classes. */
 void heads_read_labels(const json_t *config, Model *model);
-
-/* The first class in `architectures`, or "". */
-const char *heads_named_class(const json_t *config);

@@ -101,7 +101,7 @@ static double yarn_gain(double factor, double mscale) {
     return factor > 1 ? 0.1 * mscale * log(factor) + 1 : 1;
 }
 
-/* What the two scalings that have a gain take it to be, unless they are told. */
+/* The gain of yarn or longrope, where the config has no `attention_factor`. */
 static double usual_gain(const Settings *settings) {
     const Rotary *rotary = &settings->rotary;
     if (rotary->scaling == ROTARY_LONGROPE)
@@ -155,7 +155,7 @@ static bool read_table(Draft *draft, RotaryChoice choice, const char *layer_type
     return ok;
 }
 
-/* Files that switch these two on leave `max_position_embeddings` at the length before. */
+/* Files that switch on yarn or dynamic scaling leave `max_position_embeddings` as it was. */
 static bool extend_positions(Arch *arch) {
     const Rotary *rotary = &arch->positions.rotaries[ROTARY_GLOBAL];
     double extended = fmin(rotary->factor * (double)rotary->original_length, ARCH_LARGEST_SIZE);

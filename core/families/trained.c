@@ -92,8 +92,7 @@ static bool read_target_tokenizer(Run *run, const char *path, Model *model) {
                        path, difference.text);
 }
 
-/* Training read its tokenizer.json alone, whatever transformers would make of the files beside it.
- */
+/* Training read its tokenizer.json alone, whatever transformers makes of the files beside it. */
 static Tokenizer *read_source_tokenizer(Run *run, const char *folder) {
     Path path = path_join(folder, TRAINED_TOKENIZER);
     if (!file_exists(path.text))

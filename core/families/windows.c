@@ -9,8 +9,8 @@ static bool is_named(const json_t *value, const char *name) {
     return json_is_string(value) && strcmp(json_string_value(value), name) == 0;
 }
 
-bool family_read_types(const Draft *draft, const char *key, const json_t *types, const char *full,
-                       const char *sliding) {
+bool family_read_window_list(const Draft *draft, const char *key, const json_t *types,
+                             const char *full, const char *sliding) {
     const Arch *arch = &draft->arch;
     bool ok = json_array_size(types) == arch->n_layers[0];
     for (size_t i = 0; ok && i < arch->n_layers[0]; i++) {
@@ -31,8 +31,8 @@ bool family_read_windows(Draft *draft) {
         if (windows.period == 0 || (i + windows.shift) % windows.period != 0)
             arch->layers[i].window = windows.length;
     const json_t *types = json_value_member(draft->config, "layer_types");
-    if (types &&
-        !family_read_types(draft, "layer_types", types, "full_attention", "sliding_attention"))
+    if (types && !family_read_window_list(draft, "layer_types", types, "full_attention",
+                                          "sliding_attention"))
         return false;
     for (size_t i = 0; i < arch->n_layers[0]; i++)
         if (arch->layers[i].window && arch->positions.rotaries[ROTARY_LOCAL].width)

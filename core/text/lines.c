@@ -151,8 +151,7 @@ static bool is_ascii(Text text) {
     return true;
 }
 
-/* The latest of the lines in NFC, with a space for each CR. It is copied only if that changes it.
- */
+/* The latest of the lines in NFC, with a space for each CR. Copied only if that changes it. */
 static Text clean(Arena *arena, Lines *lines, Text line) {
     bool has_return = memchr(line.data, '\r', line.size);
     if (!has_return && is_ascii(line))

@@ -18,9 +18,9 @@ static void serve(const char *folder) {
            "%s", error.message);
 }
 
-static const char *const SAVED[] = {"pipeline",  "cross-encoder", "last-token",
-                                    "two-dense", "lora-bf16",     "lora-tied",
-                                    "lora-bias", "lora-tagger",   "dora", "lora-vision"};
+static const char *const SAVED[] = {"pipeline",  "cross-encoder", "last-token", "two-dense",
+                                    "lora-bf16", "lora-tied",     "lora-bias",  "lora-tagger",
+                                    "dora",      "lora-vision"};
 
 TEST_EACH(a_saved_folder_gives_its_own_librarys_results, COUNT_OF(SAVED)) {
     Path folder = path_join(FOLDERS, SAVED[row]);

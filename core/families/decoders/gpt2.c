@@ -36,23 +36,9 @@ static const TensorRow TENSORS[] = {
     {0},
 };
 
-const HeadRow DECODER_HEADS[] = {
-    {HEAD_SEQUENCE,
-     "ForSequenceClassification",
-     {{ROLE_HEAD, "score.*"}},
-     .may_lack_bias = true,
-     .pick = PICK_LAST},
-    {HEAD_TOKEN, "ForTokenClassification", {{ROLE_HEAD, "classifier.*"}, {ROLE_HEAD, "score.*"}}},
-    {HEAD_SPAN, "ForQuestionAnswering", {{ROLE_HEAD, "qa_outputs.*"}}},
-    {HEAD_VOCABULARY,
-     "ForCausalLM",
-     {{ROLE_HEAD, "lm_head.*"}, {ROLE_HEAD, "embed_out.*"}},
-     .may_lack_bias = true},
-    {0},
-};
-
 static bool read_more(Draft *draft) {
-    bool is_scaled = true, ok = family_read(draft, "scale_attn_weights", KEY_BOOL, &is_scaled);
+    bool is_scaled = true;
+    bool ok = family_read(draft, "scale_attn_weights", KEY_BOOL, &is_scaled);
     if (!is_scaled)
         draft->layer.scale = 1;
     if (draft->layer.d_ff == 0)
@@ -61,8 +47,8 @@ static bool read_more(Draft *draft) {
 }
 
 static bool vary_layers(Draft *draft) {
-    bool by_layer = false,
-         ok = family_read(draft, "scale_attn_by_inverse_layer_idx", KEY_BOOL, &by_layer);
+    bool by_layer = false;
+    bool ok = family_read(draft, "scale_attn_by_inverse_layer_idx", KEY_BOOL, &by_layer);
     double d_head = (double)draft->arch.d_model / (double)draft->layer.n_heads;
     double scale = draft->layer.scale > 0 ? draft->layer.scale : 1 / sqrt(d_head);
     for (size_t i = 0; by_layer && i < draft->arch.n_layers[0]; i++)

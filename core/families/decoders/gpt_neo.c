@@ -59,11 +59,11 @@ static bool vary_layers(Draft *draft) {
     const json_t *listed = json_value_member(draft->config, "attention_layers");
     const json_t *runs = json_value_member(draft->config, "attention_types");
     if (listed)
-        return family_read_types(draft, "attention_layers", listed, "global", "local");
+        return family_read_window_list(draft, "attention_layers", listed, "global", "local");
     if (!runs)
         return family_read_windows(draft);
     json_t *types = expand(runs, draft->arch.n_layers[0]);
-    bool ok = family_read_types(draft, "attention_types", types, "global", "local");
+    bool ok = family_read_window_list(draft, "attention_types", types, "global", "local");
     json_decref(types);
     return ok;
 }

@@ -1,5 +1,4 @@
-/* OLMo 2: norms on what each sublayer adds, not on what it reads, and on q and k across all heads.
- */
+/* OLMo 2: norms on what a sublayer adds, not on what it reads, and on q and k across heads. */
 #include "core/families/decoders/llama.h"
 
 static const KeyRow KEYS[] = {

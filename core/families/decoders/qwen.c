@@ -22,7 +22,8 @@ static const KeyRow QWEN3_KEYS[] = {
 
 /* Published files give a window, and switch it off. */
 static bool read_more(Draft *draft) {
-    bool slides = false, ok = family_read(draft, "use_sliding_window", KEY_BOOL, &slides);
+    bool slides = false;
+    bool ok = family_read(draft, "use_sliding_window", KEY_BOOL, &slides);
     if (!slides)
         draft->windows.length = 0;
     return ok && family_read_rotary(draft);

@@ -39,7 +39,7 @@ const Family FAMILY_SMOLLM3 = {
              LLAMA_POSITIONS(32768, 2e6), .head.is_tied = true,
              .ids = {.start = 128000, .eos = 128001, .pad = 128004}},
     .layer = {LLAMA_LAYER, PRE_NORM, .n_heads = 16, .n_key_heads = 4, .d_ff = 11008},
-    .windows = {.first = SIZE_MAX},
+    .windows = {.first = SIZE_MAX}, /* no pattern of their own: see vary_layers */
     .keys = KEYS,
     .tensors = LLAMA_TENSORS,
     .heads = DECODER_HEADS,

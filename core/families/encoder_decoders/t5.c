@@ -1,5 +1,4 @@
-/* T5, Flan-T5 and mT5: RMSNorm before each sublayer, a relative bias and no other, unscaled scores.
- */
+/* T5, Flan-T5 and mT5: RMSNorm before each sublayer, only a relative bias, unscaled scores. */
 #include "core/base/size.h"
 #include "core/families/family.h"
 

@@ -1,5 +1,4 @@
-/* ELECTRA: BERT whose embeddings may have another width, trained to spot tokens that were replaced.
- */
+/* ELECTRA: BERT whose embeddings may have another width, trained to spot replaced tokens. */
 #include "core/families/family.h"
 
 static const HeadRow HEADS[] = {

@@ -13,8 +13,7 @@
 
 #define JSON(...) #__VA_ARGS__
 
-/* These model types run their tokenizer.json whatever class is named, since many name a wrong one.
- */
+/* These model types run their tokenizer.json whatever class is named: many name a wrong one. */
 #define KEEP_THEIR_PIPELINE "mistral modernbert olmo2 phi3"
 
 static const char *model_type(const Folder *folder) {
