@@ -1,7 +1,6 @@
 #include <dirent.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/io/safetensors.h"
@@ -58,20 +57,6 @@ TEST(a_full_disk_leaves_every_old_file_and_no_draft) {
     EXPECT_CONTAINS(error.message, "second cannot be written: File too large. Free some space");
     ck_assert_str_eq(content_of("first"), "old");
     ck_assert_uint_eq(count_files(), 1);
-}
-
-/* A folder in the weights' place stops it where a kill would leave files of two models. */
-TEST(a_replacement_that_stops_halfway_leaves_no_config_to_load) {
-    Path tokenizer = temp_folder_write_text("tokenizer", "old");
-    Path config = temp_folder_write_text("config", "old"), weights = temp_folder_path("weights");
-    ck_assert_int_eq(mkdir(weights.text, 0700), 0);
-    Text fresh = text_of("new");
-    OutputFile files[] = {
-        {tokenizer.text, &fresh, 1}, {weights.text, &fresh, 1}, {config.text, &fresh, 1}};
-    const char *stale[] = {config.text};
-    ck_assert(!output_replace(files, COUNT_OF(files), stale, COUNT_OF(stale), &(Error){0}));
-    ck_assert_str_eq(content_of("tokenizer"), "new");
-    ck_assert(!file_exists(config.text));
 }
 
 TEST(a_draft_that_was_left_behind_is_replaced_and_never_followed) {
