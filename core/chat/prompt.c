@@ -42,7 +42,7 @@ static Value content_of(Render *render, const json_t *content, Origin origin, bo
         return NONE;
     Draft text = {render};
     for (size_t i = 0; i < count_parts(content); i++)
-        draft_put(&text, value_from_text(render, part_at(content, i), origin).string);
+        draft_put_input(&text, part_at(content, i), origin);
     if (is_continued)
         draft_put(&text, string_of(CONTINUE_TAG " "));
     return value_string(draft_string(&text));

@@ -40,7 +40,9 @@ def requests() -> Iterator[tuple[str, str]]:
     for file, model in files:
         for case in json.loads(file.read_text()):
             body = case.get("request")
-            takes_model = isinstance(body, dict) and {"tokens", "text", "input", "query"} & body.keys()
+            takes_model = (
+                isinstance(body, dict) and {"tokens", "text", "input", "query"} & body.keys()
+            )
             if takes_model and "config" not in body and file.stem != "ops":
                 body = {"model": model, **body}
             yield case["path"], case.get("raw", "") if body is None else json.dumps(body)

@@ -34,7 +34,13 @@ WEATHER = {
 }
 CLOCK = {"name": "now", "description": "", "parameters": {"type": "object", "properties": {}}}
 TOOLS = [{"type": "function", "function": function} for function in (WEATHER, CLOCK)]
-ARGUMENTS = {"city": "Zürich's <b>", "margin": 2.0, "hours": [1, 2], "place": {"Lat": None}, "a": True}
+ARGUMENTS = {
+    "city": "Zürich's <b>",
+    "margin": 2.0,
+    "hours": [1, 2],
+    "place": {"Lat": None},
+    "a": True,
+}
 
 
 def say(role, content, **more):

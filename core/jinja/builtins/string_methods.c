@@ -32,6 +32,13 @@ Value builtin_replace(const Invocation *call) {
         value_to_string(render, call->at[1]), invocation_integer(call, 2, -1)));
 }
 
+/* The method, unlike the filter, takes only strings. */
+static Value replace(const Invocation *call) {
+    text_argument(call, 0);
+    text_argument(call, 1);
+    return builtin_replace(call);
+}
+
 /* The first or the last white space, as a range of bytes; it starts at NOT_FOUND if there is none.
  */
 static Range find_space(Render *render, Text text, bool is_from_end) {
@@ -181,7 +188,7 @@ const Builtin STRING_METHODS[] = {
     {"find", find, {"sub"}, 1, FROM_START},
     {"rfind", find, {"sub"}, 1, FROM_END},
     {"count", count, {"sub"}, 1},
-    {"replace", builtin_replace, {"old", "new", "count"}, 2},
+    {"replace", replace, {"old", "new", "count"}, 2},
     {"lower", builtin_recase, .variant = CASE_LOWER},
     {"upper", builtin_recase, .variant = CASE_UPPER},
     {"capitalize", builtin_recase, .variant = CASE_CAPITALIZED},

@@ -28,8 +28,12 @@ static void append(Draft *draft, String string, Origin otherwise) {
     if (size == 0 || !render_scan(draft->render, size) || !draft_reserve(draft, size))
         return;
     memcpy(draft->data + draft->size, string.text.data, size);
-    for (size_t i = 0; i < size; i++)
-        draft->origins[draft->size++] = string.origins ? string.origins[i] : otherwise;
+    Origin *origins = draft->origins + draft->size;
+    if (string.origins)
+        memcpy(origins, string.origins, size * sizeof *origins);
+    for (size_t i = 0; !string.origins && i < size; i++)
+        origins[i] = otherwise;
+    draft->size += size;
 }
 
 void draft_put(Draft *draft, String string) {
@@ -38,6 +42,11 @@ void draft_put(Draft *draft, String string) {
 
 void draft_put_text(Draft *draft, Text text, Origin origin) {
     append(draft, (String){text}, origin);
+}
+
+void draft_put_input(Draft *draft, Text text, Origin origin) {
+    draft->render->n_input_bytes += text.size;
+    draft_put_text(draft, text, origin);
 }
 
 void draft_put_char(Draft *draft, int32_t c, Origin origin) {

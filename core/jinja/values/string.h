@@ -40,6 +40,7 @@ typedef struct {
 bool draft_reserve(Draft *draft, size_t n_more);
 void draft_put(Draft *draft, String string);
 void draft_put_text(Draft *draft, Text text, Origin origin);
+void draft_put_input(Draft *draft, Text text, Origin origin); /* which raises the bounds */
 void draft_put_char(Draft *draft, int32_t c, Origin origin);
 void draft_printf(Draft *draft, Origin origin, const char *format, ...) /* under 64 bytes */
     __attribute__((format(printf, 3, 4)));

@@ -24,9 +24,8 @@ Value value_dict(Render *render) {
 }
 
 Value value_from_text(Render *render, Text text, Origin origin) {
-    render->n_input_bytes += text.size;
     Draft copy = {render};
-    draft_put_text(&copy, text, origin);
+    draft_put_input(&copy, text, origin);
     return value_string(draft_string(&copy));
 }
 
