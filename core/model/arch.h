@@ -29,10 +29,11 @@ typedef enum { ATTENTION_FULL, ATTENTION_LOCAL, ATTENTION_LSH } AttentionKind;
 typedef struct {
     size_t n_heads, n_key_heads, d_head; /* the last two default to H and D / H */
     AttentionKind attention;
-    size_t n_hashes; /* of LSH */
-    double scale;    /* of q . k; defaults to 1 / sqrt(d_head) */
-    double soft_cap; /* on that; 0: none */
-    size_t window;   /* a query sees the keys less than this far away; 0: all */
+    size_t n_hashes;      /* of LSH */
+    double scale;         /* of q . k; defaults to 1 / sqrt(d_head) */
+    double soft_cap;      /* on that; 0: none */
+    bool has_huge_scores; /* see Attention */
+    size_t window;        /* a query sees the keys less than this far away; 0: all */
     RotaryChoice rotary;
     QkNorm qk_norm;
     bool has_qkv_bias, has_out_bias;

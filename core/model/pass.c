@@ -108,6 +108,7 @@ static Attention attention_of(const Block *block, bool is_cross, View q, KeysVal
         .n_key_heads = block->spec->n_key_heads,
         .scale = (float)block->spec->scale,
         .soft_cap = (float)block->spec->soft_cap,
+        .has_huge_scores = block->spec->has_huge_scores,
         .mask = is_cross ? block->cross_mask : block->mask,
         .scores = block_hooks(block, is_cross ? POINT_CROSS_SCORES : POINT_SCORES),
         .pattern = block_hooks(block, is_cross ? POINT_CROSS_PATTERN : POINT_PATTERN),

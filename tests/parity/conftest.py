@@ -40,8 +40,8 @@ def compare_numbers(subject, path, want, got, in_float32):
     absolute, relative = WEIGHTS if column == "attention" else VALUES
     difference = torch.where(present, (got - want).abs(), 0)
     tolerance = absolute + relative * torch.where(present, want.abs(), 0)
-    if in_float32 and where.endswith("hidden_states"):
-        tolerance = tolerance.maximum((in_float32[where] - want).abs().max())
+    if in_float32 is not None:
+        tolerance = tolerance.maximum((as_tensor(in_float32) - want)[present].abs().max())
     share = difference / tolerance
     seen = difference.max().item(), share.max().item()
     LARGEST[subject][column] = tuple(map(max, seen, LARGEST[subject].get(column, seen)))
@@ -55,10 +55,10 @@ def compare(subject, want, got, path=(), in_float32=None):
     elif isinstance(want, dict):
         for key, item in want.items():
             assert key in got, f"{'.'.join((*path, key))} is missing"
-            compare(subject, item, got[key], (*path, key), in_float32)
+            compare(subject, item, got[key], (*path, key), in_float32 and in_float32[key])
     elif isinstance(want, list) and want and isinstance(want[0], list | dict):
         for index, pair in enumerate(zip(want, got, strict=True)):
-            compare(subject, *pair, (*path, str(index)))
+            compare(subject, *pair, (*path, str(index)), in_float32 and in_float32[index])
     else:
         assert got == want, f"{'.'.join(path)} differs"
 
@@ -67,8 +67,8 @@ def compare(subject, want, got, path=(), in_float32=None):
 def assert_agrees():
     """Asserts that a reply holds the reference's: numbers within tolerance, the rest exactly.
 
-    If the reference is in float64, `in_float32` may be the same reply in float32. Hidden states
-    may then be as far off as the worst of its own are.
+    If the reference is in float64, `in_float32` may be the same reply in float32. A result may
+    then be as far off as the worst value of that one is.
     """
     return compare
 
@@ -79,18 +79,20 @@ def assert_same_reply():
 
     def check(subject, server, reference, request):
         if "max_new_tokens" in request:
-            compare(subject, reference.generate(request), server.post("/v1/generate", request))
-            return
-        reply = server.post("/v1/forward", request | {"encoding": "safetensors"})
-        rows = reference.tokenize(request)["tokens"]
-        lengths = reply.get("lengths", [len(row) for row in reply["tokens"]])
-        assert [row[:n] for row, n in zip(reply["tokens"], lengths, strict=True)] == rows
-        expected = reference.forward(request)
+            answer, reply = reference.generate, server.post("/v1/generate", request)
+        else:
+            answer = reference.forward
+            reply = server.post("/v1/forward", request | {"encoding": "safetensors"})
+            rows = reference.tokenize(request)["tokens"]
+            lengths = reply.get("lengths", [len(row) for row in reply["tokens"]])
+            assert [row[:n] for row, n in zip(reply["tokens"], lengths, strict=True)] == rows
+        expected = answer(request)
         try:
             compare(subject, expected, reply)
         except AssertionError:
             # The reference rounds too. Where the two disagree, float64 says who is wrong.
-            exact = reference.forward_in_float64(request)
+            with reference.in_float64():
+                exact = answer(request)
             compare(f"{subject}, in float64", exact, reply, in_float32=expected)
 
     return check

@@ -223,7 +223,7 @@ class Watcher(TorchFunctionMode):
                 f"{self.name}.scores", scores, lambda: scores.masked_fill_(blocked, -torch.inf)
             )
             # transformers spreads a query with no visible key evenly; attnd gives it zeros.
-            pattern = call(scores, **kwargs)
+            pattern = call(scores, dim=-1)  # In the scores' own type: it would narrow float64.
             self.visit(f"{self.name}.pattern", pattern, lambda: pattern.masked_fill_(blocked, 0))
             self.after_softmax = True
             return pattern

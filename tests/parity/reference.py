@@ -2,6 +2,8 @@
 rows differ in length."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -144,10 +146,11 @@ class Reference:
                 reply[name] = value[value.isfinite()].mean() if name == "loss" else value
         return reply
 
-    def forward_in_float64(self, request: Json) -> Json:
+    @contextmanager
+    def in_float64(self) -> Iterator[None]:
         self.model.double()
         try:
-            return self.forward(request)
+            yield
         finally:
             self.model.float()
 

@@ -187,7 +187,10 @@ MODELS = {
     },
     "HuggingFaceTB/SmolLM2-135M-Instruct": DECODER | generation(PROMPTS, lengths=[1.0]),
     "EleutherAI/pythia-160m": DECODER | FULL_LENGTH | generation(PROMPTS, lengths=[1.0]),
-    "answerdotai/ModernBERT-base": encoder("logits") | FULL_LENGTH,
+    "answerdotai/ModernBERT-base": encoder("logits")
+    | FULL_LENGTH
+    # All of its attention would be over the limit on values. These are a global and a local layer.
+    | {"512 tokens": long_text(*STATES, select={"layers": [0, 1, 20, 21]})},
 }
 QUICK = {
     "sentence-transformers/all-MiniLM-L6-v2": {"texts", "pairs", "padded"},

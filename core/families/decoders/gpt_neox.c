@@ -48,7 +48,7 @@ const Family FAMILY_GPT_NEOX = {
                            .rotaries[ROTARY_GLOBAL].theta = 1e4},
              .ids = {.start = 0, .eos = 2, .pad = NO_ID}},
     .layer = {PRE_NORM, ALL_BIASES, .n_heads = 64, .rotary = ROTARY_GLOBAL, .d_ff = 24576,
-              .activation = ACTIVATION_GELU, .is_parallel = true},
+              .activation = ACTIVATION_GELU, .is_parallel = true, .has_huge_scores = true},
     .rotary_share = 0.25,
     .keys = KEYS,
     .tensors = TENSORS,

@@ -18,7 +18,8 @@ typedef struct {
     Layout queries, keys;        /* sequence i of one attends to sequence i of the other */
     size_t n_heads, n_key_heads; /* neighbouring query heads share a key head */
     float scale;
-    float soft_cap; /* on the scaled products, before any bias: see pointwise.h. 0: none */
+    float soft_cap;       /* on the scaled products, before any bias: see pointwise.h. 0: none */
+    bool has_huge_scores; /* so that their rounding shows in the weights: sum them in parts */
     Mask mask;
     const Hook *scores, *pattern;
     ScoreTerm *term; /* more to add to the scores, or NULL: see tiles.h */

@@ -71,8 +71,8 @@ Tiling tiling_plan(Run *run, const Attention *in) {
     tiling.largest = size_round_up(tiling.largest, FLOATS_PER_CACHE_LINE);
     size_t n_workers = pool_width(run->options.pool);
     tiling.rooms = op_result(run, n_workers, tiling.largest);
-    tiling.spare_rooms =
-        op_result(run, n_workers, in->term || in->soft_cap > 0 ? tiling.largest : 0);
+    bool needs_spare = in->term || in->soft_cap > 0 || in->has_huge_scores;
+    tiling.spare_rooms = op_result(run, n_workers, needs_spare ? tiling.largest : 0);
     return tiling;
 }
 
@@ -121,16 +121,33 @@ static Row narrow_row(const Attention *in, const Tile *tile, size_t i, float hid
     return row;
 }
 
+/*
+ * scale * q . k. Each step of a float32 sum rounds at the size of the sum so far, which for scores
+ * near 100,000 moves a weight by 0.005. Short parts, added afterwards, lose about half as much.
+ */
+static void multiply_keys(const Attention *in, const Tile *tile, float *spare) {
+    enum { PART = 16 };
+    View q = tile_queries(in, tile, in->q), k = tile_keys(in, tile, in->k), sums = tile->values;
+    size_t step = in->has_huge_scores ? PART : q.n_cols;
+    for (size_t first = 0; first < q.n_cols; first += step) {
+        size_t n = size_min(step, q.n_cols - first);
+        View part = first == 0 ? sums : view_of(spare, sums.n_rows, sums.n_cols);
+        kernel_product_transposed(view_cols(q, first, n), view_cols(k, first, n), in->scale, part);
+        for (size_t i = 0; first > 0 && i < sums.n_rows; i++)
+            kernels.add(view_row(sums, i), view_row(part, i), view_row(sums, i), sums.n_cols);
+    }
+}
+
 void tile_score(const Tiling *tiling, const Attention *in, const Tile *tile) {
     if (tile->keys.count == 0)
         return;
-    kernel_product_transposed(tile_queries(in, tile, in->q), tile_keys(in, tile, in->k), in->scale,
-                              tile->values);
+    float *spare = view_row(tiling->spare_rooms, tile->worker);
+    multiply_keys(in, tile, spare);
     for (size_t i = 0; in->soft_cap > 0 && i < tile->queries.count; i++)
         soft_cap(view_row(tile->values, i), in->soft_cap, view_row(tile->values, i),
                  tile->keys.count);
     if (in->term)
-        in->term->add(in, tile, view_row(tiling->spare_rooms, tile->worker));
+        in->term->add(in, tile, spare);
     for (size_t i = 0; i < tile->queries.count; i++) {
         Row row = narrow_row(in, tile, i, -INFINITY);
         mask_add_bias(&in->mask, row.query, row.keys, row.values);

@@ -20,7 +20,7 @@ typedef struct {
     size_t count;
     size_t largest;   /* tile, in values, rounded up to whole cache lines */
     View rooms;       /* (workers, largest): where each worker's tile lies */
-    View spare_rooms; /* the same again, for a ScoreTerm or a soft cap */
+    View spare_rooms; /* the same again, for a term, a soft cap or a part of the scores */
 } Tiling;
 
 /* Covers every query once, in run->scratch. */
