@@ -217,6 +217,8 @@ class Watcher(TorchFunctionMode):
         return shared.repeat_interleave(self.group, dim=1)
 
     def __torch_function__(self, call: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self.name and call is torch.Tensor.float and args[0].dtype == torch.float64:
+            return args[0]  # ModernBERT means to widen q and k, not to narrow them.
         if self.name and call is torch.nn.functional.softmax:
             scores, blocked = args[0], args[0] < -1e30
             self.visit(
