@@ -253,14 +253,16 @@ def test_the_lens_reads_a_layer_as_if_it_were_the_last(forward, model):
 
 EVERY_NAME = ["*", "*.*.*", "*.*.*.*"]
 EVERY_DECODER_NAME = ["decoder.*", "decoder.*.*.*.*"]
+ONLY_BY_NAME = ("norm", "raw", "resid_cross")
 
 
 def every_activation(server, model):
     """A request for them all, and each one's axes by its name with `*` for the layer."""
     about = server.get(f"/v1/models/{model}").json()
-    request = {"model": model, "tokens": SHORT, "activations": EVERY_NAME}
+    norms = [name for name in about["activations"] if name.endswith(ONLY_BY_NAME)]
+    request = {"model": model, "tokens": SHORT, "activations": EVERY_NAME + norms}
     if about["architecture"] == "encoder-decoder":
-        request["activations"] = EVERY_NAME + EVERY_DECODER_NAME
+        request["activations"] += EVERY_DECODER_NAME
         request["target_tokens"] = [[3, 4], [5, 6, 7, 8]]
     return request, about["activations"]
 
