@@ -58,9 +58,11 @@ static void move_up(View rows, size_t first, size_t by, size_t n_rows) {
 /* Adds one sequence's fresh keys to the slot that begins at row `slot`. */
 static void store(Run *run, const CacheLayer *layer, size_t slot, const Sequence *sequence,
                   KeysValues fresh) {
-    size_t n_past = sequence->n_past, n_gone = count_dropped(layer, n_past + sequence->length);
-    size_t n_staying = n_past - size_min(n_gone, n_past), n_skipped = n_gone + n_staying - n_past;
-    size_t n_leaving = n_gone - count_dropped(layer, n_past);
+    size_t n_past = sequence->n_past;
+    size_t n_gone = count_dropped(layer, n_past + sequence->length); /* in all, once this is done */
+    size_t n_leaving = n_gone - count_dropped(layer, n_past);        /* of those, now */
+    size_t n_staying = n_past - size_min(n_gone, n_past);            /* of the stored keys */
+    size_t n_skipped = n_gone + n_staying - n_past; /* fresh keys that are already too old */
     if (n_leaving > 0 && n_staying > 0) {
         move_up(layer->self.k, slot, n_leaving, n_staying);
         move_up(layer->self.v, slot, n_leaving, n_staying);

@@ -2,128 +2,11 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <xxhash.h>
 
 #include "core/base/random.h"
 #include "core/base/size.h"
-
-typedef struct {
-    char text[160];
-} Name;
-
-/* A row's name for a parameter. `is_old` is for "gamma" and "beta". The tables' names all fit. */
-static Name spell(const char *prefix, const TensorRow *row, const Arch *arch, const Param *param,
-                  bool is_old) {
-    static const char *const kinds[2][2] = {{"weight", "bias"}, {"gamma", "beta"}};
-    Name name;
-    size_t at = (size_t)snprintf(name.text, sizeof name.text, "%s", prefix);
-    for (const char *c = row->name; *c; c++) {
-        char *end = name.text + at;
-        if (*c == '#')
-            at += (size_t)sprintf(end, "%zu", param->layer);
-        else if (*c == '@')
-            at += (size_t)sprintf(end, arch_is_decoder(arch, param->stack) ? "decoder" : "encoder");
-        else if (*c == '*')
-            at += (size_t)sprintf(end, "%s", kinds[is_old][param->is_bias]);
-        else
-            name.text[at++] = *c;
-    }
-    name.text[at] = '\0';
-    return name;
-}
-
-/* Outside the layers, and for one past them, any will do. */
-static const LayerSpec *layer_of(const Arch *arch, const Param *param) {
-    return arch_layer(arch, param->stack, size_min(param->layer, arch->n_layers[param->stack] - 1));
-}
-
-static bool row_applies(const TensorRow *row, const Arch *arch, const Param *param) {
-    const LayerSpec *layer = layer_of(arch, param);
-    bool is_hashed = layer->attention == ATTENTION_LSH;
-    return row->role == param->role &&
-           !(row->flags & (is_hashed ? ONLY_IF_UNHASHED : ONLY_IF_HASHED)) &&
-           !(row->flags & (param->stack == 0 ? ONLY_SECOND_STACK : ONLY_FIRST_STACK)) &&
-           (arch->head.is_tied || !(row->flags & ONLY_IF_TIED)) &&
-           (param->is_shared || !(row->flags & ONLY_IF_SHARED)) &&
-           !(row->flags & (layer->is_gated ? ONLY_IF_UNGATED : ONLY_IF_GATED)) &&
-           (strchr(row->name, '*') || param->is_bias == !!(row->flags & ONLY_BIAS));
-}
-
-static int compare_name(const void *name, const void *tensor) {
-    return strcmp(name, ((const StoredTensor *)tensor)->name);
-}
-
-typedef struct {
-    const StoredTensor *tensor; /* NULL if it is not stored */
-    const TensorRow *row;       /* the one that matched, else the first that could have, or NULL */
-} Match;
-
-static Match find(const WeightSource *source, const Arch *arch, const Param *param) {
-    Match match = {0};
-    for (size_t t = 0; t < COUNT_OF(source->tables) && source->tables[t]; t++) {
-        for (const TensorRow *row = source->tables[t]; row->role != ROLE_END; row++) {
-            if (!row_applies(row, arch, param))
-                continue;
-            match.row = match.row ? match.row : row;
-            /* Bare and after each prefix; then the same four with "gamma" and "beta". */
-            for (unsigned spelling = 0; spelling < 8 && source->n_tensors > 0; spelling++) {
-                const char *prefix = spelling % 4 ? source->prefixes[spelling % 4 - 1] : "";
-                Name name = spell(prefix ? prefix : "", row, arch, param, spelling >= 4);
-                const StoredTensor *tensor = bsearch(name.text, source->tensors, source->n_tensors,
-                                                     sizeof *tensor, compare_name);
-                if (tensor)
-                    return (Match){tensor, row};
-            }
-        }
-    }
-    return match;
-}
-
-const StoredTensor *weights_find(const WeightSource *source, const Arch *arch, const Param *param) {
-    return find(source, arch, param).tensor;
-}
-
-/* A parameter's first row in a fused tensor, and how many rows that has in all. */
-static Span fused_rows(const LayerSpec *layer, Role role) {
-    size_t d_queries = layer->n_heads * layer->d_head, d_keys = layer->n_key_heads * layer->d_head;
-    if (role == ROLE_GATE || role == ROLE_UP)
-        return (Span){role == ROLE_UP ? layer->d_ff : 0, 2 * layer->d_ff};
-    size_t first = role == ROLE_K || role == ROLE_CROSS_K   ? d_queries
-                   : role == ROLE_V || role == ROLE_CROSS_V ? d_queries + d_keys
-                                                            : 0;
-    return (Span){first, d_queries + 2 * d_keys};
-}
-
-/* All but the name. Of an interleaved tensor, only the shape holds. */
-static WeightSlice slice_by(const TensorRow *row, const Arch *arch, const Param *param) {
-    const LayerSpec *layer = layer_of(arch, param);
-    Span rows = row->flags & (STORED_FUSED | STORED_INTERLEAVED)
-                    ? fused_rows(layer, param->role)
-                    : (Span){param->first_row, size_max(param->n_stored_rows, param->n_rows)};
-    size_t first_row = rows.first, n_rows = rows.count;
-    if (row->flags & STORED_BY_HEAD)
-        return (WeightSlice){"", SHAPE(layer->n_heads, layer->d_head), 0, 1, 1};
-    if (row->flags & STORED_ON_GRID) {
-        Shape shape = SHAPE(1, 1, param->n_cols);
-        shape.dims[param->role == ROLE_GRID_COLUMNS] = n_rows;
-        return (WeightSlice){"", shape, 0, param->n_cols, 1};
-    }
-    if (param->matrix && row->flags & STORED_TRANSPOSED)
-        return (WeightSlice){"", SHAPE(param->n_cols, n_rows), first_row, 1, n_rows};
-    return (WeightSlice){"", param->matrix ? SHAPE(n_rows, param->n_cols) : SHAPE(n_rows),
-                         first_row * param->n_cols, param->n_cols, 1};
-}
-
-bool weights_locate(const TensorRow *table, const Arch *arch, const Param *param,
-                    WeightSlice *slice) {
-    const TensorRow *row = find(&(WeightSource){.tables = {table}}, arch, param).row;
-    if (!row)
-        return false;
-    *slice = slice_by(row, arch, param);
-    snprintf(slice->name, sizeof slice->name, "%s", spell("", row, arch, param, false).text);
-    return true;
-}
+#include "core/model/tensor_names.h"
 
 typedef struct {
     Run *run;
@@ -139,7 +22,7 @@ typedef struct {
 /* A posted tensor is the request's fault, and a stored one its file's. */
 static bool refuse(const Loader *loader, const StoredTensor *tensor, const char *code,
                    const char *fault, const char *cure) {
-    char param[sizeof(Name)];
+    char param[sizeof(TensorName)];
     snprintf(param, sizeof param, "weights.%s", tensor->name);
     if (loader->random)
         return run_invalid(loader->run, code, param, "`%s` %s.", tensor->name, fault);
@@ -147,7 +30,7 @@ static bool refuse(const Loader *loader, const StoredTensor *tensor, const char 
                        tensor->name, fault, cure);
 }
 
-static bool check_stored(const Loader *loader, Match match, const Param *param) {
+static bool check_stored(const Loader *loader, TensorMatch match, const Param *param) {
     const StoredTensor *tensor = match.tensor;
     char fault[2 * sizeof(ShapeText) + 64];
     if (!tensor->is_float) {
@@ -155,7 +38,7 @@ static bool check_stored(const Loader *loader, Match match, const Param *param) 
         return refuse(loader, tensor, "unsupported_dtype", fault,
                       "Use a checkpoint that is not quantised.");
     }
-    Shape expected = slice_by(match.row, &loader->model->arch, param).shape;
+    Shape expected = tensor_slice(match.row, &loader->model->arch, param).shape;
     bool is_row_vector = param->vector && shape_equal(&tensor->shape, &SHAPE(1, expected.dims[0]));
     if (shape_equal(&tensor->shape, &expected) || is_row_vector)
         return true;
@@ -202,22 +85,13 @@ static size_t stored_size(const StoredTensor *tensor) {
     return shape_count(&tensor->shape) * dtype_size(tensor->dtype);
 }
 
-/* Copies a parameter's rows, which an interleaved tensor has in a piece for each head. */
-static const char *gather_heads(Loader *loader, const Param *param, const StoredTensor *tensor) {
-    const LayerSpec *layer = layer_of(&loader->model->arch, param);
-    size_t piece = layer->d_head * param->n_cols * dtype_size(tensor->dtype);
-    size_t third = fused_rows(layer, param->role).first / param->n_rows;
-    char *rows = arena_alloc(&loader->run->scratch, layer->n_heads, piece);
-    for (size_t head = 0; rows && head < layer->n_heads; head++)
-        memcpy(rows + head * piece, (const char *)tensor->data + (3 * head + third) * piece, piece);
-    return rows;
-}
-
-static bool store_tensor(Loader *loader, const Param *param, Match match) {
+static bool store_tensor(Loader *loader, const Param *param, TensorMatch match) {
     const StoredTensor *tensor = match.tensor;
-    WeightSlice slice = slice_by(match.row, &loader->model->arch, param);
+    WeightSlice slice = tensor_slice(match.row, &loader->model->arch, param);
     const char *first = (const char *)tensor->data + slice.first * dtype_size(tensor->dtype);
-    if (match.row->flags & STORED_INTERLEAVED && !(first = gather_heads(loader, param, tensor)))
+    if (match.row->flags & STORED_INTERLEAVED)
+        first = tensor_gather_heads(loader->run, &loader->model->arch, param, tensor);
+    if (!first)
         return false;
     return store(loader, param, tensor->dtype, first, slice.row_stride, slice.col_stride) ||
            refuse(loader, tensor, "not_finite", "holds NaN or infinity",
@@ -262,7 +136,7 @@ static void add_to_hash(Loader *loader, const void *bytes, size_t size) {
     loader->hash = XXH3_128bits(job.parts, (n_parts + 1) * sizeof *job.parts);
 }
 
-static bool take_stored(Loader *loader, const Param *param, Match match) {
+static bool take_stored(Loader *loader, const Param *param, TensorMatch match) {
     const WeightSource *source = loader->source;
     const StoredTensor *stored = match.tensor;
     bool *is_used = &loader->is_used[stored - source->tensors];
@@ -321,7 +195,7 @@ static bool report_missing(const Loader *loader, const Param *param, const Tenso
                        "%s: tensor `%s` is missing. Check that config.json and the weights belong "
                        "to the same model, and that all of it was saved.",
                        first_file(source),
-                       row ? spell("", row, &loader->model->arch, param, false).text : "?");
+                       row ? tensor_name(row, &loader->model->arch, param).text : "?");
 }
 
 /* For a parameter that is tied to an earlier one, and is not stored again. */
@@ -334,7 +208,7 @@ static void take_twin(Loader *loader, const Param *param) {
 static bool fill_param(void *context, const Param *param) {
     Loader *loader = context;
     Run *run = loader->run;
-    Match match = find(loader->source, &loader->model->arch, param);
+    TensorMatch match = tensor_find(loader->source, &loader->model->arch, param);
     ArenaMark mark = arena_mark(&run->scratch);
     /* A replaced parameter is drawn too, so that those after it stay what the seed gives. */
     const float *drawn = loader->random && !param->twin ? draw(loader, param) : NULL;
@@ -426,12 +300,11 @@ static bool survey_param(void *context, const Param *param) {
     const Loader *loader = survey->loader;
     if (!run_continue(loader->run))
         return false;
-    Match match = find(loader->source, &loader->model->arch, param);
+    TensorMatch match = tensor_find(loader->source, &loader->model->arch, param);
     if (!match.row)
         return true;
     if (survey->nearest.word)
-        nearest_offer(&survey->nearest,
-                      spell("", match.row, &loader->model->arch, param, false).text);
+        nearest_offer(&survey->nearest, tensor_name(match.row, &loader->model->arch, param).text);
     if (match.tensor)
         survey->is_known[match.tensor - loader->source->tensors] = true;
     return !match.tensor || check_stored(loader, match, param);
