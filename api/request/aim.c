@@ -126,15 +126,21 @@ static bool read_text(Run *run, const FieldPath *path, const Model *model, Text 
     return find_token(run, path, tokenizer, arch_n_stacks(arch) > 1, text, id);
 }
 
-static bool read_id(Run *run, const FieldPath *path, const Model *model, const json_t *value,
-                    int64_t *id) {
+/* An id as a number, or NO_ID for text. */
+static bool read_number(Run *run, const FieldPath *path, const json_t *value, int64_t *id) {
     static const Field number = {.type = FIELD_INTEGER, .max = FIELD_LARGE};
+    *id = NO_ID;
+    return json_is_string(value) ||
+           (json_is_number(value) ? field_read(run, path, value, &number, id)
+                                  : field_refuse_value(run, path, "invalid_type", value,
+                                                       "an id, or the text of one"));
+}
+
+static bool resolve_id(Run *run, const FieldPath *path, const Model *model, const json_t *value,
+                       int64_t *id) {
     size_t n_ids = model->arch.head.n_outputs;
     Text text = {json_string_value(value), json_string_length(value)};
-    if (!text.data && !json_is_number(value))
-        return field_refuse_value(run, path, "invalid_type", value, "an id, or the text of one");
-    if (!(text.data ? read_text(run, path, model, text, id)
-                    : field_read(run, path, value, &number, id)))
+    if (text.data && !read_text(run, path, model, text, id))
         return false;
     return *id < (int64_t)n_ids ||
            field_refuse(run, path, "out_of_range",
@@ -142,19 +148,29 @@ static bool read_id(Run *run, const FieldPath *path, const Model *model, const j
                         n_ids - 1);
 }
 
+/* With no `forward`, it checks only the types. */
 static bool read_ids(Run *run, const char *key, const Forward *forward, const json_t *value,
                      Indices *ids) {
-    const FieldPath *path = PATH_KEY(PATH("attribute"), key);
-    bool is_list = json_is_array(value);
+    const FieldPath *whole = PATH_KEY(PATH("attribute"), key);
+    bool is_list = json_array_size(value) > 0;
     size_t count = is_list ? json_array_size(value) : 1;
-    if (!value || !check_count(run, path, count, forward->sides[0].batch.layout.n_sequences))
+    if (!value ||
+        (forward && !check_count(run, whole, count, forward->sides[0].batch.layout.n_sequences)))
         return run_ok(run);
     int64_t *items = ARENA_NEW(&run->kept, int64_t, count);
     *ids = (Indices){items, count};
-    for (size_t i = 0; i < count && run_continue(run); i++)
-        read_id(run, is_list ? PATH_ITEM(path, i) : path, forward->model,
-                is_list ? json_array_get(value, i) : value, &items[i]);
+    for (size_t i = 0; i < count && run_continue(run); i++) {
+        const FieldPath *path = is_list ? PATH_ITEM(whole, i) : whole;
+        const json_t *item = is_list ? json_array_get(value, i) : value;
+        if (read_number(run, path, item, &items[i]) && forward)
+            resolve_id(run, path, forward->model, item, &items[i]);
+    }
     return run_ok(run);
+}
+
+bool aim_check_types(Run *run, const AimRequest *request) {
+    return read_ids(run, "id", NULL, request->id, &(Indices){0}) &&
+           read_ids(run, "versus", NULL, request->versus, &(Indices){0});
 }
 
 static bool check_positions(Run *run, const Layout *layout, Indices positions, bool is_target) {

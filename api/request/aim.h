@@ -14,5 +14,8 @@ typedef struct {
 /* A group. */
 extern const Field AIM_FIELDS[];
 
+/* For a request that needs no score: what the table of fields cannot check. */
+bool aim_check_types(Run *run, const AimRequest *request);
+
 /* Sets forward->scoring. `asker` is a result or a field that needs it, for messages. */
 bool aim_resolve(Call *call, const AimRequest *request, const char *asker, Forward *forward);

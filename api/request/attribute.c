@@ -78,8 +78,10 @@ bool attribute_resolve(Call *call, const AttributeRequest *request, Forward *for
     call_warn_if_idle(call, "attribute", asker,
                       "`attribution` in `return`, or `score` or `contributions` there, or "
                       "`gradients` or `sweep`");
-    return !asker || (resolve_attribution(call, request, forward) &&
-                      aim_resolve(call, &request->aim, asker, forward));
+    if (!asker)
+        return aim_check_types(call->run, &request->aim);
+    return resolve_attribution(call, request, forward) &&
+           aim_resolve(call, &request->aim, asker, forward);
 }
 
 /* As a result, so that it is rounded and checked like every other float. */

@@ -191,7 +191,7 @@ bool circuits_resolve_sweep(Call *call, const SweepRequest *request, Forward *fo
     if (is_gradient && site.point == POINT_BUCKETS)
         return refuse_buckets(run, method);
     SiteForm form = site_form(arch, site);
-    if (!check_axes(run, request, form, site) || !edit_read(call, &reading) ||
+    if (!check_axes(run, request, form, site) || !edit_check(call, &reading) ||
         !add_edits(call, &reading, forward, site, is_any_layer, &sweep))
         return false;
     warn_of_lengths(call->document, sweep.edits.items, layouts[form.row_stack]);

@@ -5,6 +5,7 @@
 #include "api/request/activations.h"
 #include "api/request/selection.h"
 #include "core/base/size.h"
+#include "core/kernels/kernels.h"
 
 enum { MOST_EDITS = 16384 };
 
@@ -17,10 +18,10 @@ const Field EDIT_FIELDS[] = {
      "An activation's name; `*` stands for one part.", .is_required = true},
     {"op", FIELD_CHOICE, offsetof(EditRequest, op), "What to do with the values there.",
      .choices = OP_NAMES, .is_required = true},
-    {"value", FIELD_ANY, offsetof(EditRequest, value),
+    {"value", FIELD_TENSOR, offsetof(EditRequest, value),
      "For scale, add and set: a number, a vector along the last axis, or a tensor shaped as the "
      "chosen cells. For project: the vector whose direction is removed.",
-     .schema = SCHEMA_TENSOR},
+     .tensor_kind = TENSOR_BIAS},
     {"from_row", FIELD_INTEGERS, offsetof(EditRequest, from_rows),
      "For copy: the row of the batch to copy from, or one for each of `rows`. For mean: the rows "
      "to average; all unless given.",
@@ -49,6 +50,9 @@ static bool check_sources(Run *run, const EditReading *reading, size_t n_rows) {
     const EditRequest *request = reading->request;
     const FieldPath *path = PATH_KEY(reading->path, "from_row");
     Indices sources = request->from_rows;
+    if (request->op != EDIT_MEAN &&
+        !check_presence(run, reading, "from_row", sources.count > 0, request->op == EDIT_COPY))
+        return false;
     for (size_t i = 0; i < sources.count; i++)
         if ((size_t)sources.items[i] >= n_rows)
             return field_refuse(run, sources.count > 1 ? PATH_ITEM(path, i) : path, "out_of_range",
@@ -57,12 +61,11 @@ static bool check_sources(Run *run, const EditReading *reading, size_t n_rows) {
     if (request->op == EDIT_MEAN)
         return selection_check_indices(run, path, sources, n_rows, "rows");
     size_t n_changed = indices_count(request->rows, n_rows);
-    return check_presence(run, reading, "from_row", sources.count > 0, request->op == EDIT_COPY) &&
-           (sources.count <= 1 || sources.count == n_changed ||
-            field_refuse(run, path, "shape_mismatch",
-                         "lists %zu rows, but the edit changes %zu. Give one row, or one for each "
-                         "of `rows`. To average them, use \"op\": \"mean\".",
-                         sources.count, n_changed));
+    return sources.count <= 1 || sources.count == n_changed ||
+           field_refuse(run, path, "shape_mismatch",
+                        "lists %zu rows, but the edit changes %zu. Give one row, or one for each "
+                        "of `rows`. To average them, use \"op\": \"mean\".",
+                        sources.count, n_changed);
 }
 
 /* Makes the vector's length 1. In double, where no float's square is lost. */
@@ -80,15 +83,27 @@ static bool normalise(Run *run, const FieldPath *path, const Tensor *vector) {
     return true;
 }
 
-static bool read_value(Run *run, EditReading *reading) {
+/* Scores from a reply have null where a key is hidden. No other value may. */
+static bool check_nulls(Call *call, const EditReading *reading) {
     const EditRequest *request = reading->request;
-    const FieldPath *path = PATH_KEY(reading->path, "value");
-    /* Scores from a reply have null where a key is hidden. */
+    const FieldPath *path = reading->path;
     bool may_hide = text_ends_with(request->at, ".scores") &&
                     (request->op == EDIT_SET || request->op == EDIT_ADD);
-    return tensor_read(run, path, request->value, may_hide ? TENSOR_BIAS : TENSOR_NUMBERS,
-                       &reading->value) &&
-           (request->op != EDIT_PROJECT || normalise(run, path, &reading->value));
+    if (may_hide || kernels.all_finite(request->value.data, shape_count(&request->value.shape)))
+        return true;
+    const json_t *edit = path->key
+                             ? json_object_get(call->body, path->key)
+                             : json_array_get(json_object_get(call->body, "edits"), path->index);
+    /* Reading it again, as plain numbers, finds the place for the message. */
+    return tensor_read(call->run, PATH_KEY(path, "value"), json_object_get(edit, "value"),
+                       TENSOR_NUMBERS, &(Tensor){0});
+}
+
+static bool check_value(Call *call, const EditReading *reading) {
+    const EditRequest *request = reading->request;
+    return check_nulls(call, reading) &&
+           (request->op != EDIT_PROJECT ||
+            normalise(call->run, PATH_KEY(reading->path, "value"), &request->value));
 }
 
 /* Whether every row that it changes is its own, and only, source. */
@@ -118,14 +133,14 @@ static void warn_of_no_change(Document *document, const EditReading *reading, si
                   name, row);
 }
 
-bool edit_read(Call *call, EditReading *reading) {
+bool edit_check(Call *call, const EditReading *reading) {
     Run *run = call->run;
     const EditRequest *request = reading->request;
     size_t n_rows = reading->layouts[0]->n_sequences;
     bool needs_value =
         request->op != EDIT_ZERO && request->op != EDIT_COPY && request->op != EDIT_MEAN;
-    if (!check_presence(run, reading, "value", request->value != NULL, needs_value) ||
-        (needs_value && !read_value(run, reading)) || !check_sources(run, reading, n_rows) ||
+    if (!check_presence(run, reading, "value", request->value.data != NULL, needs_value) ||
+        (needs_value && !check_value(call, reading)) || !check_sources(run, reading, n_rows) ||
         !selection_check_indices(run, PATH_KEY(reading->path, "rows"), request->rows, n_rows,
                                  "rows"))
         return false;
@@ -190,7 +205,7 @@ static bool fits_cells(const Shape *shape, const Shape *cells) {
 }
 
 bool edit_set_operand(Run *run, const EditReading *reading, Edit *edit) {
-    const Tensor *value = &reading->value;
+    const Tensor *value = &reading->request->value;
     const FieldPath *path = PATH_KEY(reading->path, "value");
     Shape cells = shape_of_cells(reading, edit), shape = value->shape;
     size_t width = cells.dims[cells.rank - 1];
@@ -233,7 +248,7 @@ bool edits_resolve(Call *call, const Arch *arch, List requests, const Layout *co
         memset(is_chosen, 0, all.count);
         if (activations_match(run, PATH_KEY(reading.path, "at"), &all, request->at, NULL,
                               is_chosen))
-            edit_read(call, &reading);
+            edit_check(call, &reading);
         for (size_t s = 0; s < all.count && run_continue_at(run, s); s++)
             if (is_chosen[s] && run_continue(run) &&
                 selection_check_count(run, list, edits->count + 1, MOST_EDITS) &&

@@ -8,7 +8,7 @@ typedef struct {
     const char *at;
     int op;
     Indices rows, heads, positions, from_rows;
-    const json_t *value;
+    Tensor value;
 } EditRequest;
 
 extern const Field EDIT_FIELDS[];
@@ -32,11 +32,10 @@ typedef struct {
     size_t n_memory_slots;
     const FieldPath *path;
     const EditRequest *request;
-    Tensor value; /* set by the first step */
 } EditReading;
 
 /* Checks what is the same at every site. */
-bool edit_read(Call *call, EditReading *reading);
+bool edit_check(Call *call, const EditReading *reading);
 
 /* Makes the edit at one site, but for its operand. */
 bool edit_choose_cells(Run *run, const EditReading *reading, Site site, Edit *edit);

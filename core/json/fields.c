@@ -96,7 +96,7 @@ static bool read_choices(Run *run, const FieldPath *path, const json_t *value, c
 
 static bool read_integers(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                           void *out) {
-    bool is_one = field->may_be_one && !json_is_array(value);
+    bool is_one = field->may_be_one && json_array_size(value) == 0;
     if (!is_one && !check_list(run, path, value, "a list of at least one integer"))
         return false;
     size_t count = is_one ? 1 : json_array_size(value);

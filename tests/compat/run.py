@@ -25,6 +25,9 @@ SHOWN_PARTS, SHOWN_IN_A_PART = 10, 3  # further differences are only counted
 # To correct a wrong result breaks no promise. A pattern for "part: check", and what was wrong.
 CORRECTED: dict[str, str] = {
     r"mistakes: /v1/detokenize tokens = \[\]": "An empty row was refused; its text is empty.",
+    r".*: forward attribution with a copy$": "It was refused; a copied value is now a constant.",
+    r"mistakes: \S+ (attribute\.(id|position)|edits\.0\.from_row) = \[[^]]": "They take lists now.",
+    r"mistakes: \S+ attribute\.id = x$": "It takes a token's text now.",
 }
 
 
