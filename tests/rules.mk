@@ -30,6 +30,8 @@ $(BUILD)/tests: $(TEST_OBJECTS) $(ARCHIVES)
 files = $(sort $(shell find core api server tests docker .ci -name node_modules -prune -o \
     -name '$(1)' -print 2>/dev/null))
 LINTERS := $(BUILD)/linters
+# How far the static analyser follows each function. Its own default, 225000, takes six times as long.
+ANALYZER_NODES ?= 10000
 
 lint: ## Check format, include direction, warnings, clang-tidy, ruff, mypy and shellcheck
 	@.ci/setup build test lint
@@ -43,7 +45,8 @@ lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(call files,*.c))
 $(BUILD)/lint/%.ok: % .clang-tidy
 	@echo "LINT $<"
 	@mkdir -p $(@D) && $(COMPILE) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
-	@clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics \
+	    -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 	@touch $@
 
 lint-scripts: $(LINTERS)/ready
