@@ -130,8 +130,8 @@ static bool is_one_token(Run *run, const Tokenizer *tokenizer, const char *spell
     return false;
 }
 
-static bool any_holds(Texts texts, const char *word) {
-    for (size_t b = 0; b < texts.count; b++)
+static bool any_holds(Run *run, Texts texts, const char *word) {
+    for (size_t b = 0; b < texts.count && run_continue(run); b++)
         if (memmem(texts.items[b].data, texts.items[b].size, word, strlen(word)))
             return true;
     return false;
@@ -142,7 +142,8 @@ static void warn_of_foreign_mask(Call *call, const Tokenizer *tokenizer, const c
                                  Texts texts) {
     static const char *const masks[] = {"[MASK]", "<mask>", "<extra_id_0>", "[mask]", "<MASK>"};
     for (size_t sent = 0; sent < COUNT_OF(masks); sent++) {
-        if (!any_holds(texts, masks[sent]) || is_one_token(call->run, tokenizer, masks[sent]))
+        if (!any_holds(call->run, texts, masks[sent]) ||
+            is_one_token(call->run, tokenizer, masks[sent]))
             continue;
         for (size_t own = 0; own < COUNT_OF(masks); own++) {
             if (is_one_token(call->run, tokenizer, masks[own])) {
@@ -178,8 +179,12 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
     flatten(run, tokenized);
     if (run_ok(run) && request->truncate)
         report_cuts(call, param, tokenizer, tokenized, is_target);
-    warn_of_foreign_mask(call, tokenizer, param, request->text);
-    warn_of_foreign_mask(call, tokenizer, texts_pair_name(request), request->pair);
+    /* Only the rows that were read: /v1/rerank's one query may stand in thousands more. */
+    size_t n_read = tokenized->layout.n_sequences;
+    warn_of_foreign_mask(call, tokenizer, param, (Texts){request->text.items, n_read});
+    if (request->pair.items)
+        warn_of_foreign_mask(call, tokenizer, texts_pair_name(request),
+                             (Texts){request->pair.items, n_read});
     return run_ok(run);
 }
 

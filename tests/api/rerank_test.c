@@ -1,5 +1,6 @@
 /* /v1/rerank. saved_test.c compares its scores with sentence-transformers'. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "tests/support/api_client.h"
 #include "tests/support/test.h"
@@ -39,6 +40,25 @@ TEST(takes_more_documents_than_a_batch) {
     limits.max_batch = 2;
     client_serve(CROSS_ENCODER, &limits);
     ck_assert(json_equal(client_post("/v1/rerank", ASK, ""), at_once));
+}
+
+/* Going through it once for each document would take far longer than the deadline. */
+TEST(refuses_a_huge_query_having_read_it_once) {
+    enum { QUERY_SIZE = 1 << 22, N_DOCUMENTS = 10000 };
+    client_serve(CROSS_ENCODER, NULL);
+    char *body = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&body, &size);
+    fputs("{'query':'", out);
+    for (size_t i = 0; i < QUERY_SIZE / 2; i++)
+        fputs("a ", out);
+    fputs("','documents':['a'", out);
+    for (size_t i = 1; i < N_DOCUMENTS; i++)
+        fputs(",'a'", out);
+    fputs("]}", out);
+    fclose(out);
+    client_expect_error("/v1/rerank", body, 422, "query", "at least");
+    free(body);
 }
 
 #define LONG "a a a a a a a a a a a a a a a a a a a a a a a a"
