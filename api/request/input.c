@@ -202,6 +202,9 @@ static bool check_one_input(Call *call, const InputRequest *request) {
     bool has_messages = request->chat.messages;
     int n_given = (request->tokens.items != NULL) + has_text + has_messages +
                   (request->embeddings.data != NULL);
+    if (n_given == 0 && request->name)
+        return field_refuse(call->run, PATH(request->name), "missing_field",
+                            "is required: this model needs an input to answer.");
     if (n_given == 0)
         return run_invalid(call->run, "missing_field", "tokens",
                            "There is no input. Send `tokens`, as in {\"tokens\": [1, 2, 3]}, or "
@@ -220,9 +223,10 @@ static bool check_one_input(Call *call, const InputRequest *request) {
     if (!has_messages)
         chat_warn_if_idle(call);
     bool has_any_text = has_text || has_messages || call_has(call, "target_text");
-    call_warn_if_idle(call, "add_special_tokens", has_any_text, "`text`");
-    call_warn_if_idle(call, "truncate", has_any_text, "`text`");
-    call_warn_if_idle(call, "offset_unit", has_any_text, "`text`");
+    const char *needed = request->name ? "text as the input" : "`text`";
+    call_warn_if_idle(call, "add_special_tokens", has_any_text, needed);
+    call_warn_if_idle(call, "truncate", has_any_text, needed);
+    call_warn_if_idle(call, "offset_unit", has_any_text, needed);
     return true;
 }
 

@@ -2,9 +2,12 @@
 
 #include "api/request/groups.h"
 
-static bool check_start(Run *run, const Generate *generate) {
+static bool check_start(Run *run, const InputRequest *request, const Generate *generate) {
     if (generate->settings.start.count > 0)
         return true;
+    if (generate->model->arch.kind == ARCH_DECODER && request->name)
+        return field_refuse(run, PATH(request->name), "missing_field",
+                            "needs some text: this model has no start token to generate from.");
     if (generate->model->arch.kind == ARCH_DECODER)
         return run_invalid(run, "missing_field", "tokens",
                            "This model has no start token to generate from. Send a prompt in "
@@ -15,8 +18,6 @@ static bool check_start(Run *run, const Generate *generate) {
 }
 
 static bool start_rows(Run *run, Generate *generate, size_t n_rows) {
-    if (!check_start(run, generate))
-        return false;
     Batch *prompt = &generate->prompt;
     *prompt = (Batch){layout_pack(run, n_rows, NULL, 1), ARENA_NEW(&run->kept, int32_t, n_rows)};
     for (size_t b = 0; prompt->ids && b < n_rows; b++)
@@ -25,11 +26,11 @@ static bool start_rows(Run *run, Generate *generate, size_t n_rows) {
 }
 
 /* Appends a row's real tokens to the prompt, or the start token if its text was empty. */
-static void pack_row(Run *run, const Batch *given, size_t b, Generate *generate) {
+static void pack_row(const Batch *given, size_t b, Generate *generate) {
     Batch *prompt = &generate->prompt;
     const Sequence *sequence = &given->layout.sequences[b];
     size_t first = prompt->layout.n_tokens, at = first;
-    if (prompt->ids && sequence->length == 0 && check_start(run, generate))
+    if (prompt->ids && sequence->length == 0)
         prompt->ids[at++] = generate->settings.start.items[0];
     for (size_t i = sequence->first; i < sequence->first + sequence->length; i++) {
         if (!batch_is_real(given, i))
@@ -57,7 +58,7 @@ static bool pack_prompt(Run *run, const Batch *given, Generate *generate) {
         .positions = given->positions ? ARENA_NEW(&run->kept, int32_t, n_most) : NULL,
     };
     for (size_t b = 0; b < n_rows && run_ok(run); b++)
-        pack_row(run, given, b, generate);
+        pack_row(given, b, generate);
     if (!prompt->ids)
         prompt->embeddings.n_rows = prompt->layout.n_tokens;
     return run_ok(run);
@@ -182,6 +183,13 @@ static void warn_of_text_options(Call *call, bool has_input, bool input_is_text,
         chat_warn_if_idle(call);
 }
 
+static bool has_empty_row(const Layout *layout) {
+    for (size_t b = 0; b < layout->n_sequences; b++)
+        if (layout->sequences[b].length == 0)
+            return true;
+    return false;
+}
+
 static bool read_rows(Call *call, const InputRequest *request, bool uses_offsets,
                       Generate *generate, Input *input) {
     static const char *const companions[] = {"text_pair", "attention_mask", "token_type_ids",
@@ -194,13 +202,15 @@ static bool read_rows(Call *call, const InputRequest *request, bool uses_offsets
     warn_of_text_options(call, needs_input, request->text.text.items || request->chat.messages,
                          uses_offsets);
     if (!needs_input)
-        return start_rows(run, generate, 1);
+        return check_start(run, request, generate) && start_rows(run, generate, 1);
 
     if (request->token_type_ids.items && generate->model->arch.types_are_tokens)
         return field_refuse(
             run, PATH("token_type_ids"), "unsupported_field",
             "would change this model's results, and new tokens have none. Remove it.");
     if (!read_input(call, request, generate, input))
+        return false;
+    if ((has_source || has_empty_row(&input->batch.layout)) && !check_start(run, request, generate))
         return false;
     if (!has_source)
         return pack_prompt(run, &input->batch, generate);
