@@ -65,6 +65,12 @@ function slowReplies() {
 }
 
 function longInputs() {
+  const steps = { view: "computation", model: "tiny", text: manyIds(300).join(" ") };
+  inTab("opens a long list of tokens on the followed one", steps, async (page) => {
+    await page.evaluate(() => new Promise(requestAnimationFrame));
+    await ui.assertInSight(page, "#follow-299");
+  });
+
   const ids = manyIds(300);
   const state = { model: "t5", ids: true, text: "3 4", target: ids.join(" "), kind: "decoder" };
   inTab("measures the open decoder head from all its weights", state, async (page) => {

@@ -111,6 +111,16 @@ export function roving(group, columns = 1) {
 }
 
 /**
+ * A long list of chips scrolls, and would open with its chosen one out of sight.
+ * @param {HTMLElement} list
+ */
+function scrollToPressed(list) {
+  const pressed = list.querySelector("[aria-pressed=true]");
+  if (!pressed || list.scrollTop > 0 || list.contains(document.activeElement)) return;
+  list.scrollTop = pressed.getBoundingClientRect().bottom - list.getBoundingClientRect().bottom;
+}
+
+/**
  * A row of tokens that can be pressed.
  * @param {string} id
  * @param {string} label
@@ -123,11 +133,13 @@ export function chips(id, label, labels, isPressed, onPress) {
     const pressed = { "aria-pressed": String(isPressed(i)), onclick: () => onPress(i) };
     return html("button", { id: `${id}-${i}`, class: "chip", ...pressed }, text);
   });
+  const list = roving(html("div", { id: `${id}-list`, class: "chips" }, buttons));
+  requestAnimationFrame(() => scrollToPressed(list));
   return html(
     "div",
     { id, class: "field", role: "group", "aria-label": label },
     html("span", { class: "label" }, label),
-    roving(html("div", { id: `${id}-list`, class: "chips" }, buttons)),
+    list,
   );
 }
 

@@ -48,7 +48,7 @@ export async function contributions(context, question) {
   const { model, kind } = context;
   if (!model.results.includes("contributions")) {
     const why =
-      "In this model a norm or a hidden layer mixes the parts on their way to the logits, so none has a share of its own. Patching works all the same.";
+      "In this model the parts do not reach the logits as a plain sum, as when a norm follows each sublayer, so none has a share of its own. Patching works all the same.";
     return card({ ...HEADING, about: why });
   }
   if (model.architecture === "encoder-decoder" && kind.id === "self") {

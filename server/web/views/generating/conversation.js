@@ -211,7 +211,9 @@ function shares(context, prompt, answer) {
 function footer(context, generation) {
   const { ending, text } = generation;
   const exploring = { view: "explore", ids: false, reply: text };
-  return toolbar(
+  return html(
+    "div",
+    { id: "conversation-end", class: "toolbar" },
     html("p", { id: "progress", class: "note" }, describeProgress(generation)),
     ending && offer(context, "explore-result", "Explore this result", exploring),
     offer(context, "take-back", "Take back my message", takingBack),
@@ -243,7 +245,7 @@ export async function conversation(context) {
       replaceKeepingFocus(talk, [...transcript(prompt, answer), footer(context, generation)]);
       replaceKeepingFocus(looked, answer.words.length > 0 ? shares(context, prompt, answer) : []);
       if (generation.text || generation.ending) awaitMessageAfter([...contents, generation.text]);
-      queueMicrotask(() => keepAboveComposer("progress"));
+      queueMicrotask(() => keepAboveComposer("conversation-end"));
     },
   }));
 }
