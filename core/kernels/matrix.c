@@ -233,3 +233,11 @@ void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epil
     job.n_across = size_div_up(y.n_cols, job.unit_cols);
     run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);
 }
+
+void matrix_apply_columns(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue,
+                          View y, size_t first, size_t count) {
+    assert(first % MATRIX_CUT == 0 && MATRIX_CUT % kernels_of(matrix)->panel_width == 0);
+    Matrix part = matrix_part(matrix, first, count);
+    Epilogue own = epilogue_at(epilogue, 0, first);
+    matrix_apply(pool, &part, x, &own, view_cols(y, first, count));
+}

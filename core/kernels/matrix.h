@@ -54,3 +54,10 @@ size_t matrix_quantized_width(size_t n);
  * For an int8 matrix, the rows of x come from kernels.quantize.
  */
 void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue, View y);
+
+/* A multiple of every layout's panels, and of the units in which threads take them. */
+enum { MATRIX_CUT = 768 };
+
+/* The same for `count` columns of y alone, from `first`, which is a multiple of MATRIX_CUT. */
+void matrix_apply_columns(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue,
+                          View y, size_t first, size_t count);

@@ -5,8 +5,14 @@
 #include "core/ops/pointwise.h"
 #include "core/ops/tape.h"
 
-/* Rows between two looks at the clock: enough that reading the weights again costs little. */
+/* Rows that are taken at a time: enough that reading the weights again costs little. */
 enum { ROWS_PER_ROUND = 576 };
+
+/*
+ * Multiply-adds between two looks at the clock, about a core's turn. Fetching the weights makes
+ * fewer rows take as long as LEAST_ROWS.
+ */
+enum { WORK_PER_TURN = 1 << 30, LEAST_ROWS = 8 };
 
 /* A value's cost, in op_parallel's multiply-adds. */
 enum { QUANTIZE_COST = 16 };
@@ -25,6 +31,15 @@ static View input_for(Run *run, const Matrix *matrix, View x) {
     return quantized;
 }
 
+/* A large matrix, such as a vocabulary's, is taken some outputs at a time. */
+static void multiply_in_turns(Run *run, const Matrix *matrix, View x, Epilogue epilogue, View y) {
+    size_t per_output = size_max(y.n_rows, LEAST_ROWS) * size_max(matrix->n_in, 1);
+    size_t step = size_round_up(size_div_up(WORK_PER_TURN, per_output), MATRIX_CUT);
+    for (size_t first = 0; first < y.n_cols && run_continue(run); first += step)
+        matrix_apply_columns(run->options.pool, matrix, x, &epilogue, y, first,
+                             size_min(step, y.n_cols - first));
+}
+
 static void multiply(Run *run, const Matrix *matrix, View x, Epilogue epilogue, View y) {
     size_t n_rounds = size_div_up(y.n_rows, ROWS_PER_ROUND);
     for (size_t i = 0; i < n_rounds && run_continue(run); i++) {
@@ -34,8 +49,7 @@ static void multiply(Run *run, const Matrix *matrix, View x, Epilogue epilogue, 
             part.residual = view_rows(epilogue.residual, first, count);
         ArenaMark mark = arena_mark(&run->scratch);
         View input = input_for(run, matrix, view_rows(x, first, count));
-        if (run_ok(run))
-            matrix_apply(run->options.pool, matrix, input, &part, view_rows(y, first, count));
+        multiply_in_turns(run, matrix, input, part, view_rows(y, first, count));
         arena_release(&run->scratch, mark);
     }
 }

@@ -157,6 +157,27 @@ TEST_EACH(a_rows_bits_depend_on_no_other_row, (size_t)N_TABLES *N_FLOAT_DTYPES) 
     guarded_free(weights), guarded_free(x), guarded_free(y), guarded_free(again);
 }
 
+TEST_EACH(a_product_can_be_taken_some_columns_at_a_time, (size_t)N_TABLES *N_FLOAT_DTYPES) {
+    enum { M = 7, N = MATRIX_CUT + 45, K = 33 };
+    if (!table_select(row % N_TABLES))
+        return;
+    Random random;
+    random_seed(&random, 6);
+    View weights = guarded_view(&random, N, K, 0.3F), x = guarded_view(&random, M, K, 1);
+    View added = guarded_view(&random, M + 1, N, 1);
+    View y = guarded_view(&random, M, N, NAN), again = guarded_view(&random, M, N, NAN);
+    Epilogue epilogue = {view_row(added, M), ACTIVATION_GELU, view_rows(added, 0, M)};
+    Matrix matrix;
+    pack(NULL, &matrix, (DType)(row / N_TABLES), weights, false);
+    matrix_apply(NULL, &matrix, x, &epilogue, y);
+    matrix_apply_columns(NULL, &matrix, x, &epilogue, again, MATRIX_CUT, N - MATRIX_CUT);
+    matrix_apply_columns(NULL, &matrix, x, &epilogue, again, 0, MATRIX_CUT);
+    expect_same_bits(again, y, "the cut");
+    free(matrix.data);
+    guarded_free(weights), guarded_free(x), guarded_free(added);
+    guarded_free(y), guarded_free(again);
+}
+
 TEST_EACH(packing_finds_any_value_that_is_not_finite, (size_t)N_TABLES *N_FLOAT_DTYPES) {
     table_select(row % N_TABLES);
     Random random;
