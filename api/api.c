@@ -11,6 +11,7 @@
 #include "api/request/json_pad.h"
 #include "api/response/render.h"
 #include "api/response/spool.h"
+#include "core/base/clock.h"
 
 const Endpoint *const ENDPOINTS[] = {
     &ENDPOINT_FORWARD,
@@ -72,6 +73,7 @@ struct Reply {
     Spool spool;
     ArenaMark before_event;
     bool is_done; /* no more events */
+    double paused_at; /* or 0 */
     JsonPad pad;  /* last, since its bytes are not cleared */
 };
 
@@ -241,6 +243,7 @@ static void answer(Reply *reply, const Endpoint *endpoint, Text body) {
             reply->info.content_type = SAFETENSORS_TYPE;
         play(reply, render_body(document, &run->kept), &run->kept);
         reply->is_done = true;
+        run->options.is_abandoned = NULL; /* from here on, sending finds that out */
         release_json(reply);
         arena_free(&run->scratch);
     }
@@ -291,11 +294,35 @@ static bool play_next_event(Reply *reply) {
     return run_ok(run) || play_error(reply, run->error);
 }
 
-ssize_t reply_read(Reply *reply, char *buffer, size_t capacity) {
-    assert(capacity > 0);
+static ssize_t read_events(Reply *reply, char *buffer, size_t capacity) {
     size_t size;
     while ((size = spool_read(&reply->spool, buffer, capacity)) == 0 && !reply->is_done)
         if (!play_next_event(reply))
             return -1;
     return (ssize_t)size;
+}
+
+static ssize_t read_body(Reply *reply, char *buffer, size_t capacity) {
+    Run *run = &reply->run;
+    if (reply->paused_at > 0) /* the client's time has a limit of its own */
+        run->options.started += clock_now() - reply->paused_at;
+    reply->paused_at = 0;
+    if (!spool_has_work(&reply->spool)) {
+        run_pause(run);
+    } else if (!run_continue(run)) {
+        reply->info.error_code = run->error.code;
+        return -1;
+    }
+    return (ssize_t)spool_read(&reply->spool, buffer, capacity);
+}
+
+ssize_t reply_read(Reply *reply, char *buffer, size_t capacity) {
+    assert(capacity > 0);
+    return (reply->info.is_events ? read_events : read_body)(reply, buffer, capacity);
+}
+
+void reply_pause(Reply *reply) {
+    run_pause(&reply->run);
+    if (reply->paused_at == 0)
+        reply->paused_at = clock_now();
 }

@@ -105,6 +105,13 @@ typedef struct {
 
 const ReplyInfo *reply_info(const Reply *reply);
 
-/* Fills up to `capacity` (> 0) bytes, blocking until it has some. 0 at the end, -1 on failure. */
+/*
+ * Fills up to `capacity` (> 0) bytes, blocking until it has some. 0 at the end, -1 on failure.
+ * Formatting large tensors is work like any other: it takes turns, and fails at the deadline.
+ */
 ssize_t reply_read(Reply *reply, char *buffer, size_t capacity);
+
+/* Call before waiting for the client. Until the next read it has no turn, and its clock stands. */
+void reply_pause(Reply *reply);
+
 void reply_free(Reply *reply); /* accepts NULL; stops any work that is left */

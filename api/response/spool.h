@@ -22,5 +22,10 @@ typedef struct {
 /* Takes from `arena` all the memory that playing needs, so that reading cannot fail. */
 bool spool_start(Spool *spool, const Fragment *fragments, Pool *pool, Arena *arena);
 
+/* Whether it has tensors to format, and has not reached its end. */
+static inline bool spool_has_work(const Spool *spool) {
+    return spool->fragment && spool->n_most_parts > 0;
+}
+
 /* Returns how many bytes it wrote: `capacity`, unless it reached the end. */
 size_t spool_read(Spool *spool, char *buffer, size_t capacity);

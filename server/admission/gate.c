@@ -64,10 +64,16 @@ GateResult gate_enter(Gate *gate, const GateTicket *ticket) {
     return result;
 }
 
+void gate_overdraw(Gate *gate) {
+    pthread_mutex_lock(&gate->lock);
+    gate->load.n_active++;
+    pthread_mutex_unlock(&gate->lock);
+}
+
 void gate_leave(Gate *gate) {
     pthread_mutex_lock(&gate->lock);
     assert(gate->load.n_active > 0);
-    GateWaiter *heir = gate->first;
+    GateWaiter *heir = gate->load.n_active <= gate->n_permits ? gate->first : NULL;
     if (heir) { /* the permit changes hands without ever being free, so no newcomer can cut in */
         dequeue(gate, heir);
         heir->has_permit = true;

@@ -38,6 +38,10 @@ typedef enum { GATE_ADMITTED, GATE_FULL, GATE_TIMED_OUT, GATE_ABANDONED } GateRe
 
 /* Waits for a permit. Only GATE_ADMITTED is to be followed by gate_leave. */
 GateResult gate_enter(Gate *gate, const GateTicket *ticket);
+
+/* Takes a permit at once, even past the limit: nobody else gets one until that is made good. */
+void gate_overdraw(Gate *gate);
+
 void gate_leave(Gate *gate);
 
 GateLoad gate_load(Gate *gate);

@@ -25,6 +25,8 @@ void exchange_begin(Exchange *exchange, Connection *connection, const char *uri)
 }
 
 void exchange_return_permit(Exchange *exchange) {
+    if (exchange->payload.reply)
+        reply_pause(exchange->payload.reply);
     if (exchange->has_permit)
         gate_leave(&exchange->connection->server->gate);
     exchange->has_permit = false;
@@ -49,6 +51,10 @@ static void set_result(Outcome *outcome, int status, const char *error_code) {
     outcome->error_code = error_code;
 }
 
+static bool has_code(const Outcome *outcome, const char *error_code) {
+    return outcome->error_code && strcmp(outcome->error_code, error_code) == 0;
+}
+
 /* The status line, if one went out, no longer says how the request ended. */
 static void explain_breakdown(Exchange *exchange) {
     Client *client = &exchange->connection->client;
@@ -59,6 +65,8 @@ static void explain_breakdown(Exchange *exchange) {
         set_result(outcome, MHD_HTTP_REQUEST_TIMEOUT, "client_too_slow");
     else if (outcome->status >= MHD_HTTP_BAD_REQUEST)
         return;
+    else if (has_code(outcome, "deadline_exceeded"))
+        outcome->status = MHD_HTTP_GATEWAY_TIMEOUT;
     else if (client_has_left(client))
         set_result(outcome, STATUS_CLIENT_LEFT, "client_gone");
     else if (outcome->status == 0)
@@ -80,7 +88,7 @@ void exchange_end(Exchange *exchange, bool is_complete) {
     else
         explain_breakdown(exchange);
     /* A stream's last words may fit the socket's buffer though nobody is there to read them. */
-    if (outcome->error_code && strcmp(outcome->error_code, "client_gone") == 0)
+    if (has_code(outcome, "client_gone"))
         outcome->status = STATUS_CLIENT_LEFT;
     outcome->seconds = clock_now() - exchange->began;
     metrics_record(server->metrics, outcome);

@@ -68,7 +68,8 @@ typedef struct {
 /* `uri` is as it was sent, before decoding. */
 void exchange_begin(Exchange *exchange, Connection *connection, const char *uri);
 
-void exchange_return_permit(Exchange *exchange); /* if it has one */
+/* Before waiting for the client, or at the end: gives up any permit, and any turn on the cores. */
+void exchange_return_permit(Exchange *exchange);
 
 /* Frees what makes the reply's body, after noting its counts. */
 void exchange_drop_payload(Exchange *exchange);

@@ -152,7 +152,7 @@ static struct MHD_Response *create_response(Exchange *exchange) {
     if (exchange->is_events)
         return stream_create(exchange, size);
     Prepared prepared = prepare(exchange);
-    /* The computing is over. How long the rest takes is up to the client. */
+    /* The library now sends what is prepared, or the headers, at the client's pace. */
     exchange_return_permit(exchange);
     if (prepared == PREPARED_PART)
         return stream_create(exchange, size);

@@ -13,7 +13,7 @@
 /* poll stays silent until a megabyte has drained, which would make a steady reader look stalled. */
 enum { RETRY_MILLISECONDS = 100 };
 
-/* A stream of events gives up its permit while its client isn't reading, and then queues again. */
+/* A reply gives up its permit while its client isn't reading. */
 static bool await_reader(Exchange *exchange) {
     Client *client = &exchange->connection->client;
     exchange_return_permit(exchange);
@@ -24,14 +24,21 @@ static bool await_reader(Exchange *exchange) {
     return ok;
 }
 
+/*
+ * A stream of events queues again. Any other reply is finished but for its formatting, and holds
+ * its memory until that is done: so it never waits, but it does keep new requests waiting.
+ */
 static bool regain_permit(Exchange *exchange) {
-    if (!exchange->is_events || exchange->has_permit)
+    if (exchange->has_permit || !exchange->outcome.has_queued)
         return true;
+    Gate *gate = &exchange->connection->server->gate;
+    if (!exchange->is_events) {
+        gate_overdraw(gate);
+        return exchange->has_permit = true;
+    }
     GateTicket ticket = {INFINITY, client_has_left, &exchange->connection->client,
                          .is_returning = true};
-    exchange->has_permit =
-        gate_enter(&exchange->connection->server->gate, &ticket) == GATE_ADMITTED;
-    return exchange->has_permit;
+    return exchange->has_permit = gate_enter(gate, &ticket) == GATE_ADMITTED;
 }
 
 static void skip(struct msghdr *message, size_t n_bytes) {
@@ -99,8 +106,11 @@ static ssize_t read_sized(void *context, uint64_t position, char *buffer, size_t
     if (position < exchange->n_prepared) {
         n = (ssize_t)size_min(exchange->n_prepared - position, capacity);
         memcpy(buffer, exchange_block(exchange).data + position, (size_t)n);
-    } else if ((n = payload_read(&exchange->payload, buffer, capacity)) <= 0) {
-        return MHD_CONTENT_READER_END_WITH_ERROR;
+    } else {
+        n = regain_permit(exchange) ? payload_read(&exchange->payload, buffer, capacity) : -1;
+        exchange_return_permit(exchange);
+        if (n <= 0)
+            return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     exchange->n_handed = (size_t)n;
     client_wait(client, exchange->n_handed);

@@ -1,6 +1,7 @@
 """The queue, the deadline, the memory budget, slow clients and shutdown."""
 
 import contextlib
+import gzip
 import json
 import signal
 import time
@@ -122,10 +123,26 @@ def test_slow_clients_hold_no_place(serve):
     server = serve("--max-concurrent", 1, "--max-queue", 0, "--client-timeout", "1h")
     start_body(server, 100).send(b"{")
     stall_reading(server, "/v1/positional-encoding", LARGE)
-    assert server.post("/v1/forward", SHORT).status == 200
+    eventually(lambda: server.post("/v1/forward", SHORT).status == 200)
+    assert "route=/v1/positional-encoding" not in server.log()
+    server.await_metric(ACTIVE, 0)
     stall_reading(server, "/v1/generate", LONG_STREAM)
     eventually(lambda: server.post("/v1/forward", SHORT).status == 200)
     assert "route=/v1/generate" not in server.log()
+
+
+def test_formatting_takes_a_place_but_never_waits_for_one(serve):
+    server = serve("--max-concurrent", 1, "--client-timeout", "1h", "--compress", "always")
+    body = json.dumps(LARGE).encode()
+    wire = server.connect(window=1 << 16).send(b"POST /v1/positional-encoding HTTP/1.1\r\n")
+    wire.send(b"Host: test\r\nAccept-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(body))
+    with wire.send(body).start_reply() as response, ThreadPoolExecutor(1) as reader:
+        n_held = server.metrics()[MEMORY]
+        server.connect().post("/v1/forward", ENDLESS)
+        eventually(lambda: server.metrics()[MEMORY] > n_held + (4 << 20))  # it has the place
+        rest = reader.submit(response.read)
+        server.await_metric(ACTIVE, 2)
+        assert gzip.decompress(rest.result()).endswith(b"}\n")
 
 
 def test_a_stalled_stream_queues_again_and_goes_on(serve):

@@ -76,3 +76,18 @@ TEST(waiting_ends_at_the_deadline) {
                      GATE_TIMED_OUT);
     expect_load(&gate, 1, 0);
 }
+
+TEST(an_overdraft_is_made_good_before_anyone_is_admitted) {
+    Gate gate = GATE(1, 1);
+    Visitor visitor = {0};
+    ck_assert_int_eq(gate_enter(&gate, &PATIENT), GATE_ADMITTED);
+    join_queue(&visitor, &gate);
+    gate_overdraw(&gate);
+    expect_load(&gate, 2, 1);
+    gate_leave(&gate);
+    expect_load(&gate, 1, 1);
+    gate_leave(&gate);
+    pthread_join(visitor.thread, NULL);
+    ck_assert_int_eq(visitor.result, GATE_ADMITTED);
+    expect_load(&gate, 0, 0);
+}
