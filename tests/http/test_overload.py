@@ -133,7 +133,7 @@ def test_slow_clients_hold_no_place(serve):
 
 def test_formatting_takes_a_place_but_never_waits_for_one(serve):
     server = serve("--max-concurrent", 1, "--client-timeout", "1h", "--compress", "always")
-    body = json.dumps(LARGE).encode()
+    body = json.dumps(LARGE | {"length": 4096}).encode()
     wire = server.connect(window=1 << 16).send(b"POST /v1/positional-encoding HTTP/1.1\r\n")
     wire.send(b"Host: test\r\nAccept-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(body))
     with wire.send(body).start_reply() as response, ThreadPoolExecutor(1) as reader:
