@@ -72,9 +72,9 @@ struct Reply {
     size_t n_json_bytes; /* that those two are charged */
     Spool spool;
     ArenaMark before_event;
-    bool is_done; /* no more events */
+    bool is_done;     /* no more events */
     double paused_at; /* or 0 */
-    JsonPad pad;  /* last, since its bytes are not cleared */
+    JsonPad pad;      /* last, since its bytes are not cleared */
 };
 
 static const struct {

@@ -52,7 +52,8 @@ bool service_load_on_base(Service *service, const char *name, const char *folder
 bool service_add_built_in(Service *service, const char *name, const EmbeddedFolder *folder,
                           Error *error);
 
-/* Keeps up to `n_bytes` of generations' prompts for later ones. Call it once, before any request. */
+/* Keeps up to `n_bytes` of generations' prompts for later ones. Call it once, before any request.
+ */
 bool service_cache_prefixes(Service *service, size_t n_bytes, Error *error);
 
 /* What those take of the budget just now. */
@@ -100,7 +101,7 @@ typedef struct {
     const char *error_code; /* static; NULL on success */
     const char *model; /* a loaded model's name, "config", or NULL; lives as the service does */
     size_t n_input_tokens, n_generated_tokens; /* final once the body has been read */
-    size_t n_cached_tokens; /* of the input's, those that the prefix cache had */
+    size_t n_cached_tokens;                    /* of the input's, those that the prefix cache had */
 } ReplyInfo;
 
 const ReplyInfo *reply_info(const Reply *reply);

@@ -56,8 +56,8 @@ Fiber *fiber_create(void) {
     Fiber *fiber = calloc(1, sizeof *fiber);
     if (!fiber)
         return NULL;
-    fiber->memory =
-        mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    fiber->memory = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (fiber->memory == MAP_FAILED) {
         free(fiber);
         return NULL;

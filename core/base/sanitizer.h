@@ -1,4 +1,5 @@
-/* For allocators and stacks of our own, which would hide faults from the sanitizers, or fake some. */
+/* For allocators and stacks of our own, which would hide faults from the sanitizers, or fake some.
+ */
 #pragma once
 
 #include <stddef.h>

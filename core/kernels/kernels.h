@@ -50,7 +50,7 @@ enum {
 
 /* The kernels over vectors of n values. A result may be stored over an input. */
 typedef struct {
-    const char *name; /* as kernels_select takes it */
+    const char *name;     /* as kernels_select takes it */
     bool rounds_by_batch; /* a row's product depends on the rows beside it, in its last bits */
 
     void (*activate)(Activation activation, const float *x, float *y, size_t n);

@@ -15,8 +15,8 @@
 /* One pass among the others. */
 typedef struct {
     Run *run;
-    Fiber *fiber;   /* that has the pass as its task */
-    double seconds; /* that it may yet keep the others waiting with work of its own */
+    Fiber *fiber;            /* that has the pass as its task */
+    double seconds;          /* that it may yet keep the others waiting with work of its own */
     struct Product *product; /* at which it stands */
 } Lane;
 

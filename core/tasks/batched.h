@@ -1,4 +1,5 @@
-/* The forward pass for a request, which may share its reading of the weights with other requests. */
+/* The forward pass for a request, which may share its reading of the weights with other requests.
+ */
 #pragma once
 
 #include "core/model/transformer.h"

@@ -136,8 +136,8 @@ const Flag FLAGS[] = {
      .least = 1},
     {"--max-parameters", "N", FLAG_COUNT, SERVE, AT(limits.max_parameters),
      "Parameters of a model built from `config`", .least = 1},
-    {"--timeout", "SECONDS", FLAG_SECONDS, SERVE, AT(limits.timeout), "Time to queue, compute and format",
-     .least = 1e-3},
+    {"--timeout", "SECONDS", FLAG_SECONDS, SERVE, AT(limits.timeout),
+     "Time to queue, compute and format", .least = 1e-3},
 
     {"--memory-budget", "SIZE", FLAG_BYTES, SERVE, AT(memory_budget),
      "Memory for all requests together", .least = 1 << 20, .heading = "Load"},

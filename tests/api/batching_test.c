@@ -10,8 +10,10 @@
 #include "tests/support/test.h"
 
 #define LONG "3,4,5,6,7,8,9,3,4,5,6,7,8,9,3,4,5,6,7,8,9,3,4,5,6,7,8,9,3,4,5,6,7,8"
-#define GENERATE(fields) {"/v1/generate", "{'max_new_tokens':6," fields "}"}
-#define FORWARD(fields) {"/v1/forward", "{" fields "}"}
+#define GENERATE(fields) \
+    { "/v1/generate", "{'max_new_tokens':6," fields "}" }
+#define FORWARD(fields) \
+    { "/v1/forward", "{" fields "}" }
 
 /* Whatever a model cannot do, such as generating with BERT, fails alike in company. */
 static const struct {
@@ -123,8 +125,8 @@ TEST_EACH(any_order_of_arrival_gives_the_same_bytes, COUNT_OF(SERVED)) {
 TEST(those_requests_succeed_but_for_the_one_that_overflows) {
     serve_batched("llama-bf16", false);
     for (size_t i = 0; i < N_REQUESTS; i++)
-        EXPECT(!strstr(alone[i], "\"error\"") == !strstr(REQUESTS[i].body, "3e38"), "%zu gave %.900s",
-               i, alone[i]);
+        EXPECT(!strstr(alone[i], "\"error\"") == !strstr(REQUESTS[i].body, "3e38"),
+               "%zu gave %.900s", i, alone[i]);
 }
 
 TEST(a_stream_that_is_not_read_holds_up_nobody) {

@@ -32,7 +32,8 @@ TEST(only_a_reply_that_spends_its_own_time_on_formatting_is_cut_off) {
     const char *large = "{\"length\":64,\"d_model\":64}";
     Reply *waiting = start(service, large);
     reply_pause(waiting);
-    Reply *working = start(service, large), *formatted = start(service, "{\"length\":4,\"d_model\":4}");
+    Reply *working = start(service, large),
+          *formatted = start(service, "{\"length\":4,\"d_model\":4}");
     sleep(SECONDS_LEFT);
 
     ck_assert_int_eq(read_rest(working), -1);

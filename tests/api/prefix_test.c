@@ -57,8 +57,9 @@ static void expect_hits(const Service *service, size_t n_bytes, const Step *step
 }
 
 /* Learned and rotary positions, shared key heads, and windows that the prompts far outgrow. */
-static const char *const DECODERS[] = {"gpt2",   "opt",    "llama-bf16", "gpt-neox", "gpt-neo",
-                                       "gemma2", "gemma3", "mistral",    "qwen3",    "phi3-longrope"};
+static const char *const DECODERS[] = {"gpt2",    "opt",          "llama-bf16", "gpt-neox",
+                                       "gpt-neo", "gemma2",       "gemma3",     "mistral",
+                                       "qwen3",   "phi3-longrope"};
 
 TEST_EACH(a_hit_gives_the_bits_of_a_cold_start, COUNT_OF(DECODERS)) {
     Tokens rows;

@@ -60,7 +60,8 @@ static int compare_keys(const void *a, const void *b) {
 static BlockKey key_of(const Model *model, Ids prompt, size_t first, const PrefixBlock *before) {
     BlockKey key = {model, before};
     for (size_t i = 0; i < N_ROTARIES; i++)
-        key.frequencies[i] = rotary_frequencies_id(&model->arch.positions.rotaries[i], prompt.count);
+        key.frequencies[i] =
+            rotary_frequencies_id(&model->arch.positions.rotaries[i], prompt.count);
     memcpy(key.ids, prompt.items + first, sizeof key.ids);
     return key;
 }

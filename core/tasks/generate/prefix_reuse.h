@@ -7,7 +7,8 @@
 
 #include "core/tasks/generate/generate.h"
 
-/* Whether the run has a prefix cache, and the prompt's keys and values follow from its ids alone. */
+/* Whether the run has a prefix cache, and the prompt's keys and values follow from its ids alone.
+ */
 bool prefix_is_reusable(const Run *run, const Generate *generate);
 
 /* Fills a slot with the start of a row's prompt, and returns for how many tokens. */
