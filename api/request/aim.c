@@ -40,9 +40,11 @@ static bool check_count(Run *run, const FieldPath *path, size_t count, size_t n_
 static bool find_class(Run *run, const FieldPath *path, const Model *model, Text text,
                        int64_t *id) {
     static const char *const ends[] = {"start", "end"};
-    const char *const *labels = model->arch.head.kind == HEAD_SPAN ? ends : model->labels;
+    bool is_span = model->arch.head.kind == HEAD_SPAN;
+    const char *const *labels = is_span ? ends : model->labels;
+    size_t n_labels = is_span ? COUNT_OF(ends) : model->arch.head.n_outputs;
     WordList known = {0};
-    for (*id = 0; (size_t)*id < model->arch.head.n_outputs; ++*id) {
+    for (*id = 0; (size_t)*id < n_labels; ++*id) {
         if (text_equals(text, text_of(labels[*id])))
             return true;
         word_list_add(&known, labels[*id]);
