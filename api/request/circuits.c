@@ -100,6 +100,19 @@ static bool check_axes(Run *run, const SweepRequest *request, SiteForm form, Sit
                         (lists_heads ? site.stack : form.row_stack) ? "target_" : "", axis);
 }
 
+/* Each of `rows` has its own scores, but an edit changes a row only once. */
+static bool check_rows(Run *run, Indices rows, size_t n_rows) {
+    bool *is_named = ARENA_NEW(&run->scratch, bool, n_rows);
+    for (size_t i = 0; is_named && i < rows.count; i++) {
+        size_t row = indices_at(rows, i, n_rows);
+        if (is_named[row])
+            return field_refuse(run, PATH_KEY(PATH("sweep"), "rows"), "invalid_value",
+                                "names row %zu from both ends. Give each row once.", row);
+        is_named[row] = true;
+    }
+    return run_ok(run);
+}
+
 /* With grouped keys, choosing a query head chooses the key head that it reads. */
 static Indices heads_to_try(Run *run, const Forward *forward, Site site) {
     const Arch *arch = &forward->model->arch;
@@ -192,6 +205,7 @@ bool circuits_resolve_sweep(Call *call, const SweepRequest *request, Forward *fo
         return refuse_buckets(run, method);
     SiteForm form = site_form(arch, site);
     if (!check_axes(run, request, form, site) || !edit_check(call, &reading) ||
+        !check_rows(run, request->edit.rows, layouts[0]->n_sequences) ||
         !add_edits(call, &reading, forward, site, is_any_layer, &sweep))
         return false;
     warn_of_lengths(call->document, sweep.edits.items, layouts[form.row_stack]);

@@ -11,6 +11,7 @@
 #define PADDED                                            \
     "'tokens':[[1,2,3,4,5],[1,2,6,4,7],[8,9,3,0,0]]," AIM \
     ",'attention_mask':[[1,1,1,1,1],[0,1,0,1,1],[1,1,1,0,0]]"
+#define TEN_AND_ONE "[1,2,3,4,5,6,7,8,9,1,2]"
 #define TARGETS RAGGED ",'target_tokens':[[0,5,6],[0,5,7],[0,3]]"
 #define DECODER "'config':{'architecture':'decoder','layers':3,'norm':'pre'},"
 #define PATCH "'op':'copy','from_row':0"
@@ -38,6 +39,13 @@ static const struct {
     {"gpt-neox", RAGGED, "layers.", ".attn.out", PATCH, POSITIONS},
     {"gemma2", RAGGED, "layers.", ".attn.v", PATCH, HEADS | POSITIONS},
     {"phi3-longrope", PADDED, "layers.", ".resid_pre", ZERO, POSITIONS},
+    /* Past 8 positions these two have other frequencies, also for a trial of the last token. */
+    {"phi3-longrope",
+     "'tokens':[" TEN_AND_ONE "," TEN_AND_ONE "," TEN_AND_ONE "]," AIM ",'attention_mask':"
+     "[[1,1,1,1,1,1,1,1,1,1,1],[0,1,1,1,1,1,1,1,1,1,1],[0,0,1,1,1,1,1,1,1,1,0]]",
+     "layers.", ".attn.z", ZERO, POSITIONS},
+    {"mistral-dynamic", RAGGED ",'position_ids':[[0,1,20,3,4],[0,1,2,3,20],[20,1,2]]", "layers.",
+     ".attn.z", ZERO, POSITIONS},
     {"roberta", PADDED, "layers.", ".attn.q", ZERO, HEADS},
     {"modernbert-sequence", "'tokens':[[1,2,3],[1,2,6],[8,9]],'attribute':{'id':1}", "layers.",
      ".ffn.out", PATCH, POSITIONS},
@@ -202,6 +210,7 @@ static const struct {
     {"gpt2", "'at':'layers.*.attn.*'," ZERO "}", "sweep.at", "one activation"},
     {"gpt2", "'at':'layers.*.attn.zz'," ZERO "}", "sweep.at", "`layers.*.attn.z`"},
     {"gpt2", "'at':'embed'}", "sweep.op", "is required"},
+    {"gpt2", "'at':'embed'," ZERO ",'rows':[2,-1]}", "sweep.rows", "row 2 from both ends"},
     {"gpt2", "'at':'embed','op':'copy'}", "sweep.from_row", "is required"},
     {"gpt2", "'at':'embed','op':'add','value':[1]}", "sweep.value", "a vector of 20"},
     {"gpt2", "'at':'embed'," ZERO ",'over':['heads']}", "sweep.over", "`attn.z`"},

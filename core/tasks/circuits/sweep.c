@@ -79,13 +79,25 @@ static bool is_entangled(Run *run, const Forward *forward) {
     return false;
 }
 
+/*
+ * Some rotary frequencies follow a row's highest real position. With padding or positions of the
+ * request's own, that may be among the tokens that a trial would skip.
+ */
+static bool needs_whole_rows(const Arch *arch, const Batch *batch) {
+    bool follows_length = false;
+    for (size_t i = 0; i < N_ROTARIES; i++)
+        follows_length |= rotary_frequencies_id(&arch->positions.rotaries[i], SIZE_MAX) != 0;
+    return follows_length && (batch->is_padding || batch->positions);
+}
+
 static bool may_skip(const SweepPlan *plan) {
     size_t stack = plan->sweep->edits.items->site.stack;
     const Arch *arch = &plan->forward->model->arch;
     const Side *side = &plan->forward->sides[stack];
     bool is_mean = arch->head.kind == HEAD_SEQUENCE && arch->head.pick == PICK_MEAN;
     return stack == arch_last_stack(arch) && plan->form.row_stack == stack && side->mask.causal &&
-           !arch->variant && !is_mean && !plan->is_entangled;
+           !arch->variant && !is_mean && !plan->is_entangled &&
+           !needs_whole_rows(arch, &side->batch);
 }
 
 static void choose_kept_rows(SweepPlan *plan, Hooks *hooks) {
