@@ -125,6 +125,21 @@ TEST(select_keeps_some_of_each_result) {
     ck_assert_ptr_null(json_object_get(some, "warnings"));
 }
 
+TEST(a_layer_that_select_names_from_both_ends_fills_both_slots) {
+    static const char *const names[] = {"contributions.heads",     "contributions.cross_heads",
+                                        "contributions.ffn",       "key_contributions",
+                                        "cross_key_contributions", "neuron_contributions"};
+    client_serve("t5", NULL);
+    json_t *reply = client_post(
+        FORWARD, "{'tokens':[[1,2,3],[4,5]],'target_tokens':[[0,5],[0,6]],'target_select':{'layers'"
+                 ":[1,0,-1]},"
+                 "'return':['contributions','key_contributions','neuron_contributions']}");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const json_t *slots = json_at(reply, names[i]);
+        expect_same_floats(json_array_get(slots, 2), json_array_get(slots, 0), 0);
+    }
+}
+
 TEST(a_short_row_has_the_gradients_that_it_has_alone) {
     const char *request = "'attribute':{'id':4},'return':[],'gradients':['layers.0.attn.scores']";
     client_serve("gpt2", NULL);

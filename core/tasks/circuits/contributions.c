@@ -262,15 +262,20 @@ static void split_feed_forward(const Contributions *plan, const Part *part, Dire
                          cells_of(plan, plan->neurons, part->slot, b), u.n_cols);
 }
 
+/* The first slot that shows a layer, or the number of slots. */
+static size_t slot_of(const Contributions *plan, size_t layer) {
+    size_t slot = 0, n_shown = indices_count(plan->select.layers, plan->n_layers);
+    while (slot < n_shown && indices_at(plan->select.layers, slot, plan->n_layers) != layer)
+        slot++;
+    return slot;
+}
+
 /* Attention writes to the first stream and the feed-forward to the last: mostly, the same one. */
 static void split_layer(const Contributions *plan, size_t layer, Direction first, Direction last) {
     const Model *model = plan->forward->model;
     Part part = {&plan->layers[layer], arch_layer(&model->arch, plan->stack, layer),
-                 &model->stacks[plan->stack].layers[layer]};
+                 &model->stacks[plan->stack].layers[layer], slot_of(plan, layer)};
     size_t n_shown = indices_count(plan->select.layers, plan->n_layers);
-    while (part.slot < n_shown &&
-           indices_at(plan->select.layers, part.slot, plan->n_layers) != layer)
-        part.slot++;
     ArenaMark mark = arena_mark(&plan->run->scratch);
     for (size_t k = 0; (plan->heads[0] || plan->keys[0]) && k < n_kinds(plan); k++)
         split_attention(plan, &part, k, first, part.slot < n_shown);
@@ -299,6 +304,17 @@ static Direction direction_of_streams(const Contributions *plan) {
     return direction_before_norm(run, direction, &weights->final_norm, streams);
 }
 
+/* `select` may name a layer from both ends. Its first slot has been filled. */
+static void fill_repeats(const Contributions *plan, const Result *result) {
+    for (size_t slot = 0; result && slot < result->shape.dims[0] && run_continue(plan->run);
+         slot++) {
+        size_t first = slot_of(plan, indices_at(plan->select.layers, slot, plan->n_layers));
+        if (first < slot)
+            memcpy(cells_of(plan, result, slot, 0), cells_of(plan, result, first, 0),
+                   shape_count(&result->shape) / result->shape.dims[0] * sizeof(float));
+    }
+}
+
 void contributions_fill(Contributions *plan) {
     Run *run = plan->run;
     size_t d = plan->forward->model->arch.d_model;
@@ -309,6 +325,10 @@ void contributions_fill(Contributions *plan) {
     Direction last = {view_cols(all.vectors, all.vectors.n_cols - d, d), all.constants};
     for (size_t layer = 0; layer < plan->n_layers && run_continue(run); layer++)
         split_layer(plan, layer, first, last);
+    const Result *by_layer[] = {plan->heads[0], plan->heads[1], plan->keys[0],
+                                plan->keys[1],  plan->ffn,      plan->neurons};
+    for (size_t i = 0; i < COUNT_OF(by_layer); i++)
+        fill_repeats(plan, by_layer[i]);
     for (size_t b = 0; plan->embed && b < plan->n_rows && run_ok(run); b++) {
         const float *embedding = view_row(plan->layers[0].unedited[POINT_RESID_PRE], b);
         double sum = 0; /* every stream starts from it */
