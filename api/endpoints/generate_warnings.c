@@ -41,7 +41,7 @@ static const char *why_missed(const Edit *edit, int64_t position, Reading row, R
     return NULL;
 }
 
-/* The same for the i-th of the edit's rows. A mean needs only one of its sources. */
+/* The same for the i-th of the edit's rows. A mean needs one source besides the row itself. */
 static const char *why_no_source(const Generate *generate, const Generation *generation,
                                  const Edit *edit, int64_t position, size_t i) {
     size_t n_rows = generate->prompt.layout.n_sequences, b = indices_at(edit->rows, i, n_rows);
@@ -51,6 +51,8 @@ static const char *why_no_source(const Generate *generate, const Generation *gen
         size_t source = edit->op == EDIT_MEAN   ? indices_at(edit->from_rows, s, n_rows)
                         : edit->op == EDIT_COPY ? edit_source_of(edit, i)
                                                 : b;
+        if (source == b && n_sources > 1)
+            continue;
         reason = why_missed(edit, position, reading_of(generate, generation, b),
                             reading_of(generate, generation, source));
     }

@@ -80,6 +80,14 @@ TEST_EACH(generation_makes_the_edits_of_one_pass_over_its_text, COUNT_OF(EDITS))
     ck_assert_ptr_null(json_object_get(made, "warnings"));
 }
 
+TEST(a_mean_of_prompts_that_read_its_position_in_different_steps_is_warned_of) {
+    json_t *reply =
+        client_post(GENERATE, "{" DECODER "'tokens':[[1,2,3,4,5],[7,8]],'max_new_tokens':4,"
+                              "'edits':[{'at':'embed','op':'mean','positions':[3]}]}");
+    EXPECT_CONTAINS(json_text(json_at(reply, "warnings")),
+                    "at position 3 of row 0: `from_row` reads that position in another step");
+}
+
 static const struct {
     const char *path, *fields, *param, *words; /* with no `param`, a warning */
 } MISTAKES[] = {
