@@ -232,5 +232,7 @@ Edits edits_attach_to_replay(Run *run, Hooks *hooks, const Arch *arch, Edits edi
 }
 
 void edit_apply(Run *run, const Arch *arch, const Edit *edit, View x, const Layout *layout) {
-    edit_rows(run, editor_of(&run->scratch, arch, edit, layout->n_sequences), x, layout, false);
+    Editor editor = editor_of(&run->scratch, arch, edit, layout->n_sequences);
+    if (editor.head_ranks)
+        edit_rows(run, editor, x, layout, false);
 }

@@ -56,7 +56,7 @@ static const char *const EDITS[] = {
     "'at':'layers.0.resid_post','op':'mean'",
     "'at':'layers.0.attn.v','op':'copy','from_row':[1,0]",
     "'at':'layers.*.ffn.out','op':'project','value':[1,2,-1,0]",
-    "'at':'layers.0.resid_mid','op':'add','value':" STEPS,
+    ("'at':'layers.0.resid_mid','op':'add','value':" STEPS),
     "'at':'layers.1.resid_pre','op':'set','positions':[3,0],'value':[[[1,2,3,4],[4,0,0,1]]]",
 };
 

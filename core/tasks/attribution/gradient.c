@@ -70,7 +70,9 @@ static void read_scores(const Group *group, const Batch *last, View output) {
     Run *run = group->run;
     float *seeds = op_result(run, 1, group->n_points).data;
     float *scores = op_result(run, 1, group->n_points).data;
-    for (size_t i = 0; scores && i < group->n_points; i++)
+    if (!scores)
+        return;
+    for (size_t i = 0; i < group->n_points; i++)
         seeds[i] = (float)seed_of(&group->points[i]);
     score_read(run, group->explained->forward, group->explained->aims,
                (Scored){last, output, seeds}, scores);

@@ -57,8 +57,8 @@ bool sweep_next(const SweepPlan *plan, Cell *cell) {
 
 View sweep_line(const SweepPlan *plan, View snapshot, size_t row, size_t head, size_t position) {
     size_t width = snapshot.n_cols / size_max(plan->form.n_heads, 1);
-    return view_cols(view_rows(snapshot, plan->firsts[plan->form.row_stack][row] + position, 1),
-                     head * width, width);
+    size_t token = plan->firsts[plan->form.row_stack][row] + position;
+    return view_of(view_row(snapshot, token) + head * width, 1, width);
 }
 
 /* Whether one of the request's edits carries what the sweep changes into another row. */
@@ -188,6 +188,7 @@ static void add_estimates(const Hook *hook, Run *run, View dx, const Layout *lay
     Cell cell = {watcher->edit};
     do {
         Place place = sweep_place(watcher->plan, cell);
+        assert(place.score);
         *place.score = (float)(*place.score + estimate(watcher->plan, place, dx));
     } while (sweep_next(watcher->plan, &cell) && run_continue(run));
 }
