@@ -102,9 +102,18 @@ static void run_next_unit(void *context, size_t task, size_t worker) {
     }
 }
 
+static size_t count_queues(const Pool *pool, size_t n_units) {
+    return size_min(size_min(pool_width(pool), n_units), MAX_QUEUES);
+}
+
+static bool ends_queue(size_t unit, size_t n_units, size_t n_queues) {
+    size_t next_queue = size_div_up((unit + 1) * n_queues, n_units);
+    return n_units * next_queue / n_queues == unit + 1;
+}
+
 static void run_units(Pool *pool, size_t n_units, void (*run)(void *, size_t), void *context) {
     Work work;
-    work.n_queues = size_min(size_min(pool_width(pool), n_units), MAX_QUEUES);
+    work.n_queues = count_queues(pool, n_units);
     work.run = run;
     work.context = context;
     for (size_t i = 0; i < work.n_queues; i++) {
@@ -191,6 +200,7 @@ typedef struct {
     View x, y;
     const Epilogue *epilogue;
     size_t unit_rows, unit_cols, n_across;
+    size_t n_units, n_queues;
 } Product;
 
 static void apply_unit(void *context, size_t unit) {
@@ -199,8 +209,11 @@ static void apply_unit(void *context, size_t unit) {
     size_t n_rows = size_min(job->unit_rows, job->y.n_rows - row);
     Matrix part = matrix_part(job->matrix, col, size_min(job->unit_cols, job->y.n_cols - col));
     Epilogue epilogue = epilogue_at(job->epilogue, row, col);
+    /* Fetching another thread's weights would only take bandwidth from both. */
+    Matrix next = matrix_part(job->matrix, (unit + 1) % job->n_across * job->unit_cols, 0);
     kernels_of(&part)->apply(&part, view_rows(job->x, row, n_rows), &epilogue,
-                             view_cols(view_rows(job->y, row, n_rows), col, part.n_out));
+                             view_cols(view_rows(job->y, row, n_rows), col, part.n_out),
+                             ends_queue(unit, job->n_units, job->n_queues) ? NULL : next.data);
 }
 
 /* OpenBLAS rounds by the shape of a call, so its units follow from the product's shape alone. */
@@ -231,7 +244,9 @@ void matrix_apply(Pool *pool, const Matrix *matrix, View x, const Epilogue *epil
     job.unit_rows = size_div_up(y.n_rows, size_div_up(y.n_rows, kernels_of(matrix)->unit_rows));
     job.unit_cols = choose_unit_cols(matrix, job.unit_rows, pool_width(pool));
     job.n_across = size_div_up(y.n_cols, job.unit_cols);
-    run_units(pool, size_div_up(y.n_rows, job.unit_rows) * job.n_across, apply_unit, &job);
+    job.n_units = size_div_up(y.n_rows, job.unit_rows) * job.n_across;
+    job.n_queues = count_queues(pool, job.n_units);
+    run_units(pool, job.n_units, apply_unit, &job);
 }
 
 void matrix_apply_columns(Pool *pool, const Matrix *matrix, View x, const Epilogue *epilogue,

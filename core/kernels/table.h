@@ -33,7 +33,8 @@ typedef struct MatrixKernels {
     void (*pack)(const Matrix *matrix, Strided source);
     /* Fills the rows of `to` with the columns of `from`, from `first` on. */
     void (*transpose)(const Matrix *from, size_t first, const Matrix *to);
-    void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
+    /* `next` is the weights that this thread will probably want next, or NULL. */
+    void (*apply)(const Matrix *matrix, View x, const Epilogue *epilogue, View y, const void *next);
     /* The most rows of x, and the fewest of the matrix, that are worth a call of `apply`. */
     size_t unit_rows, unit_cols;
     size_t thin_unit_cols; /* where x has so few rows that memory sets the pace */
@@ -68,7 +69,8 @@ extern const InstructionSet AVX2, AVX512, NEON;
 /* The slots of a MatrixKernels that stores row by row, as plain C and OpenBLAS do. */
 void row_major_pack(const Matrix *matrix, Strided source);
 void row_major_transpose(const Matrix *from, size_t first, const Matrix *to);
-void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y);
+void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                     const void *next);
 
 /* Whether no stored value is NaN or infinite. */
 bool plain_all_finite(DType dtype, const void *stored, size_t n);

@@ -162,7 +162,7 @@ Linear linear_pick(Run *run, const Linear *linear, const int32_t *outputs, size_
 }
 
 /* A row of a packed table is strided and seldom in the cache. */
-enum { COST_PER_VALUE = 60 };
+enum { COST_PER_VALUE = 150 };
 
 typedef struct {
     const Matrix *table;

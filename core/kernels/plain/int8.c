@@ -105,7 +105,9 @@ static float dot(const InputBlock *inputs, char *weights, size_t n_blocks) {
     return sum;
 }
 
-static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                  const void *next) {
+    (void)next;
     for (size_t out = 0; out < y.n_cols; out++)
         for (size_t row = 0; row < y.n_rows; row++)
             view_row(y, row)[out] =

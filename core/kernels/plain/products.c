@@ -45,7 +45,9 @@ static void multiply_widened(const Matrix *matrix, View x, View y) {
         }
 }
 
-void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+void row_major_apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                     const void *next) {
+    (void)next;
     if (matrix->dtype == DTYPE_F32)
         kernels.products->product_transposed(x, view_of(matrix->data, matrix->n_out, matrix->n_in),
                                              1, false, y);

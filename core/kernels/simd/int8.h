@@ -111,13 +111,15 @@ DOTS_INLINE void multiply_tile(size_t n_rows, View x, const char *panel, size_t 
  * All rows pass one panel while the next is fetched, each tile asking for its share. Rows are
  * shared evenly among the tiles, so none has fewer than two.
  */
-DOTS static void apply_to_many(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+DOTS static void apply_to_many(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                               const void *next) {
     size_t n_blocks = size_div_up(matrix->n_in, BLOCK), n_tiles = size_div_up(y.n_rows, TILE_ROWS);
-    size_t step = size_div_up(PANEL_BLOCK, n_tiles);
     size_t least = y.n_rows / n_tiles, n_taller = y.n_rows % n_tiles;
     const char *panel = matrix->data;
     for (size_t col = 0; col < y.n_cols; col += PANEL, panel += n_blocks * PANEL_BLOCK) {
-        uintptr_t ahead = (uintptr_t)panel + n_blocks * PANEL_BLOCK;
+        uintptr_t ahead =
+            (uintptr_t)(col + PANEL < y.n_cols ? panel + n_blocks * PANEL_BLOCK : next);
+        size_t step = ahead ? size_div_up(PANEL_BLOCK, n_tiles) : 0;
         for (size_t i = 0, row = 0; i < n_tiles; i++, ahead += n_blocks * step) {
             View rows = view_rows(x, row, least + (i < n_taller));
             prefetch_part(y, row, rows.n_rows, col, PANEL);
@@ -161,7 +163,8 @@ DOTS_INLINE void apply_to_few(size_t n_rows, const Matrix *matrix, View x, const
     }
 }
 
-DOTS static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+DOTS static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                       const void *next) {
     if (y.n_rows == 1)
         apply_to_few(1, matrix, x, epilogue, y);
     else if (y.n_rows == 2)
@@ -171,7 +174,7 @@ DOTS static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, V
     else if (y.n_rows == 4)
         apply_to_few(4, matrix, x, epilogue, y);
     else
-        apply_to_many(matrix, x, epilogue, y);
+        apply_to_many(matrix, x, epilogue, y, next);
 }
 
 static const MatrixKernels INT8_PANELS = {

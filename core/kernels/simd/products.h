@@ -59,9 +59,9 @@ static size_t strip_width(size_t n_rows, size_t n_cols_left) {
 
 /* Some of a matrix's panels, which a tile takes together. */
 typedef struct {
-    size_t col, gap; /* the first's first output, and the outputs from each to the next */
-    size_t width;    /* of them all */
-    size_t next_col; /* the `col` of those that come next */
+    size_t col, gap;  /* the first's first output, and the outputs from each to the next */
+    size_t width;     /* of them all */
+    const void *next; /* where those that come next begin, or NULL */
 } Panels;
 
 /* AVX-512 widens on the units that multiply, so for many rows it pays to do that only once. */
@@ -88,7 +88,6 @@ static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue,
     size_t most = widens ? STACK_DEPTH : SLICE_DEPTH, step = PANEL * dtype_size(matrix->dtype);
     size_t panel_size = x.n_cols * step, gap = panels.gap / PANEL * panel_size;
     const char *first = (char *)matrix->data + panels.col / PANEL * panel_size;
-    uintptr_t next = (uintptr_t)matrix->data + panels.next_col / PANEL * panel_size;
     Epilogue part = epilogue_at(epilogue, 0, panels.col);
     for (size_t k = 0; k < x.n_cols; k += most) {
         size_t depth = size_min(most, x.n_cols - k);
@@ -104,11 +103,11 @@ static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue,
             .resumes = k > 0,
             .scale = 1,
             .epilogue = is_last ? &part : NULL,
-            .ahead = is_last ? next : (uintptr_t)first + (k + depth) * step,
+            .ahead = (uintptr_t)(is_last ? panels.next : first + (k + depth) * step),
             .ahead_step = step,
             .ahead_gap = gap,
         };
-        if (y.n_rows <= TILE_ROWS) /* a lone tile cannot wait so long */
+        if (y.n_rows <= TILE_ROWS || !strip.ahead) /* a lone tile cannot wait so long */
             strip.ahead = (uintptr_t)strip.b + LEAD * step;
         if (widens)
             multiply_widened(&strip);
@@ -117,16 +116,25 @@ static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue,
     }
 }
 
+/* The weights from output `col` on, or those that follow the matrix. */
+static const void *weights_from(const Matrix *matrix, size_t col, const void *next) {
+    return col < matrix->n_out ? matrix_part(matrix, col, 0).data : next;
+}
+
 /* A tile takes its panels from far apart, so that each of its runs of memory is long. */
-static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y) {
+static void apply(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
+                  const void *next) {
     size_t n_panels = tile_panels(y.n_rows), gap = y.n_cols / (n_panels * PANEL) * PANEL;
     for (size_t col = 0; col < gap; col += PANEL) {
-        size_t next_col = col + PANEL < gap ? col + PANEL : n_panels * gap;
-        apply_panels(matrix, x, epilogue, y, (Panels){col, gap, n_panels * PANEL, next_col});
+        size_t after = col + PANEL < gap ? col + PANEL : n_panels * gap;
+        Panels panels = {col, gap, n_panels * PANEL, weights_from(matrix, after, next)};
+        apply_panels(matrix, x, epilogue, y, panels);
     }
-    for (size_t col = n_panels * gap; col < y.n_cols; col += PANEL)
-        apply_panels(matrix, x, epilogue, y,
-                     (Panels){col, PANEL, size_min(PANEL, y.n_cols - col), col + PANEL});
+    for (size_t col = n_panels * gap; col < y.n_cols; col += PANEL) {
+        size_t width = size_min(PANEL, y.n_cols - col);
+        Panels panel = {col, PANEL, width, weights_from(matrix, col + PANEL, next)};
+        apply_panels(matrix, x, epilogue, y, panel);
+    }
 }
 
 static void pack(const Matrix *matrix, Strided source) {

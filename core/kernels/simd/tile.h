@@ -102,8 +102,6 @@ SIMD_INLINE void finish_in_registers(TileShape tile, Vec *sums, const Strip *str
         add_to_sums(tile, sums, view_rows(epilogue->residual, row, tile.n_rows), strip->c_gap);
 }
 
-enum { ROUND = 4 }; /* depths in one turn of the loop */
-
 SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, uintptr_t ahead) {
     const size_t n_sums = count_sums(tile), c_gap = strip->c_gap;
     View c = view_rows(strip->c, row, tile.n_rows);
@@ -111,19 +109,17 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
         sums[i] = strip->resumes ? vec_load(address_of_sum(tile, c, c_gap, i)) : vec_set(0);
-    const float *a = view_row(strip->a, row);
+    const float *a = view_row(strip->a, row), *end = a + strip->a.n_cols;
     const char *b = strip->b;
-    size_t n_left = strip->a.n_cols;
-    for (; n_left >= ROUND; n_left -= ROUND) {
-        UNROLLED
-        for (size_t i = 0; i < ROUND; i++, a++, b += strip->b_step, ahead += strip->ahead_step) {
-            if (tile.n_panels <= TALL_PANELS) /* more runs at once are fetched faster unasked */
-                prefetch(ahead + i % tile.n_panels * strip->ahead_gap);
-            add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
+#pragma GCC unroll 4
+    for (; a != end; a++, b += strip->b_step, ahead += strip->ahead_step) {
+        if (tile.n_panels <= TALL_PANELS) { /* more runs at once are fetched faster unasked */
+            prefetch(ahead);
+            if (tile.n_panels > 1)
+                prefetch(ahead + strip->ahead_gap);
         }
-    }
-    for (; n_left > 0; n_left--, a++, b += strip->b_step)
         add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
+    }
     if (strip->epilogue && fits_registers(strip->epilogue))
         finish_in_registers(tile, sums, strip, row);
     Vec scale = vec_set(strip->scale);

@@ -11,6 +11,9 @@
 /* A tile goes through all three at once, unless an edit must see the whole matrix in between. */
 enum { STAGE_SCORE = 1, STAGE_SOFTMAX = 2, STAGE_WEIGH = 4 };
 
+/* What even the smallest tile costs, in op_parallel's multiply-adds. */
+enum { TILE_COST = 40 * 1000 };
+
 typedef struct {
     const Attention *in;
     Tiling tiling;
@@ -73,8 +76,9 @@ static void run_stages(Run *run, Job *job, unsigned stages) {
     size_t per_value = (in->q.n_cols + job->z.n_cols) / in->n_heads + SOFTMAX_COST;
     /* With few queries the time goes into reading the keys, as if there were some more. */
     size_t n_values = size_max(job->tiling.largest, 8 * job->tiling.ranges[0].keys.count);
+    size_t per_tile = size_add(size_mul(n_values, per_value), TILE_COST);
     op_parallel(run, job->tiling.count * (in->n_heads / job->n_heads_per_task),
-                size_mul(n_values, per_value * job->n_heads_per_task), attend, job);
+                size_mul(per_tile, job->n_heads_per_task), attend, job);
 }
 
 static View create_whole(Run *run, const Attention *in) {
