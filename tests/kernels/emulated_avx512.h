@@ -6,12 +6,14 @@
 
 #include <immintrin.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
 #define AVX512_TARGET(more)
-#define AVX512_HAS(feature) 1
+#define AVX512_HAS(feature) (!getenv("WITHOUT_VNNI") || strcmp(feature, "avx512vnni") != 0)
 
 typedef union {
     simde__m512 floats;
@@ -81,6 +83,8 @@ static inline __m256i emulated_narrow(simde__m512i v) {
     return out.all;
 }
 
+#undef _mm512_madd_epi16 /* that release gives it two more parameters */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_mask_loadu_ps
 #undef _mm512_mask_storeu_ps
 #undef _mm512_reduce_add_ps
