@@ -2,9 +2,7 @@
 
 import json
 import random
-import subprocess
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,31 +10,25 @@ import orjson
 import torch
 
 from tests.bench import onnx_peer
-from tests.bench.models import folder_of, serve, tokens
+from tests.bench.models import folder_of, kernels_of, serve, tokens
 from tests.bench.timing import (
-    THREADS,
     Call,
     Effort,
     Work,
+    fastest,
     heading,
-    interleave,
     milliseconds,
     race,
     ratio,
     row,
-    take_turn,
+    sample,
 )
 from tests.parity.reference import load_model
-from tests.parity.server import PROGRAM, Server
+from tests.parity.server import Server
 
 ENCODERS = ("MiniLM-L6", "BERT-base")
 JSON_LENGTHS = (16, 128)
-POOLED_LENGTHS = {
-    "16": [16],
-    "128": [128],
-    "512": [512],
-    "32 rows of 8 to 128": random.Random(0).choices(range(8, 129), k=32),
-}
+POOLED_LENGTHS = (16, 128, 512)
 
 
 def check_same_work(server: Server, request: dict[str, Any], results: dict[str, Any]) -> None:
@@ -56,70 +48,77 @@ def transformers_json(bert: Any, rows: list[list[int]]) -> str:
     return json.dumps({"output": result.last_hidden_state.tolist(), "attention": attention})
 
 
+def sides(server: Server) -> str:
+    return f"attnd uses {kernels_of(server)}, and ONNX Runtime {onnx_peer.INSTRUCTIONS}"
+
+
+def against(ours: float, peer: float) -> list[str]:
+    return [milliseconds(ours), f"{milliseconds(peer)} ({ratio(peer / ours)})"]
+
+
 def attention_as_json(effort: Effort) -> None:
     """Output and all attention weights as JSON."""
-    columns = ["attnd", "ONNX Runtime + orjson", "Ratio", "transformers + json", "Ratio"]
-    heading("Output and all attention as JSON (ms)", "Model, tokens", *columns)
     for name in ENCODERS:
         with folder_of(name) as folder, serve(folder) as server:
+            columns = ["attnd", "ONNX Runtime + orjson", "attnd, 90th percentile", "ONNX Runtime's"]
+            title = f"{name}: output and all attention as JSON (ms); {sides(server)}"
+            heading(title, "Tokens", *columns, "transformers + json")
             bert = load_model(folder, attn_implementation="eager").base_model
-            sessions = onnx_peer.sessions(bert, shows_attention=True)
+            sessions = onnx_peer.sessions(name, "float32", shows_attention=True)
             for length in JSON_LENGTHS:
                 rows = tokens(length)
+                for session in sessions:
+                    check_same_work(server, {"tokens": rows}, session.with_attention(rows))
                 contenders: dict[str, Work] = {
                     "attnd": Call(server, "/v1/forward", {"tokens": rows}),
+                    "peer": fastest([partial(onnx_json, session, rows) for session in sessions]),
                     "transformers": partial(transformers_json, bert, rows),
                 }
-                for graph, session in sessions.items():
-                    check_same_work(server, {"tokens": rows}, session.with_attention(rows))
-                    contenders[graph] = partial(onnx_json, session, rows)
-                times = race(contenders, effort)
-                ours, slow = times.pop("attnd"), times.pop("transformers")
-                peer = min(times.values())
-                cells = [milliseconds(ours), milliseconds(peer), ratio(peer / ours)]
-                cells += [milliseconds(slow), ratio(slow / ours)]
-                row(f"{name}, {length}", *cells)
+                ours, peer, slow = (
+                    np.percentile(times, [50, 90]) for times in sample(contenders, effort).values()
+                )
+                cells = *against(ours[0], peer[0]), *against(ours[1], peer[1])
+                row(length, *cells, against(ours[0], slow[0])[1])
 
 
 def one_by_one(session: onnx_peer.Session, rows: list[list[int]]) -> list[Any]:
+    """Which spares the peer the padding."""
     return [session.pooled([single]) for single in rows]
 
 
+def pooled_table(name: str, inputs: dict[str, list[list[int]]], effort: Effort) -> None:
+    with (
+        folder_of(name) as folder,
+        serve(folder) as floats,
+        serve(folder, "--quantize=int8") as rounded,
+    ):
+        columns = "attnd, float32", "ONNX Runtime", "attnd, int8", "ONNX Runtime, int8"
+        heading(f"{name}: pooled output (ms); {sides(floats)}", "Tokens", *columns)
+        sessions = {form: onnx_peer.sessions(name, form) for form in ("float32", "int8")}
+        for label, rows in inputs.items():
+            request = {"tokens": rows, "return": ["pooled"]}
+            for session in sessions["float32"]:
+                check_same_work(floats, request, {"pooled": session.pooled(rows)})
+            contenders: dict[str, Work] = {}
+            for form, server in (("float32", floats), ("int8", rounded)):
+                ways: list[Work] = [partial(session.pooled, rows) for session in sessions[form]]
+                if len(rows) > 1:
+                    ways += [partial(one_by_one, session, rows) for session in sessions[form]]
+                contenders[form] = Call(server, "/v1/forward", request)
+                contenders[f"peer, {form}"] = fastest(ways)
+            times = list(race(contenders, effort).values())
+            row(label, *against(*times[:2]), *against(*times[2:]))
+
+
 def pooled(effort: Effort) -> None:
-    """The mean of the output, with no attention weights."""
-    heading("Pooled output (ms)", "Model, tokens", "attnd", "ONNX Runtime", "Ratio")
+    """The mean of the output, with no attention weights, in float32 and int8."""
     for name in ENCODERS:
-        with folder_of(name) as folder, serve(folder) as server:
-            bert = load_model(folder, attn_implementation="eager").base_model
-            sessions = onnx_peer.sessions(bert, shows_attention=False)
-            for label, lengths in POOLED_LENGTHS.items():
-                rows = tokens(*(lengths[:4] if effort.is_quick else lengths))
-                request = {"tokens": rows, "return": ["pooled"]}
-                contenders: dict[str, Work] = {"attnd": Call(server, "/v1/forward", request)}
-                for graph, session in sessions.items():
-                    check_same_work(server, request, {"pooled": session.pooled(rows)})
-                    contenders[graph] = partial(session.pooled, rows)
-                    if len(rows) > 1:  # Which spares the peer the padding.
-                        contenders[f"{graph}, row by row"] = partial(one_by_one, session, rows)
-                times = race(contenders, effort.for_long_work() if len(rows) > 1 else effort)
-                ours, peer = times.pop("attnd"), min(times.values())
-                cells = milliseconds(ours), milliseconds(peer), ratio(peer / ours)
-                row(f"{name}, {label}", *cells)
+        pooled_table(name, {str(length): tokens(length) for length in POOLED_LENGTHS}, effort)
 
 
-def peak(effort: Effort) -> None:
-    """BERT-base's products as a share of what the processor can do."""
-    length, program = 128, Path(PROGRAM).with_name("fma_peak")
-    with folder_of("BERT-base") as folder, serve(folder) as server:
-        config = json.loads((folder / "config.json").read_text())
-        width, d_ff = config["hidden_size"], config["intermediate_size"]
-        products_a_token = 4 * width * width + 2 * width * d_ff + 2 * length * width
-        gigaflop = 2 * products_a_token * length * config["num_hidden_layers"] / 1e9
-        call = Call(server, "/v1/forward", {"tokens": tokens(length), "return": ["pooled"]})
-        measures = {
-            "attnd": lambda: gigaflop / take_turn(call, effort.turn_seconds),
-            "peak": lambda: float(subprocess.check_output([program, str(THREADS)])),
-        }
-        ours, limit = interleave(measures, effort.rounds).values()
-    heading("Share of the FMA peak (GFLOP/s)", "Model, tokens", "attnd", "Peak", "Share")
-    row(f"BERT-base, {length}", f"{ours:.0f}", f"{limit:.0f}", f"{ours / limit:.0%}")
+def batch(effort: Effort) -> None:
+    """The same for many rows of different lengths."""
+    lengths = random.Random(0).choices(range(8, 129), k=4 if effort.is_quick else 32)
+    inputs = {f"{len(lengths)} rows of 8 to 128": tokens(*lengths)}
+    for name in ENCODERS:
+        pooled_table(name, inputs, effort.for_long_work())

@@ -1,20 +1,33 @@
 """BERT in ONNX Runtime, as fast as we can make it."""
 
 import logging
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.optimizer import optimize_model
 
+from tests.bench.models import CPU_FLAGS, folder_of
 from tests.bench.timing import THREADS
+from tests.parity.reference import load_model
+from tests.parity.server import PROGRAM
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+# It picks the widest of these that the processor has, and does not report its choice.
+WIDEST = [
+    ("avx512_vnni", "avx512 with VNNI"),
+    ("avx512f", "avx512"),
+    ("avx_vnni", "avx2 with VNNI"),
+    ("avx2", "avx2"),
+    ("asimd", "neon"),
+]
+INSTRUCTIONS = next((name for flag, name in WIDEST if flag in CPU_FLAGS), "the baseline")
 
 
 class Exportable(torch.nn.Module):
@@ -85,18 +98,46 @@ class Session:
         return np.einsum("bt,btd->bd", weights, output)
 
 
-def sessions(bert: Any, shows_attention: bool) -> dict[str, Session]:
-    """The graph as exported, and after the offline optimiser. Which is faster depends on size."""
+def quantize(file: Path, result: Path) -> None:
+    """Dynamic int8 products. Without VNNI its sums saturate unless the weights keep to 7 bits."""
+    quantize_dynamic(
+        file,
+        result,
+        op_types_to_quantize=["MatMul", "Attention"],
+        per_channel=True,
+        reduce_range=INSTRUCTIONS in ("avx2", "avx512"),
+        weight_type=QuantType.QInt8,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+    )
+
+
+def write_graphs(name: str, shows_attention: bool, folder: Path) -> None:
     logging.getLogger().setLevel(logging.ERROR)
+    with folder_of(name) as source:
+        bert = load_model(source, attn_implementation="eager").base_model
     config, options = bert.config, FusionOptions("bert")
     options.enable_attention = not shows_attention  # The fused operator keeps its weights.
-    with tempfile.TemporaryDirectory() as folder:
-        plain, fused = Path(folder, "plain.onnx"), Path(folder, "fused.onnx")
-        export(bert, shows_attention, plain)
-        sizes = config.num_attention_heads, config.hidden_size
-        graph = optimize_model(str(plain), "bert", *sizes, optimization_options=options)
-        n_fused = graph.get_fused_operator_statistics()["Attention"]
-        if options.enable_attention and n_fused != config.num_hidden_layers:
-            raise RuntimeError("ONNX Runtime did not fuse attention, so the race would be unfair")
-        graph.save_model_to_file(str(fused))
-        return {"plain": Session(plain), "fused": Session(fused)}
+    plain, fused = folder / "plain.float32", folder / "fused.float32"
+    export(bert, shows_attention, plain)
+    sizes = config.num_attention_heads, config.hidden_size
+    graph = optimize_model(str(plain), "bert", *sizes, optimization_options=options)
+    n_fused = graph.get_fused_operator_statistics()["Attention"]
+    if options.enable_attention and n_fused != config.num_hidden_layers:
+        raise RuntimeError("ONNX Runtime did not fuse attention, so the race would be unfair")
+    graph.save_model_to_file(str(fused))
+    if not shows_attention:
+        for file in (plain, fused):
+            quantize(file, file.with_suffix(".int8"))
+
+
+def sessions(name: str, form: str, shows_attention: bool = False) -> list[Session]:
+    """In "float32" or "int8": the graph as exported, and after the offline optimiser. Which is
+    faster depends on size. The graphs take minutes to make, so they stay beside the program."""
+    kind = "attention" if shows_attention else "output"
+    folder = Path(PROGRAM).with_name(f"onnx-{onnxruntime.__version__}") / f"{name}-{kind}"
+    if not folder.exists():
+        unfinished = folder.with_name("unfinished")
+        unfinished.mkdir(parents=True, exist_ok=True)
+        write_graphs(name, shows_attention, unfinished)
+        unfinished.rename(folder)
+    return [Session(folder / f"{graph}.{form}") for graph in ("plain", "fused")]

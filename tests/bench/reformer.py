@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from tests.bench.models import folder_of, serve
+from tests.bench.models import PROSE, folder_of, serve
 from tests.bench.timing import Call, Effort, heading, milliseconds, race, ratio, row
 from tests.parity.server import Server
 
@@ -21,7 +21,6 @@ SIZES: dict[str, dict[str, Any]] = {
     "2 heads (as reformer-crime-and-punishment)": {"num_attention_heads": 2},
 }
 
-PROSE = Path("/usr/share/common-licenses/GPL-3")  # Debian and Ubuntu have it, and it never changes
 KEYS = "layers.6.attn.k"
 CHUNK_LENGTH = 32
 

@@ -9,13 +9,27 @@ from pathlib import Path
 
 import torch
 
-from tests.bench import decoding, footprint, forward, inside, load, long, reformer, sweeps, training
+from tests.bench import (
+    accuracy,
+    decoding,
+    footprint,
+    forward,
+    generation,
+    inside,
+    load,
+    long,
+    reformer,
+    sweeps,
+    training,
+)
 from tests.bench.timing import FULL, QUICK, THREADS
 
 PARTS = {
     "json": forward.attention_as_json,
     "pooled": forward.pooled,
-    "peak": forward.peak,
+    "generation": generation.generation,
+    "accuracy": accuracy.accuracy,
+    "batch": forward.batch,
     "clients": load.clients,
     "tiny": load.tiny,
     "startup": footprint.startup,
@@ -44,7 +58,7 @@ def describe_machine() -> str:
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:10}{part.__doc__}" for name, part in PARTS.items())
+    listing = "\n".join(f"  {name:12}{part.__doc__}" for name, part in PARTS.items())
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog=f"parts:\n{listing}",

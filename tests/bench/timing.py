@@ -29,7 +29,7 @@ class Effort:
         return replace(self, rounds=min(self.rounds, 3))
 
 
-FULL = Effort(rounds=7, turn_seconds=0.3, is_quick=False)
+FULL = Effort(rounds=5, turn_seconds=0.3, is_quick=False)
 QUICK = Effort(rounds=1, turn_seconds=0.0, is_quick=True)
 
 
@@ -39,17 +39,21 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - start
 
 
-def take_turn(work: Work, duration: float) -> float:
-    """The median of calls made back to back. The first wakes the threads and fills the caches,
-    so it counts only if it is so long that this does not matter."""
+def time_calls(work: Work, duration: float) -> list[float]:
+    """Calls made back to back. The first wakes the threads and fills the caches, so it counts
+    only if it is so long that this does not matter."""
     time.sleep(PAUSE_SECONDS)
     first = seconds(work)
-    if first > 1:
-        return first
+    if first > 0.5:
+        return [first]
     times = [seconds(work)]
     while sum(times) < duration:
         times.append(seconds(work))
-    return statistics.median(times)
+    return times
+
+
+def take_turn(work: Work, duration: float) -> float:
+    return statistics.median(time_calls(work, duration))
 
 
 def interleave(measures: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
@@ -61,13 +65,23 @@ def interleave(measures: dict[str, Callable[[], float]], rounds: int) -> dict[st
     return {name: statistics.median(values) for name, values in samples.items()}
 
 
+def sample(contenders: dict[str, Work], effort: Effort) -> dict[str, list[float]]:
+    """The seconds of each contender's calls, over all its turns."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(effort.rounds):
+        for name, work in contenders.items():
+            samples[name] += time_calls(work, effort.turn_seconds)
+    return samples
+
+
 def race(contenders: dict[str, Work], effort: Effort) -> dict[str, float]:
-    """Each contender's seconds a call."""
+    """Each contender's median seconds a call."""
+    return {name: statistics.median(times) for name, times in sample(contenders, effort).items()}
 
-    def measure(work: Work) -> Callable[[], float]:
-        return lambda: take_turn(work, effort.turn_seconds)
 
-    return interleave({name: measure(work) for name, work in contenders.items()}, effort.rounds)
+def fastest(ways: list[Work]) -> Work:
+    """The best of a peer's ways to do one thing, by its best call in a short turn."""
+    return min(ways, key=lambda work: min(time_calls(work, 0.2)))
 
 
 def http_message(path: str, request: dict[str, Any]) -> bytes:

@@ -4,8 +4,7 @@
 
 bench-kernels: ## Time each kernel in plain C, OpenBLAS and vector code [ONLY=linear]
 	@.ci/setup build
-	@$(SUBMAKE) $(BUILD)/fma_peak $(BUILD)/kernel_bench
-	@echo "One core's FMA peak: $$($(BUILD)/fma_peak 1) GFLOP/s"
+	@$(SUBMAKE) $(BUILD)/kernel_bench
 	@$(BUILD)/kernel_bench '$(ONLY)'
 
 test-all-floats: ## Check that each of the 2^32 floats reads back from its text; takes minutes
@@ -13,7 +12,7 @@ test-all-floats: ## Check that each of the 2^32 floats reads back from its text;
 	@$(SUBMAKE) $(BUILD)/all_floats
 	$(BUILD)/all_floats
 
-KERNEL_TOOLS := $(addprefix $(BUILD)/,fma_peak kernel_bench all_floats)
+KERNEL_TOOLS := $(addprefix $(BUILD)/,kernel_bench all_floats)
 $(KERNEL_TOOLS): $(BUILD)/%: $(BUILD)/obj/tests/kernels/%.o $(BUILD)/libattnd.a
 	@echo "LD $@"
 	@$(LINK) -o $@ $^ $(LIBS)
@@ -26,6 +25,7 @@ test-avx512: ## Run the kernels' tests and PyTorch's cases on AVX-512 and VNNI, 
 	@$(SUBMAKE) $(BUILD)/emulated_tests
 	@for suite in kernels learning_kernels matrix int8 cases; do \
 	    CK_RUN_SUITE=$$suite $(BUILD)/emulated_tests || exit; done
+	@WITHOUT_VNNI=1 CK_RUN_SUITE=int8 $(BUILD)/emulated_tests
 
 $(BUILD)/obj/emulated/%.o: %.c | libraries
 	@echo "CC $< (emulated)"
