@@ -135,12 +135,19 @@ export async function visit(page, server, state = {}) {
   await page.evaluate(untilDrawn, fragment);
 }
 
-/** Types into a box, and waits for the picture to follow. */
+/** Types into a box, and waits for the picture to follow. Another box may hold the same text. */
 export async function type(page, selector, text) {
+  const outdated = await page.$eval(
+    selector,
+    (box, typed) => box.value !== typed && location.hash,
+    text,
+  );
   await page.fill(selector, text);
   await page.waitForFunction(
-    (typed) => [...new URLSearchParams(location.hash.slice(1)).values()].includes(typed),
-    text,
+    ([typed, old]) =>
+      location.hash !== old &&
+      [...new URLSearchParams(location.hash.slice(1)).values()].includes(typed),
+    [text, outdated],
   );
   await settled(page);
 }
