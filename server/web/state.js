@@ -131,6 +131,7 @@ const FOLLOWS_FROM = {
   contrastTokens: ["contrast"],
   result: ["text", "target"],
   reply: ["system", "messages"],
+  output: ["reply"],
   stopped: GENERATION,
   followNew: GENERATION,
 };

@@ -1,7 +1,7 @@
 /** The Circuits view: its maps against single edits through the API, and what it explains. */
 import assert from "node:assert/strict";
 import * as ui from "./harness.js";
-import { curled, download, forward, inTab, server, suite } from "./suite.js";
+import { curled, download, fixtures, forward, inTab, onServer, server, suite } from "./suite.js";
 
 const [text, contrast] = ["the cat sat on the", "the dog sat on the"];
 const ASKED = {
@@ -136,10 +136,22 @@ function explanations() {
     await ui.type(page, "#answer-box", "cats");
     assert.match(
       await page.textContent("#score .warning"),
-      /2 tokens: cat · s.*“cat” stands for it/,
+      /2 tokens: “cat · s”.*“cat” stands for it/,
     );
     await ui.type(page, "#versus", "cat");
     assert.equal(await page.textContent("#score h2"), "Both answers begin with “cat”");
+    await ui.type(page, "#versus", "`a`");
+    assert.match(await page.textContent("#score"), /3 tokens: “` · a · `”.*so “`” stands/);
+  });
+
+  const int8 = [fixtures("gpt2"), "--quantize", "int8"];
+  onServer("ask for no gradients of an int8 model, and say why", int8, async (page, own) => {
+    await ui.visit(page, own, { ...ASKED, patching: "gradient" });
+    assert.match(await page.textContent("#model-facts"), /int8/);
+    assert(await page.isVisible("#head-patching-map"));
+    assert.equal(await page.locator("#patching-gradient, .refusal").count(), 0);
+    await ui.click(page, "#tab-attribution");
+    assert.match(await page.textContent("#view"), /gpt2 has no gradients.*--quantize/);
   });
 
   inTab(

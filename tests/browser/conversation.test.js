@@ -142,6 +142,27 @@ function looking() {
       assert.equal(await page.textContent(".passage"), "a dog");
     },
   );
+
+  const quick = { ...ASKED, method: "gradient_x_input" };
+  inTab("explains a later word after the answer's start, and only there", quick, async (page) => {
+    await ui.click(page, "#answer-text span >> nth=-1");
+    const word = await page.textContent("#answer-text .query");
+    await ui.click(page, "#attribute-word");
+    const { text } = await answerTo(MESSAGES);
+    const { prompt } = await server.post("/v1/tokenize", { model: "gpt2", messages: MESSAGES });
+    const start = text.slice(0, text.lastIndexOf(word)).trimEnd();
+    assert.notEqual(start, "");
+    assert.equal((await page.textContent(".passage")).trimEnd(), prompt + start);
+    await ui.click(page, "text=Read a text instead");
+    assert.equal(await page.getAttribute("#output-0", "aria-pressed"), "true");
+  });
+
+  const marked = { ...ASKED, view: "experiment", reply: "", changes: "self.padding.1", follow: 2 };
+  inTab("keeps its experiment through a visit to Circuits", marked, async (page) => {
+    const before = await ui.stateOf(page);
+    for (const view of ["circuits", "experiment"]) await ui.click(page, `#tab-${view}`);
+    assert.deepEqual(await ui.stateOf(page), before);
+  });
 }
 
 suite("a conversation", [talking, looking], ["gpt2"], CHAT);

@@ -8,7 +8,7 @@
  * @property {"vocabulary" | "sequence" | "token" | "span" | null} head
  * @property {boolean} tokenizer
  * @property {boolean} chat  It has a chat template.
- * @property {string} weights_hash
+ * @property {"int8"} [precision]
  * @property {Sizes} sizes
  * @property {Mechanisms} mechanisms
  * @property {Block[]} blocks

@@ -25,12 +25,19 @@ export const canChat = (model) => model.chat && model.architecture === "decoder"
 export const isChatting = (state, model) => canChat(model) && !state.plain;
 
 /**
- * Whether a view of one input reads the conversation in place of the text.
+ * Whether the user has taken the conversation to the views of one input, in place of the text.
+ * @param {State} state
+ * @param {Model} model
+ */
+export const studiesConversation = (state, model) => canChat(model) && state.reply !== null;
+
+/**
+ * Whether the current view reads it so.
  * @param {State} state
  * @param {Model} model
  */
 export const readsConversation = (state, model) =>
-  canChat(model) && state.reply !== null && !["generate", "circuits"].includes(state.view);
+  studiesConversation(state, model) && !["generate", "circuits"].includes(state.view);
 
 /** @param {State} state */
 export const contentsOf = (state) => Object.values(state.messages);

@@ -114,6 +114,9 @@ export const outputNames = ({ head, labels }) => (head === "span" ? ["start", "e
 export const predictsNext = (model) =>
   model.head === "vocabulary" && model.architecture !== "encoder";
 
+/** @param {Model} model */
+export const hasGradients = (model) => model.precision !== "int8";
+
 /**
  * The work of one pass, as parameters outside the embeddings times tokens.
  * @param {Model} model

@@ -48,11 +48,14 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
- * The API's messages and descriptions use one piece of Markdown: backticks around code.
+ * The API's messages and descriptions use one piece of Markdown: backticks around code. What
+ * stands in curly quotes is the user's or a model's text, and stays as it is.
  * @param {string} [text]
  */
 export const prose = (text = "") =>
-  text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
+  text
+    .split(/(“[^”]*”|`[^`]*`)/)
+    .map((part, i) => (i % 2 && part[0] === "`" ? html("code", {}, part.slice(1, -1)) : part));
 
 /**
  * An element of index.html.

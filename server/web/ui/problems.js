@@ -1,6 +1,7 @@
 /** Says what went wrong in the page's words, and not the API's, with cures that the page offers. */
 import { ApiError } from "../api/client.js";
 import { takingBack } from "../model/conversation.js";
+import { hasGradients } from "../model/kinds.js";
 import { resetting, withoutSettings } from "../state.js";
 
 /** @import { Model } from "../api/types.js" */
@@ -80,13 +81,14 @@ function refusedConversation({ code, message }, state, { id, limits }) {
 
 /**
  * @param {State} state
+ * @param {Model} model
  * @returns {Cure[]}
  */
-function quickerMethods({ view, method, patching }) {
+function quickerMethods({ view, method, patching }, model) {
   if (view === "attribution" && method !== "gradient_x_input") {
     return [{ label: "Use gradient × input", change: { method: "gradient_x_input" } }];
   }
-  const canEstimate = view === "circuits" && patching !== "gradient";
+  const canEstimate = view === "circuits" && patching !== "gradient" && hasGradients(model);
   return canEstimate
     ? [{ label: "Estimate from gradients", change: { patching: "gradient" } }]
     : [];
@@ -102,7 +104,6 @@ function describe(error, state, model) {
   const { code, param, message, status } = error;
   if (param?.startsWith("messages")) return refusedConversation(error, state, model);
   const field = FIELDS.get(param);
-  const quicker = quickerMethods(state);
   switch (code) {
     case "too_many_tokens":
       return tooManyTokens(error, model);
@@ -114,12 +115,12 @@ function describe(error, state, model) {
     case "deadline_exceeded":
       return {
         text: "This takes longer than the server allows (`--timeout`). A shorter input is quicker.",
-        cures: [...quicker, RETRY],
+        cures: [...quickerMethods(state, model), RETRY],
       };
     case "sweep_too_large":
       return {
         text: "Patching every place would take longer than the server allows (`--timeout`). Shorter prompts are quicker.",
-        cures: quicker,
+        cures: quickerMethods(state, model),
       };
     case "too_many_values":
     case "memory_limit": {

@@ -43,7 +43,8 @@ function describe(model) {
     counts.length > 1 ? `${counts.join(" + ")} ${noun}s` : counted(counts[0], noun);
   const layers = stacks.map((kind) => kind.layers);
   const size = new Intl.NumberFormat("en", { notation: "compact" }).format(model.sizes.parameters);
-  return [model.architecture, listed(layers, "layer"), listed(heads, "head"), `${size} parameters`]
+  const parameters = [size, model.precision, "parameters"].filter(Boolean).join(" ");
+  return [model.architecture, listed(layers, "layer"), listed(heads, "head"), parameters]
     .map((fact) => fact.replaceAll(" ", "\u00a0"))
     .join(" · ");
 }

@@ -7,7 +7,7 @@ import { shareScale } from "../charts/scales.js";
 import { shares } from "../charts/shares.js";
 import { groupTokens } from "../model/groups.js";
 import { forwardRequest, labelsOf, rivalLabels, tokenLabel } from "../model/input.js";
-import { lastKind, outputNames, passCost, predictsNext } from "../model/kinds.js";
+import { hasGradients, lastKind, outputNames, passCost, predictsNext } from "../model/kinds.js";
 import { range } from "../model/matrix.js";
 import { hasHashing } from "../model/sparsity.js";
 import { card, chips, numberField, segmented, statRow, toggle, toolbar } from "../ui/controls.js";
@@ -240,9 +240,14 @@ function pictures({ source }, grouping, description, sent) {
 /** @param {Context} context */
 export async function attribution(context) {
   const { model, signal } = context;
-  if (!model.results.includes("attribution")) {
+  if (!model.head) {
     const about = "Attribution explains a logit, and this checkpoint has no head to give one.";
     return context.show(card({ id: "no-head", title: `${model.id} predicts nothing`, about }));
+  }
+  if (!hasGradients(model)) {
+    const about =
+      "Attribution needs them, and this server rounds the model to int8. Start it without --quantize, or use Circuits, whose patching needs none.";
+    return context.show(card({ id: "no-gradients", title: `${model.id} has no gradients`, about }));
   }
   const input = await loadInput(context);
   const wish = readWish(context, input);

@@ -3,7 +3,7 @@ import { call } from "../api/client.js";
 import { tensorValues } from "../api/tensor.js";
 import { CIRCUITS, typedInput } from "../model/examples.js";
 import { forwardRequest, labelsOf } from "../model/input.js";
-import { predictsNext } from "../model/kinds.js";
+import { hasGradients, predictsNext } from "../model/kinds.js";
 import { answersInText, pairFields, readQuestion } from "../model/score.js";
 import { card, chips, menu, note, segmented, statRow, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
@@ -63,7 +63,8 @@ function controls(context, question) {
   return toolbar(
     exampleMenu(context),
     kindControl(context),
-    segmented("patching", "Patching", METHODS, method, (patching) => update({ patching })),
+    hasGradients(model) &&
+      segmented("patching", "Patching", METHODS, method, (patching) => update({ patching })),
     segmentControls(context),
     answersInText(model) &&
       toggle("new-word", "Answers start a new word", isSpaced, (on) =>
@@ -81,7 +82,7 @@ const severalTokens = ({ answers }) =>
     ({ label, pieces = [] }) =>
       pieces.length > 1 &&
       warning(
-        `An answer is ${pieces.length} tokens: ${pieces.join(" · ")}. A score is about one token, so “${label}” stands for it, as it would for any word that begins so.`,
+        `An answer is ${pieces.length} tokens: “${pieces.join(" · ")}”. A score is about one token, so “${label}” stands for it, as it would for any word that begins so.`,
       ),
   );
 

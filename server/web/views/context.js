@@ -1,6 +1,7 @@
 /** What a view is given, and the controls that several views share. */
 import { exchangeWithStep } from "../history.js";
 import { placesChanged, readChanges, toggling } from "../model/changes.js";
+import { readsConversation, studiesConversation } from "../model/conversation.js";
 import { typedInput } from "../model/examples.js";
 import { followedPosition, readInput } from "../model/input.js";
 import { attentionKinds } from "../model/kinds.js";
@@ -46,10 +47,12 @@ const LAYER_KINDS = { local: " (local)", lsh: " (LSH)" };
  * @param {Context} context
  */
 export async function loadInput(context) {
-  const { model, signal, keep } = context;
-  const input = await readInput(context.state, model, signal);
+  const { state, model, signal, keep } = context;
+  const input = await readInput(state, model, signal);
   signal.throwIfAborted();
   showReading(input);
+  // Circuits reads the text even while the marks stand on a conversation.
+  if (studiesConversation(state, model) && !readsConversation(state, model)) return input;
   const labels = allLabels(input);
   const old = exchangeWithStep(`tokens of ${model.id}`, labels);
   if (old && JSON.stringify(old) !== JSON.stringify(labels)) {

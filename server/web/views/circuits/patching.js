@@ -1,7 +1,7 @@
 /** Activation patching: run the contrast, with one place at a time taken from the prompt's run. */
 import { tensorValues } from "../../api/tensor.js";
 import { forwardRequest, labelsOf } from "../../model/input.js";
-import { attentionSite, kindOf, passCost } from "../../model/kinds.js";
+import { attentionSite, hasGradients, kindOf, passCost } from "../../model/kinds.js";
 import { Matrix } from "../../model/matrix.js";
 import { pairFields } from "../../model/score.js";
 import { card } from "../../ui/controls.js";
@@ -33,7 +33,7 @@ export const BY_POSITION = {
   id: "position-patching",
   title: "Patching by layer and position",
   about:
-    "The same, with the whole stream as it enters one layer at one token. This shows how the difference between the prompts travels towards the answer.",
+    "The same, with the stream that one layer's attention reads, at one token. This shows how the difference between the prompts travels towards the answer.",
 };
 
 /**
@@ -42,6 +42,7 @@ export const BY_POSITION = {
  * @param {Input} input
  */
 export function patchingMethod({ state, model, kind }, input) {
+  if (!hasGradients(model)) return "exact";
   if (["exact", "gradient"].includes(state.patching)) return state.patching;
   const places = kind.layers * Math.max(kind.heads, input[kind.queries].tokens.length);
   return passCost(model, input) * places > MOST_EXACT ? "gradient" : "exact";

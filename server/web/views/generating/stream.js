@@ -116,7 +116,7 @@ function copyButton(context) {
  */
 function generationFor(context, wanted) {
   const fields = requestFields(context);
-  const tokens = JSON.stringify([fields.tokens, context.model.weights_hash]);
+  const tokens = JSON.stringify([fields.tokens, context.model]);
   const heads = JSON.stringify(fields.heads);
   const old = latest?.tokens === tokens ? latest : null;
   if (old?.heads === heads) {

@@ -109,7 +109,7 @@ export function predictions(context) {
     return { ...step, formulas: [`output = ${read}`], about: "That is the model's result." };
   const subject = {
     vocabulary: `each token that might ${architecture === "encoder" ? "stand at this position" : "come next"}`,
-    sequence: "each class, from one token's row",
+    sequence: "each class, from one token's row or the mean of all",
     token: "each class",
     span: "each position as the answer's start, and as its end",
   }[head];
