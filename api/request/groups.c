@@ -69,7 +69,9 @@ static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const S
         row->chat = &request->prompts[sequence->row];
     if (encoding && request->pair.items)
         row->texts[1] = measure(&run->scratch, request->pair.items[sequence->row], unit);
-    for (size_t i = 0; run_ok(run) && i < row->n_tokens; i++) {
+    if (!row->tokens || !row->texts[0].starts || !row->texts[1].starts)
+        return false;
+    for (size_t i = 0; i < row->n_tokens; i++) {
         Token *token = &row->tokens[i];
         *token = (Token){.sequence = -1, .word = -1};
         if (!encoding || i < shift || i - shift >= encoding->n_tokens)
@@ -79,7 +81,7 @@ static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const S
         token->start = starts[token->start];
         token->end = starts[token->end];
     }
-    return row->texts[0].starts && run_continue(run);
+    return run_continue(run);
 }
 
 static bool start_groups(Run *run, const Layout *layout, Groups *groups) {

@@ -38,7 +38,7 @@ _Noreturn static void run_tasks(void) {
     Fiber *fiber = resumed;
     sanitizer_enter_stack(&fiber->own.stack, &fiber->caller.stack);
     for (;;) {
-        fiber->task(fiber->context);
+        fiber->task(fiber->context); /* NOLINT(clang-analyzer-core.*): set while it was away */
         fiber->task = NULL;
         fiber_yield(fiber, NULL);
     }
