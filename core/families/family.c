@@ -108,6 +108,7 @@ static bool read_id(const char *key, const json_t *value, int32_t *out, Error *e
 
 /* 1 and 1.0 are one number. */
 static bool is_spelt(const json_t *value, const char *text) {
+    assert(text); /* a KEY_FIXED row has its `only` */
     if (json_is_number(value) && isdigit((unsigned char)*text))
         return json_number_value(value) == strtod(text, NULL);
     return strcmp(quote(value).text, text) == 0;

@@ -63,8 +63,8 @@ static bool check_positions(const Arch *arch, Error *error) {
     if (arch->positions.follow_pad_id &&
         (arch->ids.pad == NO_ID || (size_t)arch->ids.pad + 1 >= arch->positions.n_positions))
         return error_invalid(error, "invalid_config", NULL,
-                             "Positions count from the pad id, which must be set and leave room "
-                             "among the %s.",
+                             "Positions count from `pad_token_id`, which must be set and leave "
+                             "room among the %s.",
                              counted(arch->positions.n_positions, "position").text);
     return true;
 }

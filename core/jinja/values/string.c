@@ -1,5 +1,6 @@
 #include "core/jinja/values/string.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <utf8proc.h>
@@ -27,6 +28,7 @@ static void append(Draft *draft, String string, Origin otherwise) {
     size_t size = string.text.size;
     if (size == 0 || !render_scan(draft->render, size) || !draft_reserve(draft, size))
         return;
+    assert(draft->data && draft->origins);
     memcpy(draft->data + draft->size, string.text.data, size);
     Origin *origins = draft->origins + draft->size;
     if (string.origins)

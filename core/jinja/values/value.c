@@ -1,5 +1,6 @@
 #include "core/jinja/values/value.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "core/base/size.h"
@@ -70,6 +71,7 @@ Value value_from_json(Render *render, const json_t *json, Origin origin) {
 }
 
 void items_add(Render *render, Items *items, Value item) {
+    assert(items->at || (items->count == 0 && items->capacity == 0));
     if (!render_spend(render, 1))
         return;
     if (items->count == items->capacity) {
