@@ -119,6 +119,7 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_FLOAT_DTYPES) {
             expect_rows_read_back(&random, &matrix, weights);
         }
         expect_transpose(pool, &matrix, weights);
+        matrix.sums_in_parts = (i + row / N_TABLES) % 2;
         matrix_apply(pool, &matrix, x, &(Epilogue){0}, y);
         for (size_t at = 0; at < m * n; at++)
             expect_dot(view_row(y, at / n)[at % n], view_row(x, at / n), view_row(weights, at % n),
@@ -145,8 +146,11 @@ TEST_EACH(a_rows_bits_depend_on_no_other_row, (size_t)N_TABLES *N_FLOAT_DTYPES) 
     View y = guarded_view(&random, M, N, NAN), again = guarded_view(&random, M, N, NAN);
     Matrix matrix;
     pack(NULL, &matrix, (DType)(row / N_TABLES), weights, false);
-    matrix_apply(NULL, &matrix, x, NULL, y);
-    for (size_t height = 1; height <= 8; height++) {
+    for (size_t trial = 0; trial < 16; trial++) {
+        size_t height = 1 + trial % 8;
+        matrix.sums_in_parts = trial >= 8;
+        if (height == 1)
+            matrix_apply(NULL, &matrix, x, NULL, y);
         View part = view_rows(again, 0, height);
         view_fill(part, NAN);
         matrix_apply(height % 2 ? pool : NULL, &matrix, view_rows(x, 5, height), NULL, part);

@@ -10,6 +10,7 @@
 enum {
     SLICE_DEPTH = 1024, /* of a panel that stays in cache while the rows pass it */
     STACK_DEPTH = 256,  /* of a panel that is packed on the stack */
+    PART_DEPTH = 128,   /* of a sum, in a matrix that sums in parts */
     MANY_ROWS = 48,
     LEAD = 16, /* depths by which a lone tile's prefetching runs ahead */
 };
@@ -85,7 +86,8 @@ static void multiply_widened(Strip *strip) {
 static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
                          Panels panels) {
     bool widens = widens_first(matrix, y.n_rows);
-    size_t most = widens ? STACK_DEPTH : SLICE_DEPTH, step = PANEL * dtype_size(matrix->dtype);
+    size_t most = matrix->sums_in_parts ? PART_DEPTH : widens ? STACK_DEPTH : SLICE_DEPTH;
+    size_t step = PANEL * dtype_size(matrix->dtype);
     size_t panel_size = x.n_cols * step, gap = panels.gap / PANEL * panel_size;
     const char *first = (char *)matrix->data + panels.col / PANEL * panel_size;
     Epilogue part = epilogue_at(epilogue, 0, panels.col);
@@ -101,6 +103,7 @@ static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue,
             .c = view_cols(y, panels.col, panels.width),
             .c_gap = panels.gap,
             .resumes = k > 0,
+            .is_part = matrix->sums_in_parts,
             .scale = 1,
             .epilogue = is_last ? &part : NULL,
             .ahead = (uintptr_t)(is_last ? panels.next : first + (k + depth) * step),

@@ -26,6 +26,7 @@ typedef struct {
     View c;                   /* (n_rows, PANEL), or tile_panels(n_rows) times as wide */
     size_t c_gap;             /* columns from one panel's results to the next's */
     bool resumes;             /* the sums start from c, not from 0 */
+    bool is_part;             /* or they start from 0 even so, and c is added at the end */
     float scale;              /* multiplies the finished sums */
     const Epilogue *epilogue; /* or NULL; with one, the scale is 1 */
     /* What to prefetch meanwhile, with its own step and gap. Any address will do. */
@@ -106,9 +107,10 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
     const size_t n_sums = count_sums(tile), c_gap = strip->c_gap;
     View c = view_rows(strip->c, row, tile.n_rows);
     Vec sums[MAX_SUMS];
+    bool adds_c_first = strip->resumes && !strip->is_part;
     UNROLLED
     for (size_t i = 0; i < n_sums; i++)
-        sums[i] = strip->resumes ? vec_load(address_of_sum(tile, c, c_gap, i)) : vec_set(0);
+        sums[i] = adds_c_first ? vec_load(address_of_sum(tile, c, c_gap, i)) : vec_set(0);
     const float *a = view_row(strip->a, row), *end = a + strip->a.n_cols;
     const char *b = strip->b;
 #pragma GCC unroll 4
@@ -120,6 +122,8 @@ SIMD_INLINE void multiply_tile(TileShape tile, const Strip *strip, size_t row, u
         }
         add_terms(tile, sums, a, strip->a.stride, b, strip->b_gap);
     }
+    if (strip->resumes && strip->is_part)
+        add_to_sums(tile, sums, c, c_gap);
     if (strip->epilogue && fits_registers(strip->epilogue))
         finish_in_registers(tile, sums, strip, row);
     Vec scale = vec_set(strip->scale);
