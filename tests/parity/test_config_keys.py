@@ -53,6 +53,7 @@ CHOICES = {
 }
 # A refusal quotes the key, or for these may say what is wrong in words.
 REFUSED_AS = {
+    "attention_bias": "_proj.bias` is part of a layer",  # transformers drops those in silence.
     "decoder_start_token_id": "start token",
     "relative_attention_max_distance": "longest distance",
     "head_dim": "turn pairs",

@@ -102,12 +102,13 @@ static bool read_stacks(Draft *draft) {
     if (text_ends_with(name, "Classification") || text_ends_with(name, "QuestionAnswering"))
         return family_refuse("architectures", named, "T5 as a text-to-text model or an encoder",
                              draft->error);
-    if (text_ends_with(name, "EncoderModel")) {
-        draft->arch.kind = ARCH_ENCODER;
-        draft->arch.n_layers[1] = 0;
-        draft->arch.head.is_tied = false;
-    }
-    return true;
+    if (!text_ends_with(name, "EncoderModel"))
+        return true;
+    static const KeyRow keys[] = {{"is_decoder", KEY_FIXED, .only = "false"}, {0}};
+    draft->arch.kind = ARCH_ENCODER;
+    draft->arch.n_layers[1] = 0;
+    draft->arch.head.is_tied = false;
+    return family_read_keys(draft->config, keys, draft, draft->error);
 }
 
 static bool read_t5(Draft *draft) {
