@@ -119,7 +119,7 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_FLOAT_DTYPES) {
             expect_rows_read_back(&random, &matrix, weights);
         }
         expect_transpose(pool, &matrix, weights);
-        matrix.sums_in_parts = (i + row / N_TABLES) % 2;
+        matrix.sums_in_parts = (i + (size_t)row / N_TABLES) % 2;
         matrix_apply(pool, &matrix, x, &(Epilogue){0}, y);
         for (size_t at = 0; at < m * n; at++)
             expect_dot(view_row(y, at / n)[at % n], view_row(x, at / n), view_row(weights, at % n),
