@@ -31,7 +31,7 @@ static void restore_nuls(Run *run, json_t *object) {
     const char *key;
     json_t *value;
     void *next;
-    json_object_foreach_safe(object, next, key, value) {
+    json_object_foreach_safe (object, next, key, value) {
         restore_nuls(run, value);
         char *mended = strstr(key, STAND_IN) ? arena_alloc(&run->scratch, strlen(key), 1) : NULL;
         if (!mended)
