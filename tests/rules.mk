@@ -13,8 +13,11 @@ test: ## Install missing packages, then run every test that needs no download
 	+@$(SUBMAKE) all $(BUILD)/tests
 	+@$(SUBMAKE) --output-sync test-sanitized test-unit test-http
 
-test-unit: $(BUILD)/tests
-	$(BUILD)/tests
+# Each file is a suite, and a target, so that they run side by side.
+SUITES := $(sort $(patsubst %_test.c,%,$(notdir $(wildcard tests/unit/*_test.c tests/api/*_test.c))))
+test-unit: $(SUITES:%=suite-%)
+suite-%: $(BUILD)/tests
+	@CK_RUN_SUITE=$* $<
 
 test-sanitized:
 	+@$(SUBMAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-unit
@@ -41,10 +44,11 @@ lint-c: $(patsubst %,$(BUILD)/lint/%.ok,$(call files,*.c))
 	@clang-format --dry-run --Werror $(call files,*.[ch])
 	@$(PYTHON) .ci/check_includes.py
 
-# One file at a time, so that a second run checks only what changed.
+# One file at a time, so that a second run checks only what changed. The build reuses the object.
 $(BUILD)/lint/%.ok: % .clang-tidy
 	@echo "LINT $<"
-	@mkdir -p $(@D) && $(COMPILE) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null
+	@mkdir -p $(@D) $(dir $(call objects,$<)) && $(COMPILE) -Werror -MMD -MP -MF $@.d \
+	    -MT $@ -MT $(call objects,$<) -c $< -o $(call objects,$<)
 	@clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics \
 	    -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 	@touch $@
