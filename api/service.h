@@ -23,6 +23,7 @@ struct Service {
     Model tiny_model;
     int64_t created;    /* Unix time */
     bool quantizes;     /* the folders that it loads, to int8 */
+    bool serve_weights; /* whether /v1/weights answers: it lets a client copy a model */
     Text chat_template; /* for those that it loads, in place of their own; `data` may be NULL */
 };
 
