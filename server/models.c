@@ -81,6 +81,7 @@ bool models_resolve(ModelSources *sources, const Options *options, Arena *arena,
 
 bool models_load(const ModelSources *sources, const Options *options, Service *service,
                  Error *error) {
+    service->serve_weights = options->serves_weights;
     service->quantizes = options->quantize == QUANTIZE_INT8;
     if (service->quantizes && sources->count == 0)
         fputs("attnd: warning: --quantize has no effect without --model.\n", stderr);

@@ -123,6 +123,8 @@ const Flag FLAGS[] = {
     {"--api-key-file", "FILE", FLAG_TEXT, SERVE, AT(api_key_file), "Read that key from a file"},
     {"--cors-origin", "ORIGIN", FLAG_LIST, SERVE, AT(cors_origins),
      "A site whose pages may call, or none; repeat for more (default: *)"},
+    {"--serve-weights", "", FLAG_SWITCH, SERVE, AT(serves_weights),
+     "Answer /v1/weights, by which a client can copy a model"},
 
     {"--max-body", "SIZE", FLAG_BYTES, SERVE, AT(limits.max_body), "Size of the body", .least = 1,
      .heading = "Limits on one request"},

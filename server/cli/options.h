@@ -59,6 +59,7 @@ typedef struct {
 
     const char *api_key, *api_key_file; /* NULL if not given */
     StringList cors_origins;
+    bool serves_weights;
 
     Limits limits;
 
