@@ -21,6 +21,7 @@ typedef struct Regex Regex;
 typedef struct {
     bool is_byte_level;   /* in GPT-2's alphabet */
     bool has_byte_tokens; /* <0x41> is a byte */
+    bool is_wordpiece;    /* a token that continues a word says so, as "##ing" does */
     Text space_marker;    /* or empty */
 } Spelling;
 

@@ -112,6 +112,20 @@ const NamedToken *tokenizer_named_tokens(const Tokenizer *tokenizer) {
     return tokenizer->named_tokens;
 }
 
+int32_t tokenizer_named_id(const Tokenizer *tokenizer, const char *name) {
+    const NamedToken *token = tokenizer->named_tokens;
+    while (token && strcmp(token->name, name) != 0)
+        token = token->next;
+    if (!token)
+        return -1;
+    int32_t added = added_find(&tokenizer->added, token->text);
+    return added >= 0 ? added : vocab_find(&tokenizer->source.model.vocab, token->text);
+}
+
+bool tokenizer_marks_words(const Tokenizer *tokenizer) {
+    return tokenizer->spelling.is_wordpiece;
+}
+
 size_t tokenizer_max_length(const Tokenizer *tokenizer) {
     return tokenizer->max_length;
 }

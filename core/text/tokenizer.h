@@ -48,6 +48,12 @@ typedef struct NamedToken {
 /* transformers' `special_tokens_map`. NULL if there are none. */
 const NamedToken *tokenizer_named_tokens(const Tokenizer *tokenizer);
 
+/* The id of one of those, such as "mask_token"; -1 if there is none. */
+int32_t tokenizer_named_id(const Tokenizer *tokenizer, const char *name);
+
+/* Whether its tokens tell where words begin, as WordPiece's "##" does. */
+bool tokenizer_marks_words(const Tokenizer *tokenizer);
+
 /* `model_max_length` in tokenizer_config.json, or 0 for no limit. Encoding does not apply it. */
 size_t tokenizer_max_length(const Tokenizer *tokenizer);
 

@@ -35,6 +35,7 @@ static void tokenize(Workspace *ws, const SubwordModel *model, Text word, List *
 void wordpiece_read(Section section, void *target) {
     SubwordModel *model = target;
     model->tokenize = tokenize;
+    section.loader->spelling->is_wordpiece = true;
     Entry *entries = vocab_read(&model->vocab, section);
     model->unknown_id = vocab_read_id(&model->vocab, section, "unk_token", true);
     model->wordpiece.max_chars = section_count(section, "max_input_chars_per_word", 100);
