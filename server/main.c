@@ -13,11 +13,18 @@ typedef struct {
     bool (*run)(const Options *options, Error *error);
     const char *operand; /* as --help shows it: in brackets if optional, empty if there is none */
     const char *help;
+    const char *examples; /* or NULL */
 } Command;
 
 /* The first is what runs when none is named. */
 static const Command COMMANDS[] = {
     {"serve", COMMAND_SERVE, command_serve, "", "Serve what Transformers compute, over HTTP"},
+    {"call", COMMAND_CALL, command_call, "ROUTE [JSON]",
+     "Answer one request, or one on each line of input, with no server",
+     "  attnd call forward --model gpt2 '{\"text\": \"Hi\"}'\n"
+     "  attnd call forward --model gpt2 @request.json\n"
+     "  attnd call generate --model gpt2 < requests.jsonl > replies.jsonl\n"
+     "  attnd call models\n"},
     {"train", COMMAND_TRAIN, command_train, "",
      "Train a translator (--source, --target) or a language model (--text)"},
     {"pull", COMMAND_PULL, command_pull, "ID",
@@ -29,12 +36,14 @@ static void print_help(const Command *command) {
     if (command == COMMANDS) {
         printf("Usage: attnd [COMMAND] [FLAG]...\n\nCommands (the first is the default):\n");
         for (const Command *each = COMMANDS; each < COMMANDS + COUNT_OF(COMMANDS); each++)
-            printf("  %s %-*s %s\n", each->name, 13 - (int)strlen(each->name), each->operand,
+            printf("  %s %-*s %s\n", each->name, 16 - (int)strlen(each->name), each->operand,
                    each->help);
-        printf("  %-14s %s\n", "--version", "Print the version");
+        printf("  %-17s %s\n", "--version", "Print the version");
     } else {
         printf("Usage: attnd %s %s\n\n%s.\n", command->name,
                command->operand[0] ? command->operand : "[FLAG]...", command->help);
+        if (command->examples)
+            printf("\n%s", command->examples);
     }
     flags_print_help(command->id, stdout);
 }
@@ -66,7 +75,7 @@ static bool check_operand(const Command *command, const char *operand, Error *er
         return usage_error(error, "%s takes only flags, not \"%s\". %s", command->name, operand,
                            command == COMMANDS ? "A model is named with --model."
                                                : "--help lists them.");
-    if (!operand && command->operand[0] && command->operand[0] != '[')
+    if (!operand && command->id == COMMAND_PULL)
         return usage_error(error, "%s needs an argument: attnd %s %s.", command->name,
                            command->name, command->operand);
     return true;
@@ -96,8 +105,8 @@ static bool run(char *const *words, Arena *arena, Error *error) {
     else if (options.wants_version)
         puts("attnd " ATTND_VERSION);
     else
-        return check_operand(command, options.operand, error) && apply_kernels(&options, error) &&
-               command->run(&options, error);
+        return check_operand(command, options.operands[0], error) &&
+               apply_kernels(&options, error) && command->run(&options, error);
     return true;
 }
 

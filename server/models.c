@@ -8,6 +8,17 @@
 #include "server/cli/signals.h"
 #include "server/hub/hub.h"
 
+typedef struct {
+    const char *name, *folder;
+    const char *base; /* the folder of the model that an adapter is for, or NULL */
+} ModelSource;
+
+typedef struct {
+    ModelSource items[STRING_LIST_CAPACITY];
+    size_t count;
+    Text chat_template; /* `data` is NULL without --chat-template */
+} ModelSources;
+
 /* Leaves `base` empty unless the folder holds only an adapter. */
 static bool resolve_base(const char *folder, Path *base, Error *error) {
     Path source;
@@ -69,7 +80,8 @@ static void warn_of_fault(const char *model, const ChatTemplate *template) {
                 model, template->name, template->fault.message);
 }
 
-bool models_resolve(ModelSources *sources, const Options *options, Arena *arena, Error *error) {
+/* Finds each [NAME=]SOURCE's folder. The texts live in the arena. */
+static bool resolve_all(ModelSources *sources, const Options *options, Arena *arena, Error *error) {
     const StringList *values = &options->models;
     if (!read_chat_template(options->chat_template, &sources->chat_template, arena, error))
         return false;
@@ -79,8 +91,9 @@ bool models_resolve(ModelSources *sources, const Options *options, Arena *arena,
     return true;
 }
 
-bool models_load(const ModelSources *sources, const Options *options, Service *service,
-                 Error *error) {
+/* Those, and then the built-in `dates`. */
+static bool load_all(const ModelSources *sources, const Options *options, Service *service,
+                     Error *error) {
     service->serve_weights = options->serves_weights;
     service->quantizes = options->quantize == QUANTIZE_INT8;
     if (service->quantizes && sources->count == 0)
@@ -106,10 +119,37 @@ bool models_load(const ModelSources *sources, const Options *options, Service *s
     return service_add_built_in(service, "dates", &ASSET_DATES, error);
 }
 
+bool models_open(Models *models, Options *options, const Machine *machine, Error *error) {
+    /* The budget has no limit until the models' size is known. */
+    *models = (Models){.budget = {.limit = SIZE_MAX, .is_shared = true}};
+    Arena arena = {.error = error};
+    ModelSources sources;
+    bool ok = resolve_all(&sources, options, &arena, error) &&
+              (models->pool = pool_create(options->threads, error)) &&
+              (models->service =
+                   service_create(&options->limits, models->pool, &models->budget, error)) &&
+              load_all(&sources, options, models->service, error);
+    if (ok) {
+        models->heap = heap_settle();
+        size_t n_taken = size_max(heap_resident(), service_weight_bytes(models->service));
+        models->budget.limit = options->memory_budget =
+            sizing_memory_budget(options, machine, n_taken);
+        options->prefix_cache = sizing_prefix_cache(options);
+        ok = service_cache_prefixes(models->service, options->prefix_cache, error);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+void models_close(Models *models) {
+    service_free(models->service);
+    pool_free(models->pool);
+}
+
 bool command_pull(const Options *options, Error *error) {
     Path folder, base;
     signals_abort();
-    if (!hub_pull(options->operand, &folder, error) || !resolve_base(folder.text, &base, error))
+    if (!hub_pull(options->operands[0], &folder, error) || !resolve_base(folder.text, &base, error))
         return false;
     puts(folder.text);
     return true;

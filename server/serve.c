@@ -10,36 +10,11 @@
 #include <unistd.h>
 
 #include "core/base/clock.h"
-#include "server/admission/heap.h"
-#include "server/admission/machine.h"
 #include "server/cli/signals.h"
 #include "server/http/daemon.h"
-#include "server/models.h"
 
 #define WATCH_SECONDS 0.5
 #define DRAIN_WATCH_SECONDS 0.02
-
-static bool load(Server *server, const Machine *machine, Heap *heap, Error *error) {
-    Options *options = &server->options;
-    Arena arena = {.error = error};
-    ModelSources models;
-    /* Downloads come first, while this is the only thread. */
-    bool ok = models_resolve(&models, options, &arena, error) &&
-              (server->pool = pool_create(options->threads, error)) &&
-              (server->service =
-                   service_create(&options->limits, server->pool, &server->budget, error)) &&
-              models_load(&models, options, server->service, error);
-    if (ok) {
-        *heap = heap_settle();
-        size_t n_taken = size_max(heap_resident(), service_weight_bytes(server->service));
-        server->budget.limit = options->memory_budget =
-            sizing_memory_budget(options, machine, n_taken);
-        options->prefix_cache = sizing_prefix_cache(options);
-        ok = service_cache_prefixes(server->service, options->prefix_cache, error);
-    }
-    arena_free(&arena);
-    return ok;
-}
 
 static void announce(const Server *server, const Address *address) {
     if (address->scope != SCOPE_LOOPBACK && !key_is_set(&server->key))
@@ -53,10 +28,10 @@ static void announce(const Server *server, const Address *address) {
             address->text, address->port);
 }
 
-static void keep_watch(Server *server, Heap *heap) {
+static void keep_watch(Server *server) {
     while (!signals_wait(WATCH_SECONDS)) {
         watchdog_sweep(&server->watchdog);
-        heap_tend(heap, server->budget.used);
+        heap_tend(&server->models.heap, server->models.budget.used);
     }
 }
 
@@ -73,8 +48,7 @@ static void drain(Server *server, Daemon *daemon) {
 }
 
 static bool run(Server *server, const Listener *listener, const Machine *machine, Error *error) {
-    Heap heap;
-    if (!load(server, machine, &heap, error) ||
+    if (!models_open(&server->models, &server->options, machine, error) ||
         !((server->metrics = metrics_create()) || error_no_memory(error)) ||
         !(server->log = log_open(STDERR_FILENO, server->options.log_format, error)) ||
         !listener_listen(listener, error))
@@ -84,7 +58,7 @@ static bool run(Server *server, const Listener *listener, const Machine *machine
     Daemon *daemon = daemon_start(server, listener, error);
     if (!daemon)
         return false;
-    keep_watch(server, &heap);
+    keep_watch(server);
     drain(server, daemon);
     return true;
 }
@@ -96,11 +70,7 @@ static uint64_t first_id(void) {
 }
 
 bool command_serve(const Options *options, Error *error) {
-    Server server = {
-        .options = *options,
-        .budget = {.limit = SIZE_MAX, .is_shared = true}, /* until the models' size is known */
-        .next_id = first_id(),
-    };
+    Server server = {.options = *options, .next_id = first_id()};
     Machine machine = machine_measure();
     sizing_choose_counts(&server.options, &machine);
     heap_limit_arenas(server.options.threads);
@@ -116,7 +86,6 @@ bool command_serve(const Options *options, Error *error) {
     listener_close(&listener);
     log_close(server.log);
     metrics_free(server.metrics);
-    service_free(server.service);
-    pool_free(server.pool);
+    models_close(&server.models);
     return ok;
 }

@@ -12,15 +12,14 @@
 #include "server/admission/gate.h"
 #include "server/admission/watchdog.h"
 #include "server/http/access.h"
+#include "server/models.h"
 #include "server/telemetry/log.h"
 #include "server/telemetry/metrics.h"
 
 typedef struct {
     Options options; /* with nothing left at OPTION_AUTO */
     Key key;
-    Pool *pool;
-    Budget budget;
-    Service *service;
+    Models models;
     Gate gate;
     Watchdog watchdog;
     Metrics *metrics;

@@ -32,8 +32,8 @@ static size_t discard(const char *data, size_t size, size_t count, void *context
 
 bool command_health(const Options *options, Error *error) {
     char url[URL_SIZE];
-    if (options->operand)
-        given_url(options->operand, url);
+    if (options->operands[0])
+        given_url(options->operands[0], url);
     else
         own_url(options, url);
 

@@ -70,11 +70,15 @@ static const Flag *find_flag(CommandId command, const char *word, Error *error) 
     nearest_offer(&nearest, "--help");
     nearest_offer(&nearest, "--version");
     for (const Flag *flag = FLAGS; flag->name; flag++) {
-        if (!flag_is_for(flag, command))
-            continue;
-        if (strcmp(flag->name, name) == 0)
-            return flag;
-        nearest_offer(&nearest, flag->name);
+        bool is_named = strcmp(flag->name, name) == 0;
+        if (flag_is_for(flag, command)) {
+            if (is_named)
+                return flag;
+            nearest_offer(&nearest, flag->name);
+        } else if (is_named && command == COMMAND_CALL && flag_is_for(flag, COMMAND_SERVE)) {
+            usage_error(error, "%s is for a server, and call starts none. Leave it out.", name);
+            return NULL;
+        }
     }
     const char *advice = command == COMMAND_TRAIN ? advise_trainer(name) : NULL;
     if (advice)
@@ -110,6 +114,7 @@ static bool read_flag(Options *options, CommandId command, char *const **words, 
 bool options_parse(Options *options, CommandId command, char *const *words, char *const *variables,
                    Arena *arena, Error *error) {
     *options = OPTIONS_DEFAULT;
+    size_t n_operands = 0, most_operands = command == COMMAND_CALL ? 2 : 1;
     for (; *words; words++) {
         const char *word = *words;
         options->wants_help = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
@@ -119,10 +124,13 @@ bool options_parse(Options *options, CommandId command, char *const *words, char
         if (word[0] == '-') {
             if (!read_flag(options, command, &words, error))
                 return false;
-        } else if (options->operand) {
-            return usage_error(error, "\"%s\" is one argument too many. See --help.", word);
+        } else if (n_operands == most_operands) {
+            return usage_error(error, "\"%s\" is one argument too many. %s", word,
+                               command == COMMAND_CALL
+                                   ? "Give a route, and then the JSON in single quotes."
+                                   : "See --help.");
         } else {
-            options->operand = word;
+            options->operands[n_operands++] = word;
         }
     }
     for (const Flag *flag = FLAGS; flag->name; flag++) {

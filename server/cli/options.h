@@ -13,7 +13,8 @@ typedef enum {
     COMMAND_SERVE = 1,
     COMMAND_PULL = 2,
     COMMAND_HEALTH = 4,
-    COMMAND_TRAIN = 8
+    COMMAND_TRAIN = 8,
+    COMMAND_CALL = 16,
 } CommandId;
 
 /* A mistake in the command line itself, for which the program has an exit status of its own. */
@@ -72,7 +73,7 @@ typedef struct {
     TrainOptions train;
 
     bool is_given[MOST_FLAGS]; /* by a flag's index in the table */
-    const char *operand;       /* the word that is no flag, or NULL */
+    const char *operands[2];   /* the words that are no flags, or NULL */
     bool wants_help, wants_version;
 } Options;
 
@@ -93,6 +94,9 @@ bool command_serve(const Options *options, Error *error);
 
 /* Fails with ERROR_CANCELLED if a signal stopped it. */
 bool command_train(const Options *options, Error *error);
+
+/* Fails if any request did, and with ERROR_CANCELLED if a signal stopped it. */
+bool command_call(const Options *options, Error *error);
 
 bool command_pull(const Options *options, Error *error);
 bool command_health(const Options *options, Error *error);

@@ -1,5 +1,6 @@
 #include "server/cli/progress.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -95,4 +96,15 @@ void progress_stop(Progress *progress) {
         return;
     show(progress);
     fputc('\n', stderr);
+}
+
+Duration progress_duration(double seconds) {
+    int whole = (int)fmin(ceil(seconds), 1e9);
+    Duration duration;
+    if (whole < 3600)
+        snprintf(duration.text, sizeof duration.text, "%d:%02d", whole / 60, whole % 60);
+    else
+        snprintf(duration.text, sizeof duration.text, "%d:%02d:%02d", whole / 3600, whole / 60 % 60,
+                 whole % 60);
+    return duration;
 }

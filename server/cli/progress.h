@@ -36,3 +36,9 @@ typedef struct {
     char text[24];
 } ByteCount;
 ByteCount progress_bytes(uint64_t count);
+
+/* "2:05" or "1:02:05" */
+typedef struct {
+    char text[32];
+} Duration;
+Duration progress_duration(double seconds);

@@ -66,7 +66,7 @@ static bool ask_api(Exchange *exchange) {
     };
     if (exchange->route.computes && intake_is_routed(exchange) && !admit(exchange, request.started))
         return dispatch_refusal(exchange);
-    Reply *reply = api_handle(connection->server->service, &request);
+    Reply *reply = api_handle(connection->server->models.service, &request);
     exchange->compute_seconds = clock_now() - request.started - exchange->outcome.queue_seconds;
     return adopt_reply(exchange, reply);
 }
@@ -82,8 +82,9 @@ static bool show_metrics(Exchange *exchange) {
     Server *server = exchange->connection->server;
     GateLoad load = gate_load(&server->gate);
     const Options *options = &server->options;
-    size_t n_cached = service_prefix_bytes(server->service), n_used = server->budget.used;
-    BatchCounts batches = service_batch_counts(server->service);
+    size_t n_cached = service_prefix_bytes(server->models.service),
+           n_used = server->models.budget.used;
+    BatchCounts batches = service_batch_counts(server->models.service);
     const Reading readings[] = {
         {"attnd_requests_active", "Requests that hold a place.", load.n_active},
         {"attnd_requests_active_limit", "--max-concurrent.", options->max_concurrent},
@@ -98,9 +99,9 @@ static bool show_metrics(Exchange *exchange) {
         {"attnd_memory_used_bytes", "Memory that requests hold.",
          n_used - size_min(n_cached, n_used)},
         {"attnd_prefix_cache_bytes", "Memory of the budget that earlier prompts hold.", n_cached},
-        {"attnd_memory_budget_bytes", "--memory-budget.", server->budget.limit},
+        {"attnd_memory_budget_bytes", "--memory-budget.", server->models.budget.limit},
         {"attnd_selftest_passed", "1 if the mask self-test passed just now, else 0.",
-         passes_selftest(server->service)},
+         passes_selftest(server->models.service)},
         {"attnd_log_lines_dropped_total", "Lines lost because the log was not read.",
          log_count_dropped(server->log)},
         {"process_resident_memory_bytes", "Resident memory.", heap_resident()},

@@ -14,8 +14,8 @@ void exchange_begin(Exchange *exchange, Connection *connection, const char *uri)
                     .method = "OTHER",
                     .route = "other"},
         .began = clock_now(),
-        .body.budget = &server->budget,
-        .large_block.budget = &server->budget,
+        .body.budget = &server->models.budget,
+        .large_block.budget = &server->models.budget,
     };
     numeral_write(exchange->id, server->next_id++, 16, 16);
     /* Once decoded, "/health%00x" could not be told from "/health". */

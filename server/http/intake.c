@@ -96,7 +96,7 @@ bool intake_is_routed(const Exchange *exchange) {
 static bool check_size(Exchange *exchange, size_t size) {
     const Server *server = exchange->connection->server;
     size_t max_body = server->options.limits.max_body;
-    size_t limit = size_min(max_body, server->budget.limit);
+    size_t limit = size_min(max_body, server->models.budget.limit);
     return size <= limit ||
            error_set(&exchange->error, ERROR_LIMIT, "body_too_large", NULL,
                      "The body has %s%zu bytes, and the limit is %zu (%s). Send fewer rows, or "
@@ -170,7 +170,7 @@ static bool keep(Exchange *exchange, const char *data, size_t size) {
     const Server *server = exchange->connection->server;
     size_t most = exchange->n_announced
                       ? exchange->n_announced
-                      : size_min(server->options.limits.max_body, server->budget.limit);
+                      : size_min(server->options.limits.max_body, server->models.budget.limit);
     size_t needed = body->size + size;
     if (needed > body->capacity &&
         !buffer_reserve(body, size_max(needed, size_min(2 * needed, most)), &exchange->error))

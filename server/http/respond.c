@@ -173,7 +173,7 @@ static bool try_respond(Exchange *exchange) {
     /* No body means no chunks either: libmicrohttpd would send their terminator all the same. */
     bool is_compressed = may_compress && has_body(exchange) &&
                          headers_accept_gzip(exchange->headers.accept_encoding) &&
-                         payload_compress(&exchange->payload, &connection->server->budget);
+                         payload_compress(&exchange->payload, &connection->server->models.budget);
     exchange->n_prepared = 0;
     Draft draft = {create_response(exchange)};
     if (!draft.response)

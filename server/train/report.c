@@ -133,21 +133,6 @@ Report report_start(const History *history) {
     return report;
 }
 
-typedef struct {
-    char text[32];
-} Duration;
-
-static Duration spell_duration(double seconds) {
-    int whole = (int)fmin(ceil(seconds), 1e9);
-    Duration duration;
-    if (whole < 3600)
-        snprintf(duration.text, sizeof duration.text, "%d:%02d", whole / 60, whole % 60);
-    else
-        snprintf(duration.text, sizeof duration.text, "%d:%02d:%02d", whole / 3600, whole / 60 % 60,
-                 whole % 60);
-    return duration;
-}
-
 static void print_line(const LoopProgress *progress, const StepRecord *record, double loss) {
     char validation[80] = "";
     if (!isnan(record->validation_loss))
@@ -155,7 +140,8 @@ static void print_line(const LoopProgress *progress, const StepRecord *record, d
                  record->validation_loss, 100 * record->validation_accuracy);
     fprintf(stderr, "step %zu  loss %.3f%s  rate %.1e  %.0f tokens/s  %s left\n",
             progress->history->n_steps, loss, validation, record->learning_rate,
-            record->n_tokens / progress->step_seconds, spell_duration(progress->seconds_left).text);
+            record->n_tokens / progress->step_seconds,
+            progress_duration(progress->seconds_left).text);
 }
 
 static void draw_bar(const Report *report, const LoopProgress *progress, const StepRecord *record,
@@ -167,7 +153,7 @@ static void draw_bar(const Report *report, const LoopProgress *progress, const S
         line, sizeof line, "%s %3d%% step %zu loss %.3f val %s rate %.1e %s left %.0f tokens/s",
         progress_bar(progress->done, 10).text, (int)(progress->done * 100),
         progress->history->n_steps, loss, validation, record->learning_rate,
-        spell_duration(progress->seconds_left).text, record->n_tokens / progress->step_seconds);
+        progress_duration(progress->seconds_left).text, record->n_tokens / progress->step_seconds);
     progress_draw(line);
 }
 
