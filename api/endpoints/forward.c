@@ -9,7 +9,8 @@
 #include "api/request/activations.h"
 #include "api/request/attribute.h"
 #include "api/request/circuits.h"
-#include "api/request/groups.h"
+#include "api/request/forward_reduce.h"
+#include "api/request/forward_select.h"
 #include "api/request/masks.h"
 #include "api/request/model_choice.h"
 #include "api/request/target.h"
@@ -22,8 +23,8 @@ typedef struct {
     TargetRequest target;
     MaskRequest masks[2], cross_masks;
     unsigned wanted;
-    Selection select[2];
-    ReduceRequest reduce;
+    SelectRequest select[2];
+    ForwardReduceRequest reduce;
     Texts activations, gradients;
     List edits;
     SweepRequest sweep;
@@ -63,10 +64,13 @@ static const Field FIELDS[] = {
      "`decoder_attention` and `cross_attention` too.",
      .choices = WANT_NAMES, .fields = RESULT_MISTAKES},
     {"select", FIELD_OBJECT, IN(select[0]),
-     "Keeps some layers, heads or positions of the first stack's results, and every axis.",
-     .fields = SELECT_FIELDS},
+     "Keeps some layers, heads, positions or features of the first stack's results, and every "
+     "axis.",
+     .fields = FORWARD_SELECT_FIELDS},
     {"reduce", FIELD_OBJECT, IN(reduce),
-     "Shrinks attention: heads first, then words or groups, then top_k.", .fields = REDUCE_FIELDS},
+     "Shrinks attention: heads first, then layers, words or groups, and top_k. `positions` shrinks "
+     "activations.",
+     .fields = FORWARD_REDUCE_FIELDS},
     {"activations", FIELD_TEXTS, IN(activations),
      "Values inside the pass to return, by name; `*` stands for one part."},
     {"gradients", FIELD_TEXTS, IN(gradients),
@@ -82,7 +86,9 @@ static const Field FIELDS[] = {
      "How many `predictions` to give at each place, or all if there are fewer.", .initial = 5,
      .min = 1, .max = FIELD_LARGE},
     {"logit_ids", FIELD_INTEGERS, IN(logit_ids),
-     "Keeps only these ids, in this order, on the last axis of `logits`.", .max = FIELD_LARGE},
+     "Keeps only these ids, in this order, on the last axis of `logits`. With `logit_lens`, adds "
+     "`lens_logits` and `lens_ranks` for them.",
+     .max = FIELD_LARGE},
     {NULL, FIELD_GROUP, IN(target), .fields = TARGET_FIELDS},
     {"label_smoothing", FIELD_NUMBER, IN(label_smoothing), "For `loss`, as in PyTorch.",
      .initial = 0, .max = 1},
@@ -92,7 +98,8 @@ static const Field FIELDS[] = {
      "For cross-attention, from which the source's padding is hidden anyway.",
      .fields = MASK_FIELDS},
     {"target_select", FIELD_OBJECT, IN(select[1]),
-     "As `select`, for an encoder-decoder's decoder and cross-attention.", .fields = SELECT_FIELDS},
+     "As `select`, for an encoder-decoder's decoder and cross-attention.",
+     .fields = FORWARD_SELECT_FIELDS},
     FIELD_FORMAT(IN(format)),
     {NULL, FIELD_GROUP, .fields = MASK_MISTAKES},
     {"decoder_attention_mask", FIELD_MISTAKE, 0,
@@ -110,6 +117,7 @@ static const Field FIELDS[] = {
 };
 
 static const unsigned OF_LABELS = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
+static const unsigned OF_LOGIT_IDS = WANTED(WANT_LOGITS) | WANTED(WANT_LOGIT_LENS);
 
 static bool check_stacks(Call *call, const Arch *arch) {
     static const char *const of_second_stack[] = {"target_tokens", "decoder_input_ids",
@@ -141,13 +149,13 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
     unsigned wanted = forward->wanted;
     call_warn_if_idle(call, "top_k", wanted & (WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS)),
                       "`predictions` or `logit_lens` in `return`");
-    call_warn_if_idle(call, "logit_ids", wanted & WANTED(WANT_LOGITS), "`logits` in `return`");
+    call_warn_if_idle(call, "logit_ids", wanted & OF_LOGIT_IDS,
+                      "`logits` or `logit_lens` in `return`");
     call_warn_if_idle(call, "label_smoothing", wanted & WANTED(WANT_LOSS), "`loss` in `return`");
     call_warn_if_idle(call, "labels",
                       wanted & OF_LABELS ||
                           (arch_n_stacks(arch) > 1 && !request->target.tokens.items),
                       "`loss` or `logprobs` in `return`");
-    call_warn_if_idle(call, "reduce", wanted & WANTED_PATTERNS, "`attention` in `return`");
     return true;
 }
 
@@ -164,9 +172,7 @@ static bool finish_side(Call *call, const ForwardRequest *request, size_t stack,
         return false;
     batch_set_padding(batch, batch->is_padding);
     side->batch = *batch;
-    side->select = request->select[stack];
-    return selection_check(call->run, stack ? "target_select" : "select", &side->select, arch,
-                           stack, &batch->layout);
+    return select_resolve(call, &request->select[stack], stack, forward);
 }
 
 static bool finish_cross(Call *call, const ForwardRequest *request, Forward *forward) {
@@ -191,7 +197,7 @@ static bool resolve_head(Call *call, const ForwardRequest *request, Forward *for
     if (forward->wanted & OF_LABELS && !forward->labels)
         return field_refuse(run, PATH("labels"), "missing_field",
                             "is required for `loss` and `logprobs` with this model and input.");
-    if (!request->logit_ids.count || !(forward->wanted & WANTED(WANT_LOGITS)))
+    if (!request->logit_ids.count || !(forward->wanted & OF_LOGIT_IDS))
         return true;
     int32_t *ids = ARENA_NEW(&run->kept, int32_t, request->logit_ids.count);
     for (size_t i = 0; ids && i < request->logit_ids.count; i++)
@@ -206,18 +212,8 @@ static bool resolve_head(Call *call, const ForwardRequest *request, Forward *for
 static bool resolve_hooks(Call *call, const ForwardRequest *request, Forward *forward) {
     const Arch *arch = &forward->model->arch;
     const Layout *layouts[] = {&forward->sides[0].batch.layout, &forward->sides[1].batch.layout};
-    const Indices layers[] = {request->select[0].layers, request->select[1].layers};
-    forward->reduce = selection_reduction(&request->reduce);
-    if (request->reduce.words && request->reduce.groups)
-        return field_refuse(call->run, PATH_KEY(PATH("reduce"), "groups"), "conflicting_fields",
-                            "merges tokens, as `reduce.words` does. Give only one.");
-    if (request->reduce.words && !request->input.text.text.items && !request->input.chat.messages)
-        return field_refuse(call->run, PATH_KEY(PATH("reduce"), "words"), "conflicting_fields",
-                            "needs `text`: ids alone do not say where words begin.");
+    const Indices layers[] = {forward->sides[0].select.layers, forward->sides[1].select.layers};
     const Batch *first = &forward->sides[0].batch;
-    if (forward->reduce.merges_tokens &&
-        !groups_check_memory(call->run, request->reduce.words ? "words" : "groups", first))
-        return false;
     if (forward->wanted & WANTED(WANT_MEMORY) && !xl_memory_check_padding(call->run, first))
         return false;
     return activations_find(call, "activations", arch, request->activations, layers,
@@ -262,14 +258,17 @@ static void handle(Call *call, void *fields) {
                        !finish_cross(call, request, &forward)))
         return;
     if (!resolve_head(call, request, &forward) || !resolve_hooks(call, request, &forward) ||
-        !resolve_score(call, request, &forward))
+        !resolve_score(call, request, &forward) || !select_check_features(call->run, &forward))
+        return;
+    const Input *inputs[] = {&source, &target.input};
+    forward_describe(call, inputs, &forward);
+    if (!reduce_resolve(call, &request->reduce, inputs, &forward))
         return;
     LayerChoices stars = {has_star(request->activations), has_star(request->gradients),
                           forward.sweep && strchr(request->sweep.edit.at, '*')};
     forward_warn_of_selection(call, &forward, stars);
     if (forward.wanted & WANTED(WANT_POOLED))
         forward_warn_of_prompt(call, &model->pooling, &request->input.text.text);
-    forward_describe(call, &request->reduce, (const Input *[]){&source, &target.input}, &forward);
 
     ForwardOutput output;
     if (run_ok(call->run) && forward_plan(call->run, &forward, &output) &&

@@ -2,43 +2,20 @@
 
 #include "api/request/attribute.h"
 #include "api/request/circuits.h"
-#include "api/request/groups.h"
+#include "api/request/forward_reduce.h"
 #include "api/request/masks.h"
 #include "api/request/xl_memory.h"
 
-static void merge_tokens(Call *call, const ReduceRequest *request, Forward *forward, size_t stack,
-                         const Tokenized *text) {
-    Document *document = call->document;
-    Side *side = &forward->sides[stack];
-    const Layout *layout = &side->batch.layout;
-    if (request->words) {
-        document_put(document, stack ? "target_words" : "words",
-                     groups_of_words(call, model_tokenizer_of(forward->model, stack), text, stack,
-                                     layout, side->batch.ids, &side->groups));
-    } else if (stack && !groups_apply_to_target(request->groups, text)) {
-        groups_of_tokens(call->run, layout, &side->groups);
-    } else if (groups_resolve(call, request->groups, text, stack, &side->batch, &side->groups)) {
-        json_t *rows = document_put(document, stack ? "target_groups" : "groups", json_array());
-        for (size_t b = 0; b < layout->n_sequences; b++)
-            document_append(document, rows, groups_describe(document, &side->groups.rows[b]));
-    }
-    if (run_ok(call->run))
-        selection_check_positions(call->run,
-                                  PATH_KEY(PATH(stack ? "target_select" : "select"), "positions"),
-                                  side->select.positions, &side->groups.layout, (Indices){0},
-                                  request->words ? "words" : "groups");
-}
-
-static void describe_side(Call *call, const ReduceRequest *reduce, Forward *forward, size_t stack,
-                          const Input *input) {
-    Side *side = &forward->sides[stack];
+static void describe_side(Call *call, const Forward *forward, size_t stack, const Input *input) {
+    const Side *side = &forward->sides[stack];
     input_describe(call, forward->model, stack, input);
+    if (input->tokenized.encodings)
+        document_put(call->document, stack ? "target_word_ids" : "word_ids",
+                     texts_word_ids(call, &input->tokenized, stack));
     document_put(call->document, stack ? "target_causal" : "causal",
                  json_boolean(side->mask.causal));
     if (forward->wanted & WANTED_PATTERNS || forward->n_activations || forward->n_gradients)
         xl_memory_put_key_positions(call->document, &forward->model->arch, &side->batch);
-    if (forward->reduce.merges_tokens && run_ok(call->run))
-        merge_tokens(call, reduce, forward, stack, &input->tokenized);
 }
 
 static void add_step(Document *document, json_t *trace, const char *name, Shape shape) {
@@ -69,11 +46,9 @@ static void put_trace(Document *document, const Forward *forward) {
                                                   : SHAPE(shape.dims[0], shape.dims[1], n));
 }
 
-void forward_describe(Call *call, const ReduceRequest *reduce, const Input *const inputs[2],
-                      Forward *forward) {
-    describe_side(call, reduce, forward, 0, inputs[0]);
-    if (arch_n_stacks(&forward->model->arch) > 1)
-        describe_side(call, reduce, forward, 1, inputs[1]);
+void forward_describe(Call *call, const Input *const inputs[2], const Forward *forward) {
+    for (size_t stack = 0; stack < arch_n_stacks(&forward->model->arch); stack++)
+        describe_side(call, forward, stack, inputs[stack]);
     if (forward->wanted & WANTED(WANT_TRACE))
         put_trace(call->document, forward);
 }
@@ -116,23 +91,23 @@ const ReplyField FORWARD_REPLY[] = {
     {"tokens", SCHEMA_LIST(SCHEMA_INTEGERS), "The ids that the first stack read."},
     {"pieces", SCHEMA_LIST(SCHEMA_STRINGS), "Readable text for each token."},
     {"offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "Each token's start and end in its text."},
+    {"word_ids", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
+     "Each token's word in its own text; null for an added one."},
     {"lengths", SCHEMA_INTEGERS, "Each row's length. Tensors are zero past it."},
     {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
     {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
-    {"words", SCHEMA_LIST(SCHEMA_STRINGS), "With `reduce.words`, the text of each word."},
-    {"groups", SCHEMA_LIST(SCHEMA_OBJECTS),
-     "With `reduce.groups`, each one's `text` and `offsets`, which are null for the tokens in no "
-     "other."},
+    {"positions", SCHEMA_LIST(SCHEMA_INTEGERS),
+     "Each row's chosen positions, if `select.positions` differs by row."},
     {"target_tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
      "The ids that an encoder-decoder's decoder read."},
     {"target_pieces", SCHEMA_LIST(SCHEMA_STRINGS), "As `pieces`, for those."},
     {"target_offsets", SCHEMA_ROWS(SCHEMA_INTEGERS), "As `offsets`."},
+    {"target_word_ids", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")), "As `word_ids`."},
     {"target_lengths", SCHEMA_INTEGERS, "As `lengths`."},
     {"target_truncated", SCHEMA_INTEGERS, "As `truncated`."},
     {"target_causal", SCHEMA_TYPE("boolean"), "As `causal`."},
-    {"target_words", SCHEMA_LIST(SCHEMA_STRINGS), "As `words`."},
-    {"target_groups", SCHEMA_LIST(SCHEMA_OBJECTS),
-     "As `groups`, for the words or sentences of `target_text`."},
+    {"target_positions", SCHEMA_LIST(SCHEMA_INTEGERS), "As `positions`."},
+    {.fields = REDUCE_REPLY},
     {.fields = XL_MEMORY_LENGTHS_REPLY},
     {"key_positions", SCHEMA_ROWS(SCHEMA_NULLABLE("integer")),
      "With `xl` positions, the position of each key of `attention`: M in memory, then the T "
@@ -164,6 +139,8 @@ const ReplyField FORWARD_REPLY[] = {
      "(B,T,T): the product over layers of (mean over heads + identity) / 2."},
     {"logit_lens", SCHEMA_REF("Predictions"),
      "(L,B,T,top_k): `predictions` read from each layer of the last stack."},
+    {"lens_logits", SCHEMA_TENSOR, "(L,B,T,ids): with `logit_ids`, each layer's logit for them."},
+    {"lens_ranks", SCHEMA_TENSOR, "(L,B,T,ids): how many ids have a higher one. The best is 0."},
     {"attribution", SCHEMA_TENSOR, "(B,T): each input token's share of the score."},
     {"attributed", SCHEMA_OBJECTS, "For each row, what its score is.", ATTRIBUTED_REPLY},
     {"score", SCHEMA_TENSOR, "(B): the number that `attribute` names, without any swept edit."},
@@ -181,5 +158,8 @@ const ReplyField FORWARD_REPLY[] = {
     {"memory", SCHEMA_TYPE("object"),
      "What the next request sends as its `memory`, to go on from here.", XL_MEMORY_REPLY},
     {"activations", SCHEMA_MAP(SCHEMA_TENSOR), "Those that were asked for, each by its full name."},
+    {"max_positions", SCHEMA_MAP(SCHEMA_TENSOR),
+     "With `reduce.positions` \"max\", the position of each value of the activations and hidden "
+     "states, by their names; -1 for a row with no chosen real token."},
     {0},
 };

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "api/request/input.h"
-#include "api/request/selection.h"
 #include "core/tasks/forward.h"
 
-/* Before the pass: each stack's tokens, any groups of them, which it also sets, and the trace. */
-void forward_describe(Call *call, const ReduceRequest *reduce, const Input *const inputs[2],
-                      Forward *forward);
+/* Before the pass: each stack's tokens, and the trace. */
+void forward_describe(Call *call, const Input *const inputs[2], const Forward *forward);
 
 /* After it. */
 void forward_report(Call *call, const Forward *forward, const ForwardOutput *output);

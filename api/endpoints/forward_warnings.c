@@ -5,13 +5,15 @@
 
 /* Which parts of one stack's `select` something that was asked for follows. */
 typedef struct {
-    bool layers, heads, positions;
+    bool layers, heads, positions, features;
 } SelectionUse;
 
 static SelectionUse use_by_results(const Arch *arch, unsigned wanted, size_t stack) {
     unsigned by_head = stack ? WANTED_PATTERNS & ~WANTED(WANT_ATTENTION)
                              : WANTED(WANT_ATTENTION) | WANTED(WANT_HEAD_STATS);
-    unsigned by_layer = by_head | WANTED(stack ? WANT_DECODER_HIDDEN_STATES : WANT_HIDDEN_STATES);
+    unsigned states = WANTED(stack ? WANT_DECODER_HIDDEN_STATES : WANT_HIDDEN_STATES);
+    unsigned by_layer = by_head | states;
+    unsigned by_feature = states | (stack ? 0 : WANTED(WANT_ENCODER_OUTPUT));
     unsigned by_position = (by_layer & ~WANTED(WANT_HEAD_STATS)) |
                            (stack ? 0 : WANTED(WANT_ENCODER_OUTPUT) | WANTED(WANT_ROLLOUT));
     if (stack == arch_last_stack(arch)) {
@@ -20,8 +22,10 @@ static SelectionUse use_by_results(const Arch *arch, unsigned wanted, size_t sta
         by_head |= WANTED(WANT_CONTRIBUTIONS) | WANTED(WANT_KEY_CONTRIBUTIONS);
         by_layer |= WANTED(WANT_LOGIT_LENS) | WANTED_CONTRIBUTIONS;
         by_position |= WANTED(WANT_OUTPUT) | (arch->head.kind == HEAD_SEQUENCE ? 0 : of_head);
+        by_feature |= WANTED(WANT_OUTPUT) | WANTED(WANT_NEURON_CONTRIBUTIONS);
     }
-    return (SelectionUse){wanted & by_layer, wanted & by_head, wanted & by_position};
+    return (SelectionUse){wanted & by_layer, wanted & by_head, wanted & by_position,
+                          wanted & by_feature};
 }
 
 /* Adds what a value at this site follows, of the parts that are `followed`. */
@@ -31,6 +35,7 @@ static void use_at(const Arch *arch, Site site, SelectionUse followed, size_t st
     use->layers |= followed.layers && site.stack == stack && site_is_in_layer(site);
     use->heads |= followed.heads && site.stack == stack && form.n_heads > 0;
     use->positions |= followed.positions && form.row_stack == stack;
+    use->features |= followed.features && site.stack == stack;
 }
 
 static SelectionUse use_of_selection(const Forward *forward, LayerChoices stars, size_t stack) {
@@ -38,11 +43,11 @@ static SelectionUse use_of_selection(const Forward *forward, LayerChoices stars,
     const Sweep *sweep = forward->sweep;
     SelectionUse use = use_by_results(arch, forward->wanted, stack);
     for (size_t i = 0; i < forward->n_activations; i++)
-        use_at(arch, forward->activations[i], (SelectionUse){stars.activations, true, true}, stack,
-               &use);
+        use_at(arch, forward->activations[i], (SelectionUse){stars.activations, true, true, true},
+               stack, &use);
     for (size_t i = 0; i < forward->n_gradients; i++)
-        use_at(arch, forward->gradients[i], (SelectionUse){stars.gradients, true, true}, stack,
-               &use);
+        use_at(arch, forward->gradients[i], (SelectionUse){stars.gradients, true, true, true},
+               stack, &use);
     if (sweep)
         use_at(arch, sweep->edits.items->site,
                (SelectionUse){stars.sweep, sweep->is_over_heads, sweep->is_over_positions}, stack,
@@ -55,10 +60,11 @@ static void warn_of_idle_selection(Call *call, const Forward *forward, LayerChoi
                                    size_t stack) {
     const Selection *select = &forward->sides[stack].select;
     SelectionUse use = use_of_selection(forward, stars, stack);
-    const char *idle = select->layers.count && !use.layers         ? "layers"
-                       : select->heads.count && !use.heads         ? "heads"
-                       : select->positions.count && !use.positions ? "positions"
-                                                                   : NULL;
+    const char *idle = select->layers.count && !use.layers              ? "layers"
+                       : select->heads.count && !use.heads              ? "heads"
+                       : select->positions.list.count && !use.positions ? "positions"
+                       : select->features.count && !use.features        ? "features"
+                                                                        : NULL;
     bool has_decoder = stack < arch_last_stack(&forward->model->arch);
     if (idle)
         document_warn(call->document, "`%sselect.%s` has no effect on the results asked for.%s",

@@ -124,7 +124,7 @@ static json_t *list_alternatives(Call *call, const Generate *generate, const Hyp
 
 static void set_alternatives(Call *call, const Generate *generate, const Hypothesis *last,
                              json_t *result) {
-    Indices positions = generate->select.positions;
+    Indices positions = generate->select.positions.list;
     const Hypothesis **steps = hypothesis_steps(call->run, last);
     json_t *lists = document_set(call->document, result, "top_logprobs", json_array());
     for (size_t i = 0; i < indices_count(positions, last->n_tokens) && run_continue(call->run);

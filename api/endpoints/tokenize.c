@@ -57,7 +57,7 @@ static void handle(Call *call, void *fields) {
     document_put(document, "tokens", texts_ids(call, layout, tokenized.ids));
     document_put(document, "pieces", texts_pieces(call, tokenizer, layout, tokenized.ids));
     document_put(document, "offsets", texts_offsets(call, &tokenized, 0));
-    document_put(document, "word_ids", texts_word_ids(call, &tokenized));
+    document_put(document, "word_ids", texts_word_ids(call, &tokenized, 0));
     if (request->text.pair.items)
         document_put(document, "token_type_ids", texts_ids(call, layout, tokenized.type_ids));
 }

@@ -1,6 +1,7 @@
 #include "api/request/circuits.h"
 
 #include "api/request/activations.h"
+#include "api/request/forward_select.h"
 #include "core/tasks/circuits/contributions.h"
 #include "core/tasks/circuits/sweep.h"
 
@@ -133,8 +134,14 @@ static bool add_edit(Run *run, const EditReading *reading, const Forward *forwar
     edit->index = slot;
     if (sweep->is_over_heads)
         edit->heads = heads_to_try(run, forward, site);
+    Positions positions = forward->sides[form.row_stack].select.positions;
+    if (sweep->is_over_positions && positions.of_row)
+        return field_refuse(run, PATH_KEY(PATH(select_name(form.row_stack)), "positions"),
+                            "conflicting_fields",
+                            "differs by row, but `sweep` tries the same positions in all. Give "
+                            "one list.");
     if (sweep->is_over_positions)
-        edit->positions = forward->sides[form.row_stack].select.positions;
+        edit->positions = positions.list;
     sweep->edits.count++;
     return edit_set_operand(run, reading, edit);
 }

@@ -34,6 +34,8 @@ const Field EDIT_FIELDS[] = {
      "The positions to change; all unless given. Negative ones count from each row's last real "
      "token.",
      ANY_INDEX},
+    {"features", FIELD_INTEGERS, offsetof(EditRequest, features),
+     "The indices along the last axis to change, such as neurons; all unless given.", ANY_INDEX},
     {0},
 };
 
@@ -159,6 +161,7 @@ bool edit_choose_cells(Run *run, const EditReading *reading, Site site, Edit *ed
                    request->rows,
                    request->heads,
                    request->positions,
+                   request->features,
                    .from_rows = request->from_rows,
                    .index = path->index};
     if (request->heads.count && !form.n_heads)
@@ -173,6 +176,8 @@ bool edit_choose_cells(Run *run, const EditReading *reading, Site site, Edit *ed
     bool ok =
         selection_check_indices(run, PATH_KEY(path, "heads"), request->heads, form.n_heads,
                                 "heads there") &&
+        selection_check_features(run, PATH_KEY(path, "features"), edit->features,
+                                 site_name(site, false).text, form.n_cols) &&
         selection_check_positions(run, positions, edit->positions, layout, edit->rows, "positions");
     for (size_t i = 0; ok && i < edit->from_rows.count; i++)
         ok = selection_check_row(run, positions, edit->positions, layout,
@@ -187,7 +192,7 @@ static Shape shape_of_cells(const EditReading *reading, const Edit *edit) {
     size_t n_keys = reading->n_memory_slots + reading->layouts[form.key_stack]->longest;
     size_t n_rows = indices_count(edit->rows, layout->n_sequences);
     size_t n_positions = indices_count(edit->positions, layout->longest);
-    size_t width = form.n_cols ? form.n_cols : n_keys;
+    size_t width = form.n_cols ? indices_count(edit->features, form.n_cols) : n_keys;
     return form.n_heads
                ? SHAPE(n_rows, indices_count(edit->heads, form.n_heads), n_positions, width)
                : SHAPE(n_rows, n_positions, width);
@@ -210,15 +215,16 @@ bool edit_set_operand(Run *run, const EditReading *reading, Edit *edit) {
     Shape cells = shape_of_cells(reading, edit), shape = value->shape;
     size_t width = cells.dims[cells.rank - 1];
     bool fits = fits_cells(&shape, &cells);
+    const char *axis = edit->features.count ? "chosen `features`" : "last axis";
     if (!fits && edit->op == EDIT_PROJECT)
-        return tensor_refuse_shape(run, path, value, "a vector of %zu for the last axis of `%s`",
-                                   width, site_name(edit->site, false).text);
+        return tensor_refuse_shape(run, path, value, "a vector of %zu for the %s of `%s`", width,
+                                   axis, site_name(edit->site, false).text);
     if (!fits)
         return tensor_refuse_shape(
             run, path, value,
-            "a number, or a vector of %zu for the last axis of `%s`, or the chosen cells: %s, for "
+            "a number, or a vector of %zu for the %s of `%s`, or the chosen cells: %s, for "
             "their `rows`, %s`positions` and width, where any axis but the last may be 1",
-            width, site_name(edit->site, false).text, shape_text(&cells).text,
+            width, axis, site_name(edit->site, false).text, shape_text(&cells).text,
             cells.rank == 4 ? "`heads`, " : "");
     edit->operand = (Operand){
         .values = value->data,

@@ -7,7 +7,7 @@
 typedef struct {
     const char *at;
     int op;
-    Indices rows, heads, positions, from_rows;
+    Indices rows, heads, positions, features, from_rows;
     Tensor value;
 } EditRequest;
 

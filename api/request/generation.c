@@ -12,6 +12,25 @@ enum { MOST_STOPS = 64, LONGEST_STOP = 256 };
 
 static const char *const RETURN_NAMES[] = {"attention", "cross_attention", "logprobs", NULL};
 
+static const char ONLY_IN_FORWARD[] =
+    "is for activations. Send the finished text to /v1/forward, which returns them.";
+
+static const Field SELECT_FIELDS[] = {
+    {NULL, FIELD_GROUP, .fields = LAYER_AND_HEAD_FIELDS},
+    {"positions", FIELD_INTEGERS, offsetof(Selection, positions.list),
+     "The new tokens to keep. Negative ones count from each row's last.", ANY_INDEX},
+    {"features", FIELD_MISTAKE, 0, ONLY_IN_FORWARD},
+    {0},
+};
+
+static const Field GENERATION_REDUCE_FIELDS[] = {
+    {NULL, FIELD_GROUP, .fields = REDUCE_FIELDS},
+    {"positions", FIELD_MISTAKE, 0, ONLY_IN_FORWARD},
+    {"rows", FIELD_MISTAKE, 0,
+     "is for /v1/forward. Here a row always belongs to the token that it wrote. Remove it."},
+    {0},
+};
+
 const Field GENERATION_FIELDS[] = {
     {NULL, FIELD_GROUP, IN(sampling), .fields = SAMPLING_FIELDS},
     {"stream", FIELD_BOOL, IN(stream), "Sends a server-sent event for each token, then [DONE]."},
@@ -22,8 +41,8 @@ const Field GENERATION_FIELDS[] = {
      "tokens.",
      .fields = SELECT_FIELDS},
     {"reduce", FIELD_OBJECT, IN(reduce),
-     "Shrinks attention: `heads` first, then the `groups` of the input, then `top_k`.",
-     .fields = REDUCE_FIELDS},
+     "Shrinks attention: `heads` first, then `layers`, the `groups` of the input and `top_k`.",
+     .fields = GENERATION_REDUCE_FIELDS},
     FIELD_EDITS(IN(edits)),
     FIELD_FORMAT(IN(format)),
     {0},
@@ -63,7 +82,8 @@ bool generation_check(Call *call, const GenerationRequest *request) {
          "cannot be used with `beams`: the winner is known only at the end. Remove one."},
         {request->stream && request->format.encoding == ENCODING_SAFETENSORS, PATH("encoding"),
          "is a file, and `stream` sends text. Use \"base64\"."},
-        {request->stream && request->select.positions.count, PATH_KEY(PATH("select"), "positions"),
+        {request->stream && request->select.positions.list.count,
+         PATH_KEY(PATH("select"), "positions"),
          "cannot be used with `stream`, whose events hold one position each. Remove it."},
         {request->reduce.words, PATH_KEY(PATH("reduce"), "words"),
          "is not offered here: generated tokens do not say where words begin. Merge the input's "
@@ -82,7 +102,7 @@ static void warn_of_idle_fields(Call *call, const GenerationRequest *request, co
     const char *attention = "`attention` or `cross_attention` in `return`";
     bool has_attention = request->wanted & (RETURN_ATTENTION | RETURN_CROSS_ATTENTION);
     const Selection *select = &request->select;
-    if (select->positions.count == 0)
+    if (select->positions.list.count == 0)
         call_warn_if_idle(call, "select", has_attention, attention);
     else if (!request->wanted && !request->top_logprobs)
         call_warn_if_idle(call, "select", false, "`return`");
@@ -185,8 +205,10 @@ bool generation_check_values(Call *call, const Generate *generate) {
 static bool check_selection(Run *run, const Generate *generate) {
     const Arch *arch = &generate->model->arch;
     Sequence row = {.length = generate->stopping.max_new_tokens};
-    return selection_check(run, "select", &generate->select, arch, arch_last_stack(arch),
-                           &(Layout){&row, 1, row.length, row.length});
+    return selection_check(run, "select", &generate->select, arch, arch_last_stack(arch)) &&
+           selection_check_positions(
+               run, PATH_KEY(PATH("select"), "positions"), generate->select.positions.list,
+               &(Layout){&row, 1, row.length, row.length}, (Indices){0}, "positions");
 }
 
 static bool check_edit(Run *run, const Generate *generate, const Edit *edit) {

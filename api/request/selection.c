@@ -6,19 +6,15 @@
 
 enum { MOST_INDICES = 16384 };
 
-const Field SELECT_FIELDS[] = {
+const Field LAYER_AND_HEAD_FIELDS[] = {
     {"layers", FIELD_INTEGERS, offsetof(Selection, layers),
      "The layers to keep, in this order. Negative ones count from the end.", ANY_INDEX},
     {"heads", FIELD_INTEGERS, offsetof(Selection, heads), "The heads to keep, likewise.",
      ANY_INDEX},
-    {"positions", FIELD_INTEGERS, offsetof(Selection, positions),
-     "The query rows of attention and the rows of per-token results. Negative ones count from each "
-     "row's last real token.",
-     ANY_INDEX},
     {0},
 };
 
-static const char *const MERGE_NAMES[] = {"mean", "max", NULL};
+const char *const MERGE_NAMES[] = {"mean", "max", NULL};
 
 #define RANGE                                                                            \
     "{\"type\":\"array\",\"items\":{\"type\":\"integer\",\"minimum\":0},\"minItems\":2," \
@@ -28,6 +24,8 @@ const Field REDUCE_FIELDS[] = {
     {"heads", FIELD_CHOICE, offsetof(ReduceRequest, heads),
      "Merges the chosen heads, leaving an axis of 1.", .initial = FIELD_UNSET,
      .choices = MERGE_NAMES},
+    {"layers", FIELD_CHOICE, offsetof(ReduceRequest, layers), "Merges the chosen layers, likewise.",
+     .initial = FIELD_UNSET, .choices = MERGE_NAMES},
     {"words", FIELD_BOOL, offsetof(ReduceRequest, words),
      "Sums each word's keys and averages its queries, and adds `words`."},
     {"groups", FIELD_ANY, offsetof(ReduceRequest, groups),
@@ -43,10 +41,14 @@ const Field REDUCE_FIELDS[] = {
     {0},
 };
 
+Merging selection_merging(int choice) {
+    static const Merging mergings[] = {MERGE_MEAN, MERGE_MAX}; /* as in MERGE_NAMES */
+    return choice == FIELD_UNSET ? MERGE_NONE : mergings[choice];
+}
+
 Reduction selection_reduction(const ReduceRequest *request) {
-    static const HeadMerge merges[] = {HEADS_MEAN, HEADS_MAX}; /* as in MERGE_NAMES */
-    HeadMerge heads = request->heads == FIELD_UNSET ? HEADS_APART : merges[request->heads];
-    return (Reduction){heads, request->words || request->groups,
+    return (Reduction){selection_merging(request->heads), selection_merging(request->layers),
+                       request->words || request->groups,
                        request->top_k == FIELD_UNSET ? 0 : (size_t)request->top_k};
 }
 
@@ -111,12 +113,36 @@ bool selection_check_positions(Run *run, const FieldPath *path, Indices position
 }
 
 bool selection_check(Run *run, const char *param, const Selection *select, const Arch *arch,
-                     size_t stack, const Layout *layout) {
+                     size_t stack) {
     const FieldPath *path = PATH(param);
     return selection_check_indices(run, PATH_KEY(path, "layers"), select->layers,
                                    arch->n_layers[stack], "layers") &&
            selection_check_indices(run, PATH_KEY(path, "heads"), select->heads,
-                                   arch_n_heads(arch, stack), "heads") &&
-           selection_check_positions(run, PATH_KEY(path, "positions"), select->positions, layout,
-                                     (Indices){0}, "positions");
+                                   arch_n_heads(arch, stack), "heads");
+}
+
+bool selection_check_features(Run *run, const FieldPath *path, Indices features, const char *name,
+                              size_t width) {
+    if (features.count == 0)
+        return run_ok(run);
+    if (width == 0)
+        return field_refuse(run, path, "conflicting_fields",
+                            "chooses neurons or dimensions, but the last axis of `%s` is the keys.",
+                            name);
+    ArenaMark mark = arena_mark(&run->scratch);
+    bool *is_chosen = ARENA_NEW(&run->scratch, bool, width);
+    for (size_t i = 0; is_chosen && i < features.count && run_ok(run); i++) {
+        size_t feature = indices_at(features, i, width);
+        if (feature >= width)
+            field_error(run, PATH_ITEM(path, i), "out_of_range",
+                        "is %lld, but `%s` has features 0 to %zu.", (long long)features.items[i],
+                        name, width - 1);
+        else if (is_chosen[feature])
+            field_error(run, path, "invalid_value", "lists feature %zu twice. Give each once.",
+                        feature);
+        else
+            is_chosen[feature] = true;
+    }
+    arena_release(&run->scratch, mark);
+    return run_ok(run);
 }

@@ -11,18 +11,25 @@
 /* The bounds of an index, which may count from the end. */
 #define ANY_INDEX .min = -FIELD_LARGE, .max = FIELD_LARGE
 
-/* Fills a Selection. */
-extern const Field SELECT_FIELDS[];
+/* A group, which fills those two lists of a Selection. */
+extern const Field LAYER_AND_HEAD_FIELDS[];
 
-/* Each index must exist in the longest row, and a negative position in every row. */
+/* Checks them against a stack. */
 bool selection_check(Run *run, const char *param, const Selection *select, const Arch *arch,
-                     size_t stack, const Layout *layout);
+                     size_t stack);
+
+/* Checks indices into the last axis of the value `name`. A `width` of 0 stands for the keys. */
+bool selection_check_features(Run *run, const FieldPath *path, Indices features, const char *name,
+                              size_t width);
 
 /* Checks indices into an axis of n `things`. */
 bool selection_check_indices(Run *run, const FieldPath *path, Indices indices, size_t n,
                              const char *things);
 
-/* Each of the `rows` that are named must have every position; with none, the rule above holds. */
+/*
+ * Each of the `rows` that are named must have every position. With none named, each position must
+ * exist in the longest row, and a negative one in every row.
+ */
 bool selection_check_positions(Run *run, const FieldPath *path, Indices positions,
                                const Layout *layout, Indices rows, const char *things);
 
@@ -34,12 +41,17 @@ bool selection_check_row(Run *run, const FieldPath *path, Indices positions, con
 bool selection_check_count(Run *run, const FieldPath *path, size_t count, size_t most);
 
 typedef struct {
-    int heads;
+    int heads, layers;
     bool words;
     const json_t *groups; /* see groups.h */
     int64_t top_k;
 } ReduceRequest;
 
+/* A group: what shrinks attention. */
 extern const Field REDUCE_FIELDS[];
+
+/* The choices of a field that merges an axis, and what one of them, or FIELD_UNSET, stands for. */
+extern const char *const MERGE_NAMES[];
+Merging selection_merging(int choice);
 
 Reduction selection_reduction(const ReduceRequest *request);

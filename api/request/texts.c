@@ -257,10 +257,12 @@ json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift) {
 
 static json_t *word_id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
     (void)call;
-    int32_t word = ((const Encoding *)context)[sequence->row].tokens[i].word;
+    const Tokens *tokens = context;
+    int32_t word = token_at(&tokens->encodings[sequence->row], tokens->shift, i).word;
     return word < 0 ? json_null() : json_integer(word);
 }
 
-json_t *texts_word_ids(Call *call, const Tokenized *tokenized) {
-    return list_tokens(call, &tokenized->layout, word_id_item, tokenized->encodings);
+json_t *texts_word_ids(Call *call, const Tokenized *tokenized, size_t shift) {
+    return list_tokens(call, &tokenized->layout, word_id_item,
+                       &(Tokens){tokenized->encodings, shift});
 }

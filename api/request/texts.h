@@ -62,7 +62,7 @@ json_t *texts_piece(Call *call, const Tokenizer *tokenizer, int32_t id);
 json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids);
 json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
                      const int32_t *ids);
-json_t *texts_word_ids(Call *call, const Tokenized *tokenized);
 
 /* With `shift` 1, for the tokens as a decoder reads them: after its start token, less the last. */
 json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift);
+json_t *texts_word_ids(Call *call, const Tokenized *tokenized, size_t shift);

@@ -12,10 +12,29 @@ typedef struct {
     const size_t *head_ranks; /* (n_heads): 1 + each one's index among the chosen, or 0 */
     bool is_of_keys;          /* scores or weights */
     Edit *replay;             /* gets the `set` that a copy or a mean came to; or NULL */
+    float *picked;            /* room for one line's features, while it edits */
 } Editor;
 
+static size_t count_features(const Editor *editor, View x) {
+    return indices_count(editor->edit.features, x.n_cols / editor->n_heads);
+}
+
+/* A line in place, or if features are chosen, a copy that lasts until the next call. */
 static float *line_of(const Editor *editor, View x, size_t token, size_t head) {
-    return view_row(x, token) + head * (x.n_cols / editor->n_heads);
+    size_t width = x.n_cols / editor->n_heads;
+    float *line = view_row(x, token) + head * width;
+    if (!editor->edit.features.count)
+        return line;
+    features_pick(editor->edit.features, line, width, editor->picked);
+    return editor->picked;
+}
+
+/* Writes such a copy back. */
+static void put_line(const Editor *editor, View x, size_t token, size_t head) {
+    Indices features = editor->edit.features;
+    size_t width = x.n_cols / editor->n_heads;
+    for (size_t j = 0; j < features.count; j++)
+        view_row(x, token)[head * width + indices_at(features, j, width)] = editor->picked[j];
 }
 
 /* The index of a row and position in an operand's `is_missing`. */
@@ -90,7 +109,7 @@ static Operand gather(Run *run, Arena *arena, const Editor *editor, View x, cons
         .n_rows = edit->op == EDIT_COPY ? all.count : 1,
         .n_heads = indices_count(edit->heads, editor->n_heads),
         .n_positions = indices_count(edit->positions, layout->longest),
-        .width = x.n_cols / editor->n_heads,
+        .width = count_features(editor, x),
     };
     size_t n_places = size_mul(operand.n_rows, operand.n_positions);
     float *values =
@@ -144,12 +163,14 @@ static void edit_sequence(Run *run, const Editor *editor, View x, const Sequence
             (operand->is_missing && operand->is_missing[place_in(operand, row, position)]))
             continue;
         is_done[at] = true;
-        for (size_t head = 0; head < editor->n_heads; head++)
-            if (editor->head_ranks[head])
-                change(editor, line_of(editor, x, sequence->first + at, head),
-                       operand->values +
-                           offset_in(operand, row, editor->head_ranks[head] - 1, position),
-                       x.n_cols / editor->n_heads);
+        for (size_t head = 0; head < editor->n_heads; head++) {
+            if (!editor->head_ranks[head])
+                continue;
+            size_t offset = offset_in(operand, row, editor->head_ranks[head] - 1, position);
+            change(editor, line_of(editor, x, sequence->first + at, head), operand->values + offset,
+                   count_features(editor, x));
+            put_line(editor, x, sequence->first + at, head);
+        }
     }
     arena_release(&run->scratch, mark);
 }
@@ -165,6 +186,7 @@ static size_t rank_of_row(Indices rows, size_t row, size_t n_rows) {
 static void edit_rows(Run *run, Editor editor, View x, const Layout *layout, bool is_backward) {
     Edit *edit = &editor.edit;
     ArenaMark mark = arena_mark(&run->scratch);
+    editor.picked = arena_alloc(&run->scratch, edit->features.count, sizeof *editor.picked);
     bool is_gathered = edit_has_sources(edit), is_kept = editor.replay && !is_backward;
     if (is_gathered) {
         edit->operand = gather(run, is_kept ? &run->kept : &run->scratch, &editor, x, layout);

@@ -2,7 +2,7 @@
  * Changing a value in the middle of a pass: ablation, steering and patching. An edit is a hook, so
  * it works alike in a forward pass, in generation and under a gradient.
  *
- * It changes lines: the values along the last axis at one row, head and position. A copy or a mean
+ * It changes lines: the chosen features of one row, head and position. A copy or a mean
  * first gathers its lines from the other rows, and from then on is a `set`.
  */
 #pragma once
@@ -20,7 +20,7 @@ typedef enum {
     EDIT_PROJECT, /* its operand is a vector of length 1 */
 } EditOp;
 
-/* (rows, heads, positions, width), in the order of an edit's lists. An axis of 1 serves all. */
+/* (rows, heads, positions, features), in the order of an edit's lists. An axis of 1 serves all. */
 typedef struct {
     const float *values;
     size_t n_rows, n_heads, n_positions, width;
@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     Site site;
     EditOp op;
-    Indices rows, heads, positions;
+    Indices rows, heads, positions, features;
     Operand operand;
     Indices from_rows; /* of a copy, one or one for each of `rows`; of a mean, any */
     size_t index;      /* in the request's list, where one with a `*` stands for several */

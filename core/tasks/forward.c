@@ -64,6 +64,12 @@ const char *forward_why_not(const Model *model, Want want) {
     return bit & WANTED_CONTRIBUTIONS ? contributions_why_not(arch) : NULL;
 }
 
+const Layout *side_attention_rows(const Side *side) {
+    if (side->written.layout.sequences)
+        return &side->written.layout;
+    return side->groups.rows ? &side->groups.layout : &side->batch.layout;
+}
+
 /* What is collected during the pass hangs in `hooks`; the rest is filled in after it. */
 typedef struct ForwardPlan {
     Run *run;
@@ -96,12 +102,15 @@ static Recording site_recording(const Forward *forward, Site site) {
         .n_value_heads = form.n_heads,
         .width = form.n_cols ? form.n_cols : keys->n_memory + keys->layout.longest,
         .hidden = is_scores ? -INFINITY : 0,
+        .features = forward->sides[site.stack].select.features,
+        .is_padding = forward->sides[form.row_stack].batch.is_padding,
     };
 }
 
 Shape forward_site_shape(const Forward *forward, Site site) {
     Recording recording = site_recording(forward, site);
-    recording.positions = recording.heads = (Indices){0};
+    recording.positions = (Positions){0};
+    recording.heads = recording.features = (Indices){0};
     return record_shape(&recording, 0);
 }
 
@@ -111,8 +120,7 @@ static Recording plan_result(Plan *plan, Site site, Recording recording, Result 
     result.shape = record_shape(&recording, n_slots);
     result.element = site.point == POINT_BUCKETS ? ELEMENT_INDEX : ELEMENT_FLOAT;
     result.has_nulls = recording.hidden != 0;
-    result.needs_zeroes |= layout_is_ragged(&sides[0].batch.layout) ||
-                           layout_is_ragged(&sides[site.stack].batch.layout);
+    result.needs_zeroes |= side_leaves_gaps(&sides[0]) || side_leaves_gaps(&sides[site.stack]);
     recording.result = results_add(plan->run, plan->results, result);
     return recording;
 }
@@ -120,8 +128,15 @@ static Recording plan_result(Plan *plan, Site site, Recording recording, Result 
 /* Plans a result of `n_slots` values like the one at this site, and says how to record them. */
 static Recording plan_like(Plan *plan, Site site, const char *group, const char *name,
                            size_t n_slots) {
-    return plan_result(plan, site, site_recording(plan->forward, site),
-                       (Result){.group = group, .name = name}, n_slots);
+    Recording recording = site_recording(plan->forward, site);
+    recording.merging = plan->forward->position_merging;
+    recording = plan_result(plan, site, recording, (Result){.group = group, .name = name}, n_slots);
+    if (recording.merging == MERGE_MAX) {
+        Result places = {NULL, "max_positions", name, record_shape(&recording, n_slots),
+                         ELEMENT_INDEX};
+        recording.max_positions = results_add(plan->run, plan->results, places);
+    }
+    return recording;
 }
 
 static void record_at(Plan *plan, Site site, const Recording *recording) {
@@ -147,8 +162,17 @@ static void plan_patterns(Plan *plan, Want want, size_t stack, Point point) {
     size_t key_stack = point == POINT_CROSS_PATTERN ? 0 : stack;
     const Side *keys = &plan->forward->sides[key_stack];
     PatternRequest request = {
-        WANT_NAMES[want], stack,         point,       &own->batch.layout,   &plan->keys[key_stack],
-        &own->groups,     &keys->groups, own->select, plan->forward->reduce};
+        .name = WANT_NAMES[want],
+        .stack = stack,
+        .point = point,
+        .queries = &own->batch.layout,
+        .keys = &plan->keys[key_stack],
+        .rows = side_attention_rows(own),
+        .query_groups = own->written.rows ? &own->written : &own->groups,
+        .key_groups = &keys->groups,
+        .select = own->select,
+        .reduce = plan->forward->reduce,
+    };
     patterns_attach(plan->run, plan->arch, &request, &plan->hooks, plan->results);
 }
 

@@ -42,6 +42,7 @@ extern const char *const WANT_NAMES[];
 #define WANTED(want) (1U << (want))
 #define WANTED_PATTERNS \
     (WANTED(WANT_ATTENTION) | WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION))
+#define WANTED_STATES (WANTED(WANT_HIDDEN_STATES) | WANTED(WANT_DECODER_HIDDEN_STATES))
 
 /* NULL if the architecture can give this result, else the reason why not. */
 const char *forward_why_not(const Model *model, Want want);
@@ -52,7 +53,20 @@ typedef struct {
     Mask mask;
     Selection select;
     Groups groups; /* needed if the reduction merges tokens */
+    /*
+     * Set if its attention's rows belong to the tokens that they predict. `rows` then groups the
+     * queries by those tokens, or is NULL if tokens are not merged.
+     */
+    Groups written;
 } Side;
+
+/* What the rows of its attention are, with the length of each sequence. */
+const Layout *side_attention_rows(const Side *side);
+
+/* Whether some lines of its per-token results are of no token. */
+static inline bool side_leaves_gaps(const Side *side) {
+    return layout_is_ragged(&side->batch.layout) || side->select.positions.of_row;
+}
 
 /* See circuits/ and attribution/. */
 typedef struct Scoring Scoring;
@@ -72,6 +86,7 @@ typedef struct {
     const Site *activations, *gradients;
     size_t n_activations, n_gradients;
     Reduction reduce;
+    Merging position_merging; /* of activations and hidden states */
     size_t top_k;
     const int32_t *logit_ids; /* NULL: all */
     size_t n_logit_ids;

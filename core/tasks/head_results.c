@@ -14,8 +14,7 @@ static Shape result_shape(const Forward *forward, size_t width) {
     const Side *side = forward_last_side(forward);
     Shape shape = SHAPE(side->batch.layout.n_sequences);
     if (!is_per_row(forward))
-        shape.dims[shape.rank++] =
-            indices_count(side->select.positions, side->batch.layout.longest);
+        shape.dims[shape.rank++] = positions_count(side->select.positions, &side->batch.layout);
     if (width > 0)
         shape.dims[shape.rank++] = width;
     return shape;
@@ -29,18 +28,22 @@ static Readout start_readout(Run *run, const Forward *forward) {
     size_t *shown = ARENA_NEW(&run->scratch, size_t, n_lines);
     for (size_t line = 0; shown && line < n_lines; line++) {
         const Sequence *sequence = &side->batch.layout.sequences[line / n_per_row];
-        size_t at = positions_at(side->select.positions, line % n_per_row, sequence);
+        size_t at = positions_pick(side->select.positions, line % n_per_row, sequence);
         shown[line] = is_per_row(forward)     ? line
                       : at < sequence->length ? sequence->first + at
                                               : READOUT_NONE;
     }
-    return (Readout){.shown = shown, .n_shown = n_lines, .top_k = forward->top_k};
+    return (Readout){.shown = shown,
+                     .n_shown = n_lines,
+                     .logit_ids = forward->logit_ids,
+                     .n_logit_ids = forward->n_logit_ids,
+                     .top_k = forward->top_k};
 }
 
 typedef struct {
     Hook hook;
     const Forward *forward;
-    const Result *result;
+    const Result *predictions, *logits, *ranks; /* the last two with `logit_ids`, else NULL */
     size_t slot;
     View *first_stream; /* of a reversible model, whose final norm reads both; or NULL */
 } Lens;
@@ -58,7 +61,12 @@ static void look_through_lens(const Hook *hook, Run *run, View x, const Layout *
     ArenaMark mark = arena_mark(&run->scratch);
     Readout readout = start_readout(run, lens->forward);
     readout.predictions =
-        (Prediction *)lens->result->data + lens->slot * readout.n_shown * readout.top_k;
+        (Prediction *)lens->predictions->data + lens->slot * readout.n_shown * readout.top_k;
+    if (lens->logits) {
+        size_t first = lens->slot * readout.n_shown * readout.n_logit_ids;
+        readout.logits = (float *)lens->logits->data + first;
+        readout.ranks = (int32_t *)lens->ranks->data + first;
+    }
     if (lens->first_stream)
         x = op_concatenate(run, *lens->first_stream, x);
     Pass unhooked = forward_pass(lens->forward, NULL);
@@ -74,15 +82,23 @@ static void attach_lens(Run *run, const Forward *forward, Hooks *hooks, Results 
     Shape each = result_shape(forward, forward->top_k);
     Result plan = {.name = WANT_NAMES[WANT_LOGIT_LENS], .element = ELEMENT_PREDICTION};
     plan.shape = SHAPE(indices_count(layers, n_layers), each.dims[0], each.dims[1], each.dims[2]);
-    const Result *result = results_add(run, results, plan);
-    View *first_stream = arch->residual ? ARENA_NEW(&run->kept, View, 1) : NULL;
-    for (size_t slot = 0; slot < plan.shape.dims[0]; slot++) {
-        Site site = {stack, indices_at(layers, slot, n_layers), POINT_RESID_POST};
-        Lens lens = {{.read = look_through_lens}, forward, result, slot, first_stream};
+    Lens lens = {.forward = forward, .predictions = results_add(run, results, plan)};
+    if (forward->logit_ids) {
+        Result chosen = {.name = "lens_logits", .shape = plan.shape, .needs_zeroes = true};
+        chosen.shape.dims[3] = forward->n_logit_ids;
+        lens.logits = results_add(run, results, chosen);
+        chosen.name = "lens_ranks";
+        chosen.element = ELEMENT_INDEX;
+        lens.ranks = results_add(run, results, chosen);
+    }
+    lens.first_stream = arch->residual ? ARENA_NEW(&run->kept, View, 1) : NULL;
+    for (; lens.slot < plan.shape.dims[0]; lens.slot++) {
+        Site site = {stack, indices_at(layers, lens.slot, n_layers), POINT_RESID_POST};
+        lens.hook.read = look_through_lens;
         hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &lens, sizeof lens));
         site.point = POINT_RESID_MID;
         lens.hook.read = note_first_stream;
-        if (first_stream)
+        if (lens.first_stream)
             hooks_add(run, hooks, arch, site, arena_copy(&run->kept, &lens, sizeof lens));
     }
 }
@@ -97,7 +113,7 @@ HeadResults head_results_plan(Run *run, const Forward *forward, Hooks *hooks, Re
     size_t n_logits =
         forward->logit_ids ? forward->n_logit_ids : forward->model->arch.head.n_outputs;
     Result logits = {.shape = result_shape(forward, n_logits),
-                     .needs_zeroes = layout_is_ragged(&forward_last_side(forward)->batch.layout)};
+                     .needs_zeroes = side_leaves_gaps(forward_last_side(forward))};
     Result predictions = {.shape = result_shape(forward, forward->top_k),
                           .element = ELEMENT_PREDICTION};
     Result logprobs = {.shape = result_shape(forward, 0), .has_nulls = true};
@@ -156,8 +172,6 @@ void head_results_fill(Run *run, const Forward *forward, const HeadResults *head
     }
     Readout readout = start_readout(run, forward);
     readout.logits = head->logits ? head->logits->data : NULL;
-    readout.logit_ids = forward->logit_ids;
-    readout.n_logit_ids = forward->n_logit_ids;
     readout.predictions = head->predictions ? head->predictions->data : NULL;
     if (scores) {
         readout.labels = align_labels(run, forward);

@@ -10,7 +10,7 @@ typedef struct {
     Result *logits, *predictions, *loss, *logprobs; /* each NULL unless wanted */
 } HeadResults;
 
-/* Plans those results, and "logit_lens" with its hooks. */
+/* Plans those results, and the logit lens with its hooks. */
 HeadResults head_results_plan(Run *run, const Forward *forward, Hooks *hooks, Results *results);
 
 /* Fills them from the last stack's output. */
@@ -26,6 +26,7 @@ typedef struct {
     float *logits;            /* (n_shown, n_logit_ids or all outputs), or NULL */
     const int32_t *logit_ids; /* NULL: all */
     size_t n_logit_ids;
+    int32_t *ranks;          /* like `logits`: how many are higher; or NULL. Needs `predictions`. */
     Prediction *predictions; /* (n_shown, top_k), or NULL */
     size_t top_k;
 

@@ -14,7 +14,7 @@
 
 /* Enough rows that the head's weights, read once for each chunk, are not what takes the time. */
 enum { CHUNK_ROWS = 132 };
-enum { COST_PER_LOGIT = 100 };
+enum { COST_PER_LOGIT = 100, COST_PER_SCANNED = 30 };
 /* Past this, ranking one row would outlast many turns, and a task of the pool cannot be stopped. */
 enum { MOST_COST_OF_TASK = 200 * 1000 * 1000 };
 
@@ -46,6 +46,18 @@ static void predict(const Job *job, const float *logits, size_t worker, Predicti
     }
 }
 
+static void rank_chosen(const Job *job, const float *logits, size_t line) {
+    const Readout *readout = job->readout;
+    for (size_t i = 0; i < readout->n_logit_ids && (!job->run || run_continue(job->run)); i++) {
+        float own = logits[readout->logit_ids[i]];
+        int32_t n_higher = 0;
+        for (size_t id = 0; id < job->logits.n_cols; id++)
+            n_higher += logits[id] > own;
+        readout->logits[line * readout->n_logit_ids + i] = own;
+        readout->ranks[line * readout->n_logit_ids + i] = n_higher;
+    }
+}
+
 static bool wants_all_logits(const Readout *readout) {
     return readout->logits && !readout->logit_ids;
 }
@@ -62,6 +74,8 @@ static void read_row(void *context, size_t i, size_t worker) {
             memcpy(readout->logits + line * n, logits, n * sizeof *logits);
         if (readout->predictions)
             predict(job, logits, worker, readout->predictions + line * readout->top_k);
+        if (readout->ranks)
+            rank_chosen(job, logits, line);
     }
     if (readout->labels && readout->labels[row] >= 0) {
         LabelScore score =
@@ -99,7 +113,9 @@ static void read_chunk(Run *run, const Model *model, View x, Job *job, size_t n_
     ArenaMark mark = arena_mark(&run->scratch);
     job->logits = transformer_logits(run, model, op_gather(run, x, job->rows, n_rows), ALL_OUTPUTS);
     size_t n_ranked = job->readout->predictions ? job->readout->top_k : 0;
-    size_t cost = job->logits.n_cols * COST_PER_LOGIT + n_ranked * RANK_COST;
+    size_t n_scans = job->readout->ranks ? job->readout->n_logit_ids : 0;
+    size_t cost =
+        job->logits.n_cols * (COST_PER_LOGIT + n_scans * COST_PER_SCANNED) + n_ranked * RANK_COST;
     job->run = cost > MOST_COST_OF_TASK ? run : NULL;
     for (size_t i = 0; job->run && i < n_rows && run_continue(run); i++)
         read_row(job, i, 0);
@@ -146,7 +162,7 @@ void readout_run(Run *run, const Model *model, View x, Readout *readout) {
             job.rows = rows + first;
             read_chunk(run, model, x, &job, size_min(CHUNK_ROWS, n_rows - first));
         }
-        if (readout->logits && readout->logit_ids)
+        if (readout->logits && readout->logit_ids && !readout->ranks)
             read_chosen_logits(run, model, x, readout);
     }
     arena_release(&run->scratch, mark);

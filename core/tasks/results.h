@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include "core/base/indices.h"
 #include "core/base/shape.h"
-#include "core/ops/layout.h"
+#include "core/tasks/selection.h"
 
 typedef enum {
     ELEMENT_FLOAT,
@@ -49,19 +48,3 @@ size_t element_size(Element element);
 
 /* Says that a computation left the range of float32, and yields false. */
 bool results_refuse_overflow(Run *run, const char *name);
-
-/* Asking for some layers, heads or positions only. Each index is in range, and listed once. */
-typedef struct {
-    Indices layers, heads, positions;
-} Selection;
-
-/*
- * The i-th chosen position, as an index into the sequence's rows; at least its length if it has no
- * such row. A negative position counts from its last real token. Cached tokens count, too.
- */
-static inline size_t positions_at(Indices positions, size_t i, const Sequence *sequence) {
-    if (!positions.count)
-        return i;
-    size_t end = sequence->n_past + sequence->length - sequence->n_trailing;
-    return indices_at(positions, i, end) - sequence->n_past; /* wraps when out of range */
-}

@@ -24,7 +24,7 @@ View gather_matrix(const Gather *gather, size_t sequence, size_t head) {
 static void read_tile(const Hook *hook, const Tile *tile) {
     const Gather *gather = ((const Gatherer *)hook)->gather;
     for (size_t h = 0; h < heads_left(gather->heads); h++) {
-        if (gather->heads.merge == HEADS_APART &&
+        if (gather->heads.merge == MERGE_NONE &&
             indices_at(gather->heads.chosen, h, gather->heads.n_heads) != tile->head)
             continue;
         View matrix = gather_matrix(gather, tile->sequence, h);

@@ -4,7 +4,7 @@ void groups_merge(View weights, const RowGroups *queries, size_t query, const Ro
                   double *sums, float *line) {
     size_t n_columns = groups_count_columns(keys, weights.n_cols), n_queries = 0;
     memset(sums, 0, n_columns * sizeof *sums);
-    for (size_t i = 0; i < weights.n_rows; i++) {
+    for (size_t i = 0; i < (queries ? queries->n_tokens : weights.n_rows); i++) {
         if (queries && queries->of_token[i] != query)
             continue;
         const float *row = view_row(weights, i);

@@ -36,8 +36,9 @@ static inline size_t groups_count_columns(const RowGroups *keys, size_t n_keys) 
 
 /*
  * The row of group `query` from one head's (T, S) weights, with the columns of `keys` merged. It is
- * zero for a group of no tokens. With NULL `queries`, every row of `weights` is the group's.
- * `sums` and `line` have room for the columns that are left, and `line` may be the weights' own.
+ * zero for a group of no tokens. Rows past those of `queries` are in no group; with NULL, all are
+ * in this one. `sums` and `line` have room for the columns that are left, and `line` may be the
+ * weights' own.
  */
 void groups_merge(View weights, const RowGroups *queries, size_t query, const RowGroups *keys,
                   double *sums, float *line);

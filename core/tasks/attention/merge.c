@@ -1,6 +1,5 @@
 #include "core/tasks/attention/merge.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "core/base/size.h"
@@ -33,21 +32,26 @@ static void make_room(const Hook *hook, Run *run, size_t n_values) {
 }
 
 static float larger(float so_far, float value) {
-    return value > so_far || isnan(value) ? value : so_far;
+    return is_new_maximum(so_far, value) ? value : so_far;
 }
 
-static void add_dense(HeadMerge merge, const Tile *tile, Partial *partial) {
+void merge_line(Merging merging, float *so_far, const float *values, size_t n) {
+    if (merging == MERGE_MEAN)
+        kernels.add(so_far, values, so_far, n);
+    else
+        for (size_t j = 0; j < n; j++)
+            so_far[j] = larger(so_far[j], values[j]);
+}
+
+static void add_dense(Merging merge, const Tile *tile, Partial *partial) {
     size_t n = partial->n_keys = tile->keys.count;
     for (size_t i = 0; i < tile->queries.count; i++) {
         const float *values = view_row(tile->values, i);
         float *line = partial->values + i * n;
         if (partial->n_merged == 0)
             memcpy(line, values, n * sizeof *line);
-        else if (merge == HEADS_MEAN)
-            kernels.add(line, values, line, n);
         else
-            for (size_t j = 0; j < n; j++)
-                line[j] = larger(line[j], values[j]);
+            merge_line(merge, line, values, n);
     }
 }
 
@@ -63,14 +67,14 @@ static size_t count_union(const Tile *tile, const Partial *partial) {
 }
 
 /* Two rising lists of keys become one, from the back. A key that a head lacks has weight 0. */
-static void add_sparse(HeadMerge merge, const Tile *tile, Partial *partial) {
+static void add_sparse(Merging merge, const Tile *tile, Partial *partial) {
     size_t n_old = partial->n_keys, at = partial->n_keys = count_union(tile, partial);
     for (size_t n_fresh = tile->keys.count; n_fresh > 0;) {
         int32_t old = n_old ? partial->key_ids[n_old - 1] : -1, fresh = tile->key_ids[n_fresh - 1];
         float so_far = old >= fresh ? partial->values[--n_old] : 0;
         float value = fresh >= old ? tile->values.data[--n_fresh] : 0;
         partial->key_ids[--at] = old > fresh ? old : fresh;
-        partial->values[at] = merge == HEADS_MEAN ? so_far + value : larger(so_far, value);
+        partial->values[at] = merge == MERGE_MEAN ? so_far + value : larger(so_far, value);
     }
 }
 
@@ -92,7 +96,7 @@ static void relay_tile(const Hook *hook, const Tile *tile) {
     merged.keys.count = partial->n_keys;
     merged.values = view_of(partial->values, tile->queries.count, partial->n_keys);
     merged.key_ids = tile->key_ids ? partial->key_ids : NULL;
-    if (heads.merge == HEADS_MEAN)
+    if (heads.merge == MERGE_MEAN)
         kernels.scale(partial->values, 1 / (float)partial->n_merged, partial->values,
                       tile->queries.count * partial->n_keys);
     relay->reader->read_tile(relay->reader, &merged);
@@ -103,7 +107,7 @@ static void relay_end(const Hook *hook, Run *run, View x, const Layout *layout) 
 }
 
 Hook *merge_hook(Run *run, HeadChoice heads, size_t n_keys, Hook *reader) {
-    if (heads.merge == HEADS_APART)
+    if (heads.merge == MERGE_NONE)
         return reader;
     Hook hook = {.read = relay_end,
                  .expect_tiles = make_room,

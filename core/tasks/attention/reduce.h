@@ -1,4 +1,4 @@
-/* Attention weights made small: heads merged, then tokens merged into groups, then the top k. */
+/* Attention weights made small: heads merged, then layers, then tokens, and then the top k. */
 #pragma once
 
 #include "core/tasks/attention/gather.h"
@@ -6,7 +6,7 @@
 #include "core/tasks/results.h"
 
 typedef struct {
-    HeadMerge heads;
+    Merging heads, layers;
     bool merges_tokens; /* into words, or other groups */
     size_t top_k;       /* 0: every key */
 } Reduction;

@@ -13,6 +13,7 @@ typedef struct {
     size_t stack;
     Point point; /* POINT_PATTERN or POINT_CROSS_PATTERN */
     const Layout *queries, *keys;
+    const Layout *rows; /* of the result: groups if tokens are merged, else the first queries */
     const Groups *query_groups, *key_groups; /* needed if tokens are merged */
     Selection select;
     Reduction reduce;
@@ -28,4 +29,4 @@ void head_stats_attach(Run *run, const Arch *arch, const Batch *batch, const Sel
 
 /* Plans "rollout", (B, T, T), over every layer and head of the first stack, and adds its hooks. */
 void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layout *keys,
-                    Indices positions, Hooks *hooks, Results *results);
+                    Positions positions, Hooks *hooks, Results *results);

@@ -62,7 +62,7 @@ static void add_layer(Run *run, const Gather *gather, void *context, size_t laye
 }
 
 void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layout *keys,
-                    Indices positions, Hooks *hooks, Results *results) {
+                    Positions positions, Hooks *hooks, Results *results) {
     Rollout *rollout = ARENA_NEW(&run->kept, Rollout, 1);
     if (!rollout)
         return;
@@ -74,7 +74,7 @@ void rollout_attach(Run *run, const Arch *arch, const Layout *layout, const Layo
                                                      .shape = record_shape(&rollout->recording, 0),
                                                      .needs_zeroes = true});
     rollout->gather =
-        (Gather){layout, keys, {.n_heads = arch_n_heads(arch, 0), .merge = HEADS_MEAN}};
+        (Gather){layout, keys, {.n_heads = arch_n_heads(arch, 0), .merge = MERGE_MEAN}};
     gather_start(run, &rollout->gather);
     rollout->so_far = op_result(run, layout->n_tokens, layout->longest);
     rollout->next = op_result(run, layout->n_tokens, layout->longest);

@@ -83,7 +83,7 @@ static void plan_results(Contributions *plan, Results *results) {
     for (size_t i = 0; i < plan->n_layers; i++)
         d_ff = size_max(d_ff, arch_layer(arch, plan->stack, i)->d_ff);
     Result neurons = {.name = WANT_NAMES[WANT_NEURON_CONTRIBUTIONS], .needs_zeroes = true};
-    neurons.shape = SHAPE(n_layers, n_rows, d_ff);
+    neurons.shape = SHAPE(n_layers, n_rows, indices_count(plan->select.features, d_ff));
     if (forward->wanted & WANTED(WANT_NEURON_CONTRIBUTIONS))
         plan->neurons = results_add(run, results, neurons);
 }
@@ -257,9 +257,12 @@ static void split_feed_forward(const Contributions *plan, const Part *part, Dire
     Direction raw =
         direction_before_norm(run, stream, &part->weights->ffn_norms.output, values[POINT_FFN_RAW]);
     View u = direction_before_linear(run, raw, &part->weights->down).vectors; /* (B, F) */
-    for (size_t b = 0; b < plan->n_rows && run_ok(run); b++)
-        kernels.multiply(view_row(values[POINT_FFN_POST], b), view_row(u, b),
-                         cells_of(plan, plan->neurons, part->slot, b), u.n_cols);
+    for (size_t b = 0; b < plan->n_rows && run_ok(run); b++) {
+        float *products = view_row(u, b);
+        kernels.multiply(view_row(values[POINT_FFN_POST], b), products, products, u.n_cols);
+        features_pick(plan->select.features, products, u.n_cols,
+                      cells_of(plan, plan->neurons, part->slot, b));
+    }
 }
 
 /* The first slot that shows a layer, or the number of slots. */

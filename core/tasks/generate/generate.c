@@ -37,12 +37,9 @@ const char *generate_why_not(const Arch *arch) {
 static RowForm row_form(const Generation *generation, size_t row) {
     const Generate *in = &generation->in;
     const LastQuery *last_query = &generation->last_queries[SELF_ATTENTION];
-    RowForm form = {indices_count(last_query->layers, last_query->n_layers),
-                    heads_left(last_query->heads),
-                    .has_logprobs = in->wants_logprobs,
-                    .positions = in->select.positions,
-                    .top_k = in->reduce.top_k,
-                    .n_tokens = in->stopping.max_new_tokens,
+    RowForm form = {last_query_layers(last_query),      heads_left(last_query->heads),
+                    .has_logprobs = in->wants_logprobs, .positions = in->select.positions.list,
+                    .top_k = in->reduce.top_k,          .n_tokens = in->stopping.max_new_tokens,
                     .is_last_only = in->is_stream};
     if (in->wants_attention[SELF_ATTENTION])
         form.n_keys[SELF_ATTENTION] =
@@ -115,7 +112,8 @@ static void attach_hooks(Run *run, Generation *generation) {
     const Arch *arch = &in->model->arch;
     size_t stack = arch_last_stack(arch);
     HeadChoice heads = {in->select.heads, arch_n_heads(arch, stack), in->reduce.heads};
-    LastQuery last = {in->select.layers, arch->n_layers[stack], heads, in->prompt.n_memory};
+    LastQuery last = {in->select.layers, arch->n_layers[stack], heads, in->reduce.layers,
+                      in->prompt.n_memory};
     edits_attach(run, &generation->hooks, arch, in->edits, generation->n_rows);
     if (prefix_is_reusable(run, in))
         prefix_attach(run, &generation->hooks, in);

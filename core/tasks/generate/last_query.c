@@ -45,28 +45,36 @@ void last_query_prepare(Run *run, LastQuery *last, const Layout *queries, const 
     }
 }
 
-static void merge_heads(HeadMerge merge, View heads, float *line) {
-    for (size_t j = 0; j < heads.n_cols; j++) {
+static void merge_rows(Merging merging, View rows, float *line) {
+    for (size_t j = 0; j < rows.n_cols; j++) {
         double sum = 0;
         float largest = -INFINITY;
-        for (size_t h = 0; h < heads.n_rows; h++) {
-            float weight = view_row(heads, h)[j];
+        for (size_t i = 0; i < rows.n_rows; i++) {
+            float weight = view_row(rows, i)[j];
             sum += weight;
-            largest = weight > largest || isnan(weight) ? weight : largest;
+            largest = is_new_maximum(largest, weight) ? weight : largest;
         }
-        line[j] = merge == HEADS_MAX ? largest : (float)(sum / (double)heads.n_rows);
+        line[j] = merging == MERGE_MAX ? largest : (float)(sum / (double)rows.n_rows);
     }
 }
 
 View last_query_keep(Run *run, const LastQuery *last, size_t sequence, float *room) {
     View caught = last->caught[sequence];
-    size_t n_lines = indices_count(last->layers, last->n_layers) * heads_left(last->heads);
-    View kept = view_of(room, n_lines, caught.n_cols);
-    if (last->heads.merge == HEADS_APART)
-        op_copy(run, caught, kept);
-    size_t n_merged = caught.n_rows / n_lines;
-    for (size_t i = 0; last->heads.merge != HEADS_APART && i < n_lines && run_continue(run); i++)
-        merge_heads(last->heads.merge, view_rows(caught, i * n_merged, n_merged),
-                    view_row(kept, i));
+    size_t n_layers = indices_count(last->layers, last->n_layers),
+           n_heads = heads_left(last->heads);
+    size_t n_keys = caught.n_cols, n_caught = caught.n_rows / n_layers;
+    ArenaMark mark = arena_mark(&run->scratch);
+    View kept = view_of(room, last_query_layers(last) * n_heads, n_keys);
+    View layers = last->layer_merging ? op_result(run, n_layers * n_heads, n_keys) : kept;
+    if (!last->heads.merge)
+        op_copy(run, caught, layers);
+    for (size_t i = 0; last->heads.merge && i < n_layers && run_continue(run); i++)
+        merge_rows(last->heads.merge, view_rows(caught, i * n_caught, n_caught),
+                   view_row(layers, i));
+    for (size_t h = 0; last->layer_merging && h < n_heads && run_continue(run); h++)
+        merge_rows(last->layer_merging,
+                   (View){view_row(layers, h), n_layers, n_keys, n_heads * layers.stride},
+                   view_row(kept, h));
+    arena_release(&run->scratch, mark);
     return kept;
 }
