@@ -14,26 +14,13 @@
 #include "core/base/clock.h"
 
 const Endpoint *const ENDPOINTS[] = {
-    &ENDPOINT_FORWARD,
-    &ENDPOINT_GENERATE,
-    &ENDPOINT_CHAT_COMPLETIONS,
-    &ENDPOINT_COMPLETIONS,
-    &ENDPOINT_EMBEDDINGS,
-    &ENDPOINT_RERANK,
-    &ENDPOINT_ATTENTION,
-    &ENDPOINT_POSITIONAL_ENCODING,
-    &ENDPOINT_MASK,
-    &ENDPOINT_LAYER_NORM,
-    &ENDPOINT_FEED_FORWARD,
-    &ENDPOINT_LEARNING_RATE,
-    &ENDPOINT_TOKENIZE,
-    &ENDPOINT_DETOKENIZE,
-    &ENDPOINT_MODELS,
-    &ENDPOINT_MODEL,
-    &ENDPOINT_SELFTEST,
-    &ENDPOINT_HEALTH,
-    &ENDPOINT_OPENAPI,
-    NULL,
+    &ENDPOINT_FORWARD,       &ENDPOINT_GENERATE,   &ENDPOINT_CHAT_COMPLETIONS,
+    &ENDPOINT_COMPLETIONS,   &ENDPOINT_EMBEDDINGS, &ENDPOINT_RERANK,
+    &ENDPOINT_WEIGHTS,       &ENDPOINT_ATTENTION,  &ENDPOINT_POSITIONAL_ENCODING,
+    &ENDPOINT_MASK,          &ENDPOINT_LAYER_NORM, &ENDPOINT_FEED_FORWARD,
+    &ENDPOINT_LEARNING_RATE, &ENDPOINT_TOKENIZE,   &ENDPOINT_DETOKENIZE,
+    &ENDPOINT_MODELS,        &ENDPOINT_MODEL,      &ENDPOINT_SELFTEST,
+    &ENDPOINT_HEALTH,        &ENDPOINT_OPENAPI,    NULL,
 };
 
 /* The endpoint at a path, or NULL. *tail is set to what matched {name}. */
@@ -83,6 +70,7 @@ static const struct {
 } FAULTS[] = {
     [ERROR_SYNTAX] = {400, "invalid_request_error"},
     [ERROR_UNAUTHORIZED] = {401, "authentication_error"},
+    [ERROR_FORBIDDEN] = {403, "permission_error"},
     [ERROR_NOT_FOUND] = {404, "invalid_request_error"},
     [ERROR_METHOD] = {405, "invalid_request_error"},
     [ERROR_LIMIT] = {413, "invalid_request_error"},
@@ -186,6 +174,14 @@ static bool check_method(Run *run, const Endpoint *endpoint, const Request *requ
                      endpoint->example ? endpoint->example : "");
 }
 
+static bool check_offered(Run *run, const Service *service, const Endpoint *endpoint) {
+    return !endpoint->gives_weights || service->serve_weights ||
+           error_set(&run->error, ERROR_FORBIDDEN, "weights_not_served", NULL,
+                     "This server does not offer %s, which lets a client copy a model. To allow "
+                     "that, start it with --serve-weights.",
+                     endpoint->path);
+}
+
 static void handle(Reply *reply, const Endpoint *endpoint, Text body) {
     Run *run = &reply->run;
     Call *call = &reply->call;
@@ -269,7 +265,8 @@ Reply *api_handle(const Service *service, const Request *request) {
                          .info = &reply->info};
     if (!endpoint)
         refuse_path(&reply->run, request->path);
-    else if (check_method(&reply->run, endpoint, request))
+    else if (check_method(&reply->run, endpoint, request) &&
+             check_offered(&reply->run, service, endpoint))
         answer(reply, endpoint, request->body);
     return run_ok(&reply->run) ? reply : refuse(reply, &reply->run.error);
 }

@@ -17,6 +17,7 @@ typedef struct {
     const ReplyField *event; /* the same of a server-sent event; NULL if it sends none */
     bool is_selftest;        /* a failed check is a 503 with the usual reply */
     bool is_open;            /* needs no key */
+    bool gives_weights;      /* is refused without --serve-weights */
     bool is_instant;         /* never waits in a queue, or for a core */
     /* `request` is the struct that `fields` filled. Errors go into call->run. */
     void (*handle)(Call *call, void *request);
@@ -26,7 +27,7 @@ typedef struct {
 extern const Endpoint *const ENDPOINTS[];
 
 extern const Endpoint ENDPOINT_FORWARD, ENDPOINT_GENERATE, ENDPOINT_CHAT_COMPLETIONS,
-    ENDPOINT_COMPLETIONS, ENDPOINT_EMBEDDINGS, ENDPOINT_RERANK, ENDPOINT_ATTENTION,
-    ENDPOINT_POSITIONAL_ENCODING, ENDPOINT_MASK, ENDPOINT_LAYER_NORM, ENDPOINT_FEED_FORWARD,
-    ENDPOINT_LEARNING_RATE, ENDPOINT_TOKENIZE, ENDPOINT_DETOKENIZE, ENDPOINT_MODELS, ENDPOINT_MODEL,
-    ENDPOINT_SELFTEST, ENDPOINT_HEALTH, ENDPOINT_OPENAPI;
+    ENDPOINT_COMPLETIONS, ENDPOINT_EMBEDDINGS, ENDPOINT_RERANK, ENDPOINT_WEIGHTS,
+    ENDPOINT_ATTENTION, ENDPOINT_POSITIONAL_ENCODING, ENDPOINT_MASK, ENDPOINT_LAYER_NORM,
+    ENDPOINT_FEED_FORWARD, ENDPOINT_LEARNING_RATE, ENDPOINT_TOKENIZE, ENDPOINT_DETOKENIZE,
+    ENDPOINT_MODELS, ENDPOINT_MODEL, ENDPOINT_SELFTEST, ENDPOINT_HEALTH, ENDPOINT_OPENAPI;

@@ -1,6 +1,7 @@
 /* GET /v1/models and /v1/models/{name}: OpenAI's form, with what a client needs to draw a model. */
 #include "api/endpoints/endpoint.h"
 #include "api/request/texts.h"
+#include "api/request/weight_names.h"
 #include "core/tasks/forward.h"
 #include "core/tasks/pooling.h"
 #include "core/variants/reformer/reformer.h"
@@ -73,20 +74,45 @@ static json_t *describe_attention(Document *document, const Arch *arch) {
     return kinds;
 }
 
+static json_t *describe_clusters(Document *document, const Clusters *clusters) {
+    json_t *firsts = clusters->count ? json_array() : json_null();
+    for (size_t i = 0; i < clusters->count; i++)
+        document_append(document, firsts, json_integer((json_int_t)clusters->firsts[i]));
+    return firsts;
+}
+
 static json_t *describe_mechanisms(Document *document, const Model *model) {
     const Arch *arch = &model->arch;
     const LayerSpec *layer = arch_layer(arch, 0, 0);
-    return json_pack("{s:s,s:s,s:b,s:b,s:s,s:b,s:s,s:b,s:b,s:b,s:b,s:o,s:o}", "norm",
-                     ARCH_NORM_PLACE_NAMES[arch_norm_place(arch)], "norm_kind",
-                     arch->norm.kind == NORM_RMS ? "rms" : "layer", "embedding_norm",
-                     arch->norm.on_embeddings, "final_norm", arch->norm.is_final, "positions",
-                     ARCH_POSITION_NAMES[arch->positions.kind], "relative_bias",
-                     arch->positions.buckets.n_buckets > 0, "activation",
-                     ARCH_ACTIVATION_NAMES[layer->activation], "gated", layer->is_gated,
-                     "scale_scores", layer->scale != 1 || layer->d_head == 1, "scale_embeddings",
-                     arch->scales_embeddings, "reversible", arch->residual != NULL, "attention",
-                     describe_attention(document, arch), "logit_soft_cap",
-                     number_or_null(arch->head.kind == HEAD_VOCABULARY ? arch->head.soft_cap : 0));
+    Activation transform = arch->head.transform;
+    const struct {
+        const char *name;
+        json_t *value;
+    } mechanisms[] = {
+        {"norm", json_string(ARCH_NORM_PLACE_NAMES[arch_norm_place(arch)])},
+        {"norm_kind", json_string(arch->norm.kind == NORM_RMS ? "rms" : "layer")},
+        {"norm_eps", json_real(arch->norm.eps)},
+        {"embedding_norm", json_boolean(arch->norm.on_embeddings)},
+        {"final_norm", json_boolean(arch->norm.is_final)},
+        {"positions", json_string(ARCH_POSITION_NAMES[arch->positions.kind])},
+        {"relative_bias", json_boolean(arch->positions.buckets.n_buckets > 0)},
+        {"activation", json_string(ARCH_ACTIVATION_NAMES[layer->activation])},
+        {"gated", json_boolean(layer->is_gated)},
+        {"scale_scores", json_boolean(layer->scale != 1 || layer->d_head == 1)},
+        {"scale_embeddings", json_boolean(arch->scales_embeddings)},
+        {"reversible", json_boolean(arch->residual != NULL)},
+        {"attention", describe_attention(document, arch)},
+        {"head_activation", transform == ACTIVATION_NONE
+                                ? json_null()
+                                : json_string(ARCH_ACTIVATION_NAMES[transform])},
+        {"logit_soft_cap",
+         number_or_null(arch->head.kind == HEAD_VOCABULARY ? arch->head.soft_cap : 0)},
+        {"clusters", describe_clusters(document, &arch->clusters)},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT_OF(mechanisms); i++)
+        document_set(document, object, mechanisms[i].name, mechanisms[i].value);
+    return object;
 }
 
 static json_t *describe_norms(unsigned places) {
@@ -155,6 +181,21 @@ static json_t *describe_activations(Document *document, const Arch *arch) {
     return names;
 }
 
+/* Each name once, likewise, and its shape in the first layer that has it. */
+static json_t *describe_weights(Document *document, const Model *model) {
+    json_t *names = json_object();
+    ArenaMark mark = arena_mark(&document->run->scratch);
+    NamedWeights all = named_weights_list(document->run, model);
+    for (size_t i = 0; i < all.count; i++) {
+        WeightPattern name = weight_names_any_layer(&all.items[i]);
+        Shape shape = named_weight_shape(&all.items[i], &(WeightChoice){0});
+        if (!json_object_get(names, name.text))
+            document_set(document, names, name.text, document_shape(document, &shape));
+    }
+    arena_release(&document->run->scratch, mark);
+    return names;
+}
+
 static void describe_prompts(Document *document, const Pooling *pooling, json_t *entry) {
     json_t *prompts =
         pooling->n_prompts ? document_set(document, entry, "prompts", json_object()) : NULL;
@@ -197,6 +238,8 @@ static void describe(Call *call, const Served *served, json_t *entry) {
         if (!forward_why_not(model, want))
             document_append(document, results, json_string(WANT_NAMES[want]));
     document_set(document, entry, "activations", describe_activations(document, arch));
+    if (call->service->serve_weights)
+        document_set(document, entry, "weights", describe_weights(document, model));
     json_t *labels = model->labels ? document_set(document, entry, "labels", json_array()) : NULL;
     for (size_t i = 0; labels && i < arch->head.n_outputs; i++)
         document_append(document, labels, json_string(model->labels[i]));
@@ -252,6 +295,7 @@ static const ReplyField SIZES[] = {
 static const ReplyField MECHANISMS[] = {
     {"norm", SCHEMA_TYPE("string"), "`pre` or `post`: before each sublayer, or after it."},
     {"norm_kind", SCHEMA_TYPE("string"), "`layer` or `rms`."},
+    {"norm_eps", SCHEMA_TYPE("number"), "What a norm adds under its root."},
     {"embedding_norm", SCHEMA_TYPE("boolean"), "Whether a norm follows the embeddings."},
     {"final_norm", SCHEMA_TYPE("boolean"), "Whether one follows each stack."},
     {"positions", SCHEMA_TYPE("string"),
@@ -266,7 +310,10 @@ static const ReplyField MECHANISMS[] = {
      "Whether embeddings are multiplied by the root of `d_model`."},
     {"reversible", SCHEMA_TYPE("boolean"), "Whether there are Reformer's two residual streams."},
     {"attention", SCHEMA_STRINGS, "For each layer of the first stack: `full`, `local` or `lsh`."},
+    {"head_activation", SCHEMA_NULLABLE("string"), "Of the head's hidden layer, if it has one."},
     {"logit_soft_cap", NUMBER, "c, if the logits pass through c tanh(x / c)."},
+    {"clusters", "{\"type\":[\"array\",\"null\"],\"items\":{\"type\":\"integer\"}}",
+     "The first id of each cluster, if the vocabulary is adaptive."},
     {0},
 };
 
@@ -323,6 +370,8 @@ static const ReplyField MODEL[] = {
     {"limits", SCHEMA_TYPE("object"), "The model's or the server's, whichever is lower.", LIMITS},
     {"results", SCHEMA_STRINGS, "What `return` may list."},
     {"activations", SCHEMA_MAP(SCHEMA_STRINGS), "Each name, with `*` for the layer, and its axes."},
+    {"weights", SCHEMA_MAP(SCHEMA_INTEGERS),
+     "With --serve-weights, each name that /v1/weights takes, likewise, and its shape."},
     {"labels", SCHEMA_STRINGS, "A classifier's classes."},
     {"prompts", SCHEMA_MAP(SCHEMA_TYPE("string")), "For `prompt_name` in /v1/embeddings."},
     {"default_prompt_name", SCHEMA_TYPE("string"), "The one that is used unless another is given."},

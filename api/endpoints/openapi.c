@@ -58,6 +58,7 @@ static json_t *describe_responses(Document *document, const Endpoint *endpoint) 
     } errors[] = {
         {"400", is_post ? "Not JSON, a repeated key, or malformed HTTP." : "Malformed HTTP.", true},
         {"401", "The server has a key, and the request lacks it.", !endpoint->is_open},
+        {"403", "The server was started without --serve-weights.", endpoint->gives_weights},
         {"404", "No such model.",
          has_field(endpoint->fields, "model") || strchr(endpoint->path, '{')},
         {"413", "Past a limit of the server. The message names its flag.", is_post},

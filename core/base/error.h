@@ -12,6 +12,7 @@ typedef enum {
     ERROR_NONE,
     ERROR_SYNTAX,       /* could not be parsed at all */
     ERROR_UNAUTHORIZED, /* lacks the key */
+    ERROR_FORBIDDEN,    /* asks for what the operator has not turned on */
     ERROR_NOT_FOUND,    /* names a route, model or file that does not exist */
     ERROR_METHOD,       /* the route exists, the method does not */
     ERROR_LIMIT,        /* valid, but past a limit that the operator set */

@@ -21,5 +21,13 @@ bool adaptive_check(const Arch *arch, Error *error);
 /* (n, D) for ids within the vocabulary. */
 View adaptive_embed(Run *run, const Model *model, const int32_t *ids, size_t n);
 
+/*
+ * The softmax's weights as a plain head would hold them, for reading: (n, D) for some tokens or
+ * some of the later clusters' gates, and (1, V) for the tokens' biases.
+ */
+View adaptive_output_vectors(Run *run, const Model *model, const int32_t *ids, size_t n);
+View adaptive_gate_vectors(Run *run, const Model *model, const int32_t *gates, size_t n);
+View adaptive_output_bias(Run *run, const Model *model);
+
 /* (rows, D) to log-probabilities, (rows, V). */
 View adaptive_log_softmax(Run *run, const Model *model, View x);

@@ -42,8 +42,10 @@ static void linear(Walk *walk, Role role, Linear *layer, size_t n_out, size_t n_
 
 static void norm(Walk *walk, Role role, Norm *module, size_t d) {
     const Arch *arch = walk->arch;
-    module->kind = arch->norm.kind;
-    module->eps = (float)arch->norm.eps;
+    if (module->kind == NORM_NONE) {
+        module->kind = arch->norm.kind;
+        module->eps = (float)arch->norm.eps;
+    }
     visit(walk,
           (Param){role, .n_rows = d, .n_cols = 1, .init = INIT_ONES, .vector = &module->weight});
     if (arch->norm.kind == NORM_LAYER && !arch->norm.lacks_bias)

@@ -6,7 +6,7 @@
 
 #include "core/model/model.h"
 
-/* A module of the model. Each has a weight, and some have a bias. */
+/* A module of the model, in the order of the pass. Each has a weight, and some have a bias. */
 typedef enum {
     ROLE_END, /* ends a table */
     ROLE_EMBEDDING,
@@ -70,8 +70,8 @@ typedef bool ParamVisitor(void *context, const Param *param);
 
 /*
  * Visits each parameter, in the order in which PyTorch would draw them, until the visitor returns
- * false. It also gives each Norm its kind and eps. With no layers allocated yet, every layer's
- * parameters point into one stand-in.
+ * false. The first visit also gives each Norm its kind and eps; later ones write nothing. With no
+ * layers allocated yet, every layer's parameters point into one stand-in.
  */
 bool params_visit(Model *model, ParamVisitor *visitor, void *context);
 

@@ -177,6 +177,8 @@ static void sweep_in_folder(const Question *question, const char *folder) {
     service = service_create(&(Limits)LIMITS_DEFAULT, NULL, &budget, &error);
     if (service && strcmp(question->path, ENDPOINT_CHAT_COMPLETIONS.path) == 0)
         service->chat_template = text_of(TEST_CHAT_TEMPLATE);
+    if (service)
+        service->serve_weights = true;
     if (service && question->model)
         service_load(service, question->model, folder, &error);
     EXPECT(error.kind == ERROR_NONE, "%s", error.message);
@@ -201,6 +203,8 @@ TEST(every_endpoints_example_survives) {
 
 /* clang-format off */
 static const Question RICH[] = {
+    {"transfo-xl", "/v1/weights", JSON({"names": ["*", "layers.*.attn.w_k"], "ids": [0, 20],
+        "select": {"layers": [-1], "heads": [1]}})},
     {"bert", "/v1/forward", JSON({"text": ["The cat sat.", "A"], "text_pair": ["on it", "mat"],
         "return": ["attention", "predictions", "pooled", "head_stats", "rollout", "trace"],
         "reduce": {"heads": "mean", "words": true, "top_k": 2}})},

@@ -58,7 +58,7 @@ export const PROGRAM = process.env.ATTND ?? path.join(ROOT, "build/attnd");
 /** `models` maps names to sources. */
 export async function startServer(models, ...flags) {
   const named = Object.entries(models).flatMap((entry) => ["--model", entry.join("=")]);
-  const child = spawn(PROGRAM, ["--port", "0", ...named, ...flags], {
+  const child = spawn(PROGRAM, ["--port", "0", "--serve-weights", ...named, ...flags], {
     stdio: ["ignore", "ignore", "pipe"],
   });
   const exited = once(child, "exit");

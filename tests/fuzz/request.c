@@ -52,6 +52,7 @@ static void offer_fields(const char *parent, const Field *fields) {
 
 static Service *start(void) {
     Service *service = ask_create_service();
+    service->serve_weights = true;
     service->chat_template = text_of("{% for m in messages %}{{ m.content }}\n{% endfor %}");
     for (size_t i = 0; i < COUNT_OF(MODELS); i++)
         require(service_load(service, MODELS[i], path_join("tests/fixtures/models", MODELS[i]).text,

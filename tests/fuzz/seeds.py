@@ -59,7 +59,7 @@ def all_requests() -> Iterator[tuple[str, str]]:
 def model_flags() -> list[str]:
     """What a server needs to answer them."""
     models = [f"--model={name}={FIXTURES}/models/{name}" for name in MODELS]
-    return [*models, f"--chat-template={FIXTURES}/chat/plain.jinja"]
+    return [*models, f"--chat-template={FIXTURES}/chat/plain.jinja", "--serve-weights"]
 
 
 def configs() -> Iterator[tuple[str, str]]:

@@ -70,9 +70,9 @@ def test_the_readme_gets_a_newcomer_to_a_reply(make_run):
     assert "[MASK]" in bert["pieces"][0]
 
 
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/forward.md", "docs/models.md"])
+@pytest.mark.parametrize("page", ["api", "forward", "models", "weights"])
 def test_an_example_prints_the_comment_under_it(serve, page):
-    lines, port = shell_lines(page), serve().port
+    lines, port = shell_lines(f"docs/{page}.md"), serve("--serve-weights").port
     assert lines
     for command, comment in zip(lines[::2], lines[1::2], strict=True):
         assert curl(command, port).startswith(comment.removeprefix("# ").removesuffix("..."))
