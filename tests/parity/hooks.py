@@ -311,6 +311,12 @@ def matches(pattern: str, name: str) -> bool:
 
 def apply_edit(edit: dict[str, Any], tensor: torch.Tensor) -> None:
     """Makes one of a request's `edits` in a (B,T,D) or (B,H,T,d) tensor."""
+    if "features" in edit:
+        features = torch.tensor(edit["features"]) % tensor.shape[-1]
+        part = tensor[..., features]
+        apply_edit({field: edit[field] for field in edit.keys() - {"features"}}, part)
+        tensor.copy_(tensor.index_copy(-1, features, part))
+        return
     fields = ("rows", "heads", "positions") if tensor.dim() == 4 else ("rows", "positions")
     lists = [
         edit.get(field, range(size)) for field, size in zip(fields, tensor.shape, strict=False)

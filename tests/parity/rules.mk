@@ -16,14 +16,14 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
     tests/parity/test_configs.py tests/parity/test_checkpoints.py tests/parity/test_recipes.py \
     tests/parity/test_attribution.py tests/parity/test_trained.py tests/parity/test_reformer.py \
     tests/parity/test_folders.py tests/parity/test_circuits.py tests/parity/test_config_keys.py tests/parity/test_hub_cache.py \
-    tests/parity/test_weights.py \
-    tests/parity/test_published_sizes.py tests/parity/test_rerank.py
+    tests/parity/test_published_sizes.py tests/parity/test_rerank.py \
+    tests/parity/test_weights.py tests/parity/test_neurons.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture circuits-fixtures
 .PHONY: parity-openai generation-fixtures attribution-fixtures legacy-python xl-fixtures
 .PHONY: clients-python reformer-fixtures folder-fixtures pytorch-fixtures
-.PHONY: parity-chat chat-fixtures
+.PHONY: parity-chat chat-fixtures words-fixtures
 
 parity: ## Compare with PyTorch, transformers and tokenizers; downloads about 7 GB of models
 	@$(MAKE) --no-print-directory --keep-going parity-models parity-tokenizers parity-openai parity-chat
@@ -100,6 +100,9 @@ attribution-fixtures: reference-python ## Rewrite tests/fixtures/attribution fro
 
 circuits-fixtures: reference-python ## Rewrite tests/fixtures/circuits from those models
 	$(REFERENCE_PYTHON) -m tests.fixtures.circuits.make $(NAMES)
+
+words-fixtures: reference-python ## Rewrite tests/fixtures/words: words, spans and neurons
+	$(REFERENCE_PYTHON) -m tests.fixtures.words.make
 
 trained-fixture: reference-python ## Rewrite PyTorch's answers for tests/fixtures/models/attnd-v1
 	@.ci/setup build && $(SUBMAKE) all
