@@ -9,13 +9,14 @@ PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 
-CORE_LIBRARIES := jansson openblas libutf8proc oniguruma libxxhash
-SERVER_LIBRARIES := libmicrohttpd libcurl libcrypto zlib
+CORE_LIBRARIES := jansson openblas libutf8proc oniguruma libxxhash zlib
+SERVER_LIBRARIES := libmicrohttpd libcurl libcrypto
 OLDEST_MICROHTTPD := 0.9.74
 # Looked up at first use, which comes after `make run` has installed them.
 LIBRARY_FLAGS = $(eval LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell \
     $(PKG_CONFIG) --cflags $(CORE_LIBRARIES) $(SERVER_LIBRARIES))))$(LIBRARY_FLAGS)
-LIBS = $(shell $(PKG_CONFIG) --libs $(CORE_LIBRARIES) $(SERVER_LIBRARIES)) -lm -pthread
+# libcsv has no file for pkg-config.
+LIBS = $(shell $(PKG_CONFIG) --libs $(CORE_LIBRARIES) $(SERVER_LIBRARIES)) -lcsv -lm -pthread
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wno-format-nonliteral -Wvla \
     -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wno-missing-field-initializers
@@ -62,7 +63,8 @@ help:
 	@echo "To renew what the tests expect:" && $(call described,$(RULES)) | grep 'fixtures* '
 
 libraries:
-	@$(PKG_CONFIG) --exists $(CORE_LIBRARIES) $(SERVER_LIBRARIES) || .ci/setup --check build
+	@$(PKG_CONFIG) --exists $(CORE_LIBRARIES) $(SERVER_LIBRARIES) && \
+	    $(CC) $(CPPFLAGS) -E -include csv.h -x c /dev/null >/dev/null 2>&1 || .ci/setup --check build
 	@$(PKG_CONFIG) --atleast-version=$(OLDEST_MICROHTTPD) libmicrohttpd || { echo \
 	    "attnd needs libmicrohttpd $(OLDEST_MICROHTTPD) or later, and this system has" \
 	    "$$($(PKG_CONFIG) --modversion libmicrohttpd)." >&2; exit 1; }

@@ -28,6 +28,7 @@ HOMES = {
     "immintrin.h": "core/kernels/",
     "arm_neon.h": "core/kernels/",
     "oniguruma.h": "core/text/",
+    "csv.h": "core/text/",
     "microhttpd.h": "server/",
     "curl/curl.h": "server/",
 }

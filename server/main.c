@@ -26,7 +26,7 @@ static const Command COMMANDS[] = {
      "  attnd call generate --model gpt2 < requests.jsonl > replies.jsonl\n"
      "  attnd call models\n"},
     {"train", COMMAND_TRAIN, command_train, "",
-     "Train a translator (--source, --target) or a language model (--text)"},
+     "Train a translator (--pairs, or --source and --target) or a language model (--text)"},
     {"pull", COMMAND_PULL, command_pull, "ID",
      "Download a Hugging Face model, org/name[@revision], and print its folder"},
     {"health", COMMAND_HEALTH, command_health, "[URL]", "Exit 0 if a server's /health passes"},

@@ -25,18 +25,21 @@ static const WideEncoding WIDE_ENCODINGS[] = {
     {BYTES("\xFE\xFF"), "UTF-16", "UTF-16BE", 2, true},
 };
 
-/* None of these begins any text. */
+/* No text has one of these at its offset. */
 static const struct {
     Text magic;
     const char *what, *cure;
+    size_t offset;
 } OTHER_FORMATS[] = {
-    {BYTES("\x1F\x8B"), "compressed with gzip", "Unpack it with gunzip"},
+    {BYTES("\x1F\x8B"), "compressed with gzip twice", "Unpack it with gunzip"},
     {BYTES("\x28\xB5\x2F\xFD"), "compressed with zstd", "Unpack it with unzstd"},
     {BYTES("\xFD"
            "7zXZ"),
      "compressed with xz", "Unpack it with unxz"},
     {BYTES("BZh91AY&SY"), "compressed with bzip2", "Unpack it with bunzip2"},
     {BYTES("PK\3\4"), "a zip archive or an office document", "Unpack it, or save it as plain text"},
+    {BYTES("ustar\0"), "a tar archive", "Unpack it with tar", 257},
+    {BYTES("ustar  \0"), "a tar archive", "Unpack it with tar", 257},
     {BYTES("PAR1\x15"), "a Parquet table", "Export its column as plain text"},
     {BYTES("%PDF-1."), "a PDF", "Extract its text with pdftotext"},
 };
@@ -126,7 +129,9 @@ static bool check_line(const char *path, size_t number, Text line, const WideEnc
 
 static bool check_format(const char *path, Text bytes, Error *error) {
     for (size_t i = 0; i < COUNT_OF(OTHER_FORMATS); i++)
-        if (text_has_prefix(bytes, OTHER_FORMATS[i].magic))
+        if (text_has_prefix(
+                text_slice(bytes, size_min(OTHER_FORMATS[i].offset, bytes.size), bytes.size),
+                OTHER_FORMATS[i].magic))
             return error_invalid(error, "invalid_text", NULL, "%s is not text: it is %s. %s.", path,
                                  OTHER_FORMATS[i].what, OTHER_FORMATS[i].cure);
     return true;
@@ -139,9 +144,9 @@ static bool has_inner_line_feed(Text text) {
     return memchr(text.data, '\n', text.size);
 }
 
-static void note_stray_return(Lines *lines) {
+static void note_stray_return(Lines *lines, size_t number) {
     if (lines->n_stray_returns++ == 0)
-        lines->first_stray_return = lines->n_lines;
+        lines->first_stray_return = number;
 }
 
 static bool is_ascii(Text text) {
@@ -151,8 +156,8 @@ static bool is_ascii(Text text) {
     return true;
 }
 
-/* The latest of the lines in NFC, with a space for each CR. Copied only if that changes it. */
-static Text clean(Arena *arena, Lines *lines, Text line) {
+/* A line in NFC, with a space for each CR. Copied only if that changes it. */
+static Text clean(Arena *arena, Lines *lines, size_t number, Text line) {
     bool has_return = memchr(line.data, '\r', line.size);
     if (!has_return && is_ascii(line))
         return line;
@@ -166,7 +171,7 @@ static Text clean(Arena *arena, Lines *lines, Text line) {
     Text cleaned = {(const char *)nfc, (size_t)size};
     lines->n_normalized += !text_equals(cleaned, line);
     if (has_return)
-        note_stray_return(lines);
+        note_stray_return(lines, number);
     for (size_t i = 0; i < cleaned.size; i++)
         nfc[i] = nfc[i] == '\r' ? ' ' : nfc[i];
     if (!text_equals(cleaned, line))
@@ -175,7 +180,14 @@ static Text clean(Arena *arena, Lines *lines, Text line) {
     return line;
 }
 
-bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines) {
+/* Files that were joined, with cat or paste, have a mark at the start of each. */
+static Text skip_marks(Text line) {
+    while (text_skip_bom(line).size < line.size)
+        line = text_skip_bom(line);
+    return line;
+}
+
+bool lines_cut(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines) {
     *lines = (Lines){path};
     if (!check_format(path, bytes, arena->error))
         return false;
@@ -190,18 +202,36 @@ bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Li
         next_line(text, return_ends, &at);
     if (!(lines->lines = arena_alloc(arena, n_lines, sizeof *lines->lines)))
         return false;
-    for (size_t at = 0; at < text.size && arena->error->kind == ERROR_NONE;) {
-        Text line = next_line(text, return_ends, &at);
-        /* Files that were joined with cat have a mark at the start of each. */
-        while (text_skip_bom(line).size < line.size)
-            line = text_skip_bom(line);
+    for (size_t at = 0; at < text.size;) {
+        Text line = skip_marks(next_line(text, return_ends, &at));
         size_t number = ++lines->n_lines;
         if (!check_line(path, number, line, encoding, arena->error))
             return false;
         if (return_ends && has_line_feeds && at < text.size && text.data[at - 1] == '\r')
-            note_stray_return(lines);
-        line.size = spaces_before(line, line.size, 0);
-        lines->lines[number - 1] = reading == READING_CLEANED ? clean(arena, lines, line) : line;
+            note_stray_return(lines, number);
+        lines->lines[number - 1] = line;
     }
+    return true;
+}
+
+void lines_set(Arena *arena, Lines *lines, size_t number, Text line, Reading reading) {
+    line = skip_marks(line);
+    line.size = spaces_before(line, line.size, 0);
+    lines->lines[number - 1] =
+        reading == READING_CLEANED ? clean(arena, lines, number, line) : line;
+}
+
+bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines) {
+    if (!lines_cut(arena, path, bytes, reading, lines))
+        return false;
+    for (size_t i = 0; i < lines->n_lines && arena->error->kind == ERROR_NONE; i++)
+        lines_set(arena, lines, i + 1, lines->lines[i], reading);
     return arena->error->kind == ERROR_NONE;
+}
+
+size_t lines_count_filled(const Lines *lines) {
+    size_t count = 0;
+    for (size_t i = 0; i < lines->n_lines; i++)
+        count += lines->lines[i].size > 0;
+    return count;
 }

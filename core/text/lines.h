@@ -29,3 +29,14 @@ typedef enum {
  * the file and the line, or says what the file is instead.
  */
 bool lines_split(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines);
+
+/*
+ * Its two steps, for a table, whose cells must be found between them: NFC makes a semicolon of the
+ * Greek question mark. The first leaves lines that are valid, but not trimmed or cleaned. The
+ * second does that to one text, and makes it the line of that number, from 1.
+ */
+bool lines_cut(Arena *arena, const char *path, Text bytes, Reading reading, Lines *lines);
+void lines_set(Arena *arena, Lines *lines, size_t number, Text line, Reading reading);
+
+/* How many are not empty. */
+size_t lines_count_filled(const Lines *lines);

@@ -63,6 +63,11 @@ CharClass char_is_word;        /* Unicode's \w */
 size_t spaces_after(Text text, size_t at);
 size_t spaces_before(Text text, size_t at, size_t floor);
 
+static inline Text text_trim(Text text) {
+    size_t start = spaces_after(text, 0);
+    return text_slice(text, start, spaces_before(text, text.size, start));
+}
+
 /* GPT-2's alphabet gives every byte a printable character. Any other character yields -1. */
 int32_t byte_to_char(uint8_t byte);
 int32_t byte_from_char(int32_t c);

@@ -4,13 +4,7 @@
 #include <xxhash.h>
 
 #include "core/io/file.h"
-
-static size_t count_filled(const Lines *lines) {
-    size_t count = 0;
-    for (size_t i = 0; i < lines->n_lines; i++)
-        count += lines->lines[i].size > 0;
-    return count;
-}
+#include "core/io/gzip.h"
 
 /* The number of the last line that is not blank. */
 static size_t last_filled(const Lines *lines) {
@@ -20,11 +14,16 @@ static size_t last_filled(const Lines *lines) {
     return number;
 }
 
+static Text read_bytes(Arena *arena, const char *path) {
+    Text bytes = file_read(path, arena);
+    return bytes.data ? gzip_unpack(arena, path, bytes) : bytes;
+}
+
 static bool read_lines(Run *run, const char *path, Reading reading, Lines *lines) {
-    Text bytes = file_read(path, &run->kept);
+    Text bytes = read_bytes(&run->kept, path);
     if (!bytes.data || !lines_split(&run->kept, path, bytes, reading, lines))
         return false;
-    return count_filled(lines) > 0 ||
+    return lines_count_filled(lines) > 0 ||
            run_invalid(run, "empty_corpus", NULL,
                        "%s has no text. Give a file with one example on each line.", path);
 }
@@ -83,8 +82,9 @@ static bool pair_up(Run *run, Corpus *corpus) {
         corpus->first_doubtful = find_doubt(corpus);
         return true;
     }
-    return count_filled(shorter) == count_filled(longer) ? respace(run, shorter, longer)
-                                                         : refuse_unequal(run, shorter, longer);
+    return lines_count_filled(shorter) == lines_count_filled(longer)
+               ? respace(run, shorter, longer)
+               : refuse_unequal(run, shorter, longer);
 }
 
 bool corpus_read(Run *run, const char *source_path, const char *target_path, Reading reading,
@@ -95,12 +95,21 @@ bool corpus_read(Run *run, const char *source_path, const char *target_path, Rea
            (!source_path || pair_up(run, corpus));
 }
 
+static bool read_table(Run *run, const char *path, const PairsFormat *format, Corpus *corpus) {
+    ArenaMark mark = arena_mark(&run->scratch);
+    Text bytes = read_bytes(&run->scratch, path);
+    bool ok = bytes.data && pairs_split(run, path, bytes, format, &corpus->source, &corpus->target,
+                                        &corpus->table);
+    arena_release(&run->scratch, mark);
+    return ok;
+}
+
 bool corpus_is_copy(const Corpus *corpus) {
     size_t n_same = 0;
     for (size_t i = 0; i < corpus->source.n_lines; i++)
         n_same += corpus->source.lines[i].size > 0 &&
                   text_equals(corpus->source.lines[i], corpus->target.lines[i]);
-    return 2 * n_same > count_filled(&corpus->source);
+    return 2 * n_same > lines_count_filled(&corpus->source);
 }
 
 /* A blank line counts only if its partner is not blank, since it then decides what is paired. */
@@ -112,18 +121,24 @@ static uint64_t hash_lines(const Lines *lines, const Lines *partner) {
     return hash;
 }
 
-static bool read_hashed(Run *run, const char *const *paths, CorpusFile source, CorpusFile target,
+static bool read_hashed(Run *run, const CorpusFiles *files, CorpusFile source, CorpusFile target,
                         Corpora *corpora, Corpus *corpus) {
-    if (!paths[target] || !corpus_read(run, paths[source], paths[target], corpora->reading, corpus))
-        return run_ok(run);
+    const char *const *paths = files->paths;
+    if (!paths[target])
+        return true;
+    if (!(files->is_table[target]
+              ? read_table(run, paths[target], &files->format, corpus)
+              : corpus_read(run, paths[source], paths[target], corpora->reading, corpus)))
+        return false;
     corpora->hashes[source] = hash_lines(&corpus->source, &corpus->target);
     corpora->hashes[target] = hash_lines(&corpus->target, &corpus->source);
     return true;
 }
 
-bool corpora_read(Run *run, const char *const *paths, Reading reading, Corpora *corpora) {
+bool corpora_read(Run *run, const CorpusFiles *files, Reading reading, Corpora *corpora) {
     *corpora = (Corpora){.reading = reading};
-    return read_hashed(run, paths, FILE_SOURCE, FILE_TARGET, corpora, &corpora->training) &&
-           read_hashed(run, paths, FILE_VALIDATION_SOURCE, FILE_VALIDATION_TARGET, corpora,
-                       &corpora->validation);
+    return read_hashed(run, files, FILE_SOURCE, FILE_TARGET, corpora, &corpora->training) &&
+           read_hashed(run, files, FILE_VALIDATION_SOURCE, FILE_VALIDATION_TARGET, corpora,
+                       &corpora->validation) &&
+           pairs_check_order(&corpora->validation.table, &corpora->training.table, &run->error);
 }

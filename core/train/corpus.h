@@ -4,19 +4,20 @@
  *
  * A translator's two files are matched by line number alone, so one stray line shifts every later
  * pair, and training would go on without a sign. So files pair up only where one reading is
- * plausible. Any other is refused, or noted for a warning.
+ * plausible. Any other is refused, or noted for a warning. One table may stand for both: pairs.h
+ * reads it. Any file may be compressed with gzip.
  */
 #pragma once
 
 #include <stdint.h>
 
-#include "core/base/run.h"
-#include "core/text/lines.h"
+#include "core/train/pairs.h"
 
 /* Line i of one is the translation of line i of the other. A language model has no source. */
 typedef struct {
     Lines source, target;
     size_t first_doubtful; /* the line from which stray blank lines may shift the pairs; or 0 */
+    PairsLayout table;
 } Corpus;
 
 /*
@@ -44,5 +45,11 @@ typedef struct {
     uint64_t hashes[N_CORPUS_FILES]; /* of each file's text, however it is saved; 0: no file */
 } Corpora;
 
-/* In run->kept. `paths` has N_CORPUS_FILES items, NULL for a file that is not used. */
-bool corpora_read(Run *run, const char *const *paths, Reading reading, Corpora *corpora);
+typedef struct {
+    const char *paths[N_CORPUS_FILES]; /* NULL for one that is not used */
+    bool is_table[N_CORPUS_FILES];     /* then it is the path of the source and of the target */
+    PairsFormat format;                /* of every table */
+} CorpusFiles;
+
+/* In run->kept. */
+bool corpora_read(Run *run, const CorpusFiles *files, Reading reading, Corpora *corpora);

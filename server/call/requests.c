@@ -65,9 +65,7 @@ static void follow(Nesting *nesting, char c) {
 /* The latest request from its first character that is not white space to its last. */
 static Text trimmed(const Requests *requests) {
     size_t size = size_min(requests->size, requests->max_size);
-    Text text = text_skip_bom((Text){size ? requests->body : "", size});
-    size_t start = spaces_after(text, 0);
-    return text_slice(text, start, spaces_before(text, text.size, start));
+    return text_trim(text_skip_bom((Text){size ? requests->body : "", size}));
 }
 
 bool requests_is_blank(const Requests *requests) {

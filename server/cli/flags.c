@@ -22,6 +22,7 @@ const Options OPTIONS_DEFAULT = {
 
 #define AT(field) offsetof(Options, field)
 #define CORPUS(field) AT(train.corpus.field)
+#define TABLE(field) AT(train.table.field)
 #define RECIPE(field) AT(train.recipe.field)
 
 enum { SERVE = COMMAND_SERVE, HEALTH = COMMAND_HEALTH, TRAIN = COMMAND_TRAIN };
@@ -31,11 +32,14 @@ const Flag FLAGS[] = {
     {"--source", "FILE", FLAG_TEXT, TRAIN, CORPUS(source), "Sentences to translate, one a line",
      .heading = "Corpus"},
     {"--target", "FILE", FLAG_TEXT, TRAIN, CORPUS(target), "Their translations, line for line"},
+    {"--pairs", "FILE", FLAG_TEXT, TRAIN, CORPUS(pairs), "Instead, both in one TSV or CSV table"},
     {"--text", "FILE", FLAG_TEXT, TRAIN, CORPUS(text), "Instead, text for a language model"},
     {"--validation-source", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_source),
      "As --source, to judge the model by"},
     {"--validation-target", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_target),
      "As --target, to judge the model by"},
+    {"--validation-pairs", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_pairs),
+     "As --pairs, to judge the model by"},
     {"--validation-text", "FILE", FLAG_TEXT, TRAIN, CORPUS(validation_text),
      "As --text, to judge the model by"},
     {"--hold-out", "FRACTION", FLAG_REAL, TRAIN, RECIPE(hold_out), "Else, the share kept for that",
@@ -44,6 +48,15 @@ const Flag FLAGS[] = {
      .most = 1 << 24},
     {"--join-lines", "", FLAG_SWITCH, TRAIN, RECIPE(joins_lines),
      "Fill each row with consecutive lines of --text"},
+
+    {"--columns", "SOURCE,TARGET", FLAG_TEXT, TRAIN, TABLE(columns), "By name, or by number from 1",
+     .heading = "Tables, where the file leaves it in doubt"},
+    {"--header", "auto|yes|no", FLAG_CHOICE, TRAIN, TABLE(header),
+     "Whether the first row names the columns"},
+    {"--delimiter", "MARK", FLAG_TEXT, TRAIN, TABLE(delimiter),
+     "tab, comma, semicolon, or another such as '|'"},
+    {"--quotes", "auto|csv|text", FLAG_CHOICE, TRAIN, TABLE(quotes),
+     "Whether they wrap cells, or are text"},
 
     {"--vocab-size", "N", FLAG_COUNT, TRAIN, RECIPE(vocab_size), "The most tokens to learn",
      .least = 5, .most = 1 << 24, .heading = "Vocabulary"},
@@ -178,6 +191,10 @@ bool flag_is_corpus(const Flag *flag) {
     return is_within(flag, AT(train.corpus), sizeof(CorpusPaths));
 }
 
+bool flag_is_of_table(const Flag *flag) {
+    return is_within(flag, AT(train.table), sizeof(PairsFormat));
+}
+
 bool flag_is_in_recipe(const Flag *flag) {
     return is_within(flag, AT(train.recipe), sizeof(Recipe));
 }
@@ -269,10 +286,21 @@ bool flag_set(const Flag *flag, Options *options, const char *text, Error *error
     }
 }
 
+static QuantityText spell_choice(const Flag *flag, unsigned index) {
+    const char *choice = flag->placeholder;
+    for (; index > 0; index--)
+        choice += strcspn(choice, "|") + 1;
+    QuantityText word;
+    snprintf(word.text, sizeof word.text, "%.*s", (int)strcspn(choice, "|"), choice);
+    return word;
+}
+
 QuantityText flag_spell(const Flag *flag, const Options *options) {
     const void *value = (const char *)options + flag->offset;
     if (is_auto(flag, value))
         return (QuantityText){"auto"};
+    if (flag->type == FLAG_CHOICE)
+        return spell_choice(flag, *(const unsigned *)value);
     if (flag->type == FLAG_SWITCH)
         return *(const bool *)value ? (QuantityText){"true"} : (QuantityText){"false"};
     bool is_real = flag->type == FLAG_SECONDS || flag->type == FLAG_REAL;
@@ -290,9 +318,7 @@ FlagVariable flag_variable(const Flag *flag) {
 
 static void print_default(const Flag *flag, FILE *out) {
     const void *value = default_of(flag);
-    if (flag->type == FLAG_CHOICE) {
-        fprintf(out, " (default: %.*s)", (int)strcspn(flag->placeholder, "|"), flag->placeholder);
-    } else if (flag->type == FLAG_TEXT) {
+    if (flag->type == FLAG_TEXT) {
         if (*(const char *const *)value)
             fprintf(out, " (default: %s)", *(const char *const *)value);
     } else if (flag->type != FLAG_LIST && flag->type != FLAG_SWITCH) {

@@ -35,8 +35,9 @@ extern const Options OPTIONS_DEFAULT;
 
 bool flag_is_for(const Flag *flag, CommandId command);
 
-/* Whether it names one of a corpus's files, and whether it sets a field of the Recipe. */
+/* Whether it names one of a corpus's files, says how a table is read, or is in the Recipe. */
 bool flag_is_corpus(const Flag *flag);
+bool flag_is_of_table(const Flag *flag);
 bool flag_is_in_recipe(const Flag *flag);
 
 /* Whether the command line or a variable set it. */
@@ -56,7 +57,7 @@ QuantityText quantity_text(FlagType type, double value);
 /* Reads one value. A text is borrowed. The error does not name the flag. */
 bool flag_set(const Flag *flag, Options *options, const char *text, Error *error);
 
-/* The reverse, for a number or a switch. OPTION_AUTO and OPTION_AUTO_REAL are "auto". */
+/* The reverse, for a number, a choice or a switch. OPTION_AUTO and OPTION_AUTO_REAL are "auto". */
 QuantityText flag_spell(const Flag *flag, const Options *options);
 
 /* ATTND_MAX_BODY for --max-body. */

@@ -43,6 +43,7 @@ static bool read_variable(Options *options, const Flag *flag, char *const *varia
 /* Flags of other trainers, whose spelling does not lead to ours. */
 static const char *advise_trainer(const char *name) {
     static const char SIZES[] = "The model's sizes go in --config, as in '{\"layers\": 2}'.";
+    static const char TABLE[] = "A table of sources and targets goes in --pairs.";
     static const struct {
         const char *name, *advice;
     } habits[] = {
@@ -51,6 +52,10 @@ static const char *advise_trainer(const char *name) {
         {"--lr", "Did you mean --learning-rate?"},
         {"--src", "Did you mean --source?"},
         {"--tgt", "Did you mean --target?"},
+        {"--csv", TABLE},
+        {"--tsv", TABLE},
+        {"--sep", "Did you mean --delimiter?"},
+        {"--no-header", "Did you mean --header no?"},
         {"--layers", SIZES},
         {"--heads", SIZES},
         {"--d-model", SIZES},

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "api/api.h"
+#include "core/train/pairs_format.h"
 #include "core/train/recipe.h"
 
 typedef enum {
@@ -38,12 +39,13 @@ typedef enum { QUANTIZE_NONE, QUANTIZE_INT8 } Quantization;
 
 /* Each is NULL if not given. */
 typedef struct {
-    const char *source, *target, *text;
-    const char *validation_source, *validation_target, *validation_text;
+    const char *source, *target, *pairs, *text;
+    const char *validation_source, *validation_target, *validation_pairs, *validation_text;
 } CorpusPaths;
 
 typedef struct {
     CorpusPaths corpus;
+    PairsFormat table;
     const char *out, *config, *tokenizer, *target_tokenizer; /* NULL if not given */
     bool resumes, overwrites;
     Recipe recipe;

@@ -46,17 +46,16 @@ static bool restore_settings(Run *run, Job *job) {
 
 static bool read_corpus(Run *run, Job *job) {
     const TrainOptions *train = &job->options.train;
-    const char *paths[N_CORPUS_FILES];
-    for (CorpusFile file = 0; file < N_CORPUS_FILES; file++) {
-        paths[file] = settings_path(train, file);
+    CorpusFiles files = settings_files(train);
+    const char *const *paths = files.paths;
+    for (CorpusFile file = 0; file < N_CORPUS_FILES; file++)
         if (train->resumes && paths[file] && !file_exists(paths[file]))
             return error_set(&run->error, ERROR_NOT_FOUND, "file_not_found", NULL,
                              "%s does not exist, and a resumed run reads its corpus again. Say "
                              "where it is now with %s.",
                              paths[file], settings_flag(train, file));
-    }
     Reading reading = train->resumes ? job->state.metadata.reading : READING_CLEANED;
-    if (!corpora_read(run, paths, reading, &job->corpora))
+    if (!corpora_read(run, &files, reading, &job->corpora))
         return false;
     for (CorpusFile file = 0; train->resumes && file < N_CORPUS_FILES; file++)
         if (job->corpora.hashes[file] != job->state.metadata.hashes[file])
@@ -196,7 +195,7 @@ bool command_train(const Options *options, Error *error) {
                .loop = {.folder = flags->out, .trainer = &job.trainer, .started = clock_now()}};
     Machine machine = machine_measure();
     signals_abort(); /* until there is something to save */
-    if (!settings_check(flags, error))
+    if (!settings_check(options, error))
         return false;
     Pool *pool =
         pool_create(options->threads == OPTION_AUTO ? machine.n_cpus : options->threads, error);

@@ -13,7 +13,7 @@ enum { STEPS_IN_MEAN = 20 };
 
 static void report_skipped(const Dataset *dataset, const Corpus *corpus, size_t row_tokens) {
     const char *path = corpus->source.n_lines ? corpus->source.path : corpus->target.path;
-    if (dataset->n_blank)
+    if (dataset->n_blank && !corpus->table.path) /* where they can shift nothing */
         progress_note("skipped    %s of %s", counted(dataset->n_blank, "blank line").text, path);
     if (dataset->n_half_blank)
         progress_note("skipped    %s with one side blank, first at line %zu of %s",
@@ -43,7 +43,29 @@ static void report_cleaning(const Lines *lines, Reading reading) {
                             "--overwrite reads it as a space");
 }
 
+/* All that was taken for granted, with the flags that would change it. */
+static void report_table(const PairsLayout *table) {
+    static const char *const QUOTES[] = {[QUOTES_AUTO] = "",
+                                         [QUOTES_CSV] = ", quotes taken off cells (--quotes)",
+                                         [QUOTES_TEXT] = ", quotes kept as text (--quotes)"};
+    char delimiter = table->dialect.delimiter;
+    progress_note("table      %s: split at %s (--delimiter)%s", table->path,
+                  delimiter == '\t' ? "tabs" : (char[]){'"', delimiter, '"', '\0'},
+                  QUOTES[table->dialect.quotes]);
+    progress_note("           line %zu is the %s (--header): source \"%.40s\", target \"%.40s\" "
+                  "(--columns %zu,%zu)",
+                  table->line, table->has_header ? "header" : "first pair", table->cells[0].data,
+                  table->cells[1].data, table->columns[0] + 1, table->columns[1] + 1);
+    if (table->n_ragged)
+        progress_note("warning    %s has %s with more or fewer cells than line %zu, first at line "
+                      "%zu. Look there for a stray line break or delimiter",
+                      table->path, counted(table->n_ragged, "row").text, table->line,
+                      table->first_ragged);
+}
+
 static void report_corpus(const Corpus *corpus, Reading reading) {
+    if (corpus->table.path)
+        report_table(&corpus->table);
     report_cleaning(&corpus->source, reading);
     report_cleaning(&corpus->target, reading);
     if (corpus_is_copy(corpus))

@@ -9,18 +9,18 @@
 #include "server/cli/options.h"
 
 /* Refuses flags that contradict each other, and a run without those that it needs. */
-bool settings_check(const TrainOptions *train, Error *error);
+bool settings_check(const Options *options, Error *error);
 
-/* The file, or NULL, and the flag that names it. */
-const char *settings_path(const TrainOptions *train, CorpusFile file);
+/* The corpus's files, and the flag that names one. */
+CorpusFiles settings_files(const TrainOptions *train);
 const char *settings_flag(const TrainOptions *train, CorpusFile file);
 
 /* A JSON object of the corpus's and the recipe's flags, each with its value as it is typed. */
 Text settings_write(Run *run, const Options *options);
 
 /*
- * Takes the stored value of each of those flags that was not given. Files may have moved, and new
- * limits replace the old. Any other change is refused.
+ * Takes the stored value of each of those flags that was not given. Files may have moved or been
+ * saved in another form, and new limits replace the old. Any other change is refused.
  */
 bool settings_restore(Run *run, Options *options, Text stored);
 

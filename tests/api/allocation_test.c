@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "api/endpoints/endpoint.h"
 #include "core/io/file.h"
@@ -405,6 +406,25 @@ TEST(reading_a_corpus_and_saving_a_model_survive) {
                       8);
     temp_folder_write_text("target", "ab ab\n\nabc b a cab\n");
     sweep_through("a corpus", go_from_corpus_to_folder, temp_folder());
+}
+
+static Outcome read_table(const void *path, char note[static NOTE_SIZE]) {
+    Run run;
+    run_start(&run, NULL);
+    CorpusFiles files = {{path, path}, {true, true}};
+    Corpora corpora;
+    Outcome outcome =
+        judge_load(corpora_read(&run, &files, READING_CLEANED, &corpora), &run.error, note);
+    run_finish(&run);
+    return outcome;
+}
+
+TEST(reading_a_table_survives) {
+    Path path = path_join(temp_folder(), "pairs.gz");
+    gzFile file = gzopen(path.text, "w");
+    gzputs(file, "en,de\n\"Well, five.\",Nun fünf.\n");
+    ck_assert_int_eq(gzclose(file), Z_OK);
+    sweep_through("a table", read_table, path.text);
 }
 
 /* Each attempt starts from the same checkpoint: a save replaces the link, and not its file. */

@@ -76,7 +76,7 @@ static const struct {
     {BYTES("\xFF\xFEx\0\n\0\x42\xDE"), "target: line 2 is not valid UTF-16"},
     {BYTES("\xFE\xFF\0x\0"), "target: line 1 is not valid UTF-16 at character 2"},
     {BYTES("\0\0\xFE\xFF\xFF\xFF\xFF\xFF"), "target: line 1 is not valid UTF-32"},
-    {BYTES("\x1F\x8B\x08\0"), "target is not text: it is compressed with gzip"},
+    {BYTES("\x1F\x8B\x08\0"), "target is cut off"},
     {BYTES("PK\3\4\x14\0"), "zip archive"},
 };
 

@@ -1,0 +1,157 @@
+#include "core/train/header.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "core/base/size.h"
+
+/* Each list has a space after every word. */
+static const char SOURCE_WORDS[] = "source src input original prompt question front ";
+static const char TARGET_WORDS[] = "target tgt trg output translation completion answer back ";
+static const char OTHER_WORDS[] =
+    "text texts sentence sentences word words phrase term language lang reference response summary "
+    "label id index unnamed column col note notes comment score split "
+    "arabic chinese czech danish dutch english finnish french german greek hebrew hindi hungarian "
+    "italian japanese korean latin norwegian polish portuguese romanian russian spanish swedish "
+    "turkish ukrainian vietnamese "
+    "deutsch englisch français anglais español inglés italiano português nederlands "
+    "ar cs da de el en es fi fr he hi hu it ja ko nl pl pt ro ru sv tr uk vi zh us gb br cn "
+    "ara deu eng fra ita jpn por rus spa zho ";
+
+bool header_names_equal(Text a, Text b) {
+    return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
+}
+
+static bool is_listed(const char *list, Text word) {
+    for (size_t size; *list; list += size + 1) {
+        size = strcspn(list, " ");
+        if (header_names_equal((Text){list, size}, word))
+            return true;
+    }
+    return false;
+}
+
+static bool is_letter(char c) {
+    return isalpha((unsigned char)c) || c & 0x80;
+}
+
+/* Counts of a cell's runs of letters. */
+typedef struct {
+    size_t n_all, n_known;
+    size_t n_telling; /* known, and too long to be a common word of some language */
+    size_t n_source, n_target;
+} Words;
+
+static Words count_words(Text cell) {
+    Words words = {0};
+    for (size_t start = 0, end = 0; start < cell.size; start = ++end) {
+        while (end < cell.size && is_letter(cell.data[end]))
+            end++;
+        Text word = text_slice(cell, start, end);
+        bool is_source = is_listed(SOURCE_WORDS, word), is_target = is_listed(TARGET_WORDS, word);
+        bool is_known = is_source || is_target || is_listed(OTHER_WORDS, word);
+        words.n_all += word.size > 0;
+        words.n_known += is_known;
+        words.n_telling += is_known && word.size > 3;
+        words.n_source += is_source;
+        words.n_target += is_target;
+    }
+    return words;
+}
+
+/* A few words, with no mark at their end as a sentence has. */
+static bool is_label(Text cell, size_t most_words) {
+    enum { LONGEST = 48 };
+    if (cell.size == 0 || cell.size > LONGEST || strchr(".?!", cell.data[cell.size - 1]))
+        return false;
+    size_t n_words = count_words(cell).n_all;
+    return n_words > 0 && n_words <= most_words;
+}
+
+static bool is_name(Text cell) {
+    Words words = count_words(cell);
+    return is_label(cell, 3) && words.n_known == words.n_all;
+}
+
+static size_t count_labels(const TableRow *row, size_t most_words) {
+    size_t count = 0;
+    for (size_t i = 0; i < row->n_cells; i++)
+        count += is_label(table_cell(row, i), most_words);
+    return count;
+}
+
+bool header_is_known(const TableRow *row) {
+    size_t n_names = 0;
+    for (size_t i = 0; i < row->n_cells; i++)
+        n_names += is_name(table_cell(row, i));
+    return n_names > 1 && n_names == table_count_filled(row);
+}
+
+NameRole header_role(Text name) {
+    Words words = count_words(name);
+    if (words.n_source == words.n_target)
+        return NAMES_NEITHER;
+    return words.n_source > words.n_target ? NAMES_SOURCE : NAMES_TARGET;
+}
+
+bool column_is_numeric(const TableRow *rows, size_t n_rows, size_t column) {
+    size_t n_numbers = 0;
+    for (size_t i = 0; i < n_rows; i++) {
+        Text cell = table_cell(&rows[i], column);
+        if (cell.size > 0 && !table_is_number(cell))
+            return false;
+        n_numbers += cell.size > 0;
+    }
+    return n_numbers > 0;
+}
+
+/* A label above numbers, or the blank that pandas and R write above their index. */
+static bool heads_numbers(const TableRow *rows, size_t n_rows) {
+    for (size_t i = 0; i < rows->n_cells; i++) {
+        Text cell = table_cell(rows, i);
+        if ((is_label(cell, 3) || (i == 0 && cell.size == 0)) &&
+            column_is_numeric(rows + 1, n_rows - 1, i))
+            return true;
+    }
+    return false;
+}
+
+/* A column of languages' codes has the same one in the next row. */
+static bool has_some_name(const TableRow *rows) {
+    bool has_only_labels = count_labels(rows, 4) == table_count_filled(rows);
+    for (size_t i = 0; i < rows->n_cells; i++) {
+        Text cell = table_cell(rows, i);
+        if ((is_name(cell) || (has_only_labels && count_words(cell).n_telling > 0)) &&
+            !text_equals(cell, table_cell(rows + 1, i)))
+            return true;
+    }
+    return false;
+}
+
+/* Whether it has only short labels, and under a tenth of the next rows do. */
+static bool stands_out(const TableRow *rows, size_t n_rows) {
+    enum { ENOUGH_ROWS = 1000 };
+    n_rows = size_min(n_rows, ENOUGH_ROWS);
+    size_t n_alike = 0;
+    for (size_t i = 0; i < n_rows; i++) {
+        bool has_only_labels = count_labels(&rows[i], 2) == table_count_filled(&rows[i]);
+        if (i == 0 && !has_only_labels)
+            return false;
+        n_alike += i > 0 && has_only_labels;
+    }
+    return 10 * n_alike < n_rows - 1;
+}
+
+/* As pandas names columns that have no names. */
+static bool counts_from_zero(const TableRow *row) {
+    return text_equals(table_cell(row, 0), text_of("0")) &&
+           text_equals(table_cell(row, 1), text_of("1"));
+}
+
+Header header_guess(const TableRow *rows, size_t n_rows) {
+    if (header_is_known(rows) || heads_numbers(rows, n_rows))
+        return HEADER_YES;
+    if (n_rows > 1 && (has_some_name(rows) || stands_out(rows, n_rows) || counts_from_zero(rows)))
+        return HEADER_AUTO;
+    return HEADER_NO;
+}

@@ -1,0 +1,35 @@
+/*
+ * From a table to the two sides of a corpus: which row is the header, and which columns are the
+ * source and the target. What the table leaves in doubt is refused, with the flag that settles it,
+ * and what was taken for granted is kept for the run to print.
+ */
+#pragma once
+
+#include "core/base/run.h"
+#include "core/train/header.h"
+#include "core/train/pairs_format.h"
+
+/* How a table was read. */
+typedef struct {
+    const char *path; /* NULL if the corpus is not a table */
+    Dialect dialect;
+    bool has_header;
+    size_t line;       /* of the header, or else of the first pair */
+    size_t columns[2]; /* of the source and the target, from 0 */
+    Text cells[2];     /* theirs in that line */
+    size_t n_ragged,
+        first_ragged; /* rows with another number of cells, and the line of the first */
+} PairsLayout;
+
+/* Splits the value of --columns. False unless it has two parts. */
+bool pairs_parse_columns(const char *columns, Text parts[static 2]);
+
+/*
+ * Each side gets a line for each of the file's, so that their numbers agree: a row's cell where the
+ * row starts, and otherwise a blank. In run->kept.
+ */
+bool pairs_split(Run *run, const char *path, Text bytes, const PairsFormat *format, Lines *source,
+                 Lines *target, PairsLayout *layout);
+
+/* Refuses a table that has the other's two names the other way round. */
+bool pairs_check_order(const PairsLayout *layout, const PairsLayout *other, Error *error);
