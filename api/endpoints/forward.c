@@ -13,8 +13,10 @@
 #include "api/request/forward_select.h"
 #include "api/request/masks.h"
 #include "api/request/model_choice.h"
+#include "api/request/spans.h"
 #include "api/request/target.h"
 #include "api/request/xl_memory.h"
+#include "core/tasks/spans/spans.h"
 
 typedef struct {
     ModelChoice model;
@@ -23,6 +25,7 @@ typedef struct {
     TargetRequest target;
     MaskRequest masks[2], cross_masks;
     unsigned wanted;
+    SpansRequest spans;
     SelectRequest select[2];
     ForwardReduceRequest reduce;
     Texts activations, gradients;
@@ -43,6 +46,8 @@ static const Field RESULT_MISTAKES[] = {
     {"encoder_hidden_states", FIELD_MISTAKE, 0, "The encoder's are `hidden_states`."},
     {"encoder_attention", FIELD_MISTAKE, 0, "The encoder's is `attention`."},
     {"encoder_attentions", FIELD_MISTAKE, 0, "The encoder's is `attention`."},
+    {"surprisal", FIELD_MISTAKE, 0,
+     "Ask for `word_logprobs`: a word's surprisal is minus its own."},
     {"pooler_output", FIELD_MISTAKE, 0,
      "BERT's pooler is not offered. `pooled` is a row's vector."},
     {"activations", FIELD_MISTAKE, 0, "Name them in the field `activations`, beside `return`."},
@@ -63,6 +68,7 @@ static const Field FIELDS[] = {
      "The results. The default is `output` and `attention`, and for an encoder-decoder "
      "`decoder_attention` and `cross_attention` too.",
      .choices = WANT_NAMES, .fields = RESULT_MISTAKES},
+    {NULL, FIELD_GROUP, IN(spans), .fields = SPANS_FIELDS},
     {"select", FIELD_OBJECT, IN(select[0]),
      "Keeps some layers, heads, positions or features of the first stack's results, and every "
      "axis.",
@@ -83,8 +89,9 @@ static const Field FIELDS[] = {
      "The score that `attribution`, `contributions`, `gradients` and `sweep` are about.",
      .fields = ATTRIBUTE_FIELDS},
     {"top_k", FIELD_INTEGER, IN(top_k),
-     "How many `predictions` to give at each place, or all if there are fewer.", .initial = 5,
-     .min = 1, .max = FIELD_LARGE},
+     "How many `predictions` to give at each place, or `answers` in each row; all if there are "
+     "fewer.",
+     .initial = 5, .min = 1, .max = FIELD_LARGE},
     {"logit_ids", FIELD_INTEGERS, IN(logit_ids),
      "Keeps only these ids, in this order, on the last axis of `logits`. With `logit_lens`, adds "
      "`lens_logits` and `lens_ranks` for them.",
@@ -117,6 +124,8 @@ static const Field FIELDS[] = {
 };
 
 static const unsigned OF_LABELS = WANTED(WANT_LOSS) | WANTED(WANT_LOGPROBS);
+static const unsigned OF_TOP_K =
+    WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS) | WANTED(WANT_ANSWERS);
 static const unsigned OF_LOGIT_IDS = WANTED(WANT_LOGITS) | WANTED(WANT_LOGIT_LENS);
 
 static bool check_stacks(Call *call, const Arch *arch) {
@@ -147,8 +156,9 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
                                 WANT_NAMES[want], obstacle);
     }
     unsigned wanted = forward->wanted;
-    call_warn_if_idle(call, "top_k", wanted & (WANTED(WANT_PREDICTIONS) | WANTED(WANT_LOGIT_LENS)),
-                      "`predictions` or `logit_lens` in `return`");
+    call_warn_if_idle(call, "top_k", wanted & OF_TOP_K,
+                      arch->head.kind == HEAD_SPAN ? "`answers` in `return`"
+                                                   : "`predictions` or `logit_lens` in `return`");
     call_warn_if_idle(call, "logit_ids", wanted & OF_LOGIT_IDS,
                       "`logits` or `logit_lens` in `return`");
     call_warn_if_idle(call, "label_smoothing", wanted & WANTED(WANT_LOSS), "`loss` in `return`");
@@ -192,11 +202,17 @@ static bool finish_cross(Call *call, const ForwardRequest *request, Forward *for
 static bool resolve_head(Call *call, const ForwardRequest *request, Forward *forward) {
     Run *run = call->run;
     size_t n_outputs = forward->model->arch.head.n_outputs;
-    forward->top_k = size_min((size_t)request->top_k, n_outputs);
+    forward->top_k = size_min((size_t)request->top_k,
+                              forward->wanted & WANTED(WANT_ANSWERS) ? SIZE_MAX : n_outputs);
     forward->label_smoothing = request->label_smoothing;
     if (forward->wanted & OF_LABELS && !forward->labels)
         return field_refuse(run, PATH("labels"), "missing_field",
-                            "is required for `loss` and `logprobs` with this model and input.");
+                            "is required for `loss` and `logprobs` with this model and input.%s",
+                            spans_mask_id(forward->model) == NO_ID
+                                ? ""
+                                : " To score a text, ask for `word_logprobs`.");
+    if (forward->wanted & OF_LABELS)
+        forward_warn_of_seen_labels(call->document, forward);
     if (!request->logit_ids.count || !(forward->wanted & OF_LOGIT_IDS))
         return true;
     int32_t *ids = ARENA_NEW(&run->kept, int32_t, request->logit_ids.count);
@@ -235,47 +251,74 @@ static bool has_star(Texts names) {
     return false;
 }
 
+static void warn_of_idle_fields(Call *call, const ForwardRequest *request, const Forward *forward) {
+    LayerChoices stars = {has_star(request->activations), has_star(request->gradients),
+                          forward->sweep && strchr(request->sweep.edit.at, '*')};
+    forward_warn_of_selection(call, forward, stars);
+    if (forward->wanted & WANTED(WANT_POOLED))
+        forward_warn_of_prompt(call, &forward->model->pooling, &request->input.text.text);
+}
+
+static bool resolve_sides(Call *call, const ForwardRequest *request, Input *source, Target *target,
+                          Forward *forward) {
+    const Model *model = forward->model;
+    if (!input_resolve(call, model, &request->input, source) ||
+        !xl_memory_resolve(call, &model->arch, &request->memory, &source->batch) ||
+        !finish_side(call, request, 0, &source->batch, forward) ||
+        !target_resolve(call, model, &request->target, &request->input.text, &source->batch,
+                        target))
+        return false;
+    forward->labels = target->labels;
+    return arch_n_stacks(&model->arch) == 1 ||
+           (finish_side(call, request, 1, &target->input.batch, forward) &&
+            finish_cross(call, request, forward));
+}
+
+/* Spans come from passes of their own, so a request for them alone needs no other. */
+static bool wants_only_spans(const Forward *forward) {
+    return forward->wanted & WANTED_SPANS && !(forward->wanted & ~WANTED_SPANS) &&
+           !forward->n_activations && !forward->scoring;
+}
+
+static bool compute(Call *call, const ForwardRequest *request, const Forward *forward,
+                    ForwardOutput *output) {
+    return run_ok(call->run) && forward_plan(call->run, forward, output) &&
+           model_choice_build(
+               call, &request->model, forward->model,
+               size_add(output->least_memory, document_memory(call->document, &output->results))) &&
+           forward_compute(call->run, forward, output);
+}
+
 static void handle(Call *call, void *fields) {
+    Run *run = call->run;
     ForwardRequest *request = fields;
     call->document->format = request->format;
     const Model *model =
-        format_check(call->run, &request->format) ? model_choose(call, &request->model) : NULL;
+        format_check(run, &request->format) ? model_choose(call, &request->model) : NULL;
     if (!model || !xl_memory_check(call, &model->arch, &request->memory))
         return;
-    bool has_target = arch_n_stacks(&model->arch) > 1;
     Forward forward = {model, .max_values = call->service->limits.max_values};
     Input source;
     Target target;
     if (!check_stacks(call, &model->arch) || !choose_results(call, request, &forward) ||
-        !input_resolve(call, model, &request->input, &source) ||
-        !xl_memory_resolve(call, &model->arch, &request->memory, &source.batch) ||
-        !finish_side(call, request, 0, &source.batch, &forward) ||
-        !target_resolve(call, model, &request->target, &request->input.text, &source.batch,
-                        &target))
-        return;
-    forward.labels = target.labels;
-    if (has_target && (!finish_side(call, request, 1, &target.input.batch, &forward) ||
-                       !finish_cross(call, request, &forward)))
-        return;
-    if (!resolve_head(call, request, &forward) || !resolve_hooks(call, request, &forward) ||
-        !resolve_score(call, request, &forward) || !select_check_features(call->run, &forward))
+        !spans_check(call, &request->spans, &forward, &request->input.text) ||
+        !resolve_sides(call, request, &source, &target, &forward) ||
+        !resolve_head(call, request, &forward) || !resolve_hooks(call, request, &forward) ||
+        !resolve_score(call, request, &forward) || !select_check_features(run, &forward) ||
+        !spans_check_edits(run, &request->spans, &forward))
         return;
     const Input *inputs[] = {&source, &target.input};
     forward_describe(call, inputs, &forward);
     if (!reduce_resolve(call, &request->reduce, inputs, &forward))
         return;
-    LayerChoices stars = {has_star(request->activations), has_star(request->gradients),
-                          forward.sweep && strchr(request->sweep.edit.at, '*')};
-    forward_warn_of_selection(call, &forward, stars);
-    if (forward.wanted & WANTED(WANT_POOLED))
-        forward_warn_of_prompt(call, &model->pooling, &request->input.text.text);
+    warn_of_idle_fields(call, request, &forward);
 
-    ForwardOutput output;
-    if (run_ok(call->run) && forward_plan(call->run, &forward, &output) &&
-        model_choice_build(
-            call, &request->model, model,
-            size_add(output.least_memory, document_memory(call->document, &output.results))) &&
-        forward_compute(call->run, &forward, &output))
+    ForwardOutput output = {0};
+    if (!wants_only_spans(&forward) && !compute(call, request, &forward, &output))
+        return;
+    const Tokenized *text = &inputs[arch_last_stack(&model->arch)]->tokenized;
+    output.has_blind_query |= spans_answer(call, &request->spans, &forward, text);
+    if (run_ok(run))
         forward_report(call, &forward, &output);
 }
 

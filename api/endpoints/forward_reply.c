@@ -4,6 +4,7 @@
 #include "api/request/circuits.h"
 #include "api/request/forward_reduce.h"
 #include "api/request/masks.h"
+#include "api/request/spans.h"
 #include "api/request/xl_memory.h"
 
 static void describe_side(Call *call, const Forward *forward, size_t stack, const Input *input) {
@@ -59,7 +60,8 @@ void forward_report(Call *call, const Forward *forward, const ForwardOutput *out
         document_warn(call->document, "%s", MASKS_BLIND_WARNING);
     if (loss && *(const float *)loss->data == -INFINITY)
         document_warn(call->document, "Every label is left out, so `loss` is null.");
-    forward_warn_of_late_edits(call->document, forward->edits, output->last_read);
+    if (!(forward->wanted & WANTED_SPANS)) /* which come after every edit */
+        forward_warn_of_late_edits(call->document, forward->edits, output->last_read);
     document_put_results(call->document, &output->results);
     if (output->memory)
         xl_memory_put(call->document, output->memory);
@@ -128,6 +130,7 @@ const ReplyField FORWARD_REPLY[] = {
      "As `logits`, with the best `top_k` on the last axis."},
     {"loss", SCHEMA_NULLABLE("number"), "Mean cross-entropy of the labels."},
     {"logprobs", SCHEMA_TENSOR, "(B,T): each label's log-probability; null where it is left out."},
+    {.fields = SPANS_REPLY},
     {"pooled", SCHEMA_TENSOR,
      "(B,D): a sentence-transformers pipeline's result, else the mean over real tokens."},
     {"trace", SCHEMA_OBJECTS, "Each step of the pass, in order.", STEP},

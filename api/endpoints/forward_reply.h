@@ -21,4 +21,5 @@ typedef struct {
 
 void forward_warn_of_selection(Call *call, const Forward *forward, LayerChoices stars);
 void forward_warn_of_prompt(Call *call, const Pooling *pooling, const Texts *texts);
+void forward_warn_of_seen_labels(Document *document, const Forward *forward);
 void forward_warn_of_late_edits(Document *document, Edits edits, Site last_read);

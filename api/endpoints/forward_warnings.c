@@ -1,7 +1,8 @@
-/* What a forward request says to no effect on the results that it asks for. */
+/* What a forward request says to no effect, or to another than it is likely to mean. */
 #include "api/endpoints/forward_reply.h"
 #include "core/tasks/circuits/contributions.h"
 #include "core/tasks/circuits/sweep.h"
+#include "core/tasks/spans/spans.h"
 
 /* Which parts of one stack's `select` something that was asked for follows. */
 typedef struct {
@@ -88,6 +89,21 @@ void forward_warn_of_late_edits(Document *document, Edits edits, Site last_read)
                 "`edits[%zu]` has no effect on the results asked for: `%s` comes after them all.",
                 edit->index, site_name(edit->site, false).text);
     }
+}
+
+/* transformers gives the same figure, which is plausible, and is no likelihood of the text. */
+void forward_warn_of_seen_labels(Document *document, const Forward *forward) {
+    const Batch *batch = &forward->sides[0].batch;
+    int32_t mask = spans_mask_id(forward->model);
+    size_t n_seen = 0;
+    for (size_t i = 0; mask != NO_ID && batch->ids && i < batch->layout.n_tokens; i++)
+        n_seen += forward->labels[i] == batch->ids[i] && batch->ids[i] != mask;
+    if (n_seen > 0)
+        document_warn(document,
+                      "`labels` name %s that the model can see, so their log-probabilities are far "
+                      "too high. To score a text, ask for `word_logprobs`, which masks each token "
+                      "in turn.",
+                      counted(n_seen, "unmasked token").text);
 }
 
 /* This route shows what a text does as it stands, so `pooled` can differ from its embedding. */

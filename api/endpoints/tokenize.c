@@ -44,7 +44,7 @@ static bool encode(Call *call, const Model *model, const TokenizeRequest *reques
 
 static void handle(Call *call, void *fields) {
     TokenizeRequest *request = fields;
-    request->text.may_be_long = true;
+    request->text.length_rule = FIT_ANY;
     Document *document = call->document;
     const Model *model =
         check_one_input(call->run, request) ? model_choose_loaded(call, request->model) : NULL;

@@ -4,7 +4,6 @@
 
 #include "api/request/selection.h"
 #include "core/text/boundaries.h"
-#include "core/text/unicode.h"
 
 /* Every token is compared with every range. */
 enum { MOST_RANGES = 16384 };
@@ -13,76 +12,6 @@ enum { BY_WORDS, BY_SENTENCES, BY_MESSAGES, BY_RANGES };
 static const char *const KIND_NAMES[] = {"words", "sentences", "messages", NULL};
 
 #define GROUPS_PATH PATH_KEY(PATH("reduce"), "groups")
-
-/* A text or its pair, and the byte at which each of the request's units starts. */
-typedef struct {
-    Text text;
-    uint32_t *starts; /* (n_units + 1): the last is the text's size */
-    size_t n_units;
-} Measured;
-
-/* A row of the input, in run->scratch, with offsets in bytes, which can cut its text. */
-typedef struct {
-    Measured texts[2];      /* by a token's `sequence` */
-    const ChatPrompt *chat; /* if the text was made of messages */
-    Token *tokens;
-    size_t n_tokens;
-} Row;
-
-static Measured measure(Arena *arena, Text text, OffsetUnit unit) {
-    uint32_t *starts = arena_alloc(arena, text.size + 1, sizeof *starts);
-    size_t n = 0;
-    for (size_t at = 0; starts && at <= text.size; at++) {
-        unsigned char byte = at < text.size ? (unsigned char)text.data[at] : 0;
-        if (unit == OFFSET_BYTE || !utf8_is_continuation((char)byte))
-            starts[n++] = (uint32_t)at;
-        if (unit == OFFSET_UTF16 && byte >= 0xF0) /* the second of a surrogate pair */
-            starts[n++] = (uint32_t)at;
-    }
-    return (Measured){text, starts, n - 1};
-}
-
-/* The first unit that starts at this byte or after it. */
-static size_t unit_at(const Measured *text, size_t byte) {
-    size_t low = 0, high = text->n_units;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (text->starts[middle] < byte)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* A token that no text gave, such as a start token, is like one of the tokenizer's template. */
-static bool read_row(Run *run, const Tokenized *tokenized, size_t shift, const Sequence *sequence,
-                     Row *row) {
-    const Encoding *encoding = tokenized->encodings ? &tokenized->encodings[sequence->row] : NULL;
-    const TextRequest *request = tokenized->request;
-    OffsetUnit unit = tokenized->options.offset_unit;
-    *row = (Row){.tokens = ARENA_NEW(&run->scratch, Token, sequence->length),
-                 .n_tokens = sequence->length};
-    Text text = encoding ? request->text.items[sequence->row] : text_of("");
-    row->texts[0] = row->texts[1] = measure(&run->scratch, text, unit);
-    if (encoding && request->prompts)
-        row->chat = &request->prompts[sequence->row];
-    if (encoding && request->pair.items)
-        row->texts[1] = measure(&run->scratch, request->pair.items[sequence->row], unit);
-    if (!row->tokens || !row->texts[0].starts || !row->texts[1].starts)
-        return false;
-    for (size_t i = 0; i < row->n_tokens; i++) {
-        Token *token = &row->tokens[i];
-        *token = (Token){.sequence = -1, .word = -1};
-        if (!encoding || i < shift || i - shift >= encoding->n_tokens)
-            continue;
-        *token = encoding->tokens[i - shift];
-        const uint32_t *starts = row->texts[token->sequence == 1].starts;
-        token->start = starts[token->start];
-        token->end = starts[token->end];
-    }
-    return run_continue(run);
-}
 
 static bool start_groups(Run *run, const Layout *layout, Groups *groups) {
     size_t n_rows = layout->n_sequences;
@@ -113,9 +42,9 @@ bool groups_of_tokens(Run *run, const Layout *layout, Groups *groups) {
 }
 
 /* A space ends a word too, because Llama 2's kind of tokenizer calls a whole text one word. */
-static bool continues_word(const Row *row, size_t i) {
+static bool continues_word(const TextRow *row, size_t i) {
     Token token = row->tokens[i - 1], next = row->tokens[i];
-    if (token.word < 0 || next.word != token.word || next.sequence != token.sequence)
+    if (!tokens_share_word(token, next))
         return false;
     const unsigned char *text = (const unsigned char *)row->texts[token.sequence == 1].text.data;
     return token.end == 0 || next.start < token.end || isspace(text[token.end - 1]) ||
@@ -128,9 +57,9 @@ json_t *groups_of_words(Call *call, const Tokenizer *tokenizer, const Tokenized 
     ArenaMark mark = arena_mark(&run->scratch);
     json_t *lists = json_array();
     start_groups(run, layout, words);
-    Row row;
-    for (size_t b = 0;
-         b < layout->n_sequences && read_row(run, tokenized, shift, &layout->sequences[b], &row);
+    TextRow row;
+    for (size_t b = 0; b < layout->n_sequences &&
+                       texts_read_row(run, tokenized, shift, &layout->sequences[b], &row);
          b++) {
         const Sequence *sequence = &layout->sequences[b];
         RowGroups *own = &words->rows[b];
@@ -157,7 +86,8 @@ json_t *groups_of_words(Call *call, const Tokenizer *tokenizer, const Tokenized 
 /* Makes one row's groups from stretches of its text. */
 typedef struct {
     Run *run;
-    const Row *row;
+    const TextRow *row;
+    const ChatPrompt *chat; /* if the text was made of messages */
     RowGroups *groups;
 } Grouper;
 
@@ -167,12 +97,6 @@ typedef struct {
 static bool overlaps(Token token, int32_t sequence, Range range) {
     return token.sequence == sequence && range.start < range.end && token.start < range.end &&
            size_max(token.end, token.start + 1) > range.start;
-}
-
-static GroupLabel label_of(const Row *row, int32_t sequence, Range range) {
-    const Measured *text = &row->texts[sequence];
-    return (GroupLabel){text_slice(text->text, range.start, range.end), unit_at(text, range.start),
-                        unit_at(text, range.end), sequence == 1};
 }
 
 /* Adds a group of the tokens that overlap the range and have none yet. Returns if there are any. */
@@ -185,7 +109,7 @@ static bool add_group(const Grouper *grouper, int32_t sequence, Range range) {
             has_tokens = true;
         }
     }
-    groups->labels[groups->n_groups++] = label_of(grouper->row, sequence, range);
+    groups->labels[groups->n_groups++] = text_row_quote(grouper->row, sequence, range);
     return has_tokens;
 }
 
@@ -195,16 +119,16 @@ static void extend_last_group(const Grouper *grouper, int32_t sequence, Range ra
     for (size_t i = 0; groups->n_groups > 0 && i < groups->n_tokens; i++) {
         if (groups->of_token[i] == groups->n_groups - 1 &&
             overlaps(grouper->row->tokens[i], sequence, range)) {
-            GroupLabel *last = &groups->labels[groups->n_groups - 1];
+            Quotation *last = &groups->labels[groups->n_groups - 1];
             range.start = grouper->row->texts[sequence].starts[last->start];
-            *last = label_of(grouper->row, sequence, range);
+            *last = text_row_quote(grouper->row, sequence, range);
             return;
         }
     }
 }
 
 /* The part of a passage that the model reads: `truncate` may have cut either end. */
-static Range part_read(const Row *row, int32_t sequence, Range passage) {
+static Range part_read(const TextRow *row, int32_t sequence, Range passage) {
     Range read = {SIZE_MAX, 0};
     for (size_t i = 0; i < row->n_tokens; i++)
         if (row->tokens[i].sequence == sequence)
@@ -292,22 +216,22 @@ static void add_rest(RowGroups *groups) {
             has_tokens = true;
         }
     }
-    groups->labels[groups->n_groups] = (GroupLabel){0};
+    groups->labels[groups->n_groups] = (Quotation){0};
     groups->n_groups += has_tokens;
 }
 
 /* Of messages, only the contents are divided: a template's own words make no sentence. */
 static void add_all_segments(const Grouper *grouper, NextBoundary *next) {
-    const ChatPrompt *chat = grouper->row->chat;
+    const ChatPrompt *chat = grouper->chat;
     for (size_t i = 0; chat && i < chat->n_messages && run_continue(grouper->run); i++)
         add_segments(grouper, next, 0, chat->contents[i]);
     for (int32_t sequence = 0; !chat && sequence < 2; sequence++)
         add_segments(grouper, next, sequence, (Range){0, SIZE_MAX});
 }
 
-static void group_row(Call *call, const json_t *request, int kind, const Row *row, size_t b,
-                      RowGroups *groups) {
+static void group_row(Call *call, const json_t *request, int kind, Grouper grouper, size_t b) {
     Run *run = call->run;
+    RowGroups *groups = grouper.groups;
     bool is_nested = has_list_for_each_row(request);
     const json_t *ranges = is_nested ? json_array_get(request, b) : request;
     const FieldPath *field = GROUPS_PATH, *path = is_nested ? PATH_ITEM(field, b) : field;
@@ -317,23 +241,22 @@ static void group_row(Call *call, const json_t *request, int kind, const Row *ro
     if (!selection_check_count(run, path, json_array_size(ranges), MOST_RANGES))
         return;
     /* Words and sentences have a token each. One more is on trial, or is the rest. */
-    size_t n_messages = row->chat ? row->chat->n_messages : 0;
-    size_t n_most = size_max(size_max(json_array_size(ranges), n_messages), row->n_tokens) + 1;
-    if (!(groups->labels = ARENA_NEW(&run->scratch, GroupLabel, n_most)))
+    size_t n_messages = grouper.chat ? grouper.chat->n_messages : 0;
+    size_t n_most = size_max(size_max(json_array_size(ranges), n_messages), groups->n_tokens) + 1;
+    if (!(groups->labels = ARENA_NEW(&run->scratch, Quotation, n_most)))
         return;
     for (size_t i = 0; i < groups->n_tokens; i++)
         groups->of_token[i] = NO_GROUP;
 
-    Grouper grouper = {run, row, groups};
     if (kind == BY_RANGES)
         add_ranges(call, &grouper, path, ranges, b);
     else if (kind == BY_MESSAGES)
         for (size_t i = 0; i < n_messages && run_continue(run); i++)
-            add_group(&grouper, 0, row->chat->contents[i]);
+            add_group(&grouper, 0, grouper.chat->contents[i]);
     else
         add_all_segments(&grouper, kind == BY_WORDS ? next_word_boundary : next_sentence_boundary);
     add_rest(groups);
-    groups->labels = arena_copy(&run->kept, groups->labels, groups->n_groups * sizeof(GroupLabel));
+    groups->labels = arena_copy(&run->kept, groups->labels, groups->n_groups * sizeof(Quotation));
 }
 
 static bool read_kind(Run *run, const json_t *request, size_t n_rows, int *kind) {
@@ -378,14 +301,14 @@ bool groups_resolve(Call *call, const json_t *request, const Tokenized *tokenize
             "needs `messages` as the input. For parts of a text, give their ranges.");
     ArenaMark mark = arena_mark(&run->scratch);
     start_groups(run, layout, groups);
-    Row row;
-    for (size_t b = 0;
-         b < layout->n_sequences && read_row(run, tokenized, shift, &layout->sequences[b], &row);
+    TextRow row;
+    for (size_t b = 0; b < layout->n_sequences &&
+                       texts_read_row(run, tokenized, shift, &layout->sequences[b], &row);
          b++) {
-        for (size_t i = 0; i < row.n_tokens; i++) /* padding is part of no passage */
-            if (!batch_is_real(batch, layout->sequences[b].first + i))
-                row.tokens[i].sequence = -1;
-        group_row(call, request, kind, &row, b, &groups->rows[b]);
+        const ChatPrompt *prompts = tokenized->request->prompts;
+        texts_hide_padding(batch, b, &row);
+        group_row(call, request, kind,
+                  (Grouper){run, &row, prompts ? &prompts[b] : NULL, &groups->rows[b]}, b);
         finish_row(groups, b, 0);
         arena_release(&run->scratch, mark);
     }
@@ -394,17 +317,9 @@ bool groups_resolve(Call *call, const json_t *request, const Tokenized *tokenize
 
 json_t *groups_describe(Document *document, const RowGroups *row) {
     json_t *list = json_array();
-    for (size_t i = 0; i < row->n_groups && run_continue_at(document->run, i); i++) {
-        GroupLabel label = row->labels[i];
-        json_t *group = document_append(document, list, json_object());
-        document_set(document, group, "text",
-                     label.text.data ? document_text(label.text) : json_null());
-        document_set(document, group, "offsets",
-                     label.text.data ? document_shape(document, &SHAPE(label.start, label.end))
-                                     : json_null());
-        if (label.is_in_pair)
-            document_set(document, group, "in_pair", json_true());
-    }
+    for (size_t i = 0; i < row->n_groups && run_continue_at(document->run, i); i++)
+        texts_set_quotation(document, document_append(document, list, json_object()),
+                            row->labels[i]);
     return list;
 }
 

@@ -84,7 +84,9 @@ static const char *blame(const char *param, const Tokenized *text, size_t row) {
 static bool check_lengths(Call *call, const char *param, const Layout *layout, size_t limit,
                           const Tokenized *text) {
     const char *bound = text && text->is_partial ? "at least " : "";
-    const char *or_cut = text && !text->request->prompts ? ", or set \"truncate\": true" : "";
+    LengthRule rule = text ? text->request->length_rule : FIT_MODEL;
+    const char *or_cut =
+        text && !text->request->prompts && rule != FIT_SERVER ? ", or set \"truncate\": true" : "";
     const char *both = text && text->request->pair.items ? " (text and pair together)" : "";
     size_t max_tokens = call->service->limits.max_tokens, longest_row = 0;
     for (size_t b = 0; b < layout->n_sequences; b++) {
@@ -93,11 +95,13 @@ static bool check_lengths(Call *call, const char *param, const Layout *layout, s
         if (length == 0 && !(text && text->request->may_be_empty))
             return field_refuse(call->run, PATH(param), "empty_input",
                                 "has no tokens in row %zu. Send some text.", b);
-        if (length > limit)
+        if (length > limit && rule != FIT_SERVER)
             return field_refuse(
                 call->run, PATH(blame(param, text, b)), "too_many_tokens",
                 "has %s%zu tokens in row %zu%s, and this model takes at most %zu. Shorten it%s.",
-                bound, length, b, both, limit, or_cut);
+                bound, length, b, both, limit,
+                rule == FIT_OR_STRIDE ? ", or read it in windows that overlap by `stride` tokens"
+                                      : or_cut);
     }
     if (layout->longest <= max_tokens)
         return run_ok(call->run);
@@ -225,6 +229,7 @@ static bool check_one_input(Call *call, const InputRequest *request) {
     bool has_any_text = has_text || has_messages || call_has(call, "target_text");
     const char *needed = request->name ? "text as the input" : "`text`";
     call_warn_if_idle(call, "add_special_tokens", has_any_text, needed);
+    call_warn_if_idle(call, "add_bos", has_text || has_messages, needed);
     call_warn_if_idle(call, "truncate", has_any_text, needed);
     call_warn_if_idle(call, "offset_unit", has_any_text, needed);
     return true;

@@ -176,6 +176,7 @@ static bool group_input(Call *call, const json_t *request, const Input *input, G
 static void warn_of_text_options(Call *call, bool has_input, bool input_is_text,
                                  bool uses_offsets) {
     call_warn_if_idle(call, "add_special_tokens", has_input, "`text`");
+    call_warn_if_idle(call, "add_bos", has_input, "`text`");
     call_warn_if_idle(call, "truncate", has_input, "`text`");
     call_warn_if_idle(call, "offset_unit", uses_offsets || (has_input && !input_is_text),
                       "`reduce.groups`");

@@ -12,6 +12,9 @@ const Field TEXT_FIELDS[] = {
      "A second text for each row, as for a question and its context."},
     {"add_special_tokens", FIELD_BOOL, IN(add_special_tokens),
      "Adds what the model expects around a text, such as [CLS].", true},
+    {"add_bos", FIELD_BOOL, IN(add_bos),
+     "Puts the model's start token first where its tokenizer does not, so that the first word is "
+     "predicted too. Offsets do not move."},
     {"truncate", FIELD_BOOL, IN(truncate),
      "Cuts text to the model's limit instead of refusing it. The reply says what was cut."},
     FIELD_OFFSET_UNIT(IN(offset_unit)),
@@ -21,6 +24,32 @@ const Field TEXT_FIELDS[] = {
 size_t texts_limit(const Model *model) {
     return size_min(arch_max_tokens(&model->arch),
                     model->max_text_tokens ? model->max_text_tokens : SIZE_MAX);
+}
+
+int32_t texts_start_id(const Model *model) {
+    int32_t id = tokenizer_named_id(model->tokenizer, "bos_token");
+    if (id == NO_ID)
+        id = tokenizer_named_id(model->tokenizer, "cls_token");
+    return id == NO_ID && model->arch.kind == ARCH_DECODER ? model->arch.ids.start : id;
+}
+
+bool encoding_lacks_start(const Encoding *encoding, int32_t start_id) {
+    return encoding->n_tokens == 0 ||
+           (encoding->tokens[0].sequence >= 0 && encoding->tokens[0].id != start_id);
+}
+
+static bool put_start(Run *run, int32_t start_id, Encoding *encoding) {
+    if (start_id == NO_ID)
+        return field_refuse(run, PATH("add_bos"), "unsupported_field",
+                            "needs a start token, and this model has none. Remove it.");
+    Token *tokens = ARENA_NEW(&run->kept, Token, encoding->n_tokens + 1);
+    if (!tokens)
+        return false;
+    tokens[0] = (Token){.id = start_id, .sequence = -1, .word = -1};
+    memcpy(tokens + 1, encoding->tokens, encoding->n_tokens * sizeof *tokens);
+    encoding->tokens = tokens;
+    encoding->n_tokens++;
+    return true;
 }
 
 /* The first `size` bytes at most, in whole characters. */
@@ -36,13 +65,22 @@ static Text opening_of(Text text, size_t size) {
 static bool encode_row(Run *run, const Tokenizer *tokenizer, Tokenized *tokenized, size_t row,
                        size_t size) {
     const TextRequest *request = tokenized->request;
-    Text pair = request->pair.items ? opening_of(request->pair.items[row], size) : (Text){0};
+    Text text = opening_of(request->text.items[row], size);
+    Text second = request->pair.items ? opening_of(request->pair.items[row], size) : (Text){0};
+    const Text *pair = request->pair.items ? &second : NULL;
+    Encoding *encoding = &tokenized->encodings[row];
     EncodeOptions options = tokenized->options;
     options.is_quoted = request->prompts ? request->prompts[row].is_quoted : NULL;
-    return run_continue(run) &&
-           tokenizer_encode(run, tokenizer, opening_of(request->text.items[row], size),
-                            request->pair.items ? &pair : NULL, &options,
-                            &tokenized->encodings[row]);
+    if (!run_continue(run) || !tokenizer_encode(run, tokenizer, text, pair, &options, encoding))
+        return false;
+    if (!request->add_bos || options.is_target ||
+        !encoding_lacks_start(encoding, tokenized->start_id))
+        return true;
+    if (options.max_tokens > 1 && encoding->n_tokens == options.max_tokens) {
+        options.max_tokens--; /* to make room for it */
+        tokenizer_encode(run, tokenizer, text, pair, &options, encoding);
+    }
+    return put_start(run, tokenized->start_id, encoding);
 }
 
 /*
@@ -169,12 +207,13 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
                             "has %s, but `text` has %zu. Give one for each row.",
                             counted(request->pair.count, "text").text, n_rows);
     size_t limit =
-        size_min(texts_limit(model),
+        size_min(request->length_rule == FIT_SERVER ? SIZE_MAX : texts_limit(model),
                  request->most_tokens ? request->most_tokens : call->service->limits.max_tokens);
     *tokenized = (Tokenized){request,
                              {request->add_special_tokens, is_target, request->truncate ? limit : 0,
-                              (OffsetUnit)request->offset_unit}};
-    bool must_fit = !request->truncate && !request->may_be_long;
+                              (OffsetUnit)request->offset_unit},
+                             request->add_bos ? texts_start_id(model) : NO_ID};
+    bool must_fit = !request->truncate && request->length_rule != FIT_ANY;
     tokenized->layout = encode_rows(run, tokenizer, tokenized, must_fit ? limit : SIZE_MAX);
     flatten(run, tokenized);
     if (run_ok(run) && request->truncate)
@@ -186,83 +225,4 @@ bool texts_encode(Call *call, const Model *model, const char *param, const TextR
         warn_of_foreign_mask(call, tokenizer, texts_pair_name(request),
                              (Texts){request->pair.items, n_read});
     return run_ok(run);
-}
-
-/* Makes the item for token i of a row. */
-typedef json_t *TokenItem(Call *call, const void *context, const Sequence *sequence, size_t i);
-
-static json_t *list_tokens(Call *call, const Layout *layout, TokenItem *item, const void *context) {
-    json_t *rows = json_array();
-    for (size_t b = 0; b < layout->n_sequences && run_continue(call->run); b++) {
-        json_t *row = document_append(call->document, rows, json_array());
-        for (size_t i = 0; i < layout->sequences[b].length && run_continue_at(call->run, i); i++)
-            document_append(call->document, row, item(call, context, &layout->sequences[b], i));
-    }
-    return rows;
-}
-
-static json_t *id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
-    (void)call;
-    return json_integer(((const int32_t *)context)[sequence->first + i]);
-}
-
-json_t *texts_ids(Call *call, const Layout *layout, const int32_t *ids) {
-    return list_tokens(call, layout, id_item, ids);
-}
-
-typedef struct {
-    const Tokenizer *tokenizer;
-    const int32_t *ids;
-} Pieces;
-
-json_t *texts_piece(Call *call, const Tokenizer *tokenizer, int32_t id) {
-    Arena *scratch = &call->run->scratch;
-    ArenaMark mark = arena_mark(scratch);
-    json_t *piece =
-        tokenizer ? document_text(tokenizer_piece(scratch, tokenizer, id)) : json_sprintf("%d", id);
-    arena_release(scratch, mark);
-    return piece;
-}
-
-static json_t *piece_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
-    const Pieces *pieces = context;
-    return texts_piece(call, pieces->tokenizer, pieces->ids[sequence->first + i]);
-}
-
-json_t *texts_pieces(Call *call, const Tokenizer *tokenizer, const Layout *layout,
-                     const int32_t *ids) {
-    return list_tokens(call, layout, piece_item, &(Pieces){tokenizer, ids});
-}
-
-typedef struct {
-    const Encoding *encodings;
-    size_t shift;
-} Tokens;
-
-static Token token_at(const Encoding *encoding, size_t shift, size_t i) {
-    return encoding && i >= shift ? encoding->tokens[i - shift]
-                                  : (Token){.sequence = -1, .word = -1};
-}
-
-static json_t *offset_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
-    const Tokens *tokens = context;
-    Token token = token_at(&tokens->encodings[sequence->row], tokens->shift, i);
-    return document_shape(call->document, &SHAPE(token.start, token.end));
-}
-
-json_t *texts_offsets(Call *call, const Tokenized *tokenized, size_t shift) {
-    return list_tokens(call, &tokenized->layout, offset_item,
-                       &(Tokens){tokenized->encodings, shift});
-}
-
-static json_t *word_id_item(Call *call, const void *context, const Sequence *sequence, size_t i) {
-    (void)call;
-    const Tokens *tokens = context;
-    int32_t word = token_at(&tokens->encodings[sequence->row], tokens->shift, i).word;
-    return word < 0 ? json_null() : json_integer(word);
-}
-
-json_t *texts_word_ids(Call *call, const Tokenized *tokenized, size_t shift) {
-    return list_tokens(call, &tokenized->layout, word_id_item,
-                       &(Tokens){tokenized->encodings, shift});
 }

@@ -10,6 +10,7 @@
 #include "core/tasks/head_results.h"
 #include "core/tasks/pooling.h"
 #include "core/tasks/record.h"
+#include "core/tasks/spans/spans.h"
 
 const char *const WANT_NAMES[N_WANTS + 1] = {
     [WANT_OUTPUT] = "output",
@@ -34,6 +35,9 @@ const char *const WANT_NAMES[N_WANTS + 1] = {
     [WANT_KEY_CONTRIBUTIONS] = "key_contributions",
     [WANT_NEURON_CONTRIBUTIONS] = "neuron_contributions",
     [WANT_MEMORY] = "memory",
+    [WANT_WORD_LOGPROBS] = "word_logprobs",
+    [WANT_ENTITIES] = "entities",
+    [WANT_ANSWERS] = "answers",
 };
 
 const char *forward_why_not(const Model *model, Want want) {
@@ -49,10 +53,12 @@ const char *forward_why_not(const Model *model, Want want) {
         return "it is not an encoder-decoder";
     if (bit & (of_classes | of_logits) && arch->head.kind == HEAD_NONE)
         return "its checkpoint has no head";
+    if (bit & WANTED_SPANS)
+        return spans_why_not(model, want);
     if (want == WANT_ATTRIBUTION && model->is_quantized)
         return "it has no gradients under --quantize int8";
     if (bit & of_classes && arch->head.kind == HEAD_SPAN)
-        return "its head gives the start and end `logits` of an answer, not classes";
+        return "its head gives `answers`, from start and end `logits`, not classes";
     if (bit & of_classes && arch->head.is_regression)
         return "its head is a regression, whose `logits` are quantities, not classes";
     if (bit & of_labels && arch->head.is_multi_label)

@@ -34,6 +34,9 @@ typedef enum {
     WANT_KEY_CONTRIBUTIONS,
     WANT_NEURON_CONTRIBUTIONS,
     WANT_MEMORY,
+    WANT_WORD_LOGPROBS, /* from here on, the caller asks spans/ for them */
+    WANT_ENTITIES,
+    WANT_ANSWERS,
     N_WANTS,
 } Want;
 
@@ -42,6 +45,7 @@ extern const char *const WANT_NAMES[];
 #define WANTED(want) (1U << (want))
 #define WANTED_PATTERNS \
     (WANTED(WANT_ATTENTION) | WANTED(WANT_DECODER_ATTENTION) | WANTED(WANT_CROSS_ATTENTION))
+#define WANTED_SPANS (WANTED(WANT_WORD_LOGPROBS) | WANTED(WANT_ENTITIES) | WANTED(WANT_ANSWERS))
 #define WANTED_STATES (WANTED(WANT_HIDDEN_STATES) | WANTED(WANT_DECODER_HIDDEN_STATES))
 
 /* NULL if the architecture can give this result, else the reason why not. */

@@ -6,22 +6,15 @@
 
 #include <stdint.h>
 
-#include "core/base/text.h"
 #include "core/base/view.h"
 #include "core/ops/layout.h"
-
-/* Where a group came from. */
-typedef struct {
-    Text text;         /* NULL data for the tokens that are in no other group */
-    size_t start, end; /* of that text, in the request's unit */
-    bool is_in_pair;
-} GroupLabel;
+#include "core/text/text_row.h"
 
 /* One row's. A group's tokens need not be neighbours, and it may have none. */
 typedef struct {
     uint32_t *of_token; /* (n_tokens): each one's group. Keys after these stay as they are. */
     size_t n_tokens, n_groups;
-    GroupLabel *labels; /* (n_groups), or NULL */
+    Quotation *labels; /* (n_groups), or NULL. The tokens that are in no other have no text. */
 } RowGroups;
 
 typedef struct {

@@ -4,24 +4,7 @@
  */
 #include "core/tasks/circuits/trials.h"
 
-/* Of a core at full speed. So a sweep that is let through may still miss the deadline. */
-#define MULTIPLY_ADDS_PER_SECOND 40e9
-
-/* For one token, from this layer to the end of its stack. */
-static double cost_of_token(const Forward *forward, size_t stack, size_t layer) {
-    const Arch *arch = &forward->model->arch;
-    size_t n_keys = arch->variant ? 0 : forward->sides[stack].batch.layout.longest;
-    double cost = 0;
-    for (; layer < arch->n_layers[stack]; layer++) {
-        const LayerSpec *spec = arch_layer(arch, stack, layer);
-        size_t queries = spec->n_heads * spec->d_head, keys = spec->n_key_heads * spec->d_head;
-        size_t attention = 2 * (queries + keys) + (stack == DECODER ? 2 * queries : 0);
-        size_t ffn = (spec->is_gated ? 3 : 2) * spec->d_ff;
-        cost +=
-            (double)(attention + ffn) * (double)arch->d_model + (double)n_keys * (double)queries;
-    }
-    return cost;
-}
+#include "core/tasks/cost.h"
 
 /* The trials of one layer and head. */
 typedef struct {
@@ -60,7 +43,8 @@ static double cost_of_sweep(const SweepPlan *plan) {
         Site site = plan->sweep->edits.items[i].site;
         size_t layer = trials_first_layer(arch, site);
         for (size_t stack = site.stack; stack < arch_n_stacks(arch); stack++, layer = 0)
-            cost += load.n_tokens[stack] * cost_of_token(forward, stack, layer);
+            cost += load.n_tokens[stack] *
+                    cost_of_token(arch, stack, layer, forward->sides[stack].batch.layout.longest);
         cost += load.n_trials * head;
     }
     return cost * (double)plan->result->shape.dims[AXIS_HEADS];
@@ -69,8 +53,7 @@ static double cost_of_sweep(const SweepPlan *plan) {
 bool trials_check_cost(const SweepPlan *plan) {
     Run *run = plan->run;
     const Shape *shape = &plan->result->shape;
-    double n_cores = (double)pool_width(run->options.pool);
-    double seconds = cost_of_sweep(plan) / (MULTIPLY_ADDS_PER_SECOND * n_cores);
+    double seconds = cost_in_seconds(run, cost_of_sweep(plan));
     if (run->options.timeout == 0 || seconds <= run->options.timeout)
         return run_ok(run);
     return error_set(&run->error, ERROR_LIMIT, "sweep_too_large", "sweep",

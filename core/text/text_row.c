@@ -1,0 +1,43 @@
+#include "core/text/text_row.h"
+
+#include "core/base/size.h"
+
+Measured measure_text(Arena *arena, Text text, OffsetUnit unit) {
+    uint32_t *starts = arena_alloc(arena, text.size + 1, sizeof *starts);
+    size_t n = 0;
+    for (size_t at = 0; starts && at <= text.size; at++) {
+        unsigned char byte = at < text.size ? (unsigned char)text.data[at] : 0;
+        if (unit == OFFSET_BYTE || !utf8_is_continuation((char)byte))
+            starts[n++] = (uint32_t)at;
+        if (unit == OFFSET_UTF16 && byte >= 0xF0) /* the second of a surrogate pair */
+            starts[n++] = (uint32_t)at;
+    }
+    return (Measured){text, starts, n - 1};
+}
+
+size_t measured_unit_at(const Measured *text, size_t byte) {
+    size_t low = 0, high = text->n_units;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (text->starts[middle] < byte)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+Range text_row_range(const TextRow *row, size_t first, size_t last) {
+    Token from = row->tokens[first];
+    size_t end = size_max(from.start, row->tokens[last].end);
+    Text text = text_slice(row->texts[from.sequence == 1].text, 0, end);
+    size_t start = spaces_after(text, from.start);
+    return (Range){start, spaces_before(text, end, start)};
+}
+
+Quotation text_row_quote(const TextRow *row, int32_t sequence, Range range) {
+    const Measured *text = &row->texts[sequence];
+    return (Quotation){text_slice(text->text, range.start, range.end),
+                       measured_unit_at(text, range.start), measured_unit_at(text, range.end),
+                       sequence == 1};
+}
