@@ -164,7 +164,8 @@ static bool choose_results(Call *call, const ForwardRequest *request, Forward *f
     call_warn_if_idle(call, "label_smoothing", wanted & WANTED(WANT_LOSS), "`loss` in `return`");
     call_warn_if_idle(call, "labels",
                       wanted & OF_LABELS ||
-                          (arch_n_stacks(arch) > 1 && !request->target.tokens.items),
+                          (arch_n_stacks(arch) > 1 &&
+                           (!request->target.tokens.items || request->reduce.rows == ROWS_WRITTEN)),
                       "`loss` or `logprobs` in `return`");
     return true;
 }

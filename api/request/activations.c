@@ -4,25 +4,10 @@
 #include <stdlib.h>
 
 #include "api/request/selection.h"
+#include "api/request/wildcard.h"
 #include "core/base/size.h"
 
 enum { MOST_NAMES = 4096 };
-
-/* Compares part by part. *is_any_layer is set if a `*` stood for a number. */
-static bool matches(const char *pattern, const char *name, bool *is_any_layer) {
-    *is_any_layer = false;
-    for (;; pattern++, name++) {
-        size_t n_pattern = strcspn(pattern, "."), n_name = strcspn(name, ".");
-        if (n_pattern == 1 && *pattern == '*')
-            *is_any_layer |= *name >= '0' && *name <= '9';
-        else if (n_pattern != n_name || memcmp(pattern, name, n_name) != 0)
-            return false;
-        pattern += n_pattern;
-        name += n_name;
-        if (!*pattern || !*name)
-            return *pattern == *name;
-    }
-}
 
 Catalogue activations_list(Run *run, const Arch *arch) {
     size_t n_most = (arch->n_layers[0] + arch->n_layers[1]) * N_POINTS;
@@ -113,7 +98,7 @@ size_t activations_match(Run *run, const FieldPath *path, const Catalogue *all, 
     snprintf(cut, sizeof cut, "%s", pattern);
     for (size_t i = 0; i < all->count && run_continue_at(run, i); i++) {
         Site site = all->sites[i];
-        if (!matches(cut, all->names[i].text, &is_any_layer) ||
+        if (!wildcard_matches(cut, all->names[i].text, &is_any_layer) ||
             (site_is_detail(site) && text_ends_with(cut, "*")))
             continue;
         is_known = true;

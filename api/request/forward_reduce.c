@@ -6,7 +6,6 @@
 #define IN(member) offsetof(ForwardReduceRequest, member)
 #define REDUCE_PATH(key) PATH_KEY(PATH("reduce"), key)
 
-enum { ROWS_READ, ROWS_WRITTEN };
 static const char *const ROW_NAMES[] = {"read", "written", NULL};
 
 const Field FORWARD_REDUCE_FIELDS[] = {
@@ -181,19 +180,20 @@ static bool resolve_rows(Call *call, int rows, const Forward *forward) {
     if (arch->kind == ARCH_ENCODER)
         return field_refuse(call->run, REDUCE_PATH("rows"), "unsupported_field",
                             "is \"written\", but an encoder predicts no next token. Remove it.");
-    if (!(forward->wanted & of_decoder))
+    if (forward->wanted & WANTED_PATTERNS && !(forward->wanted & of_decoder))
         document_warn(call->document,
                       "`reduce.rows` has no effect without the decoder's attention in `return`.");
     return forward->wanted & of_decoder;
 }
 
-static void warn_if_idle(Call *call, const Forward *forward) {
+static void warn_if_idle(Call *call, int rows, const Forward *forward) {
     Reduction reduce = forward->reduce;
     if (!forward->position_merging)
         call_warn_if_idle(call, "reduce", forward->wanted & WANTED_PATTERNS,
                           "`attention` in `return`");
     else if (!(forward->wanted & WANTED_PATTERNS) &&
-             (reduce.heads || reduce.layers || reduce.merges_tokens || reduce.top_k))
+             (reduce.heads || reduce.layers || reduce.merges_tokens || reduce.top_k ||
+              rows == ROWS_WRITTEN))
         document_warn(call->document, "Of `reduce`, only `positions` has an effect without "
                                       "`attention` in `return`.");
 }
@@ -205,7 +205,7 @@ bool reduce_resolve(Call *call, const ForwardReduceRequest *request, const Input
     if (!merge_positions(call, selection_merging(request->positions), forward) ||
         (forward->reduce.merges_tokens && !check_groups(call, &request->attention, inputs[0])))
         return false;
-    warn_if_idle(call, forward);
+    warn_if_idle(call, request->rows, forward);
     bool is_written = resolve_rows(call, request->rows, forward);
     for (size_t stack = 0; stack <= last && run_ok(call->run); stack++)
         resolve_side(call, &request->attention, is_written && stack == last,

@@ -8,6 +8,8 @@
 #include "api/request/selection.h"
 #include "core/tasks/forward.h"
 
+enum { ROWS_READ, ROWS_WRITTEN };
+
 typedef struct {
     ReduceRequest attention;
     int positions, rows;

@@ -101,12 +101,15 @@ bool select_check_positions(Run *run, size_t stack, Positions positions, const L
     return run_ok(run);
 }
 
-static void put_positions(Document *document, size_t stack, const Indices *lists, size_t n_rows) {
+static void put_positions(Document *document, size_t stack, const Side *side) {
+    const Layout *layout = &side->batch.layout;
     json_t *rows = document_put(document, stack ? "target_positions" : "positions", json_array());
-    for (size_t b = 0; b < n_rows && run_continue(document->run); b++) {
+    for (size_t b = 0; b < layout->n_sequences && run_continue(document->run); b++) {
+        Indices list = side->select.positions.of_row[b];
         json_t *row = document_append(document, rows, json_array());
-        for (size_t i = 0; i < lists[b].count; i++)
-            document_append(document, row, json_integer(lists[b].items[i]));
+        for (size_t i = 0; i < list.count; i++)
+            document_append(document, row,
+                            json_integer((json_int_t)positions_at(list, i, &layout->sequences[b])));
     }
 }
 
@@ -121,7 +124,7 @@ bool select_resolve(Call *call, const SelectRequest *request, size_t stack, Forw
         !select_check_positions(run, stack, *positions, &side->batch.layout, "positions"))
         return false;
     if (positions->of_row)
-        put_positions(call->document, stack, positions->of_row, side->batch.layout.n_sequences);
+        put_positions(call->document, stack, side);
     return run_ok(run);
 }
 

@@ -160,6 +160,15 @@ static void put_window_counts(Call *call, const Reading *reading) {
     }
 }
 
+static json_t *score_value(const Format *format, double score) {
+    if (!isfinite(score))
+        return json_null();
+    if (format->decimals == FIELD_UNSET)
+        return json_real((float)score);
+    double scale = pow(10, (double)format->decimals);
+    return json_real(nearbyint(score * scale) / scale + 0.0); /* never -0 */
+}
+
 static json_t *list_spans(Document *document, const Kind *kind, const TextRow *row,
                           TextSpans spans) {
     json_t *list = json_array();
@@ -171,8 +180,7 @@ static json_t *list_spans(Document *document, const Kind *kind, const TextRow *r
         Quotation quotation = text_row_quote(row, span.sequence, span.range);
         quotation.is_in_pair &= kind->want != WANT_ANSWERS; /* which always are */
         texts_set_quotation(document, item, quotation);
-        document_set(document, item, kind->score_name,
-                     isfinite(span.score) ? json_real(span.score) : json_null());
+        document_set(document, item, kind->score_name, score_value(&document->format, span.score));
     }
     return list;
 }

@@ -98,6 +98,8 @@ static size_t list_rows(Job *job, size_t n_rows, size_t *rows) {
         }
         for (size_t i = 0; row == READOUT_NONE && readout->predictions && i < readout->top_k; i++)
             readout->predictions[line * readout->top_k + i] = (Prediction){-1, 0};
+        for (size_t i = 0; row == READOUT_NONE && readout->ranks && i < readout->n_logit_ids; i++)
+            readout->ranks[line * readout->n_logit_ids + i] = -1;
     }
     size_t n_needed = 0;
     for (size_t row = 0; row < n_rows; row++) {

@@ -35,11 +35,12 @@ bool results_allocate(Run *run, Results *results, size_t max_values) {
         largest = count_values(result) > count_values(largest) ? result : largest;
     }
     if (largest && n_values > max_values)
-        return error_set(&run->error, ERROR_LIMIT, "too_many_values", NULL,
-                         "The reply would hold %zu values, and the limit is %zu (--max-values). "
-                         "The largest result is `%s`, of shape %s. Send a smaller input or, where "
-                         "the route has them, ask for less with `return`, `select` or `reduce`.",
-                         n_values, max_values, largest->name, shape_text(&largest->shape).text);
+        return error_set(
+            &run->error, ERROR_LIMIT, "too_many_values", NULL,
+            "The reply would hold %zu values, and the limit is %zu (--max-values). "
+            "The largest result is `%s`, of shape %s. Send a smaller input or, where "
+            "the route has them, ask for less with `return`, `select`, `reduce` or `ids`.",
+            n_values, max_values, largest->name, shape_text(&largest->shape).text);
     arena_reserve(&run->kept, n_results, n_bytes);
     for (Result *result = results->first; result; result = result->next)
         result->data = (result->needs_zeroes ? arena_zeroed : arena_alloc)(

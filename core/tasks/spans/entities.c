@@ -31,6 +31,8 @@ static bool continues_word(const Reading *reading, size_t b, size_t i) {
         return false;
     if (tokenizer_marks_words(reading->forward->model->tokenizer))
         return tokens_share_word(row->tokens[i - 1], token);
+    if (token.start < row->tokens[i - 1].end) /* bytes of one character */
+        return true;
     Text text = row->texts[token.sequence].text;
     return token.start > 0 && spaces_before(text, token.start, token.start - 1) == token.start &&
            spaces_after(text_slice(text, 0, token.end), token.start) == token.start;
