@@ -262,7 +262,8 @@ static bool take_rows(Run *run, const Picker *picker, Lines *const sides[static 
             continue;
         if (row->n_cells != picker->top->n_cells && layout->n_ragged++ == 0)
             layout->first_ragged = row->line;
-        for (size_t side = 0; side < 2; side++)
+        /* A line with no delimiter, such as a comment, adds nothing to the vocabulary. */
+        for (size_t side = 0; side < 2 && row->n_cells > 1; side++)
             take_cell(&run->kept, row, picker->columns[side], sides[side]);
     }
     return run_ok(run);

@@ -106,8 +106,8 @@ def test_a_validation_table_is_read_in_the_same_order(plain, tmp_path):
     assert results(tmp_path / "out") == results(tmp_path / "files")
 
 
-def test_a_row_without_a_target_is_reported_by_its_line(tmp_path):
-    table = write(tmp_path / "table", b"en\tde\n" + RAW + b"one\n")
+def test_rows_without_a_target_are_reported_by_their_lines(tmp_path):
+    table = write(tmp_path / "table", b"en\tde\n" + RAW + b"one\t\ntwo\n")
     said = train("--pairs", table, *RECIPE, "--out", tmp_path)
     assert f"1 pair with one side blank, first at line {len(ROWS) + 2} of {table}" in said
-    assert f"1 row with more or fewer cells than line 1, first at line {len(ROWS) + 2}" in said
+    assert f"1 row with more or fewer cells than line 1, first at line {len(ROWS) + 3}" in said

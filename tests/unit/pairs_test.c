@@ -42,7 +42,9 @@ static const Case READ[] = {
     {"Go.\r\t" BOM "Geh.\r\nYes,\rnow.\tJa.\r\n", CLEAN},
     {",Go.,Geh.,,\n,\"Yes, now.\",Ja.,,\n,,,,\n", CLEAN},
     {"en,de\nGo.,Geh.,\n\"Yes, now.\",Ja.,,\n", CLEAN},
-    {TSV "\tNein.\nNo.\t\nWhy?\n", CLEAN ">Nein.|No.>|Why?>|"},
+    {TSV "\tNein.\nNo.\t\nWhy?\n", CLEAN ">Nein.|No.>|"},
+    {"```csv\n# Saved: 2021\n" CSV CSV "```\n", CLEAN CLEAN},
+    {"It\u2019s 5\u00A0km.\t5\u00A0km.\n", "It\u2019s 5\u00A0km.>5\u00A0km.|"},
     {"Five.\tFu\xCC\x88nf.\n", "Five.>Fünf.|"},
     /* Quotes that wrap cells. */
     {"Go.,Geh.\r\n\"Yes,\r\nnow.\",Ja.\r\n", CLEAN},
@@ -64,6 +66,7 @@ static const Case READ[] = {
     {"en,de\n" CSV BOM "en,de\n" CSV, CLEAN CLEAN},
     {"My corpus,\n\nen,de\n" CSV, CLEAN},
     {"# Saved in May, 2021\nen,de\n" CSV, CLEAN, {"en,de"}},
+    {"Details,,,Values\nid,en,de,score\n,,,-\n1,Go.,Geh.,2\nTotal,,,2\n", "Go.>Geh.|", {"en,de"}},
     {"Vorlage,Fassung\n" CSV, CLEAN, {.header = HEADER_YES}},
     {"Hello,Hallo\n" CSV, "Hello>Hallo|" CLEAN, {.header = HEADER_NO}},
     {"cat,Katze\ndog,Hund\n", "cat>Katze|dog>Hund|"},
