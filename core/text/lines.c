@@ -128,12 +128,12 @@ static bool check_line(const char *path, size_t number, Text line, const WideEnc
 }
 
 static bool check_format(const char *path, Text bytes, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(OTHER_FORMATS); i++)
-        if (text_has_prefix(
-                text_slice(bytes, size_min(OTHER_FORMATS[i].offset, bytes.size), bytes.size),
-                OTHER_FORMATS[i].magic))
+    for (size_t i = 0; i < COUNT_OF(OTHER_FORMATS); i++) {
+        size_t start = size_min(OTHER_FORMATS[i].offset, bytes.size);
+        if (text_has_prefix(text_slice(bytes, start, bytes.size), OTHER_FORMATS[i].magic))
             return error_invalid(error, "invalid_text", NULL, "%s is not text: it is %s. %s.", path,
                                  OTHER_FORMATS[i].what, OTHER_FORMATS[i].cure);
+    }
     return true;
 }
 

@@ -4,6 +4,10 @@
 #include "core/io/json_watch.h"
 #include "server/cli/flags.h"
 
+static bool has_table(const CorpusPaths *paths) {
+    return paths->pairs || paths->validation_pairs;
+}
+
 static bool check_table(const Options *options, Error *error) {
     const CorpusPaths *paths = &options->train.corpus;
     const PairsFormat *format = &options->train.table;
@@ -12,7 +16,7 @@ static bool check_table(const Options *options, Error *error) {
     if (paths->validation_pairs && (paths->validation_source || paths->validation_target))
         return usage_error(error, "--validation-pairs takes the place of --validation-source and "
                                   "--validation-target. Keep one.");
-    for (const Flag *flag = FLAGS; flag->name && !paths->pairs && !paths->validation_pairs; flag++)
+    for (const Flag *flag = FLAGS; flag->name && !has_table(paths); flag++)
         if (flag_is_of_table(flag) && flag_is_given(flag, options))
             return usage_error(error, "%s is for a table. Name one with --pairs.", flag->name);
     if (format->delimiter && !table_parse_delimiter(format->delimiter))
@@ -53,9 +57,9 @@ static bool check_corpus(const Options *options, Error *error) {
     if (!check_table(options, error))
         return false;
     if (!paths->text && !paths->pairs && !(paths->source && paths->target))
-        return usage_error(error, "train needs a corpus: --source FILE and --target FILE, or a "
-                                  "table as --pairs FILE, for a "
-                                  "translator, or --text FILE for a language model.");
+        return usage_error(error,
+                           "train needs a corpus: for a translator, --source FILE and --target "
+                           "FILE, or a table as --pairs FILE; for a language model, --text FILE.");
     if (!paths->validation_source != !paths->validation_target)
         return usage_error(error, "--validation-source and --validation-target go together.");
     if (settings_files(train).paths[FILE_VALIDATION_TARGET] && train->recipe.hold_out > 0)
@@ -124,7 +128,8 @@ static bool finds_text(const Flag *flag) {
 
 /* NULL for a flag that is not stored. A path that is not UTF-8 has to be typed again to resume. */
 static json_t *stored_value(const Flag *flag, const Options *options) {
-    if (!finds_text(flag) && !flag_is_in_recipe(flag))
+    bool is_used = flag_is_of_table(flag) && has_table(&options->train.corpus);
+    if (!is_used && !flag_is_corpus(flag) && !flag_is_in_recipe(flag))
         return NULL;
     if (flag->type == FLAG_TEXT)
         return json_string(*(const char *const *)((const char *)options + flag->offset));

@@ -6,7 +6,7 @@ import io
 import tarfile
 
 import pytest
-from training import QUICK, refusal, results, train, translations, write_pairs
+from training import QUICK, read_json, refusal, results, train, translations, write_pairs
 
 SOURCES, TARGETS = translations(30)
 SOURCES += ['"One," two; three', "four five"]
@@ -85,6 +85,7 @@ def test_a_run_resumes_with_its_tables_flags_or_from_the_other_form(plain, tmp_p
     train("--resume", "--steps", 3, "--out", tmp_path)
     assert "is not the text that" in refusal("--resume", "--columns", "1,3", "--out", tmp_path)
     train("--resume", *plain[0], "--steps", 4, "--out", tmp_path)
+    assert not {"--pairs", "--columns"} & set(read_json(tmp_path / "settings.json"))
     train("--resume", *flags, "--steps", 6, "--out", tmp_path)
     assert results(tmp_path) == plain[1]
 
