@@ -196,6 +196,22 @@ static json_t *describe_weights(Document *document, const Model *model) {
     return names;
 }
 
+/* By role: "mask" for transformers' `mask_token`. */
+static json_t *describe_special_tokens(Document *document, const Tokenizer *tokenizer) {
+    json_t *roles = json_object();
+    for (const NamedToken *token = tokenizer_named_tokens(tokenizer); token; token = token->next) {
+        size_t length =
+            strlen(token->name) - (text_ends_with(token->name, "_token") ? strlen("_token") : 0);
+        const char *role = arena_copy(&document->run->scratch, token->name, length);
+        int32_t id = tokenizer_named_id(tokenizer, token->name);
+        if (role && *role && !json_object_get(roles, role))
+            document_set(document, roles, role,
+                         json_pack("{s:o,s:o}", "text", document_text(token->text), "id",
+                                   id < 0 ? json_null() : json_integer(id)));
+    }
+    return roles;
+}
+
 static void describe_prompts(Document *document, const Pooling *pooling, json_t *entry) {
     json_t *prompts =
         pooling->n_prompts ? document_set(document, entry, "prompts", json_object()) : NULL;
@@ -224,6 +240,9 @@ static void describe(Call *call, const Served *served, json_t *entry) {
     if (model->is_quantized)
         document_set(document, entry, "precision", json_string("int8"));
     document_set(document, entry, "chat", json_boolean(model->chat && model->chat->usual.tree));
+    if (model->tokenizer)
+        document_set(document, entry, "special_tokens",
+                     describe_special_tokens(document, model->tokenizer));
     document_set(document, entry, "sizes", describe_sizes(document, model));
     document_set(document, entry, "mechanisms", describe_mechanisms(document, model));
     for (size_t stack = 0; stack < arch_n_stacks(arch); stack++) {
@@ -345,6 +364,9 @@ static const ReplyField LIMITS[] = {
     {0},
 };
 
+#define SPECIAL_TOKEN \
+    "{\"type\":\"object\",\"properties\":{\"text\":" SCHEMA_TYPE("string") ",\"id\":" SIZE "}}"
+
 static const ReplyField MODEL[] = {
     {"id", SCHEMA_TYPE("string"), "The name to send as `model`."},
     {"object", "{\"const\":\"model\"}", "As in OpenAI's API."},
@@ -357,6 +379,9 @@ static const ReplyField MODEL[] = {
      "What `logits` are of."},
     {"tokenizer", SCHEMA_TYPE("boolean"), "Whether it takes text."},
     {"chat", SCHEMA_TYPE("boolean"), "Whether it takes `messages`: it has a usable chat template."},
+    {"special_tokens", SCHEMA_MAP(SPECIAL_TOKEN),
+     "The tokenizer's, by role, such as `mask`, `bos`, `eos` or `pad`: each one's `text` and "
+     "`id`."},
     {"dtype", SCHEMA_TYPE("string"), "How the checkpoint stores its weights."},
     REPLY_PRECISION,
     {"weights_hash", SCHEMA_TYPE("string"),
@@ -398,7 +423,7 @@ const Endpoint ENDPOINT_MODEL = {
     .path = "/v1/models/{name}",
     .operation = "model",
     .summary = "Describe a model",
-    .description = "Its architecture, sizes, limits, results and activation names.",
+    .description = "Its architecture, sizes, special tokens, limits, results and activation names.",
     .reply = MODEL,
     .is_instant = true,
     .handle = handle_one,

@@ -1,5 +1,8 @@
 """Text in and out: offsets, limits and truncation, on the fixture models."""
 
+import json
+import shutil
+
 import pytest
 
 TEXT = 'the 한국어 cat 😀 "sat"\n\\ \0 café'
@@ -16,6 +19,20 @@ def test_offsets_point_at_the_same_characters_in_every_unit(serve, models, famil
         cuts.append([data[size * a : size * b].decode(codec) for a, b in reply["offsets"][0]])
     assert cuts[0] == cuts[1] == cuts[2]
     assert "😀" in "".join(cuts[0])
+
+
+def test_a_model_lists_its_special_tokens_by_role(serve, models, tmp_path):
+    folder = shutil.copytree(models / "bert", tmp_path / "bert")
+    own = {"bos_token": "[CLS]", "extra_special_tokens": {"image_token": "[PAD]"}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(own))
+    vocab = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    texts = {role: f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
+    texts |= {"bos": "[CLS]", "image": "[PAD]"}
+    bert, tiny, _ = serve("--model", folder).get("/v1/models").json()["data"]
+    assert bert["special_tokens"] == {
+        role: {"text": text, "id": vocab[text]} for role, text in texts.items()
+    }
+    assert "special_tokens" not in tiny
 
 
 def test_forward_reads_what_tokenize_gives(serve, models):
