@@ -56,18 +56,30 @@ def make_run(tmp_path, models):
 
 
 def test_the_readme_gets_a_newcomer_to_a_reply(make_run):
-    replies, port = [], None
+    replies, port, printed = [], None, ""
     for line in shell_lines("README.md"):
         if line.startswith("make run"):
             port = make_run(line)
+        elif line.startswith("#"):
+            assert line.strip("# .") in printed
         else:
-            replies.append(json.loads(curl(line, port)))
-    health, tiny, bert = replies
+            replies.append(json.loads(printed := curl(line, port)))
+    health, tiny, _, bert = replies
     assert health["status"] == "ok"
     assert tiny["attention"][0][0][0][1] == pytest.approx([0.4523997, 0.5476003, 0, 0], abs=1e-6)
     assert bert["model"] == "google-bert/bert-base-uncased"
     assert set(bert["shapes"]) == {"attention", "predictions"}
     assert "[MASK]" in bert["pieces"][0]
+
+
+def test_the_readmes_two_rows_agree_until_their_last_token_only_under_the_mask(server):
+    (line,) = (line for line in shell_lines("README.md") if "[1,2,9]" in line)
+    for command, expected in (
+        (line, [True, True, False]),
+        (line.replace('"masks":{"causal":true},', ""), [False, False, False]),
+    ):
+        rows = json.loads(curl(command, server.port))["output"]
+        assert [one == other for one, other in zip(*rows, strict=True)] == expected
 
 
 @pytest.mark.parametrize("page", ["api", "forward", "models", "weights"])
