@@ -6,22 +6,25 @@
 
 #include "core/families/decoders/llama.h"
 
-/* clang-format off */
-#define GEMMA_KEYS LLAMA_KEYS, WHOLE_ROTARY_KEY, ATTENTION_BIAS_KEYS,                      \
-    {"hidden_activation", KEY_ACTIVATION, IN_LAYER(activation)},                           \
-    {"sliding_window", KEY_SIZE, IN_WINDOWS(length), .is_nullable = true},                 \
-    {"final_logit_softcapping", KEY_NUMBER, IN_ARCH(head.soft_cap), .is_nullable = true}
-/* clang-format on */
-
 static const KeyRow GEMMA2_KEYS[] = {
-    GEMMA_KEYS,
+    LLAMA_KEYS,
+    WHOLE_ROTARY_KEY,
+    ATTENTION_BIAS_KEYS,
+    {"hidden_activation", KEY_ACTIVATION, IN_LAYER(activation)},
+    {"sliding_window", KEY_SIZE, IN_WINDOWS(length), .is_nullable = true},
+    {"final_logit_softcapping", KEY_NUMBER, IN_ARCH(head.soft_cap), .is_nullable = true},
     {"attn_logit_softcapping", KEY_NUMBER, IN_LAYER(soft_cap), .is_nullable = true},
     {"use_bidirectional_attention", KEY_FIXED, .only = "false"},
     {0},
 };
 
 static const KeyRow GEMMA3_KEYS[] = {
-    GEMMA_KEYS,
+    LLAMA_KEYS,
+    WHOLE_ROTARY_KEY,
+    ATTENTION_BIAS_KEYS,
+    {"hidden_activation", KEY_ACTIVATION, IN_LAYER(activation)},
+    {"sliding_window", KEY_SIZE, IN_WINDOWS(length), .is_nullable = true},
+    {"final_logit_softcapping", KEY_NUMBER, IN_ARCH(head.soft_cap), .is_nullable = true},
     {"sliding_window_pattern", KEY_SIZE, IN_WINDOWS(period)},
     {"rope_local_base_freq", KEY_NUMBER, IN_ROTARY(LOCAL, theta)},
     {"attn_logit_softcapping", KEY_FIXED, .only = "null"}, /* transformers reads and ignores it */
@@ -65,21 +68,15 @@ static bool read_text_half(Draft *draft) {
     return read_gemma3(draft);
 }
 
-#define GEMMA_ARCH                                                                              \
-    LLAMA_ARCH, .d_model = 2304, .scales_embeddings = true, .n_layers = {26}, .norm.eps = 1e-6, \
-                .norm.is_zero_centred = true, .head.is_tied = true,                             \
-                .ids = {.start = 2, .eos = 1, .pad = 0}
+/* What all three start from. Each adds its vocabulary and positions. */
+#define GEMMA_ARCH                                                                      \
+    .kind = ARCH_DECODER, .d_model = 2304, .scales_embeddings = true, .n_layers = {26}, \
+    .norm = {NORM_RMS, .eps = 1e-6, .is_final = true, .is_zero_centred = true},         \
+    .head.is_tied = true, .ids = {.start = 2, .eos = 1, .pad = 0}
 #define GEMMA_LAYER                                                                       \
     .n_heads = 8, .n_key_heads = 4, .d_head = 256, .rotary = ROTARY_GLOBAL, .d_ff = 9216, \
-    .activation = ACTIVATION_GELU_TANH, .is_gated = true, NORMS(NORM_ON_INPUT | NORM_ON_OUTPUT)
-#define GEMMA3                                                                                     \
-    .arch =                                                                                        \
-        {GEMMA_ARCH, .vocab_size = 262208,                                                         \
-         .positions = {POSITIONS_ROTARY, .n_positions = 131072,                                    \
-                       .rotaries = {[ROTARY_GLOBAL].theta = 1e6, [ROTARY_LOCAL].theta = 1e4}}},    \
-    .layer = {GEMMA_LAYER, .qk_norm = QK_NORM_HEAD},                                               \
-    .windows = {.length = 4096, .period = 6, .shift = 1}, .keys = GEMMA3_KEYS, .tensors = TENSORS, \
-    .heads = DECODER_HEADS, .vary_layers = family_read_windows
+    .activation = ACTIVATION_GELU_TANH, .is_gated = true,                                 \
+    .attention_norms = NORM_ON_INPUT | NORM_ON_OUTPUT, .ffn_norms = NORM_ON_INPUT | NORM_ON_OUTPUT
 
 const Family FAMILY_GEMMA2 = {
     .model_type = "gemma2",
@@ -97,15 +94,32 @@ const Family FAMILY_GEMMA2 = {
 const Family FAMILY_GEMMA3_TEXT = {
     .model_type = "gemma3_text",
     .prefixes = {"model."},
-    GEMMA3,
+    .arch = {GEMMA_ARCH, .vocab_size = 262208,
+             .positions = {POSITIONS_ROTARY, .n_positions = 131072,
+                           .rotaries = {[ROTARY_GLOBAL].theta = 1e6, [ROTARY_LOCAL].theta = 1e4}}},
+    .layer = {GEMMA_LAYER, .qk_norm = QK_NORM_HEAD},
+    .windows = {.length = 4096, .period = 6, .shift = 1},
+    .keys = GEMMA3_KEYS,
+    .tensors = TENSORS,
+    .heads = DECODER_HEADS,
     .read_more = read_gemma3,
+    .vary_layers = family_read_windows,
 };
 
+/* The same network, stored beside an image encoder. */
 const Family FAMILY_GEMMA3 = {
     .model_type = "gemma3",
     .section = "text_config",
     .prefixes = {"language_model.model.", "model.language_model.", "language_model."},
     .unused_parts = {"vision_tower.", "multi_modal_projector."},
-    GEMMA3,
+    .arch = {GEMMA_ARCH, .vocab_size = 262208,
+             .positions = {POSITIONS_ROTARY, .n_positions = 131072,
+                           .rotaries = {[ROTARY_GLOBAL].theta = 1e6, [ROTARY_LOCAL].theta = 1e4}}},
+    .layer = {GEMMA_LAYER, .qk_norm = QK_NORM_HEAD},
+    .windows = {.length = 4096, .period = 6, .shift = 1},
+    .keys = GEMMA3_KEYS,
+    .tensors = TENSORS,
+    .heads = DECODER_HEADS,
     .read_more = read_text_half,
+    .vary_layers = family_read_windows,
 };
