@@ -115,6 +115,24 @@ static bool visit_weights(const FileWalk *walk, const char *folder, const char *
     return true;
 }
 
+/* What only config.json can show to be needed. */
+static bool visit_own_tokenizer(const FileWalk *walk, const char *folder, Error *error) {
+    /* Marian's tokenizer prefers these to a tokenizer.json. */
+    static const char *const marian[] = {"source.spm", "target.spm", "vocab.json",
+                                         "target_vocab.json"};
+    json_t *config = file_read_json(
+        cache_file(walk->cache, name_in(folder, MODEL_CONFIG).text).text, &(Error){0});
+    const char *type = json_string_value(json_object_get(config, "model_type"));
+    bool is_trained_here = trained_is_config(config),
+         is_marian = type && strcmp(type, "marian") == 0;
+    json_decref(config);
+    if (is_marian && !walk->skips_rare && has(walk, folder, "tokenizer.json"))
+        for (size_t i = 0; i < COUNT_OF(marian); i++)
+            if (!visit(walk, folder, marian[i], error))
+                return false;
+    return !is_trained_here || visit(walk, folder, TRAINED_TARGET_TOKENIZER, error);
+}
+
 static bool visit_settings(const FileWalk *walk, const char *folder, Error *error) {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
         bool is_needless = (SETTINGS[i].unless && has(walk, folder, SETTINGS[i].unless)) ||
@@ -127,11 +145,7 @@ static bool visit_settings(const FileWalk *walk, const char *folder, Error *erro
          name[1] && has(walk, "", MODEL_MODULES) && !has(walk, folder, *name); name++)
         if (!visit(walk, folder, name[1], error)) /* the next, older spelling */
             return false;
-    json_t *config = file_read_json(
-        cache_file(walk->cache, name_in(folder, MODEL_CONFIG).text).text, &(Error){0});
-    bool is_trained_here = trained_is_config(config);
-    json_decref(config);
-    return !is_trained_here || visit(walk, folder, TRAINED_TARGET_TOKENIZER, error);
+    return visit_own_tokenizer(walk, folder, error);
 }
 
 static bool visit_network(FileWalk *walk, const char *folder, Error *error) {

@@ -141,6 +141,12 @@ LAYOUTS = {
         MODEL | named("adapter_config.json", "adapter_model.safetensors"),
         ["adapter_model.bin"],
     ),
+    "marian with both tokenizers": (
+        MODEL
+        | {"config.json": b'{"model_type": "marian"}'}
+        | named("tokenizer.json", "source.spm", "target.spm", "vocab.json", "target_vocab.json"),
+        ["merges.txt"],
+    ),
     "dense": (
         MODEL
         | modules(Transformer="", Pooling="1", Dense="2")
