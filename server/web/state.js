@@ -26,6 +26,8 @@ const DEFAULTS = {
   system: "",
   /** By number: the user's, the model's, and so on to the user's last. Its answer is generated. */
   messages: /** @type {Record<string, string>} */ ({}),
+  /** For those of the model's that were cut short, by the same number: after how many tokens. */
+  cuts: /** @type {Record<string, string>} */ ({}),
   /** The next message, not yet sent. */
   draft: "",
   /** If given, the other views read the conversation and this much of its answer, and not `text`. */
@@ -41,6 +43,8 @@ const DEFAULTS = {
   followNew: -1,
 
   sort: "",
+  /** Whether Explore names cross-attention's rows as "read" or "written". "" leaves it to the view. */
+  rows: "",
   words: false,
   hideSpecial: false,
   linear: false,
@@ -119,7 +123,16 @@ const OF_MODEL = [
 /** @type {Name[]} What the user typed for every model to read. */
 const TEXTS = ["text", "target", "system", "messages", "contrast", "answer", "versus"];
 /** @type {Name[]} */
-const TYPED = [...TEXTS, "ids", "tokens", "targetTokens", "contrastTokens", "draft", "requests"];
+const TYPED = [
+  ...TEXTS,
+  "ids",
+  "tokens",
+  "targetTokens",
+  "contrastTokens",
+  "cuts",
+  "draft",
+  "requests",
+];
 
 const GENERATION =
   "text truncate tokens plain system messages segment memory length temperature seed".split(" ");
@@ -130,6 +143,7 @@ const FOLLOWS_FROM = {
   targetTokens: ["text", "target", "result"],
   contrastTokens: ["contrast"],
   result: ["text", "target"],
+  cuts: ["messages"],
   reply: ["system", "messages"],
   output: ["reply"],
   stopped: GENERATION,

@@ -1,7 +1,7 @@
 /** Explore, Computation, Experiment and Generate, against the API's own JSON. */
 import assert from "node:assert/strict";
 import * as ui from "./harness.js";
-import { forward, inTab, server, suite, TEXT, TINY } from "./suite.js";
+import { curled, forward, inTab, server, suite, TEXT, TINY } from "./suite.js";
 
 const isFuture = (query, key) => key > query;
 const distance = (a, b) => Math.hypot(...a.map((value, i) => value - b[i]));
@@ -82,6 +82,36 @@ function explore() {
       assert.deepEqual(await ui.texts(page, "#head-map .column-label"), columns);
       await ui.assertShows(page, "#head-map", reply[result][1][0][2], isBlocked);
     }
+  });
+
+  const words = { ...pair, target: "cats, sat.", kind: "cross", words: true };
+  inTab("says whether a decoder's rows are read or written", words, async (page) => {
+    const byToken = await forward({ model: "t5", text: words.text, target_text: words.target });
+    const {
+      target_pieces: [pieces],
+      cross_attention: weights,
+    } = byToken;
+    const titled = async (title) => assert.match(await page.textContent("#head-map"), title);
+    await titled(/Word just read/);
+
+    await ui.click(page, "#rows-written");
+    await titled(/Word being written/);
+    await ui.assertSameAfterReload(page);
+    const reply = JSON.parse(await curled(page, "#head-card"));
+    assert(reply.written_tokens);
+    const labels = reply.target_words[0].slice(0, -1).map((word) => word.trim());
+    assert.deepEqual(await ui.texts(page, "#head-map .row-label"), [...labels, "(end)"]);
+    await ui.assertShows(page, "#head-map", reply.cross_attention[0][0][0]);
+
+    await ui.click(page, "#words");
+    await titled(/Token being written/);
+    const written = pieces.slice(1).map((piece) => piece.trim() || "␣");
+    assert.deepEqual(await ui.texts(page, "#head-map .row-label"), [...written, "(end)"]);
+    await ui.assertShows(page, "#head-map", weights[1][0][2]);
+
+    await ui.click(page, "#kind-decoder");
+    await titled(/Token just read/);
+    assert.equal(await page.locator("#rows-written").count(), 0);
   });
 
   const ids = Array.from({ length: 400 }, (_, i) => i % 10).join(" ");

@@ -55,6 +55,29 @@ function talking() {
     assert.equal(await page.inputValue("#draft"), "a dog");
   });
 
+  inTab("leaves a stopped answer so when the next message is taken back", ASKED, async (page) => {
+    const whole = await bubbles(page);
+    await holdStreams(page, 2);
+    await page.click("text=Run again");
+    await page.waitForSelector("#progress:has-text('2 tokens.')");
+    await ui.click(page, "#run");
+    const stopped = await bubbles(page);
+    assert.notDeepEqual(stopped, whole);
+
+    await page.reload();
+    await ui.settled(page);
+    await say(page, "a dog");
+    const answered = await bubbles(page);
+    await say(page, "a mat");
+    await ui.click(page, "#take-back");
+    assert.deepEqual(await bubbles(page), answered);
+    await ui.assertSameAfterReload(page);
+    await ui.click(page, "#take-back");
+    assert.deepEqual(await bubbles(page), stopped);
+    await ui.click(page, "#continue");
+    assert.deepEqual(await bubbles(page), whole);
+  });
+
   inTab("is the API view's example of chat", { view: "api" }, async (page) => {
     const route = page.locator(".route:has(summary code:text('/v1/chat/completions'))");
     await route.locator("summary").first().click();

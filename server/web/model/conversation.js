@@ -46,13 +46,36 @@ export const contentsOf = (state) => Object.values(state.messages);
 export const withContents = (contents) => ({ messages: Object.fromEntries(contents.entries()) });
 
 /**
- * The change that puts the user's last message back in the box where it was typed.
+ * @typedef {object} Exchange  The conversation as it stands on the page.
+ * @property {string[]} contents  The answer so far included.
+ * @property {number} [cut]  That answer's tokens, unless it has ended by itself.
+ */
+
+/**
+ * The change that adds a message of the user's.
+ * @param {Exchange} earlier
+ * @param {string} message
+ * @returns {(state: State) => Partial<State>}
+ */
+export const sending =
+  ({ contents, cut }, message) =>
+  (state) => ({
+    ...withContents([...contents, message]),
+    cuts: { ...state.cuts, ...(cut !== undefined && { [contents.length - 1]: String(cut) }) },
+    draft: "",
+  });
+
+/**
+ * The change that puts the user's last message back in the box where it was typed. The answer before
+ * it is generated again, as far as it had come.
  * @param {State} state
  */
 export function takingBack(state) {
   const contents = contentsOf(state);
   const draft = [contents.at(-1), state.draft].filter(Boolean).join("\n");
-  return { ...withContents(contents.slice(0, -2)), draft, view: "generate" };
+  const { [contents.length - 2]: cut, ...cuts } = state.cuts;
+  const stopped = /^\d+$/.test(cut) ? Number(cut) : -1;
+  return { ...withContents(contents.slice(0, -2)), cuts, stopped, draft, view: "generate" };
 }
 
 /**

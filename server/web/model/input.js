@@ -231,13 +231,17 @@ export function unknownParts({ text, tokens }) {
 }
 
 /**
- * What a decoder writes as it reads each token of this sequence: the next one, and at last the end.
+ * What a decoder writes as it reads each token of this sequence: the next one, and after a text its
+ * end. What follows a list of ids is not known.
  * @param {Sequence} target
  * @returns {Sequence}
  */
 export const writtenBy = (target) => ({
   ...target,
-  tokens: [...target.tokens.slice(1), { ...MEMORY, label: "(end)", isSpecial: true }],
+  tokens: [
+    ...target.tokens.slice(1),
+    { ...MEMORY, label: target.text ? "(end)" : "(next)", isSpecial: true },
+  ],
 });
 
 /** @param {Sequence} sequence */

@@ -60,7 +60,7 @@ export function attentionKinds({ architecture, blocks, decoder_blocks: decoderBl
     queries: "target",
     keys: "target",
     columns: "target",
-    queryTitle: "Query (target)",
+    queryTitle: "Query (target token read)",
     keyTitle: "Key (target)",
     layers: decoderBlocks.length,
     heads: decoderBlocks[0].heads,

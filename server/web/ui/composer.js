@@ -1,19 +1,20 @@
 /** The box for a conversation's next message, which stays in place while an answer streams in. */
-import { isChatting, withContents } from "../model/conversation.js";
+import { isChatting, sending } from "../model/conversation.js";
 import { byId, fillBox, onEnter, setAttributes } from "./dom.js";
 
+/** @import { Exchange } from "../model/conversation.js" */
 /** @import { Context, Page } from "../views/context.js" */
 
 const box = byId("draft", HTMLTextAreaElement);
 
-/** @type {string[] | null} What a new message would follow. Null until there is an answer. */
+/** @type {Exchange | null} What a new message would follow. Null until there is an answer. */
 let earlier = null;
 let isWatching = false;
 
-/** @param {string[] | null} contents  Of the messages on the page, the answer so far included. */
-export function awaitMessageAfter(contents) {
-  earlier = contents;
-  setAttributes(byId("send"), { "aria-disabled": !contents && "true" });
+/** @param {Exchange | null} exchange */
+export function awaitMessageAfter(exchange) {
+  earlier = exchange;
+  setAttributes(byId("send"), { "aria-disabled": !exchange && "true" });
 }
 
 export function watchAnswer() {
@@ -42,12 +43,12 @@ export function showComposer({ state, model }) {
 export function bindComposer(update, keep) {
   function send() {
     if (!earlier || !box.value.trim()) return;
-    const change = { ...withContents([...earlier, box.value]), draft: "" };
+    const change = sending(earlier, box.value);
     box.value = "";
     watchAnswer();
     awaitMessageAfter(null);
     // As a function, or Back would take two messages in a row for one spell of typing.
-    void update(() => change);
+    void update(change);
   }
   box.addEventListener("input", () => keep({ draft: box.value }));
   onEnter(box, send);

@@ -9,11 +9,11 @@ import { weightScale } from "../charts/scales.js";
 import { isTrainedTranslator } from "../model/examples.js";
 import { groupTokens, mergeWeights } from "../model/groups.js";
 import { forwardRequest, lastWord, writtenBy } from "../model/input.js";
-import { attentionSite } from "../model/kinds.js";
+import { attentionSite, predictsNext } from "../model/kinds.js";
 import { BLOCKED, markBlocked } from "../model/matrix.js";
 import { hasMemory, isHashed, isSparse, segmentMarks } from "../model/sparsity.js";
 import { measure, summarize } from "../model/summary.js";
-import { card, toggle, toolbar } from "../ui/controls.js";
+import { card, segmented, toggle, toolbar } from "../ui/controls.js";
 import { html } from "../ui/dom.js";
 import { captionOf } from "../ui/format.js";
 import { actions, curlButton, figure } from "../ui/takeaway.js";
@@ -43,12 +43,50 @@ import { overview, statList } from "./overview.js";
 /** Beyond this many tokens, the end of a text may be scrolled out of sight. */
 const LONG_TEXT = 40;
 
+/** @param {Context} context */
+const canAlign = ({ model, kind }) => kind.id === "cross" && predictsNext(model);
+
 /**
  * Whether a query is named after the token that it writes, as in a picture of an alignment, and not
  * after the one before, which it reads.
  * @param {Context} context
  */
-const showsAlignment = ({ model, kind }) => kind.id === "cross" && isTrainedTranslator(model);
+function showsAlignment(context) {
+  const { state, model } = context;
+  return canAlign(context) && (state.rows ? state.rows === "written" : isTrainedTranslator(model));
+}
+
+/** @param {Context} context */
+function rowsControl(context) {
+  /** @type {[string, string][]} */
+  const options = [
+    ["read", "Read"],
+    ["written", "Written"],
+  ];
+  const chosen = showsAlignment(context) ? "written" : "read";
+  const choose = (/** @type {string} */ rows) => context.update({ rows });
+  return canAlign(context) && segmented("rows", "Rows", options, chosen, choose);
+}
+
+/**
+ * What a row is: the axis's title, and a sentence. A decoder's row could be named in two ways.
+ * @param {Context} context
+ * @param {Grouping} grouping
+ */
+function describeRows(context, { words }) {
+  const { kind } = context;
+  if (!kind.stack) {
+    return { title: kind.queryTitle, about: "Each query shares its attention among the keys." };
+  }
+  const [unit, noun] = words ? ["Word", "word"] : ["Token", "token"];
+  if (showsAlignment(context)) {
+    const about = `Where the model looks in the source as it writes each ${noun}.`;
+    return { title: `${unit} being written`, about };
+  }
+  const about = `Where the decoder looks once it has read each ${noun}, as it prepares what follows.`;
+  const hint = canAlign(context) ? " For an alignment, choose the rows written." : "";
+  return { title: `${unit} just read`, about: about + hint };
+}
 
 /**
  * Follows the state's token among the rows of the pictures, and keeps another when it is chosen.
@@ -106,7 +144,7 @@ function headPictures(context, input, { axes, marks, caption }, grouping, masked
     columnLabels: axes.keys.map(({ label }) => label),
     rowPositions: axes.queries.map(({ place }) => place),
     columnPositions: axes.keys.map(({ place }) => place),
-    rowTitle: showsAlignment(context) ? "Token being written" : context.kind.queryTitle,
+    rowTitle: describeRows(context, grouping).title,
     columnTitle: context.kind.keyTitle,
   };
   const cells = heatmap({ ...shared, id: "head-map", scale, marks });
@@ -123,6 +161,7 @@ function controls(context, canMerge) {
   const { state, update } = context;
   return toolbar(
     kindControl(context),
+    rowsControl(context),
     headControls(context),
     textControls(context, canMerge),
     toggle("boost", "Boost small weights", !state.linear, (on) => update({ linear: !on })),
@@ -149,10 +188,14 @@ function markHidden({ kind }, weights, scores) {
  * @param {boolean} [isSketch]
  */
 function copyButton(context, input, { words, hideSpecial }, fields, isSketch = false) {
-  // The API groups a target's tokens as they are read, and knows no words in a memory.
-  const canMerge = !isSketch && !showsAlignment(context) && input.context.remembered === 0;
+  // The API knows no words in a memory.
+  const canMerge = !isSketch && input.context.remembered === 0;
+  const reduce = {
+    ...(words && canMerge && { words: true }),
+    ...(showsAlignment(context) && !isSketch && input.target.text && { rows: "written" }),
+  };
   return curlButton(
-    forwardRequest({ ...fields, ...(words && canMerge && { reduce: { words: true } }) }),
+    forwardRequest({ ...fields, ...(Object.keys(reduce).length > 0 && { reduce }) }),
     words && !canMerge && "is token by token",
     hideSpecial && "has the special tokens",
     isHashed(context) && context.state.byBucket && "is in the text's order",
@@ -189,11 +232,7 @@ export async function explore(context) {
   const heading = {
     id: "head-card",
     title: `Layer ${layer}, head ${head}`,
-    about:
-      (showsAlignment(context)
-        ? "Where the model looks in the source as it writes each token. Point at one to follow it."
-        : "Each query shares its attention among the keys. Point at one to follow it.") +
-      hiddenRemark(grouping),
+    about: `${describeRows(context, grouping).about} Point at one to follow it.${hiddenRemark(grouping)}`,
     actions: actions(copyButton(context, input, grouping, fields)),
   };
   const weights = tensorMatrix(reply[kind.result]);

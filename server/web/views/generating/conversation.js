@@ -226,7 +226,7 @@ export async function conversation(context) {
   const { state, model, signal } = context;
   const contents = contentsOf(state);
   if (contents.length === 0) {
-    awaitMessageAfter([]);
+    awaitMessageAfter({ contents });
     return context.show(invitation(context));
   }
   const prompt = await readConversation(state, model, signal);
@@ -244,7 +244,9 @@ export async function conversation(context) {
       const answer = readAnswer(context, prompt, generation);
       replaceKeepingFocus(talk, [...transcript(prompt, answer), footer(context, generation)]);
       replaceKeepingFocus(looked, answer.words.length > 0 ? shares(context, prompt, answer) : []);
-      if (generation.text || generation.ending) awaitMessageAfter([...contents, generation.text]);
+      const { text, ending, events } = generation;
+      const cut = ending && ending !== "stopped" ? undefined : events.length;
+      if (text || ending) awaitMessageAfter({ contents: [...contents, text], cut });
       queueMicrotask(() => keepAboveComposer("conversation-end"));
     },
   }));
