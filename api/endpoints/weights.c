@@ -44,6 +44,8 @@ static const Field FIELDS[] = {
      "The tokens to keep of `embed` and `unembed`, in this order; or a classifier's outputs.",
      .max = FIELD_LARGE},
     FIELD_FORMAT(IN(format)),
+    {"layers", FIELD_MISTAKE, 0, "goes in `select`."},
+    {"heads", FIELD_MISTAKE, 0, "goes in `select`."},
     {"logit_ids", FIELD_MISTAKE, 0, "is called `ids` here."},
     {"tokens", FIELD_MISTAKE, 0, "is called `ids` here."},
     {"text", FIELD_MISTAKE, 0,

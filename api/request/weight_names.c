@@ -32,6 +32,8 @@ static const char *name_meant(const char *pattern) {
         {"b_U", "b_unembed"},
         {"lm_head", "unembed"},
         {"ln_f", "w_final_norm"},
+        {"ln1", "layers.*.attn.w_input_norm"},
+        {"ln2", "layers.*.ffn.w_input_norm"},
         {"q_proj", "layers.*.attn.w_q"},
         {"k_proj", "layers.*.attn.w_k"},
         {"v_proj", "layers.*.attn.w_v"},
@@ -47,9 +49,9 @@ static const char *name_meant(const char *pattern) {
 }
 
 static const char *advice_on(const char *pattern) {
-    if (text_ends_with(pattern, "pos_embed"))
-        return " It keeps no one table of positions: see its `mechanisms.positions`.";
-    if (text_ends_with(pattern, "unembed") && !strstr(pattern, "b_") && !strchr(pattern, '.'))
+    if (strcmp(pattern, "pos_embed") == 0)
+        return " It has no single table of positions: see its `mechanisms.positions`.";
+    if (strcmp(pattern, "unembed") == 0)
         return " It has no head.";
     if (text_starts_with(pattern, "b_") || strstr(pattern, ".b_"))
         return " A bias has a name only where the model has one.";

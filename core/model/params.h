@@ -6,7 +6,7 @@
 
 #include "core/model/model.h"
 
-/* A module of the model, in the order of the pass. Each has a weight, and some have a bias. */
+/* A module of the model. Each has a weight, and some have a bias. */
 typedef enum {
     ROLE_END, /* ends a table */
     ROLE_EMBEDDING,
@@ -17,7 +17,7 @@ typedef enum {
     ROLE_RELATIVE_BIAS,
     ROLE_EMBEDDING_NORM,
     ROLE_PROJECT_IN,
-    ROLE_Q,
+    ROLE_Q, /* from here to ROLE_FFN_OUTPUT_NORM, each layer has its own */
     ROLE_K,
     ROLE_V,
     ROLE_OUT,
@@ -40,7 +40,7 @@ typedef enum {
     ROLE_FFN_OUTPUT_NORM,
     ROLE_FINAL_NORM,
     ROLE_PROJECT_OUT,
-    ROLE_HEAD_TRANSFORM,
+    ROLE_HEAD_TRANSFORM, /* from here on, the model has one whatever its stacks */
     ROLE_HEAD_NORM,
     ROLE_HEAD,
     ROLE_CLUSTER_UP,

@@ -353,6 +353,7 @@ def test_a_choice_that_applies_to_nothing_is_warned_of(server, fields, words):
         ({"names": "*.*.*.*", "select": {"heads": [0, 99]}}, "select.heads[1]", "of heads is"),
         ({"names": "*.*.*.*", "select": {"heads": [0, 0]}}, "select.heads", "twice"),
         ({"names": "*.*.*.*", "select": {"features": [999]}}, "select.features[0]", "neurons"),
+        ({"names": "embed", "layers": [0]}, "layers", "goes in `select`"),
         ({"names": "embed", "select": {"ids": [1]}}, "select.ids", "beside `select`"),
         ({"model": "bert-token", "names": "*", "ids": [9]}, "ids[0]", "`unembed` has ids 0 to"),
         ({"names": "embed", "ids": [-1]}, "ids[0]", "-1"),
