@@ -132,7 +132,8 @@ static bool check_values(Run *run, const Forward *forward) {
                      n_values, forward->max_values);
 }
 
-static void warn_of_scores(Call *call, const Forward *forward, const Tokenized *text) {
+static void warn_of_scores(Call *call, const Reading *reading, const Tokenized *text) {
+    const Forward *forward = reading->forward;
     const Model *model = forward->model;
     const Side *side = forward_last_side(forward);
     if (model->arch.kind != ARCH_ENCODER && !side->mask.causal)
@@ -142,8 +143,10 @@ static void warn_of_scores(Call *call, const Forward *forward, const Tokenized *
     for (size_t b = 0; model->arch.kind == ARCH_DECODER && b < text->layout.n_sequences; b++) {
         if (start == NO_ID || !encoding_lacks_start(&text->encodings[b], start))
             continue;
-        document_warn(call->document, "The first word has no `logprob`, since nothing comes before "
-                                      "it. Set \"add_bos\": true to score it.");
+        document_warn(call->document,
+                      "The first word%s has no `logprob`, since nothing comes before it. Set "
+                      "\"add_bos\": true to score it.",
+                      reading->window && !reading->stride ? " of each window" : "");
         return;
     }
 }
@@ -185,32 +188,45 @@ static json_t *list_spans(Document *document, const Kind *kind, const TextRow *r
     return list;
 }
 
+/*
+ * In run->scratch. Padding is part of no entity or answer, but leaves its word without a score. A
+ * start token that the text spells out, as a chat template does, needs none.
+ */
+static const TextRow *read_rows(Run *run, const Forward *forward, const Tokenized *text) {
+    const Model *model = forward->model;
+    const Batch *batch = &forward_last_side(forward)->batch;
+    TextRow *rows = ARENA_NEW(&run->scratch, TextRow, batch->layout.n_sequences);
+    for (size_t b = 0; rows && b < batch->layout.n_sequences; b++) {
+        if (!texts_read_row(run, text, 0, &batch->layout.sequences[b], &rows[b]))
+            return NULL;
+        if (!(forward->wanted & WANTED(WANT_WORD_LOGPROBS)))
+            texts_hide_padding(batch, b, &rows[b]);
+        else if (model->arch.kind == ARCH_DECODER && rows[b].tokens->id == texts_start_id(model))
+            rows[b].tokens->sequence = -1;
+    }
+    return rows;
+}
+
 bool spans_answer(Call *call, const SpansRequest *request, const Forward *forward,
                   const Tokenized *text) {
     Run *run = call->run;
     const Kind *kind = kind_of(forward);
     if (!kind || (kind->want == WANT_ANSWERS && !check_values(run, forward)))
         return false;
-    if (kind->want == WANT_WORD_LOGPROBS)
-        warn_of_scores(call, forward, text);
     ArenaMark mark = arena_mark(&run->scratch);
-    const Batch *batch = &forward_last_side(forward)->batch;
-    size_t n_rows = batch->layout.n_sequences;
-    TextRow *rows = ARENA_NEW(&run->scratch, TextRow, n_rows);
-    for (size_t b = 0; b < n_rows && run_ok(run); b++)
-        if (texts_read_row(run, text, 0, &batch->layout.sequences[b], &rows[b]))
-            texts_hide_padding(batch, b, &rows[b]);
-    Reading reading = {forward, rows, .n_answers = forward->top_k};
+    Reading reading = {forward, read_rows(run, forward, text), .n_answers = forward->top_k};
     if (request->stride != FIELD_UNSET) {
         reading.window = texts_limit(forward->model);
         reading.stride = (size_t)request->stride;
         put_window_counts(call, &reading);
     }
+    if (kind->want == WANT_WORD_LOGPROBS)
+        warn_of_scores(call, &reading, text);
     const TextSpans *spans = run_ok(run) ? kind->find(run, &reading) : NULL;
     json_t *lists = document_put(call->document, WANT_NAMES[kind->want], json_array());
-    for (size_t b = 0; spans && b < n_rows && run_continue(run); b++)
+    for (size_t b = 0; spans && b < text->layout.n_sequences && run_continue(run); b++)
         document_append(call->document, lists,
-                        list_spans(call->document, kind, &rows[b], spans[b]));
+                        list_spans(call->document, kind, &reading.rows[b], spans[b]));
     arena_release(&run->scratch, mark);
     return reading.has_blind_query;
 }

@@ -29,10 +29,14 @@ size_t measured_unit_at(const Measured *text, size_t byte) {
 
 Range text_row_range(const TextRow *row, size_t first, size_t last) {
     Token from = row->tokens[first];
+    Text text = row->texts[from.sequence == 1].text;
     size_t end = size_max(from.start, row->tokens[last].end);
-    Text text = text_slice(row->texts[from.sequence == 1].text, 0, end);
-    size_t start = spaces_after(text, from.start);
-    return (Range){start, spaces_before(text, end, start)};
+    size_t start = spaces_after(text_slice(text, 0, end), from.start);
+    end = spaces_before(text, end, start);
+    for (size_t next = end;
+         start < end && end < text.size && char_is_mark(utf8_next(text.data, &next));)
+        end = next;
+    return (Range){start, end};
 }
 
 Quotation text_row_quote(const TextRow *row, int32_t sequence, Range range) {

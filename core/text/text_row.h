@@ -27,7 +27,10 @@ typedef struct {
     size_t n_tokens;
 } TextRow;
 
-/* The bytes of a text that tokens `first` to `last` stand for, less the spaces at either end. */
+/*
+ * The bytes of a text that tokens `first` to `last` stand for, less the spaces at either end, and
+ * with the last character's accents, which a normalizer may have dropped.
+ */
 Range text_row_range(const TextRow *row, size_t first, size_t last);
 
 /* Whether two tokens are of one word, by the tokenizer's word ids. */

@@ -55,7 +55,9 @@ static size_t predicted_at(const Arch *arch, const Wave *wave, size_t w, size_t 
     if (!batch_is_real(wave->batch, sequence->first + i))
         return SIZE_MAX;
     if (arch->kind == ARCH_DECODER)
-        return i + 1 < sequence->length ? window_token(window, i + 1) : SIZE_MAX;
+        return i + 1 < sequence->length && batch_is_real(wave->batch, sequence->first + i + 1)
+                   ? window_token(window, i + 1)
+                   : SIZE_MAX;
     return arch->kind == ARCH_ENCODER_DECODER || token == window->masked.first ? token : SIZE_MAX;
 }
 
@@ -126,7 +128,7 @@ static void add_words(const TextRow *row, int32_t sequence, const float *logprob
             word->range.end = word_end(text, range.end);
         word->score += pending;
         pending = 0;
-        n_read = range.end;
+        n_read = row->tokens[i].end;
     }
     if (word && row->is_cut[sequence] && n_read < word->range.end)
         word->score = -INFINITY;
