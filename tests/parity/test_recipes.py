@@ -1,8 +1,9 @@
-"""Runs the code in docs/recipes.md against real GPT-2, and checks what it finds."""
+"""Runs the code in docs/recipes.md against the published checkpoints, and checks what it finds."""
 
 import contextlib
 import io
 import json
+import os
 import re
 import subprocess
 from dataclasses import dataclass, field
@@ -13,7 +14,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.parity.server import download, serving
+from tests.parity import neurons, words
+from tests.parity.reference import Reference
+from tests.parity.server import PROGRAM, download, serving
 
 MODEL = "openai-community/gpt2"
 PAGE = Path(__file__).resolve().parents[2] / "docs/recipes.md"
@@ -25,16 +28,18 @@ SENTENCE = "The cat sat on the mat"
 
 
 def read_recipes():
-    """Each block's language and code, and its output: the `text` block after it, if any."""
+    """Each block's language and code, and its output: the `text` block after it, if any. The
+    `shell` block starts the server."""
     blocks = re.findall(r"^```(\w*)\n(.*?)^```$", PAGE.read_text(), re.M | re.S)
     return [
         (language, code, after if kind == "text" else "")
         for (language, code), (kind, after) in zip(blocks, [*blocks[1:], ("", "")], strict=True)
-        if language != "text"
+        if language not in ("text", "shell")
     ]
 
 
 RECIPES = read_recipes()
+MODELS = re.findall(r"--model (\S+)", PAGE.read_text().split("```")[1])
 
 
 @dataclass
@@ -42,15 +47,23 @@ class Notebook:
     folder: Path
     variables: dict = field(default_factory=dict)
     printed: list = field(default_factory=list)
+    after: dict = field(default_factory=dict)
 
     def run(self, language, code):
         if language == "python":
             with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()) as out:
                 exec(code, self.variables)
             self.printed.append(out.getvalue())
+            self.after[code] = dict(self.variables)
         else:
             command = [*INTERPRETERS[language], code]
-            self.printed.append(subprocess.check_output(command, cwd=self.folder, text=True))
+            env = os.environ | {"PATH": f"{Path(PROGRAM).resolve().parent}:{os.environ['PATH']}"}
+            out = subprocess.check_output(command, cwd=self.folder, env=env, text=True)
+            self.printed.append(out)
+
+    def recipe(self, marker):
+        """The variables, as the first Python block that holds `marker` left them."""
+        return next(variables for code, variables in self.after.items() if marker in code)
 
     def value_in(self, page, marker):
         """The JSON that follows the last `marker` in a page that a recipe wrote."""
@@ -61,7 +74,8 @@ class Notebook:
 @pytest.fixture(scope="module")
 def notebook(tmp_path_factory):
     notebook = Notebook(tmp_path_factory.mktemp("recipes"))
-    with serving("--model", download(MODEL)) as server:
+    models = (f"--model={name}={download(name)}" for name in MODELS)
+    with serving("--serve-weights", *models) as server:
         for language, code, _ in RECIPES:
             notebook.run(language, code.replace("localhost:8080", f"127.0.0.1:{server.port}"))
     return notebook
@@ -160,7 +174,7 @@ def test_patching_restores_as_much_as_with_pytorch_hooks(notebook, gpt2, head):
 
 
 def test_steering_writes_what_transformers_does_with_a_hook(notebook, gpt2):
-    study = notebook.variables
+    study = notebook.recipe("steer")
     states = [gpt2(tokenize(m), output_hidden_states=True).hidden_states[6] for m in study["moods"]]
     shift = study["strength"] * (states[0][0, -1] - states[1][0, -1])
     prompt = tokenize(study["request"]["text"])
@@ -168,3 +182,59 @@ def test_steering_writes_what_transformers_does_with_a_hook(notebook, gpt2):
         ids = gpt2.generate(prompt, max_new_tokens=10, do_sample=False)[0, prompt.shape[1] :]
     text = AutoTokenizer.from_pretrained(download(MODEL)).decode(ids).strip()
     assert any(printed.endswith(f"\n{text}\n") for printed in notebook.printed)
+
+
+def reference_for(study):
+    """The model of a recipe's request, and that request with its texts as lists."""
+    request = dict(study["request"])
+    for name in request.keys() & {"text", "text_pair"}:
+        request[name] = [request[name]] if isinstance(request[name], str) else request[name]
+    return Reference(download(request.get("model", MODEL))), request
+
+
+@pytest.mark.parametrize("marker", ["add_bos", "bert-base-uncased", "entities", "answers"])
+def test_words_and_spans_are_those_of_transformers(notebook, assert_agrees, marker):
+    study = notebook.recipe(marker)
+    assert_agrees("Recipes", words.answer(*reference_for(study)), study["reply"])
+
+
+def test_the_alignment_is_that_of_transformers(notebook):
+    study = notebook.recipe("written")
+    reference, request = reference_for(study)
+    want = words.alignment(reference, request["text"][0], request["target_text"])
+    weights = want["cross_attention"][3:].mean(dim=(0, 1, 2))
+    np.testing.assert_allclose(study["links"], weights[:-1, 4:-1], atol=1e-4)
+
+
+def test_a_neurons_peaks_are_those_of_transformers(notebook, assert_agrees):
+    study = notebook.recipe("max_positions")
+    assert_agrees("Recipes", neurons.answer(*reference_for(study)), study["reply"])
+
+
+def test_a_clamp_writes_what_transformers_does_with_a_hook(notebook):
+    reference, request = reference_for(notebook.recipe("clamp"))
+    (result,) = reference.generate(request | {"beams": 1})["results"]
+    assert f"{result['text'].strip()}\n" in notebook.printed
+
+
+def test_the_lens_ranks_as_transformers_does(notebook):
+    study = notebook.recipe("lens_ranks")
+    assert tokenize(" Mary John").tolist() == [study["request"]["logit_ids"]]
+    want = neurons.answer(*reference_for(study))
+    assert study["reply"]["lens_ranks"][7:] == want["lens_ranks"][7:]
+
+
+def test_the_weights_are_those_of_transformers(notebook, gpt2):
+    study, attention = notebook.variables, gpt2.transformer.h[9].attn
+    w_v = attention.c_attn.weight.unflatten(1, (3, 12, 64))[:, 2, 9]
+    w_o = attention.c_proj.weight.unflatten(0, (12, 64))[9]
+    np.testing.assert_allclose(study["ov"], w_v @ w_o, atol=1e-5)
+    columns = gpt2.lm_head.weight[tokenize(" Mary John")[0]]
+    np.testing.assert_array_equal(np.float32([study["mary"], study["john"]]), columns)
+
+
+def test_call_continues_each_line_as_transformers_does(notebook, gpt2):
+    prompts = (notebook.folder / "prompts.txt").read_text().splitlines()
+    ids = [[gpt2(tokenize(prompt)).logits[0, -1].argmax()] for prompt in prompts]
+    lines = AutoTokenizer.from_pretrained(download(MODEL)).batch_decode(ids)
+    assert "\n".join([*lines, ""]) in notebook.printed
