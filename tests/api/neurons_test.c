@@ -90,6 +90,7 @@ TEST_EACH(a_field_with_no_effect_is_warned_of, COUNT_OF(POINTLESS)) {
     json_t *reply =
         client_post(FORWARD, "{" TWO_ROWS "'return':['pooled'],%s}", POINTLESS[row].fields);
     EXPECT_CONTAINS(json_text(json_at(reply, "warnings")), POINTLESS[row].warning);
+    ck_assert_uint_eq(json_array_size(json_at(reply, "warnings")), 1);
 }
 
 TEST(a_row_with_no_chosen_token_has_no_place_for_its_maximum) {
@@ -107,6 +108,14 @@ TEST(written_rows_leave_padding_out) {
     ck_assert_str_eq(json_text(json_at(reply, "written_tokens.0")), "[2]");
     ck_assert_str_eq(json_text(json_at(reply, "attention.0.0.0")), "[[1,0,0],[0,0,0]]");
     ck_assert_str_eq(json_text(json_at(reply, "attention.0.1.0")), "[[0,0,0],[0,1,0]]");
+}
+
+TEST(labels_name_the_written_rows) {
+    client_serve("t5", NULL);
+    json_t *reply = client_post(
+        FORWARD, "{'tokens':[1],'target_tokens':[0,8,9],'labels':[5,6,-100]," WRITTEN "}");
+    ck_assert_str_eq(json_text(json_at(reply, "written_tokens")), "[[5,6]]");
+    ck_assert_ptr_null(json_object_get(reply, "warnings"));
 }
 
 TEST(written_rows_align_the_words_of_transformers) {

@@ -6,9 +6,17 @@
 #include "tests/fuzz/support/mutator.h"
 
 /* Keep in step with seeds.py. */
-static const char *const MODELS[] = {"bert",           "gpt2",          "t5",
-                                     "llama",          "bart-sequence", "sentence-mean",
-                                     "transfo-xl-pre", "reformer",      "../folders/cross-encoder"};
+static const char *const MODELS[] = {"bert",
+                                     "gpt2",
+                                     "t5",
+                                     "llama",
+                                     "bart-sequence",
+                                     "sentence-mean",
+                                     "transfo-xl-pre",
+                                     "reformer",
+                                     "../folders/cross-encoder",
+                                     "../words/roberta-tagger",
+                                     "../words/roberta-reader"};
 
 static void offer_fields(const char *parent, const Field *fields);
 

@@ -19,6 +19,8 @@ MODELS = [
     "transfo-xl-pre",
     "reformer",
     "../folders/cross-encoder",
+    "../words/roberta-tagger",
+    "../words/roberta-reader",
 ]
 SETTINGS = [
     "generation_config.json",

@@ -92,6 +92,7 @@ def test_features_and_positions_for_each_row(ask, name):
     results = "hidden_states", "output", "attention", "logits"
     whole, positions = ask(*results, **request), resolve(BY_ROW, request)
     reply = ask(*results, **request, select={"features": FEATURES, "positions": BY_ROW})
+    assert reply["positions"] == positions
     for point, (tensor, axis) in states_of(whole).items():
         assert_close(
             states_of(reply)[point][0], at_positions(tensor, positions, axis)[..., FEATURES]
@@ -168,7 +169,7 @@ def test_the_lens_ranks_chosen_ids_among_all(ask, name):
     positions = resolve(BY_ROW, request)
     assert_close(reply["lens_logits"][0], at_positions(logits[..., ids], positions))
     for b, own in enumerate(positions):
-        assert reply["lens_ranks"][0][b][: len(own)] == ranks[b, own].tolist()
+        assert reply["lens_ranks"][0][b] == ranks[b, own].tolist() + [[-1] * 4] * (3 - len(own))
 
 
 # reduce.positions

@@ -36,7 +36,7 @@ def answer(reference: Reference, request: Json) -> Json:
         pairs = zip(logits, chosen, strict=True)
         ranks = [(row[..., None] > own[..., None, :]).sum(dim=-2) for row, own in pairs]
         reply["lens_logits"] = join_rows(chosen, 1, 0.0)
-        reply["lens_ranks"] = join_rows(ranks, 1, 0).tolist()
+        reply["lens_ranks"] = join_rows(ranks, 1, -1).tolist()
     for name, tensor in whole.items():
         axis = 1 if name == "hidden_states" else 0
         rows = pick(tensor[..., features], axis, positions)

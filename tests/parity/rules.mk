@@ -17,7 +17,8 @@ PARITY = ATTND=$(abspath $(BUILD)/attnd) $(REFERENCE_PYTHON) -m pytest -q -p no:
     tests/parity/test_attribution.py tests/parity/test_trained.py tests/parity/test_reformer.py \
     tests/parity/test_folders.py tests/parity/test_circuits.py tests/parity/test_config_keys.py tests/parity/test_hub_cache.py \
     tests/parity/test_published_sizes.py tests/parity/test_rerank.py \
-    tests/parity/test_weights.py tests/parity/test_neurons.py tests/parity/test_special_tokens.py
+    tests/parity/test_weights.py tests/parity/test_neurons.py tests/parity/test_special_tokens.py \
+    tests/parity/test_words.py
 
 .PHONY: parity parity-models parity-quick reference-python model-fixtures
 .PHONY: training-fixtures trained-fixture circuits-fixtures

@@ -168,6 +168,12 @@ def target_logprobs(row: Row) -> list[Json]:
     ]
 
 
+def stripped(text: str, start: int, end: int) -> tuple[int, int]:
+    """A range, less the white space at its ends."""
+    start = end - len(text[start:end].lstrip())
+    return start, start + len(text[start:end].rstrip())
+
+
 def entities(row: Row) -> list[Json]:
     tokenizer, text = row.reference.auto, row.texts[0]
     tokenizer.model_max_length = limit_of(row.reference)
@@ -185,13 +191,10 @@ def entities(row: Row) -> list[Json]:
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.no_padding()
 
-    def stripped(start: int, end: int) -> Json:
-        start = end - len(text[start:end].lstrip())
-        return row.span(0, start, start + len(text[start:end].rstrip()))
-
     return [
-        {"label": e["entity_group"], "score": float(e["score"])} | stripped(e["start"], e["end"])
-        for e in found
+        {"label": entity["entity_group"], "score": float(entity["score"])}
+        | row.span(0, *stripped(text, entity["start"], entity["end"]))
+        for entity in found
     ]
 
 
@@ -204,8 +207,9 @@ def answers(row: Row) -> list[Json]:
         offsets = [row.offsets[place] for place in passage.values()]
         for first, (start, _) in enumerate(offsets):
             for last in range(first, min(first + LONGEST_ANSWER, len(offsets))):
-                span = start, offsets[last][1]
-                best[span] = max(best.get(span, 0), odds[first][0] * odds[last][1])
+                span = stripped(row.texts[1], start, offsets[last][1])
+                if span[0] < span[1]:
+                    best[span] = max(best.get(span, 0), odds[first][0] * odds[last][1])
     ranked = sorted(best, key=lambda span: -best[span])[: row.request.get("top_k", 5)]
     return [row.span(1, *span) | {"score": best[span]} for span in ranked]
 
