@@ -13,9 +13,6 @@ typedef struct {
     size_t n_out, n_in;
     DType dtype; /* 16-bit weights stay that size, and are widened in registers */
     void *data;  /* the owner supplies matrix_size() bytes, aligned as an arena aligns */
-    /* Each step of a float32 sum rounds at the size of the sum so far. Short parts, added
-     * afterwards, lose about half as much, and take a little longer. */
-    bool sums_in_parts;
 } Matrix;
 
 /* The bytes that `data` needs; SIZE_MAX on overflow. */

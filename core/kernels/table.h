@@ -113,7 +113,7 @@ size_t matrix_row_size(const Matrix *matrix);
 /* Rows `first` onward, where `first` starts a panel. */
 static inline Matrix matrix_part(const Matrix *matrix, size_t first, size_t count) {
     char *data = (char *)matrix->data + first * matrix_row_size(matrix);
-    return (Matrix){count, matrix->n_in, matrix->dtype, data, matrix->sums_in_parts};
+    return (Matrix){count, matrix->n_in, matrix->dtype, data};
 }
 
 /* The epilogue of the part of y that starts at (row, col). */

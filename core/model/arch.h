@@ -107,8 +107,7 @@ typedef struct {
     size_t d_model;
     size_t d_embed; /* of a token's vector; defaults to d_model */
     Projection projection;
-    bool scales_embeddings;  /* by sqrt(d_model) */
-    bool magnifies_rounding; /* so its matrices sum in parts: see Matrix */
+    bool scales_embeddings; /* by sqrt(d_model) */
 
     size_t n_layers[2];       /* of each stack */
     LayerSpec *layers;        /* the first stack's, then the second's */

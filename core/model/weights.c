@@ -75,7 +75,6 @@ static bool store(Loader *loader, const Param *param, DType dtype, const void *v
     }
     Matrix *matrix = param->matrix;
     *matrix = (Matrix){.n_out = param->n_rows, .n_in = param->n_cols, .dtype = dtype};
-    matrix->sums_in_parts = loader->model->arch.magnifies_rounding;
     Arena *arena = becomes_int8(loader, param) ? &loader->run->scratch : loader->arena;
     matrix->data = arena_alloc(arena, matrix_size(matrix), 1);
     return matrix->data &&

@@ -152,11 +152,8 @@ Linear linear_pick(Run *run, const Linear *linear, const int32_t *outputs, size_
     float *bias = linear->bias ? op_result(run, 1, n).data : NULL;
     for (size_t i = 0; bias && i < n; i++)
         bias[i] = linear->bias[outputs[i]];
-    if (linear->weight.dtype != DTYPE_INT8) {
-        Linear some = linear_from(run, op_embed(run, &linear->weight, outputs, n, 0), bias);
-        some.weight.sums_in_parts = linear->weight.sums_in_parts;
-        return some;
-    }
+    if (linear->weight.dtype != DTYPE_INT8)
+        return linear_from(run, op_embed(run, &linear->weight, outputs, n, 0), bias);
     Linear some = {{.n_out = n, .n_in = linear->weight.n_in, .dtype = DTYPE_INT8}, bias};
     some.weight.data = arena_alloc(&run->scratch, matrix_size(&some.weight), 1);
     if (some.weight.data)

@@ -3,10 +3,10 @@
 #include "tests/support/kernel_tables.h"
 #include "tests/support/test.h"
 
-TEST_EACH(picked_outputs_keep_their_bits_however_the_matrix_sums, (size_t)N_TABLES * 2) {
+TEST_EACH(picked_outputs_keep_their_bits, N_TABLES) {
     enum { M = 3, N = 40, K = 700 };
     static const int32_t picks[] = {39, 0, 17};
-    if (!table_select(row % N_TABLES))
+    if (!table_select(row))
         return;
     Run run;
     run_start(&run, NULL);
@@ -14,7 +14,6 @@ TEST_EACH(picked_outputs_keep_their_bits_however_the_matrix_sums, (size_t)N_TABL
     random_seed(&random, 7);
     View weights = guarded_view(&random, N, K, 0.3F), x = guarded_view(&random, M, K, 1);
     Linear all = linear_from(&run, weights, NULL);
-    all.weight.sums_in_parts = row >= N_TABLES;
     Linear some = linear_pick(&run, &all, picks, COUNT_OF(picks));
     View whole = op_linear(&run, &all, x), picked = op_linear(&run, &some, x);
     for (size_t i = 0; i < COUNT_OF(picks); i++)

@@ -119,7 +119,6 @@ TEST_EACH(weights_multiply_as_doubles_do, (size_t)N_TABLES *N_FLOAT_DTYPES) {
             expect_rows_read_back(&random, &matrix, weights);
         }
         expect_transpose(pool, &matrix, weights);
-        matrix.sums_in_parts = (i + (size_t)row / N_TABLES) % 2;
         matrix_apply(pool, &matrix, x, &(Epilogue){0}, y);
         for (size_t at = 0; at < m * n; at++)
             expect_dot(view_row(y, at / n)[at % n], view_row(x, at / n), view_row(weights, at % n),
@@ -146,11 +145,8 @@ TEST_EACH(a_rows_bits_depend_on_no_other_row, (size_t)N_TABLES *N_FLOAT_DTYPES) 
     View y = guarded_view(&random, M, N, NAN), again = guarded_view(&random, M, N, NAN);
     Matrix matrix;
     pack(NULL, &matrix, (DType)(row / N_TABLES), weights, false);
-    for (size_t trial = 0; trial < 16; trial++) {
-        size_t height = 1 + trial % 8;
-        matrix.sums_in_parts = trial >= 8;
-        if (height == 1)
-            matrix_apply(NULL, &matrix, x, NULL, y);
+    matrix_apply(NULL, &matrix, x, NULL, y);
+    for (size_t height = 1; height <= 8; height++) {
         View part = view_rows(again, 0, height);
         view_fill(part, NAN);
         matrix_apply(height % 2 ? pool : NULL, &matrix, view_rows(x, 5, height), NULL, part);
@@ -159,6 +155,26 @@ TEST_EACH(a_rows_bits_depend_on_no_other_row, (size_t)N_TABLES *N_FLOAT_DTYPES) 
     free(matrix.data);
     pool_free(pool);
     guarded_free(weights), guarded_free(x), guarded_free(y), guarded_free(again);
+}
+
+/* As in BERT's outliers. Each later term is below the first's last bit, and together they are 1.5.
+ */
+TEST_EACH(a_huge_term_does_not_swallow_the_rest_of_a_sum, N_TABLES) {
+    enum { K = 3072, HUGE_TERM = 16384 };
+    if (!table_select(row))
+        return;
+    Random random;
+    random_seed(&random, 8);
+    View weights = guarded_view(&random, 1, K, 1), x = guarded_view(&random, 1, K, 1);
+    view_fill(weights, 0x1p-11F), view_fill(x, 1);
+    weights.data[0] = HUGE_TERM;
+    Matrix matrix;
+    pack(NULL, &matrix, DTYPE_F32, weights, false);
+    float sum = 0;
+    matrix_apply(NULL, &matrix, x, NULL, view_of(&sum, 1, 1));
+    EXPECT(fabsf(sum - HUGE_TERM - 1.5F) < 0.25F, "the rest adds up to %g", sum - HUGE_TERM);
+    free(matrix.data);
+    guarded_free(weights), guarded_free(x);
 }
 
 TEST_EACH(a_product_can_be_taken_some_columns_at_a_time, (size_t)N_TABLES *N_FLOAT_DTYPES) {

@@ -81,7 +81,6 @@ const Family FAMILY_MODERNBERT = {
         {.kind = ARCH_ENCODER,
          .vocab_size = 50368,
          .d_model = 768,
-         .magnifies_rounding = true, /* in the few tokens whose activations become huge */
          .n_layers = {22},
          .norm = {NORM_LAYER, .eps = 1e-5, .on_embeddings = true, .is_final = true,
                   .lacks_bias = true},

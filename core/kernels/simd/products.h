@@ -8,9 +8,13 @@
 #include "core/kernels/simd/tile.h"
 
 enum {
-    SLICE_DEPTH = 1024, /* of a panel that stays in cache while the rows pass it */
-    STACK_DEPTH = 256,  /* of a panel that is packed on the stack */
-    PART_DEPTH = 128,   /* of a sum, in a matrix that sums in parts */
+    /*
+     * Each step of a float32 sum rounds at the size of the sum so far. So a sum over weights goes
+     * in parts, added afterwards, which halves its error. BERT's and ModernBERT's outliers need
+     * that.
+     */
+    PART_DEPTH = 128,
+    STACK_DEPTH = 256, /* of a panel that is packed on the stack */
     MANY_ROWS = 48,
     LEAD = 16, /* depths by which a lone tile's prefetching runs ahead */
 };
@@ -71,7 +75,7 @@ static bool widens_first(const Matrix *matrix, size_t n_rows) {
 }
 
 static void multiply_widened(Strip *strip) {
-    _Alignas(CACHE_LINE) float panels[TALL_PANELS][STACK_DEPTH * PANEL];
+    _Alignas(CACHE_LINE) float panels[TALL_PANELS][PART_DEPTH * PANEL];
     for (size_t i = 0; i * PANEL < strip->c.n_cols; i++)
         kernel_widen(strip->dtype, strip->b + i * strip->b_gap, panels[i], strip->a.n_cols * PANEL);
     Strip widened = *strip;
@@ -82,17 +86,16 @@ static void multiply_widened(Strip *strip) {
     multiply_strip(&widened);
 }
 
-/* x is read where it lies. The next slice of weights is fetched while this one is used. */
+/* x is read where it lies. The next part of the weights is fetched while this one is used. */
 static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue, View y,
                          Panels panels) {
     bool widens = widens_first(matrix, y.n_rows);
-    size_t most = matrix->sums_in_parts ? PART_DEPTH : widens ? STACK_DEPTH : SLICE_DEPTH;
     size_t step = PANEL * dtype_size(matrix->dtype);
     size_t panel_size = x.n_cols * step, gap = panels.gap / PANEL * panel_size;
     const char *first = (char *)matrix->data + panels.col / PANEL * panel_size;
     Epilogue part = epilogue_at(epilogue, 0, panels.col);
-    for (size_t k = 0; k < x.n_cols; k += most) {
-        size_t depth = size_min(most, x.n_cols - k);
+    for (size_t k = 0; k < x.n_cols; k += PART_DEPTH) {
+        size_t depth = size_min(PART_DEPTH, x.n_cols - k);
         bool is_last = k + depth == x.n_cols;
         Strip strip = {
             .a = view_cols(x, k, depth),
@@ -103,7 +106,7 @@ static void apply_panels(const Matrix *matrix, View x, const Epilogue *epilogue,
             .c = view_cols(y, panels.col, panels.width),
             .c_gap = panels.gap,
             .resumes = k > 0,
-            .is_part = matrix->sums_in_parts,
+            .is_part = true,
             .scale = 1,
             .epilogue = is_last ? &part : NULL,
             .ahead = (uintptr_t)(is_last ? panels.next : first + (k + depth) * step),

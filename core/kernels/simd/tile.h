@@ -1,8 +1,9 @@
 /*
  * The innermost product: a few rows times a few panels, with every sum in a register.
  *
- * A panel is PANEL columns of the right-hand matrix, stored depth first. Each result is one chain
- * of fused multiply-adds in order of depth, so no way of cutting up a product changes a bit of it.
+ * A panel is PANEL columns of the right-hand matrix, stored depth first. Each result is a chain
+ * of fused multiply-adds in order of depth, so no way of cutting up the rows and columns of a
+ * product changes a bit of it.
  */
 #pragma once
 
