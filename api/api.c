@@ -268,6 +268,8 @@ Reply *api_handle(const Service *service, const Request *request) {
     else if (check_method(&reply->run, endpoint, request) &&
              check_offered(&reply->run, service, endpoint))
         answer(reply, endpoint, request->body);
+    if (request->is_written_whole && !reply->info.is_events)
+        reply->run.options.timeout = 0;
     return run_ok(&reply->run) ? reply : refuse(reply, &reply->run.error);
 }
 

@@ -82,6 +82,7 @@ typedef struct {
     double started;                      /* on clock_now(): the timeout counts from here. 0: now. */
     bool (*is_abandoned)(void *context); /* may be NULL; asked until the reply is freed */
     void *context;
+    bool is_written_whole; /* the timeout ends with the computing, and cannot cut the body short */
 } Request;
 
 /* A status and a body that is made as it is read. One thread at a time. */

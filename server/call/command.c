@@ -32,7 +32,7 @@ static bool is_interrupted(void *context) {
 
 static Reply *ask(const Caller *caller, Text body) {
     Request request = {caller->question.method, caller->question.path, body,
-                       .is_abandoned = is_interrupted};
+                       .is_abandoned = is_interrupted, .is_written_whole = true};
     return api_handle(caller->service, &request);
 }
 
@@ -64,7 +64,6 @@ static bool print_reply(Caller *caller, Reply *reply) {
     ssize_t size;
     while ((size = reply_read(reply, caller->block, sizeof caller->block)) > 0) {
         last = (Text){caller->block, (size_t)size};
-        reply_pause(reply); /* a slow reader must not use up --timeout */
         if ((info->error_code && signals_noted()) || !write_out(last, caller->error))
             break;
     }
@@ -72,12 +71,7 @@ static bool print_reply(Caller *caller, Reply *reply) {
     reply_free(reply);
     if (size == 0 && has_failed)
         note_failure(caller, last);
-    if (size >= 0)
-        return size == 0;
-    Error late = {0};
-    error_record(&late, ERROR_DEADLINE, "deadline_exceeded", NULL,
-                 "The reply was not written in time (--timeout), and is cut off.");
-    return print_reply(caller, api_refuse(&late));
+    return size < 0 ? error_no_memory(caller->error) : size == 0;
 }
 
 static bool is_binary(const Reply *reply) {

@@ -6,6 +6,7 @@ import os
 import pty
 import signal
 import subprocess
+import time
 
 import pytest
 from conftest import PATIENCE, PROGRAM, environment
@@ -152,6 +153,17 @@ def test_a_signal_does_not_cut_a_line():
         process.send_signal(signal.SIGINT)
         assert "error" not in json.loads(first + process.stdout.read())
         assert b"Line 2 is the first without" in process.stderr.read()
+
+
+def test_the_timeout_does_not_cut_a_line():
+    large = json.dumps({"length": 2000, "d_model": 256}).encode() + b"\n"
+    with start("positional-encoding", "--timeout", 0.5) as process:
+        process.stdin.write(large)
+        process.stdin.close()
+        first = process.stdout.read(1)
+        time.sleep(0.5)  # the deadline passes, with most of the reply still to format
+        assert "error" not in json.loads(first + process.stdout.read())
+    assert process.returncode == 0
 
 
 def test_a_closed_pipe_ends_it_quietly_and_a_full_disk_with_a_message():
