@@ -132,9 +132,13 @@ static bool answer_lines(Caller *caller, size_t max_body) {
     Requests requests = {.max_size = max_body};
     Meter meter = meter_start();
     size_t first_failed = 0;
+    const char *advice = "";
     while (requests_next(&requests, caller->error) && answer_line(caller, &requests, &meter))
-        if (tally->n_failed && !first_failed)
+        if (tally->n_failed && !first_failed) {
             first_failed = requests.line;
+            if (requests.is_unclosed)
+                advice = " Each line is a request: give one that spans lines as @FILE.";
+        }
     meter_stop(&meter, tally);
     requests_free(&requests);
     if (signals_noted())
@@ -142,9 +146,9 @@ static bool answer_lines(Caller *caller, size_t max_body) {
                          "Interrupted. Line %zu is the first without an answer.", requests.line);
     if (tally->n_failed)
         return error_invalid(caller->error, "request_failed", NULL,
-                             "%zu of %s failed, first at line %zu: %s", tally->n_failed,
+                             "%zu of %s failed, first at line %zu: %s%s", tally->n_failed,
                              counted(tally->n_requests, "request").text, first_failed,
-                             caller->fault);
+                             caller->fault, advice);
     return caller->error->kind == ERROR_NONE;
 }
 

@@ -53,6 +53,11 @@ bool question_read(const char *route, const char *json, Arena *arena, Question *
         return usage_error(arena->error,
                            "%s is a file. Write @%s for one request, or < %s for one on each line.",
                            json, json, json);
+    if (json[0] != '@' && !strchr(json, '{'))
+        return usage_error(arena->error,
+                           "\"%.40s\" is not a request. Give a JSON object in single quotes, as in "
+                           "'{\"text\": \"Hi\"}', or a file that has one as @FILE.",
+                           json);
     question->body = json[0] == '@' ? file_read(json + 1, arena) : text_of(json);
     return question->body.data != NULL;
 }

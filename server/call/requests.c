@@ -84,6 +84,7 @@ static bool is_complete(Requests *requests, const Nesting *nesting) {
 bool requests_next(Requests *requests, Error *error) {
     Nesting nesting = {0};
     requests->size = 0;
+    requests->is_unclosed = false;
     requests->line = requests->n_lines + 1;
     while (!signals_noted() && (requests->unread.size > 0 || refill(requests, error))) {
         char c = *requests->unread.data;
@@ -91,8 +92,10 @@ bool requests_next(Requests *requests, Error *error) {
         requests->n_bytes++;
         requests->n_lines += c == '\n';
         follow(&nesting, c);
-        if (c == '\n' && is_complete(requests, &nesting))
+        if (c == '\n' && is_complete(requests, &nesting)) {
+            requests->is_unclosed = nesting.depth > 0;
             return true;
+        }
         if (!append(requests, c, error))
             return false;
     }

@@ -21,7 +21,8 @@ typedef struct {
 
     char *body; /* the latest request, */
     size_t size, capacity;
-    size_t line; /* and the line where it starts */
+    size_t line;      /* the line where it starts, */
+    bool is_unclosed; /* and whether that ended inside a bracket */
 
     size_t n_lines;
     uint64_t n_bytes;

@@ -103,6 +103,9 @@ def test_a_failure_is_the_reply_and_a_line(server):
         (["http://localhost:8080/v1/forward"], "asks no server"),
         (["models", "{}"], "takes no JSON"),
         (["forward", PROGRAM], f"Write @{PROGRAM}"),
+        (["generate", "Hello there", "--model", "absent/model"], "is not a request"),
+        (["forward", "absent.json"], "as @FILE"),
+        (["forward", ""], "is not a request"),
         (["forward", "{text:", "Hi}"], "single quotes"),
         (["forward", "--port", "1"], "--port is for a server"),
         (["forward", "--api-key=secret"], "--api-key is for a server"),
@@ -123,6 +126,11 @@ def test_lines_out_stay_beside_lines_in(reply):
     assert codes == ["invalid_json", "body_too_large", "invalid_json"]
     assert (status, len(found)) == (1, len(lines))
     assert said.startswith("attnd: 3 of 6 requests failed, first at line 3: The body is not JSON")
+
+
+def test_a_request_that_was_typed_over_lines_is_pointed_to_a_file():
+    assert "as @FILE" in call("forward", given=b'{"tokens": [1],\n "decimals": 2}\n')[2]
+    assert "as @FILE" not in call("forward", given=b'{"tokns": [1]}\n')[2]
 
 
 def test_pretty_printed_requests_get_a_line_each(server):
