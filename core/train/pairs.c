@@ -252,6 +252,16 @@ static void take_cell(Arena *arena, const TableRow *row, size_t column, Lines *s
         lines_set(arena, side, row->line, (Text){line, cell.size}, READING_CLEANED);
 }
 
+static void note_row(RowCount *rows, const TableRow *row) {
+    if (rows->count++ == 0)
+        rows->first_line = row->line;
+}
+
+static bool is_pair(const Picker *picker, const TableRow *row) {
+    return table_cell(row, picker->columns[0]).size && table_cell(row, picker->columns[1]).size;
+}
+
+/* A row that lacks a side may be a title or a total, so its words stay out of the vocabulary. */
 static bool take_rows(Run *run, const Picker *picker, Lines *const sides[static 2],
                       PairsLayout *layout) {
     const TableRow *first = picker->header == HEADER_YES ? picker->top : picker->table.rows;
@@ -260,12 +270,19 @@ static bool take_rows(Run *run, const Picker *picker, Lines *const sides[static 
             return false;
         if (repeats_header(picker, row))
             continue;
-        if (row->n_cells != picker->top->n_cells && layout->n_ragged++ == 0)
-            layout->first_ragged = row->line;
-        /* A line with no delimiter, such as a comment, adds nothing to the vocabulary. */
-        for (size_t side = 0; side < 2 && row->n_cells > 1; side++)
+        if (row->n_cells != picker->top->n_cells)
+            note_row(&layout->ragged, row);
+        if (!is_pair(picker, row)) {
+            note_row(&layout->one_sided, row);
+            continue;
+        }
+        for (size_t side = 0; side < 2; side++)
             take_cell(&run->kept, row, picker->columns[side], sides[side]);
     }
+    if (lines_count_filled(sides[0]) == 0)
+        return run_invalid(run, "empty_corpus", NULL,
+                           "%s has no row with text in both column %zu and column %zu (--columns).",
+                           picker->table.path, picker->columns[0] + 1, picker->columns[1] + 1);
     return run_ok(run);
 }
 

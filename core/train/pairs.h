@@ -9,6 +9,10 @@
 #include "core/train/header.h"
 #include "core/train/pairs_format.h"
 
+typedef struct {
+    size_t count, first_line;
+} RowCount;
+
 /* How a table was read. */
 typedef struct {
     const char *path; /* NULL if the corpus is not a table */
@@ -17,15 +21,15 @@ typedef struct {
     size_t line;       /* of the header, or else of the first pair */
     size_t columns[2]; /* of the source and the target, from 0 */
     Text cells[2];     /* theirs in that line */
-    size_t n_ragged,
-        first_ragged; /* rows with another number of cells, and the line of the first */
+    RowCount ragged;    /* rows with another number of cells than that line */
+    RowCount one_sided; /* rows that were skipped for want of a source or a target */
 } PairsLayout;
 
 /* Splits the value of --columns. False unless it has two parts. */
 bool pairs_parse_columns(const char *columns, Text parts[static 2]);
 
 /*
- * Each side gets a line for each of the file's, so that their numbers agree: a row's cell where the
+ * Each side gets a line for each of the file's, so that their numbers agree: a pair's cell where its
  * row starts, and otherwise a blank. In run->kept.
  */
 bool pairs_split(Run *run, const char *path, Text bytes, const PairsFormat *format, Lines *source,

@@ -56,11 +56,15 @@ static void report_table(const PairsLayout *table) {
                   "(--columns %zu,%zu)",
                   table->line, table->has_header ? "header" : "first pair", table->cells[0].data,
                   table->cells[1].data, table->columns[0] + 1, table->columns[1] + 1);
-    if (table->n_ragged)
+    if (table->one_sided.count)
+        progress_note("skipped    %s with no source or no target, first at line %zu of %s",
+                      counted(table->one_sided.count, "row").text, table->one_sided.first_line,
+                      table->path);
+    if (table->ragged.count)
         progress_note("warning    %s has %s with more or fewer cells than line %zu, first at line "
                       "%zu. Look there for a stray line break or delimiter",
-                      table->path, counted(table->n_ragged, "row").text, table->line,
-                      table->first_ragged);
+                      table->path, counted(table->ragged.count, "row").text, table->line,
+                      table->ragged.first_line);
 }
 
 static void report_corpus(const Corpus *corpus, Reading reading) {

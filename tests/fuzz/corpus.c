@@ -54,7 +54,7 @@ static void check_table(Text bytes) {
 
 /* Writes each line as the first cell of a row, as a spreadsheet would. */
 static void check_round_trip(Run *run, const Lines *lines, size_t size) {
-    char *saved = arena_alloc(&run->kept, 16 * size + 16, 1), *end = stpcpy(saved, "en,de\n");
+    char *saved = arena_alloc(&run->kept, 16 * size + 32, 1), *end = stpcpy(saved, "en,de\n");
     for (const Text *line = lines->lines; line < lines->lines + lines->n_lines; line++) {
         *end++ = '"';
         for (size_t i = 0; i < line->size; i++)
@@ -62,6 +62,7 @@ static void check_round_trip(Run *run, const Lines *lines, size_t size) {
                           1 + (line->data[i] == '"'));
         end = stpcpy(end, "\",x\n");
     }
+    end = stpcpy(end, "a,x\n"); /* a table with no pair is refused */
     Lines source, target;
     require(pairs_split(run, "saved", (Text){saved, (size_t)(end - saved)},
                         &(PairsFormat){"en,de", ","}, &source, &target, &(PairsLayout){0}));

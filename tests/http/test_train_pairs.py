@@ -107,8 +107,9 @@ def test_a_validation_table_is_read_in_the_same_order(plain, tmp_path):
     assert results(tmp_path / "out") == results(tmp_path / "files")
 
 
-def test_rows_without_a_target_are_reported_by_their_lines(tmp_path):
-    table = write(tmp_path / "table", b"en\tde\n" + RAW + b"one\t\ntwo\n")
+def test_rows_without_a_target_are_reported_and_teach_nothing(plain, tmp_path):
+    table = write(tmp_path / "table", b"Quarterly jobs\t\n" + RAW + b"\tTotal\nxyz\n")
     said = train("--pairs", table, *RECIPE, "--out", tmp_path)
-    assert f"1 pair with one side blank, first at line {len(ROWS) + 2} of {table}" in said
-    assert f"1 row with more or fewer cells than line 1, first at line {len(ROWS) + 3}" in said
+    assert results(tmp_path) == plain[1]
+    assert f"3 rows with no source or no target, first at line 1 of {table}" in said
+    assert f"1 row with more or fewer cells than line 2, first at line {len(ROWS) + 3}" in said

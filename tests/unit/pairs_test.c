@@ -42,14 +42,15 @@ static const Case READ[] = {
     {"Go.\r\t" BOM "Geh.\r\nYes,\rnow.\tJa.\r\n", CLEAN},
     {",Go.,Geh.,,\n,\"Yes, now.\",Ja.,,\n,,,,\n", CLEAN},
     {"en,de\nGo.,Geh.,\n\"Yes, now.\",Ja.,,\n", CLEAN},
-    {TSV "\tNein.\nNo.\t\nWhy?\n", CLEAN ">Nein.|No.>|"},
+    {TSV "\tNein.\nNo.\t\nWhy?\n", CLEAN},
+    {"My corpus,\n,\n" CSV "Total,\n", CLEAN},
     {"```csv\n# Saved: 2021\n" CSV CSV "```\n", CLEAN CLEAN},
     {"It\u2019s 5\u00A0km.\t5\u00A0km.\n", "It\u2019s 5\u00A0km.>5\u00A0km.|"},
     {"Five.\tFu\xCC\x88nf.\n", "Five.>Fünf.|"},
     /* Quotes that wrap cells. */
     {"Go.,Geh.\r\n\"Yes,\r\nnow.\",Ja.\r\n", CLEAN},
     {"\"Say \"\"go\"\".\",\"A\n\nB.\"\n", "Say \"go\".>A  B.|"},
-    {"\"Say \"\"go\"\".\"\tGeh.\n\t\"Ja.\"\n", "Say \"go\".>Geh.|>Ja.|"},
+    {"\"Say \"\"go\"\".\"\tGeh.\n\t\"Ja.\"\n", "Say \"go\".>Geh.|"},
     {"Go.\tGeh.\n\"Yes, now.\"\tJa.\n", CLEAN},
     {"Go.\tGeh.\n\"Yes,\nnow.\"\tJa.\n", CLEAN},
     {"\"Go.\"\t\"Geh.\"\n\"Yes, now.\"\t\"Ja.\"\n", CLEAN},
@@ -98,6 +99,7 @@ TEST_EACH(a_table_gives_its_pairs, COUNT_OF(READ)) {
 static const Case REFUSED[] = {
     {"", "table has no text"},
     {"en,de\n", "no rows below it"},
+    {"en,de\n,Geh.\nYes.,\n", "no row with text in both column 1 and column 2"},
     {"Go.\nYes, now.\nNo.\n", "not a table"},
     {"Go.\n", "no row with two cells", {.delimiter = "tab"}},
     {"A, b.;C, d.\nE, f.;G, h.\n", "Give --delimiter comma or --delimiter semicolon"},
@@ -138,6 +140,6 @@ TEST(a_pair_keeps_the_number_of_its_line_and_short_rows_are_counted) {
     ck_assert(split("sep=,\nen,de\n\"Go\non.\",Weiter.\n\nNo.\nYes.,Ja.\n", (PairsFormat){0}));
     ck_assert(text_equals(source.lines[2], text_of("Go on.")));
     ck_assert(text_equals(target.lines[6], text_of("Ja.")));
-    size_t found[] = {layout.line, layout.n_ragged, layout.first_ragged};
+    size_t found[] = {layout.line, layout.ragged.count, layout.ragged.first_line};
     ck_assert_mem_eq(found, ((size_t[]){2, 1, 6}), sizeof found);
 }
