@@ -59,10 +59,19 @@ static Words count_words(Text cell) {
     return words;
 }
 
-/* A few words, with no mark at their end as a sentence has. */
+static bool ends_as_a_sentence(Text cell) {
+    static const char *const MARKS[] = {".", "?", "!", "。", "？", "！"};
+    for (size_t i = 0; i < COUNT_OF(MARKS); i++) {
+        size_t start = cell.size - size_min(strlen(MARKS[i]), cell.size);
+        if (text_equals(text_slice(cell, start, cell.size), text_of(MARKS[i])))
+            return true;
+    }
+    return false;
+}
+
 static bool is_label(Text cell, size_t most_words) {
     enum { LONGEST = 48 };
-    if (cell.size == 0 || cell.size > LONGEST || strchr(".?!", cell.data[cell.size - 1]))
+    if (cell.size > LONGEST || ends_as_a_sentence(cell))
         return false;
     size_t n_words = count_words(cell).n_all;
     return n_words > 0 && n_words <= most_words;
@@ -128,18 +137,9 @@ static bool has_some_name(const TableRow *rows) {
     return false;
 }
 
-/* Whether it has only short labels, and under a tenth of the next rows do. */
-static bool stands_out(const TableRow *rows, size_t n_rows) {
-    enum { ENOUGH_ROWS = 1000 };
-    n_rows = size_min(n_rows, ENOUGH_ROWS);
-    size_t n_alike = 0;
-    for (size_t i = 0; i < n_rows; i++) {
-        bool has_only_labels = count_labels(&rows[i], 2) == table_count_filled(&rows[i]);
-        if (i == 0 && !has_only_labels)
-            return false;
-        n_alike += i > 0 && has_only_labels;
-    }
-    return 10 * n_alike < n_rows - 1;
+/* As most headers have, and as the first pair of a list of words has too. */
+static bool has_only_short_labels(const TableRow *row) {
+    return count_labels(row, 2) == table_count_filled(row);
 }
 
 /* As pandas names columns that have no names. */
@@ -151,7 +151,9 @@ static bool counts_from_zero(const TableRow *row) {
 Header header_guess(const TableRow *rows, size_t n_rows) {
     if (header_is_known(rows) || heads_numbers(rows, n_rows))
         return HEADER_YES;
-    if (n_rows > 1 && (has_some_name(rows) || stands_out(rows, n_rows) || counts_from_zero(rows)))
+    bool is_comment = text_has_prefix(table_cell(rows, 0), text_of("#"));
+    if (n_rows > 1 && (has_only_short_labels(rows) || has_some_name(rows) ||
+                       counts_from_zero(rows) || is_comment))
         return HEADER_AUTO;
     return HEADER_NO;
 }
