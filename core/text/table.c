@@ -256,6 +256,20 @@ static bool is_json(Text line) {
            (text_has_prefix(line, text_of("{\"")) || text_has_prefix(line, text_of("[{")));
 }
 
+/* One space is a slip, or a habit after commas. More may be meant, as in code or verse. */
+static bool has_indented_cell(Text line, char delimiter) {
+    line.size = spaces_before(line, line.size, 0);
+    for (size_t at = 0; at < line.size; at++) {
+        if (at > 0 && line.data[at - 1] != delimiter)
+            continue;
+        Text rest = text_slice(line, at + (line.data[at] == '"'), line.size);
+        if (text_has_prefix(rest, text_of("  ")) ||
+            (delimiter != '\t' && text_has_prefix(rest, text_of("\t"))))
+            return true;
+    }
+    return false;
+}
+
 bool table_read(Arena *arena, Lines *lines, Dialect given, Table *table) {
     if (lines_count_filled(lines) == 0)
         return error_invalid(arena->error, "empty_corpus", NULL, "%s has no text.", lines->path);
@@ -269,5 +283,8 @@ bool table_read(Arena *arena, Lines *lines, Dialect given, Table *table) {
     if (!given.delimiter && !find_delimiter(arena, lines, &given))
         return false;
     *table = read_quotes(arena, lines, given, arena->error);
+    for (size_t i = 0; i < lines->n_lines && !table->first_indented; i++)
+        if (has_indented_cell(lines->lines[i], given.delimiter))
+            table->first_indented = i + 1;
     return arena->error->kind == ERROR_NONE;
 }

@@ -18,8 +18,7 @@ typedef struct {
 } Dialect;
 
 typedef struct {
-    const Text
-        *cells; /* less their quoting and the white space around them; may hold line breaks */
+    const Text *cells; /* unquoted and trimmed; they may hold line breaks */
     size_t n_cells;
     size_t line; /* where it starts, from 1 */
 } TableRow;
@@ -29,6 +28,7 @@ typedef struct {
     Dialect dialect; /* QUOTES_AUTO if no cell starts with a quote, so that it does not matter */
     TableRow *rows;  /* those that are not blank */
     size_t n_rows;
+    size_t first_indented; /* the line of the first cell that lost an indentation, or 0 */
 } Table;
 
 /* `lines` are from lines_cut, and lose a first line of "sep=;". The table lives in the arena. */

@@ -297,7 +297,7 @@ static bool pick(Run *run, Lines *file, const PairsFormat *format, Lines *const 
         !find_header(&picker) || !choose_columns(&picker) || !check_header(&picker))
         return false;
     *layout = (PairsLayout){file->path, picker.table.dialect, picker.header == HEADER_YES,
-                            picker.top->line};
+                            picker.top->line, .first_indented = picker.table.first_indented};
     for (size_t side = 0; side < 2; side++) {
         size_t column = layout->columns[side] = picker.columns[side];
         Text cell = table_cell(picker.top, column);

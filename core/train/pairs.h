@@ -23,6 +23,7 @@ typedef struct {
     Text cells[2];     /* theirs in that line */
     RowCount ragged;    /* rows with another number of cells than that line */
     RowCount one_sided; /* rows that were skipped for want of a source or a target */
+    size_t first_indented; /* as Table has it */
 } PairsLayout;
 
 /* Splits the value of --columns. False unless it has two parts. */

@@ -65,6 +65,10 @@ static void report_table(const PairsLayout *table) {
                       "%zu. Look there for a stray line break or delimiter",
                       table->path, counted(table->ragged.count, "row").text, table->line,
                       table->ragged.first_line);
+    if (table->first_indented)
+        progress_note("warning    %s has an indented cell in line %zu, and cells lose the white "
+                      "space around them. To learn it, give two files as --source and --target",
+                      table->path, table->first_indented);
 }
 
 static void report_corpus(const Corpus *corpus, Reading reading) {

@@ -113,3 +113,8 @@ def test_rows_without_a_target_are_reported_and_teach_nothing(plain, tmp_path):
     assert results(tmp_path) == plain[1]
     assert f"3 rows with no source or no target, first at line 1 of {table}" in said
     assert f"1 row with more or fewer cells than line 2, first at line {len(ROWS) + 3}" in said
+
+
+def test_lost_indentation_draws_a_warning(tmp_path):
+    said = train("--pairs", write(tmp_path / "table", b"    " + RAW), *RECIPE, "--out", tmp_path)
+    assert "has an indented cell in line 1" in said

@@ -146,3 +146,16 @@ TEST(a_pair_keeps_the_number_of_its_line_and_short_rows_are_counted) {
     size_t found[] = {layout.line, layout.ragged.count, layout.ragged.first_line};
     ck_assert_mem_eq(found, ((size_t[]){2, 1, 6}), sizeof found);
 }
+
+static const struct {
+    const char *saved;
+    size_t line;
+} INDENTED[] = {
+    {CSV "    go(),Geh.\n", 3}, {CSV "Go.,\"\tgeh()\"\n", 3}, {TSV "Go.\t  geh()\n", 3},
+    {" Go., Geh.,  \n" CSV, 0},  {"\tGo.\tGeh.\n", 0},
+};
+
+TEST_EACH(indentation_that_cells_lose_is_noted, COUNT_OF(INDENTED)) {
+    EXPECT(split(INDENTED[row].saved, (PairsFormat){0}), "%s", run.error.message);
+    ck_assert_uint_eq(layout.first_indented, INDENTED[row].line);
+}
