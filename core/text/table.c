@@ -2,6 +2,7 @@
 
 #include <csv.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "core/base/size.h"
@@ -20,6 +21,16 @@ size_t table_count_filled(const TableRow *row) {
     for (size_t i = 0; i < row->n_cells; i++)
         count += table_cell(row, i).size > 0;
     return count;
+}
+
+WordList table_list_cells(const TableRow *row) {
+    WordList list = {0};
+    for (size_t i = 0; i < row->n_cells; i++) {
+        char item[80];
+        snprintf(item, sizeof item, "%zu \"%.*s\"", i + 1, CELL_EXCERPT(table_cell(row, i)));
+        word_list_add(&list, item);
+    }
+    return list;
 }
 
 bool table_is_number(Text cell) {

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "core/base/size.h"
 #include "core/text/lines.h"
 
 typedef enum { QUOTES_AUTO, QUOTES_CSV, QUOTES_TEXT } Quotes;
@@ -39,6 +40,10 @@ Text table_cell(const TableRow *row, size_t column);
 
 /* How many of its cells are not blank. */
 size_t table_count_filled(const TableRow *row);
+
+/* For messages. 1 "id", 2 "en", 3 "de"; and the start of one cell, for "%.*s". */
+WordList table_list_cells(const TableRow *row);
+#define CELL_EXCERPT(cell) (int)size_min((cell).size, 40), (cell).data
 
 /* Digits, perhaps with a sign and a point. */
 bool table_is_number(Text cell);

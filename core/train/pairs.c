@@ -1,236 +1,35 @@
 #include "core/train/pairs.h"
 
-#include <ctype.h>
-#include <stdio.h>
-
 #include "core/base/size.h"
-#include "core/text/unicode.h"
-
-/* For "%.*s": the start of a cell. */
-#define EXCERPT(cell) (int)size_min((cell).size, 40), (cell).data
-
-typedef struct {
-    Table table;
-    Text wanted[2];      /* the parts of --columns; empty without it */
-    const TableRow *top; /* the header, or else the first row that could be a pair */
-    size_t n_below;      /* rows after it */
-    Header header;       /* whether `top` is one; HEADER_AUTO while that is in doubt */
-    size_t columns[2];
-    Error *error;
-} Picker;
-
-bool pairs_parse_columns(const char *columns, Text parts[static 2]) {
-    const char *comma = strchr(columns, ',');
-    if (!comma || strchr(comma + 1, ','))
-        return false;
-    parts[0] = text_trim((Text){columns, (size_t)(comma - columns)});
-    parts[1] = text_trim(text_of(comma + 1));
-    return parts[0].size > 0 && parts[1].size > 0;
-}
-
-/* SIZE_MAX unless the text is all digits. */
-static size_t whole_number(Text text) {
-    enum { MOST_DIGITS = 15 };
-    size_t number = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (!isdigit((unsigned char)text.data[i]) || i == MOST_DIGITS)
-            return SIZE_MAX;
-        number = 10 * number + (size_t)(text.data[i] - '0');
-    }
-    return text.size ? number : SIZE_MAX;
-}
-
-static bool is_by_name(Text wanted) {
-    return wanted.size > 0 && whole_number(wanted) == SIZE_MAX;
-}
-
-/* The first column from `start` on that has this name, or SIZE_MAX. */
-static size_t find_name(const TableRow *row, Text name, size_t start) {
-    for (size_t i = start; i < row->n_cells; i++)
-        if (header_names_equal(table_cell(row, i), name))
-            return i;
-    return SIZE_MAX;
-}
-
-/* 1 "id", 2 "en", 3 "de" */
-static WordList list_cells(const TableRow *row) {
-    WordList list = {0};
-    for (size_t i = 0; i < row->n_cells; i++) {
-        char item[80];
-        snprintf(item, sizeof item, "%zu \"%.*s\"", i + 1, EXCERPT(table_cell(row, i)));
-        word_list_add(&list, item);
-    }
-    return list;
-}
-
-/* The header. */
-
-static void move_top(Picker *picker, size_t n_rows) {
-    picker->top += n_rows;
-    picker->n_below -= n_rows;
-}
-
-/* A row with one cell cannot be a header or a pair. It may be a title. */
-static bool find_top(Picker *picker) {
-    const Table *table = &picker->table;
-    for (size_t i = 0; i < table->n_rows; i++)
-        if (table_count_filled(&table->rows[i]) > 1) {
-            picker->top = &table->rows[i];
-            picker->n_below = table->n_rows - i - 1;
-            return true;
-        }
-    return error_invalid(picker->error, "empty_corpus", NULL,
-                         "%s has no row with two cells. Check --delimiter.", table->path);
-}
-
-static bool find_header(Picker *picker) {
-    size_t n_near = size_min(picker->n_below + 1, HEADER_MOST_ROWS);
-    Text name = picker->wanted[is_by_name(picker->wanted[1])];
-    if (is_by_name(name)) {
-        picker->header = HEADER_YES;
-        size_t i = 0;
-        while (i < n_near && (table_count_filled(picker->top + i) < 2 ||
-                              find_name(picker->top + i, name, 0) == SIZE_MAX))
-            i++;
-        move_top(picker, i < n_near ? i : 0);
-    }
-    if (picker->header != HEADER_AUTO ||
-        (picker->header = header_guess(picker->top, picker->n_below + 1)) == HEADER_YES)
-        return true;
-    for (const TableRow *row = picker->top + 1; row < picker->top + n_near; row++)
-        if (header_is_known(row))
-            return error_invalid(picker->error, "ambiguous_table", NULL,
-                                 "%s: line %zu looks like a header, but there are cells above it. "
-                                 "It has %s. Give two of those names as --columns SOURCE,TARGET to "
-                                 "start below it, or --header no to learn from every row.",
-                                 picker->table.path, row->line, list_cells(row).text);
-    return true;
-}
-
-static bool check_header(const Picker *picker) {
-    const TableRow *top = picker->top;
-    if (picker->header == HEADER_AUTO)
-        return error_invalid(picker->error, "ambiguous_table", NULL,
-                             "%s: line %zu, with \"%.*s\" and \"%.*s\", may be a header or the "
-                             "first pair. Give --header yes or --header no.",
-                             picker->table.path, top->line,
-                             EXCERPT(table_cell(top, picker->columns[0])),
-                             EXCERPT(table_cell(top, picker->columns[1])));
-    return picker->header == HEADER_NO || picker->n_below > 0 ||
-           error_invalid(picker->error, "empty_corpus", NULL,
-                         "%s has a header, and no rows below it.", picker->table.path);
-}
-
-/* The columns. */
-
-static bool find_column(Picker *picker, size_t side) {
-    const TableRow *top = picker->top;
-    Text wanted = picker->wanted[side];
-    bool is_name = is_by_name(wanted);
-    size_t column = is_name ? find_name(top, wanted, 0) : whole_number(wanted) - 1;
-    picker->columns[side] = column;
-    if (column >= top->n_cells)
-        return error_invalid(picker->error, "invalid_table", NULL,
-                             "%s has no column \"%.*s\" (--columns). Line %zu has %s.",
-                             picker->table.path, EXCERPT(wanted), top->line, list_cells(top).text);
-    if (is_name && find_name(top, wanted, column + 1) != SIZE_MAX)
-        return error_invalid(picker->error, "ambiguous_table", NULL,
-                             "%s has two columns called \"%.*s\". Give --columns by number: %s.",
-                             picker->table.path, EXCERPT(wanted), list_cells(top).text);
-    return side == 0 || column != picker->columns[0] ||
-           error_invalid(
-               picker->error, "invalid_table", NULL,
-               "--columns names column %zu of %s twice. Give the source, then the target.",
-               column + 1, picker->table.path);
-}
-
-/* Not one that is blank throughout, nor the index that pandas writes, and may have read back. */
-static bool could_be_a_side(const Picker *picker, size_t column) {
-    Text name = table_cell(picker->top, column);
-    if (picker->header == HEADER_YES &&
-        (name.size == 0 || text_has_prefix(name, text_of("Unnamed: "))) &&
-        column_is_numeric(picker->top + 1, picker->n_below, column))
-        return false;
-    for (size_t i = 0; i <= picker->n_below; i++)
-        if (table_cell(picker->top + i, column).size > 0)
-            return true;
-    return false;
-}
-
-/* Whether it goes up by one from row to row. */
-static bool numbers_the_rows(const Picker *picker, size_t column) {
-    size_t first = whole_number(table_cell(picker->top + (picker->n_below > 0), column));
-    for (size_t i = 1; first != SIZE_MAX && i < picker->n_below; i++)
-        if (whole_number(table_cell(picker->top + 1 + i, column)) != first + i)
-            return false;
-    return first != SIZE_MAX && picker->n_below > 1;
-}
-
-/* The source is the left one, unless both names say otherwise. False if only one does. */
-static bool order_by_names(Picker *picker) {
-    if (picker->header != HEADER_YES)
-        return true;
-    size_t left = picker->columns[0], right = picker->columns[1];
-    bool is_left_target = header_role(table_cell(picker->top, left)) == NAMES_TARGET;
-    bool is_right_source = header_role(table_cell(picker->top, right)) == NAMES_SOURCE;
-    if (is_left_target && is_right_source) {
-        picker->columns[0] = right;
-        picker->columns[1] = left;
-    }
-    return is_left_target == is_right_source;
-}
-
-static bool choose_columns(Picker *picker) {
-    const TableRow *top = picker->top;
-    size_t *columns = picker->columns, n_found = 0;
-    if (picker->wanted[0].size)
-        return find_column(picker, 0) && find_column(picker, 1);
-    for (size_t i = 0; i < top->n_cells; i++)
-        if (could_be_a_side(picker, i) && n_found++ < 2)
-            columns[n_found - 1] = i;
-    const char *doubt = NULL;
-    if (n_found != 2)
-        doubt = n_found > 2 ? "has more than two columns" : "has only one column of text";
-    else if (numbers_the_rows(picker, columns[0]))
-        doubt = "seems to number its rows, and to have only one other column";
-    else if (!order_by_names(picker))
-        doubt = "may have the target before the source";
-    return !doubt ||
-           error_invalid(picker->error, "ambiguous_table", NULL,
-                         "%s %s. Say which to learn from with --columns SOURCE,TARGET, by "
-                         "name or number. Line %zu has %s.",
-                         picker->table.path, doubt, top->line, list_cells(top).text);
-}
-
-/* The rows. */
 
 /*
  * A delimiter in a cell that was not quoted pushes the row's later cells to the right. But where
  * --columns picks from tab-separated columns that nothing names, some rows may just have more.
  */
-static bool check_width(const Picker *picker, const TableRow *row) {
-    const TableRow *top = picker->top;
-    bool may_vary = picker->table.dialect.delimiter == '\t' && picker->header == HEADER_NO;
-    if (row->n_cells <= top->n_cells || (may_vary && picker->wanted[0].size))
+static bool check_width(const Table *table, const Columns *columns, const TableRow *row,
+                        Error *error) {
+    const TableRow *top = columns->top;
+    bool may_vary = table->dialect.delimiter == '\t' && !columns->has_header;
+    if (row->n_cells <= top->n_cells || (may_vary && columns->are_given))
         return true;
-    for (size_t i = size_max(picker->columns[0], picker->columns[1]) + 1; i < row->n_cells; i++)
+    for (size_t i = size_max(columns->of_side[0], columns->of_side[1]) + 1; i < row->n_cells; i++)
         if (table_cell(row, i).size > 0)
             return error_invalid(
-                picker->error, "invalid_table", NULL,
+                error, "invalid_table", NULL,
                 "%s: line %zu has %zu cells, but line %zu has %zu. Put a cell that holds the "
                 "delimiter in quotes, or %s. The cells are %s.",
-                picker->table.path, row->line, row->n_cells, top->line, top->n_cells,
+                table->path, row->line, row->n_cells, top->line, top->n_cells,
                 may_vary ? "give --columns 1,2 to leave the rest out" : "check --delimiter",
-                list_cells(row).text);
+                table_list_cells(row).text);
     return true;
 }
 
 /* Tables that were joined with cat have a header each. */
-static bool repeats_header(const Picker *picker, const TableRow *row) {
-    const size_t *columns = picker->columns;
-    return picker->header == HEADER_YES &&
-           text_equals(table_cell(row, columns[0]), table_cell(picker->top, columns[0])) &&
-           text_equals(table_cell(row, columns[1]), table_cell(picker->top, columns[1]));
+static bool repeats_header(const Columns *columns, const TableRow *row) {
+    size_t source = columns->of_side[0], target = columns->of_side[1];
+    return columns->has_header &&
+           text_equals(table_cell(row, source), table_cell(columns->top, source)) &&
+           text_equals(table_cell(row, target), table_cell(columns->top, target));
 }
 
 static bool start_side(Arena *arena, const Lines *file, size_t column, Lines *side) {
@@ -257,55 +56,54 @@ static void note_row(RowCount *rows, const TableRow *row) {
         rows->first_line = row->line;
 }
 
-static bool is_pair(const Picker *picker, const TableRow *row) {
-    return table_cell(row, picker->columns[0]).size && table_cell(row, picker->columns[1]).size;
+static bool is_pair(const Columns *columns, const TableRow *row) {
+    return table_cell(row, columns->of_side[0]).size && table_cell(row, columns->of_side[1]).size;
 }
 
 /* A row that lacks a side may be a title or a total, so its words stay out of the vocabulary. */
-static bool take_rows(Run *run, const Picker *picker, Lines *const sides[static 2],
-                      PairsLayout *layout) {
-    const TableRow *first = picker->header == HEADER_YES ? picker->top : picker->table.rows;
-    for (const TableRow *row = first; row <= picker->top + picker->n_below; row++) {
-        if (!check_width(picker, row))
+static bool take_rows(Run *run, const Table *table, const Columns *columns,
+                      Lines *const sides[static 2], PairsLayout *layout) {
+    const TableRow *first = columns->has_header ? columns->top : table->rows;
+    for (const TableRow *row = first; row < table->rows + table->n_rows; row++) {
+        if (!check_width(table, columns, row, &run->error))
             return false;
-        if (repeats_header(picker, row))
+        if (repeats_header(columns, row))
             continue;
-        if (row->n_cells != picker->top->n_cells)
+        if (row->n_cells != columns->top->n_cells)
             note_row(&layout->ragged, row);
-        if (!is_pair(picker, row)) {
+        if (!is_pair(columns, row)) {
             note_row(&layout->one_sided, row);
             continue;
         }
         for (size_t side = 0; side < 2; side++)
-            take_cell(&run->kept, row, picker->columns[side], sides[side]);
+            take_cell(&run->kept, row, columns->of_side[side], sides[side]);
     }
     if (lines_count_filled(sides[0]) == 0)
         return run_invalid(run, "empty_corpus", NULL,
                            "%s has no row with text in both column %zu and column %zu (--columns).",
-                           picker->table.path, picker->columns[0] + 1, picker->columns[1] + 1);
+                           table->path, columns->of_side[0] + 1, columns->of_side[1] + 1);
     return run_ok(run);
 }
 
 static bool pick(Run *run, Lines *file, const PairsFormat *format, Lines *const sides[static 2],
                  PairsLayout *layout) {
-    Picker picker = {.header = format->header, .error = &run->error};
     Dialect dialect = {table_parse_delimiter(format->delimiter ? format->delimiter : ""),
                        format->quotes};
-    if (format->columns)
-        pairs_parse_columns(format->columns, picker.wanted);
-    if (!table_read(&run->scratch, file, dialect, &picker.table) || !find_top(&picker) ||
-        !find_header(&picker) || !choose_columns(&picker) || !check_header(&picker))
+    Table table;
+    Columns columns;
+    if (!table_read(&run->scratch, file, dialect, &table) ||
+        !columns_find(&table, format, &columns, &run->error))
         return false;
-    *layout = (PairsLayout){file->path, picker.table.dialect, picker.header == HEADER_YES,
-                            picker.top->line, .first_indented = picker.table.first_indented};
+    *layout = (PairsLayout){file->path, table.dialect, columns.has_header, columns.top->line,
+                            .first_indented = table.first_indented};
     for (size_t side = 0; side < 2; side++) {
-        size_t column = layout->columns[side] = picker.columns[side];
-        Text cell = table_cell(picker.top, column);
+        size_t column = layout->columns[side] = columns.of_side[side];
+        Text cell = table_cell(columns.top, column);
         layout->cells[side] = (Text){arena_copy(&run->kept, cell.data, cell.size), cell.size};
         if (!start_side(&run->kept, file, column, sides[side]))
             return false;
     }
-    return take_rows(run, &picker, sides, layout);
+    return take_rows(run, &table, &columns, sides, layout);
 }
 
 bool pairs_split(Run *run, const char *path, Text bytes, const PairsFormat *format, Lines *source,
@@ -326,5 +124,6 @@ bool pairs_check_order(const PairsLayout *layout, const PairsLayout *other, Erro
     return error_invalid(error, "ambiguous_table", NULL,
                          "The source would be \"%.*s\" in %s, but \"%.*s\" in %s. Give --columns "
                          "SOURCE,TARGET by name.",
-                         EXCERPT(others[0]), other->path, EXCERPT(names[0]), layout->path);
+                         CELL_EXCERPT(others[0]), other->path, CELL_EXCERPT(names[0]),
+                         layout->path);
 }

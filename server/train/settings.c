@@ -24,7 +24,7 @@ static bool check_table(const Options *options, Error *error) {
             error, "--delimiter: \"%s\" is not tab, comma, semicolon or one punctuation mark.",
             format->delimiter);
     Text columns[2];
-    if (format->columns && !pairs_parse_columns(format->columns, columns))
+    if (format->columns && !columns_parse(format->columns, columns))
         return usage_error(
             error, "--columns takes the source and the target, as in en,de or 2,3, not \"%s\".",
             format->columns);

@@ -152,7 +152,7 @@ static const struct {
     size_t line;
 } INDENTED[] = {
     {CSV "    go(),Geh.\n", 3}, {CSV "Go.,\"\tgeh()\"\n", 3}, {TSV "Go.\t  geh()\n", 3},
-    {" Go., Geh.,  \n" CSV, 0},  {"\tGo.\tGeh.\n", 0},
+    {" Go., Geh.,  \n" CSV, 0}, {"\tGo.\tGeh.\n", 0},
 };
 
 TEST_EACH(indentation_that_cells_lose_is_noted, COUNT_OF(INDENTED)) {
