@@ -24,12 +24,12 @@ static bool check_width(const Table *table, const Columns *columns, const TableR
     return true;
 }
 
-/* Tables that were joined with cat have a header each. */
-static bool repeats_header(const Columns *columns, const TableRow *row) {
-    size_t source = columns->of_side[0], target = columns->of_side[1];
+/* Tables that were joined with cat have a header each, perhaps with its names swapped. */
+static bool repeats_header(const Columns *columns, const TableRow *row, bool is_swapped) {
+    const size_t *at = columns->of_side;
     return columns->has_header &&
-           text_equals(table_cell(row, source), table_cell(columns->top, source)) &&
-           text_equals(table_cell(row, target), table_cell(columns->top, target));
+           text_equals(table_cell(row, at[is_swapped]), table_cell(columns->top, at[0])) &&
+           text_equals(table_cell(row, at[!is_swapped]), table_cell(columns->top, at[1]));
 }
 
 static bool start_side(Arena *arena, const Lines *file, size_t column, Lines *side) {
@@ -67,8 +67,13 @@ static bool take_rows(Run *run, const Table *table, const Columns *columns,
     for (const TableRow *row = first; row < table->rows + table->n_rows; row++) {
         if (!check_width(table, columns, row, &run->error))
             return false;
-        if (repeats_header(columns, row))
+        if (repeats_header(columns, row, false))
             continue;
+        if (repeats_header(columns, row, true))
+            return run_invalid(run, "invalid_table", NULL,
+                               "%s: line %zu has the names of line %zu the other way round, as if "
+                               "two tables were joined. Give all rows one order.",
+                               table->path, row->line, columns->top->line);
         if (row->n_cells != columns->top->n_cells)
             note_row(&layout->ragged, row);
         if (!is_pair(columns, row)) {

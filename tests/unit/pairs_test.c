@@ -126,6 +126,7 @@ static const Case REFUSED[] = {
      "--columns SOURCE,TARGET, by name or number. Line 1 has 1 \"id\", 2"},
     {"id,text\n1,Go.\n2,Yes.\n", "seems to number its rows"},
     {",text\n0,Go.\n1,Yes.\n2,No.\n", "seems to number its rows"},
+    {"en,de\n" CSV "de,en\nNein.,No.\n", "line 4 has the names of line 1 the other way round"},
     {"translation,en\n" CSV, "may have the target before the source"},
     {"en,de\n" CSV, "no column \"fr\" (--columns). Line 1 has 1 \"en\", 2 \"de\"", {"en,fr"}},
     {CSV, "no column \"0\"", {"0,1"}},
