@@ -39,6 +39,11 @@ static bool find_route(const char *route, Arena *arena, Question *question) {
     return refuse_route(route, arena->error);
 }
 
+/* No one JSON text has these. */
+static bool has_two_objects(Text body) {
+    return memmem(body.data, body.size, "}\n{", 3) || memmem(body.data, body.size, "}\r\n{", 4);
+}
+
 bool question_read(const char *route, const char *json, Arena *arena, Question *question) {
     *question = (Question){0};
     if (!find_route(route, arena, question))
@@ -59,5 +64,8 @@ bool question_read(const char *route, const char *json, Arena *arena, Question *
                            "'{\"text\": \"Hi\"}', or a file that has one as @FILE.",
                            json);
     question->body = json[0] == '@' ? file_read(json + 1, arena) : text_of(json);
+    if (question->body.data && has_two_objects(question->body))
+        return usage_error(arena->error, "That is more than one request. To answer each, send them "
+                                         "to standard input, as with < FILE.");
     return question->body.data != NULL;
 }

@@ -105,6 +105,8 @@ def test_a_failure_is_the_reply_and_a_line(server):
         (["forward", PROGRAM], f"Write @{PROGRAM}"),
         (["generate", "Hello there", "--model", "absent/model"], "is not a request"),
         (["forward", "absent.json"], "as @FILE"),
+        (["forward", "{}\n{}\n"], "more than one request"),
+        (["forward", "{}\r\n{}", "--model", "absent/model"], "< FILE"),
         (["forward", ""], "is not a request"),
         (["forward", "{text:", "Hi}"], "single quotes"),
         (["forward", "--port", "1"], "--port is for a server"),
