@@ -50,9 +50,8 @@ static size_t find_name(const TableRow *row, Text name, size_t start) {
 
 /* The header. */
 
-static void move_top(Picker *picker, size_t n_rows) {
-    picker->top += n_rows;
-    picker->n_below -= n_rows;
+static bool has_names(const Picker *picker) {
+    return is_by_name(picker->wanted[0]) || is_by_name(picker->wanted[1]);
 }
 
 /* A row with one cell cannot be a header or a pair. It may be a title. */
@@ -68,27 +67,46 @@ static bool find_top(Picker *picker) {
                          "%s has no row with two cells. Check --delimiter.", table->path);
 }
 
-static bool find_header(Picker *picker) {
-    size_t n_near = size_min(picker->n_below + 1, HEADER_MOST_ROWS);
-    Text name = picker->wanted[is_by_name(picker->wanted[1])];
-    if (is_by_name(name)) {
+/* How many rows, from the top one on, could be the header. */
+static size_t count_near(const Picker *picker) {
+    return size_min(picker->n_below + 1, HEADER_MOST_ROWS);
+}
+
+/* Whether it has the name that --columns gives, or text in a column that it numbers. */
+static bool has_wanted(const TableRow *row, const Text wanted[static 2]) {
+    Text name = wanted[is_by_name(wanted[1])];
+    if (is_by_name(name))
+        return find_name(row, name, 0) != SIZE_MAX;
+    return table_cell(row, whole_number(wanted[0]) - 1).size > 0 ||
+           table_cell(row, whole_number(wanted[1]) - 1).size > 0;
+}
+
+static void find_header(Picker *picker) {
+    for (size_t i = 0; picker->wanted[0].size && i < count_near(picker); i++)
+        if (table_count_filled(picker->top + i) > 1 &&
+            has_wanted(picker->top + i, picker->wanted)) {
+            picker->top += i;
+            picker->n_below -= i;
+            break;
+        }
+    if (has_names(picker))
         picker->header = HEADER_YES;
-        size_t i = 0;
-        while (i < n_near && (table_count_filled(picker->top + i) < 2 ||
-                              find_name(picker->top + i, name, 0) == SIZE_MAX))
-            i++;
-        move_top(picker, i < n_near ? i : 0);
-    }
-    if (picker->header != HEADER_AUTO ||
-        (picker->header = header_guess(picker->top, picker->n_below + 1)) == HEADER_YES)
-        return true;
-    for (const TableRow *row = picker->top + 1; row < picker->top + n_near; row++)
-        if (header_is_known(row))
+    if (picker->header == HEADER_AUTO)
+        picker->header = header_guess(picker->top, picker->n_below + 1);
+}
+
+/* The top row may be a note, or name groups of columns. A repeat of it is for pairs.c. */
+static bool check_for_lower_header(const Picker *picker) {
+    for (const TableRow *row = picker->top + 1; row < picker->top + count_near(picker); row++) {
+        Text source = table_cell(row, picker->columns[0]);
+        if (header_is_usual_name(source) && find_name(picker->top, source, 0) == SIZE_MAX &&
+            header_is_usual_name(table_cell(row, picker->columns[1])))
             return error_invalid(picker->error, "ambiguous_table", NULL,
                                  "%s: line %zu looks like a header, but there are cells above it. "
-                                 "It has %s. Give two of those names as --columns SOURCE,TARGET to "
-                                 "start below it, or --header no to learn from every row.",
+                                 "It has %s. Give two names from the true header as --columns "
+                                 "SOURCE,TARGET, or --header no to learn from every row.",
                                  picker->table->path, row->line, table_list_cells(row).text);
+    }
     return true;
 }
 
@@ -157,13 +175,13 @@ static bool order_by_names(Picker *picker) {
     if (picker->header != HEADER_YES)
         return true;
     size_t left = picker->columns[0], right = picker->columns[1];
-    bool is_left_target = header_role(table_cell(picker->top, left)) == NAMES_TARGET;
-    bool is_right_source = header_role(table_cell(picker->top, right)) == NAMES_SOURCE;
-    if (is_left_target && is_right_source) {
+    NameRole of_left = header_role(table_cell(picker->top, left));
+    NameRole of_right = header_role(table_cell(picker->top, right));
+    if (of_left == NAMES_TARGET && of_right == NAMES_SOURCE) {
         picker->columns[0] = right;
         picker->columns[1] = left;
     }
-    return is_left_target == is_right_source;
+    return of_left == of_right || (of_left == NAMES_TARGET) == (of_right == NAMES_SOURCE);
 }
 
 static bool choose_columns(Picker *picker) {
@@ -192,7 +210,11 @@ bool columns_find(const Table *table, const PairsFormat *format, Columns *column
     Picker picker = {table, .header = format->header, .error = error};
     if (format->columns)
         columns_parse(format->columns, picker.wanted);
-    if (!find_top(&picker) || !find_header(&picker) || !choose_columns(&picker) ||
+    if (!find_top(&picker))
+        return false;
+    find_header(&picker);
+    bool is_settled = has_names(&picker) || format->header == HEADER_NO;
+    if (!choose_columns(&picker) || !(is_settled || check_for_lower_header(&picker)) ||
         !check_header(&picker))
         return false;
     *columns = (Columns){picker.top, .has_header = picker.header == HEADER_YES,

@@ -37,9 +37,7 @@ static bool is_letter(char c) {
 
 /* Counts of a cell's runs of letters. */
 typedef struct {
-    size_t n_all, n_known;
-    size_t n_telling; /* known, and too long to be a common word of some language */
-    size_t n_source, n_target;
+    size_t n_all, n_known, n_source, n_target;
 } Words;
 
 static Words count_words(Text cell) {
@@ -49,10 +47,8 @@ static Words count_words(Text cell) {
             end++;
         Text word = text_slice(cell, start, end);
         bool is_source = is_listed(SOURCE_WORDS, word), is_target = is_listed(TARGET_WORDS, word);
-        bool is_known = is_source || is_target || is_listed(OTHER_WORDS, word);
         words.n_all += word.size > 0;
-        words.n_known += is_known;
-        words.n_telling += is_known && word.size > 3;
+        words.n_known += is_source || is_target || is_listed(OTHER_WORDS, word);
         words.n_source += is_source;
         words.n_target += is_target;
     }
@@ -69,31 +65,25 @@ static bool ends_as_a_sentence(Text cell) {
     return false;
 }
 
-static bool is_label(Text cell, size_t most_words) {
-    enum { LONGEST = 48 };
+static bool is_label(Text cell) {
+    enum { LONGEST = 48, MOST_WORDS = 4 };
     if (cell.size > LONGEST || ends_as_a_sentence(cell))
         return false;
     size_t n_words = count_words(cell).n_all;
-    return n_words > 0 && n_words <= most_words;
+    return n_words > 0 && n_words <= MOST_WORDS;
 }
 
-static bool is_name(Text cell) {
+bool header_is_usual_name(Text cell) {
     Words words = count_words(cell);
-    return is_label(cell, 3) && words.n_known == words.n_all;
+    return is_label(cell) && words.n_known == words.n_all;
 }
 
-static size_t count_labels(const TableRow *row, size_t most_words) {
-    size_t count = 0;
+/* Blank cells aside. */
+static bool has_only(const TableRow *row, bool (*is_such)(Text cell)) {
     for (size_t i = 0; i < row->n_cells; i++)
-        count += is_label(table_cell(row, i), most_words);
-    return count;
-}
-
-bool header_is_known(const TableRow *row) {
-    size_t n_names = 0;
-    for (size_t i = 0; i < row->n_cells; i++)
-        n_names += is_name(table_cell(row, i));
-    return n_names > 1 && n_names == table_count_filled(row);
+        if (row->cells[i].size > 0 && !is_such(row->cells[i]))
+            return false;
+    return true;
 }
 
 NameRole header_role(Text name) {
@@ -118,7 +108,7 @@ bool column_is_numeric(const TableRow *rows, size_t n_rows, size_t column) {
 static bool heads_numbers(const TableRow *rows, size_t n_rows) {
     for (size_t i = 0; i < rows->n_cells; i++) {
         Text cell = table_cell(rows, i);
-        if ((is_label(cell, 3) || (i == 0 && cell.size == 0)) &&
+        if ((is_label(cell) || (i == 0 && cell.size == 0)) &&
             column_is_numeric(rows + 1, n_rows - 1, i))
             return true;
     }
@@ -126,20 +116,14 @@ static bool heads_numbers(const TableRow *rows, size_t n_rows) {
 }
 
 /* A column of languages' codes has the same one in the next row. */
-static bool has_some_name(const TableRow *rows) {
-    bool has_only_labels = count_labels(rows, 4) == table_count_filled(rows);
+static bool has_some_name(const TableRow *rows, size_t n_rows) {
     for (size_t i = 0; i < rows->n_cells; i++) {
         Text cell = table_cell(rows, i);
-        if ((is_name(cell) || (has_only_labels && count_words(cell).n_telling > 0)) &&
-            !text_equals(cell, table_cell(rows + 1, i)))
+        if (header_is_usual_name(cell) &&
+            (n_rows == 1 || !text_equals(cell, table_cell(rows + 1, i))))
             return true;
     }
     return false;
-}
-
-/* As most headers have, and as the first pair of a list of words has too. */
-static bool has_only_short_labels(const TableRow *row) {
-    return count_labels(row, 2) == table_count_filled(row);
 }
 
 /* As pandas names columns that have no names. */
@@ -149,11 +133,12 @@ static bool counts_from_zero(const TableRow *row) {
 }
 
 Header header_guess(const TableRow *rows, size_t n_rows) {
-    if (header_is_known(rows) || heads_numbers(rows, n_rows))
+    if (has_only(rows, header_is_usual_name) || heads_numbers(rows, n_rows))
         return HEADER_YES;
     bool is_comment = text_has_prefix(table_cell(rows, 0), text_of("#"));
-    if (n_rows > 1 && (has_only_short_labels(rows) || has_some_name(rows) ||
-                       counts_from_zero(rows) || is_comment))
+    /* Most headers have only labels, but so has the first pair of a list of phrases. */
+    if (has_only(rows, is_label) || has_some_name(rows, n_rows) || counts_from_zero(rows) ||
+        is_comment)
         return HEADER_AUTO;
     return HEADER_NO;
 }

@@ -11,11 +11,11 @@ typedef enum { HEADER_AUTO, HEADER_YES, HEADER_NO } Header;
 /* How far down a header is looked for, since a title or comments may stand above it. */
 enum { HEADER_MOST_ROWS = 10 };
 
-/* Of `rows[0]`, given the rest. HEADER_AUTO if it could be either. */
+/* Of `rows[0]`, which has two cells or more, given the rest. HEADER_AUTO if it could be either. */
 Header header_guess(const TableRow *rows, size_t n_rows);
 
-/* Whether it has two cells or more, and each is a well-known name for a column. */
-bool header_is_known(const TableRow *row);
+/* Whether it is made of words that headers often use, as "text_en" is. */
+bool header_is_usual_name(Text cell);
 
 /* Which side a column's name speaks of. */
 typedef enum { NAMES_NEITHER, NAMES_SOURCE, NAMES_TARGET } NameRole;

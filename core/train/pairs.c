@@ -28,8 +28,8 @@ static bool check_width(const Table *table, const Columns *columns, const TableR
 static bool repeats_header(const Columns *columns, const TableRow *row, bool is_swapped) {
     const size_t *at = columns->of_side;
     return columns->has_header &&
-           text_equals(table_cell(row, at[is_swapped]), table_cell(columns->top, at[0])) &&
-           text_equals(table_cell(row, at[!is_swapped]), table_cell(columns->top, at[1]));
+           header_names_equal(table_cell(row, at[is_swapped]), table_cell(columns->top, at[0])) &&
+           header_names_equal(table_cell(row, at[!is_swapped]), table_cell(columns->top, at[1]));
 }
 
 static bool start_side(Arena *arena, const Lines *file, size_t column, Lines *side) {

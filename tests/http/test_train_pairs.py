@@ -9,8 +9,8 @@ import pytest
 from training import QUICK, read_json, refusal, results, train, translations, write_pairs
 
 SOURCES, TARGETS = translations(30)
-SOURCES += ['"One," two; three', "four five"]
-TARGETS += ['"Eins, zwei', 'vier "fünf"']
+SOURCES = ["One two.", *SOURCES, '"One," two; three', "four five"]  # the first is plainly no header
+TARGETS = ["Eins zwei.", *TARGETS, '"Eins, zwei', 'vier "fünf"']
 ROWS = list(zip(SOURCES, TARGETS, strict=True))
 RAW = "".join(f"{source}\t{target}\n" for source, target in ROWS).encode()
 RECIPE = (*QUICK, "--steps", 6)
