@@ -90,7 +90,7 @@ static Batch written_tokens(Run *run, const Forward *forward) {
     for (size_t b = 0; b < read->layout.n_sequences && run_ok(run); b++) {
         const Sequence *from = &read->layout.sequences[b];
         Sequence to = {written.layout.n_tokens, count_written(from, labels), b};
-        for (size_t i = 0, at = from->first; written.ids && i < to.length; i++, at++)
+        for (size_t i = 0, at = from->first; read->ids && i < to.length; i++, at++)
             written.ids[to.first + i] = labels && labels[at] >= 0 ? labels[at] : read->ids[at + 1];
         layout_append(&written.layout, to);
     }

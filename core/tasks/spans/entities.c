@@ -68,7 +68,7 @@ static void read_window(Entities *entities, const Window *window, View logits) {
                 open = &entities->items[entities->count++];
                 *open = (Entity){window->row, token, token, name};
             }
-            open->sum += exp(best - kernels.log_sum_exp(view_row(logits, i), logits.n_cols));
+            open->sum += expf(best - kernels.log_sum_exp(view_row(logits, i), logits.n_cols));
             open->n_words++;
         }
         if (open)
