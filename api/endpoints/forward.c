@@ -312,6 +312,7 @@ static void handle(Call *call, void *fields) {
     forward_describe(call, inputs, &forward);
     if (!reduce_resolve(call, &request->reduce, inputs, &forward))
         return;
+    select_describe(call->document, &forward);
     warn_of_idle_fields(call, request, &forward);
 
     ForwardOutput output = {0};

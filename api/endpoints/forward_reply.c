@@ -99,7 +99,8 @@ const ReplyField FORWARD_REPLY[] = {
     {"truncated", SCHEMA_INTEGERS, "With `truncate`, the tokens that each row lost."},
     {"causal", SCHEMA_TYPE("boolean"), "Whether the first stack was causal."},
     {"positions", SCHEMA_LIST(SCHEMA_INTEGERS),
-     "Each row's chosen tokens, counted from its start, if `select.positions` differs by row."},
+     "Each row's chosen tokens, counted from its start, if `select.positions` differs by row and "
+     "attention's rows are the tokens read."},
     {"target_tokens", SCHEMA_LIST(SCHEMA_INTEGERS),
      "The ids that an encoder-decoder's decoder read."},
     {"target_pieces", SCHEMA_LIST(SCHEMA_STRINGS), "As `pieces`, for those."},

@@ -133,6 +133,21 @@ static void name_rows_as_written(Call *call, const ReduceRequest *request, const
                      &side->written);
 }
 
+/* Under this field of `reduce`, the positions of attention count these `things`. */
+static void check_positions(Call *call, const Side *side, size_t stack, const char *field,
+                            const char *things) {
+    const json_t *select = json_object_get(call->body, select_name(stack));
+    if (json_is_string(json_object_get(select, "positions")))
+        field_error(call->run, PATH_KEY(PATH(select_name(stack)), "positions"),
+                    "conflicting_fields",
+                    "finds tokens as they are read, but under `reduce.%s` positions count %s. List "
+                    "them.",
+                    field, things);
+    else
+        select_check_positions(call->run, stack, side->select.positions, side_attention_rows(side),
+                               things);
+}
+
 static void resolve_side(Call *call, const ReduceRequest *request, bool is_written,
                          const Tokenized *text, size_t stack, Forward *forward) {
     Side *side = &forward->sides[stack];
@@ -146,8 +161,8 @@ static void resolve_side(Call *call, const ReduceRequest *request, bool is_writt
         name_rows_as_written(call, request, text, forward);
     const char *merged = request->words ? "words" : "groups";
     if ((merges || is_written) && run_ok(call->run))
-        select_check_positions(call->run, stack, side->select.positions, side_attention_rows(side),
-                               merges ? merged : "written tokens");
+        check_positions(call, side, stack, merges ? merged : "rows",
+                        merges ? merged : "written tokens");
 }
 
 static bool check_groups(Call *call, const ReduceRequest *request, const Input *source) {
@@ -159,15 +174,6 @@ static bool check_groups(Call *call, const ReduceRequest *request, const Input *
     if (request->words && !source->tokenized.encodings)
         return field_refuse(run, REDUCE_PATH("words"), "conflicting_fields",
                             "needs `text`: ids alone do not say where words begin.");
-    for (size_t stack = 0; stack < 2; stack++) {
-        const json_t *select = json_object_get(call->body, select_name(stack));
-        if (json_is_string(json_object_get(select, "positions")))
-            return field_refuse(run, PATH_KEY(PATH(select_name(stack)), "positions"),
-                                "conflicting_fields",
-                                "finds tokens, but under `reduce.%s` positions count %s. List "
-                                "them.",
-                                name, name);
-    }
     return groups_check_memory(run, name, &source->batch);
 }
 

@@ -118,14 +118,18 @@ bool select_resolve(Call *call, const SelectRequest *request, size_t stack, Forw
     Side *side = &forward->sides[stack];
     Positions *positions = &side->select.positions;
     side->select = request->selection;
-    if (!selection_check(run, select_name(stack), &side->select, &forward->model->arch, stack) ||
-        (request->positions && !read_positions(run, request->positions, stack, forward->model,
-                                               &side->batch, positions)) ||
-        !select_check_positions(run, stack, *positions, &side->batch.layout, "positions"))
-        return false;
-    if (positions->of_row)
-        put_positions(call->document, stack, side);
-    return run_ok(run);
+    return selection_check(run, select_name(stack), &side->select, &forward->model->arch, stack) &&
+           (!request->positions || read_positions(run, request->positions, stack, forward->model,
+                                                  &side->batch, positions)) &&
+           select_check_positions(run, stack, *positions, &side->batch.layout, "positions");
+}
+
+void select_describe(Document *document, const Forward *forward) {
+    for (size_t stack = 0; stack < arch_n_stacks(&forward->model->arch); stack++) {
+        const Side *side = &forward->sides[stack];
+        if (side->select.positions.of_row && side_attention_rows(side) == &side->batch.layout)
+            put_positions(document, stack, side);
+    }
 }
 
 /* `name` is a result that has `width` features, and follows this stack's choice of them. */

@@ -19,8 +19,11 @@ static inline const char *select_name(size_t stack) {
     return stack ? "target_select" : "select";
 }
 
-/* Sets the `select` of a side that has its batch. Positions found for each row go in the reply. */
+/* Sets the `select` of a side that has its batch. */
 bool select_resolve(Call *call, const SelectRequest *request, size_t stack, Forward *forward);
+
+/* Puts each row's own positions in the reply, unless `reduce` made attention count other things. */
+void select_describe(Document *document, const Forward *forward);
 
 /* Checks a stack's positions against other rows than its tokens, which are these `things`. */
 bool select_check_positions(Run *run, size_t stack, Positions positions, const Layout *layout,

@@ -52,6 +52,9 @@ static const struct {
      "row 1 has no"},
     {"bert", FORWARD, "{'text':'[MASK]','select':{'positions':'mask'},'reduce':{'words':true}}",
      "select.positions", "`reduce.words`"},
+    {"bart", FORWARD,
+     "{'text':'a','target_text':'a <mask> a','target_select':{'positions':'mask'}," WRITTEN "}",
+     "target_select.positions", "`reduce.rows`"},
     {"gpt2", FORWARD,
      "{" TWO_ROWS "'activations':['*.*.attn.scores'],'reduce':{'positions':'max'}}",
      "reduce.positions", "holds keys"},
@@ -120,4 +123,15 @@ TEST(labels_name_the_written_rows) {
 
 TEST(written_rows_align_the_words_of_transformers) {
     client_run_cases_of_models("tests/fixtures/words/alignment-*.json");
+}
+
+TEST(positions_are_listed_only_where_attention_counts_the_tokens_read) {
+    client_serve("t5", NULL);
+    const char *request = "{'text':'a','target_text':'a cats','select':{'positions':[[0]]},"
+                          "'target_select':{'positions':[[-1]]},%s}";
+    json_t *written = client_post(FORWARD, request, WRITTEN);
+    ck_assert_str_eq(json_text(json_at(written, "positions")), "[[0]]");
+    ck_assert_ptr_null(json_object_get(written, "target_positions"));
+    json_t *words = client_post(FORWARD, request, "'reduce':{'words':true}");
+    ck_assert_ptr_null(json_object_get(words, "positions"));
 }
