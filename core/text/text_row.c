@@ -27,16 +27,24 @@ size_t measured_unit_at(const Measured *text, size_t byte) {
     return low;
 }
 
+/* As in Unicode's stream-safe text. A run may be megabytes long, and is met by every token in it.
+ */
+enum { MOST_MARKS = 30 };
+
+static size_t marks_after(Text text, size_t at) {
+    for (size_t n = 0, next = at;
+         n < MOST_MARKS && at < text.size && char_is_mark(utf8_next(text.data, &next)); n++)
+        at = next;
+    return at;
+}
+
 Range text_row_range(const TextRow *row, size_t first, size_t last) {
     Token from = row->tokens[first];
     Text text = row->texts[from.sequence == 1].text;
     size_t end = size_max(from.start, row->tokens[last].end);
     size_t start = spaces_after(text_slice(text, 0, end), from.start);
     end = spaces_before(text, end, start);
-    for (size_t next = end;
-         start < end && end < text.size && char_is_mark(utf8_next(text.data, &next));)
-        end = next;
-    return (Range){start, end};
+    return (Range){start, start < end ? marks_after(text, end) : end};
 }
 
 Quotation text_row_quote(const TextRow *row, int32_t sequence, Range range) {

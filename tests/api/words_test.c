@@ -130,3 +130,13 @@ TEST(an_answer_keeps_an_accent_that_the_tokenizer_strips) {
         client_post(FORWARD, "{'text':'a','text_pair':'the\\u0301','return':['answers']}");
     ck_assert_str_eq(json_text(json_at(reply, "answers.0.0.offsets")), "[0,4]");
 }
+
+#define FIVE_ACCENTS "\\u0301\\u0301\\u0301\\u0301\\u0301"
+#define TWENTY_ACCENTS FIVE_ACCENTS FIVE_ACCENTS FIVE_ACCENTS FIVE_ACCENTS
+
+TEST(an_answer_follows_a_run_of_accents_only_for_thirty) {
+    client_serve(READER, NULL);
+    json_t *reply = client_post(FORWARD, "{'text':'a','text_pair':'the%s','return':['answers']}",
+                                TWENTY_ACCENTS TWENTY_ACCENTS);
+    ck_assert_str_eq(json_text(json_at(reply, "answers.0.0.offsets")), "[0,33]");
+}
