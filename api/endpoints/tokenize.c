@@ -20,6 +20,10 @@ static const Field FIELDS[] = {
 };
 
 static bool check_one_input(Run *run, const TokenizeRequest *request) {
+    if (request->text.add_bos && request->side == 1)
+        return field_refuse(run, PATH("add_bos"), "conflicting_fields",
+                            "is for a source, and `side` is \"target\", before which a decoder "
+                            "reads its own start token. Remove it.");
     if (!request->chat.messages)
         return request->text.text.items ||
                field_refuse(run, PATH("text"), "missing_field",

@@ -9,6 +9,8 @@ const Field SPANS_FIELDS[] = {
      "windows that overlap by this many tokens.",
      .initial = FIELD_UNSET, .max = FIELD_LARGE},
     {"doc_stride", FIELD_MISTAKE, 0, "is called `stride` here."},
+    {"question", FIELD_MISTAKE, 0,
+     "is `text` here, with the passage as `text_pair` and `answers` in `return`."},
     {"aggregation_strategy", FIELD_MISTAKE, 0,
      "is transformers' name. List `entities` in `return`, which are as with \"first\"."},
     {0},

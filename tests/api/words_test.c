@@ -35,6 +35,7 @@ static const struct {
     {"bert", "{'text':'a','return':['entities']}", "return", "each token a class"},
     {"bert", "{'text':'a','text_pair':'a','return':['answers']}", "return", "question answering"},
     {READER, "{'text':'a','return':['answers']}", "text_pair", "the passage"},
+    {READER, "{'question':'a','context':'a'}", "question", "`answers`"},
     {"t5", "{'text':'a','add_bos':true}", "add_bos", "this model has none"},
     {"bert", "{'text':['a','a']," WORDS ",'edits':[{'at':'embed','op':'copy','from_row':0}]}",
      "edits[0]", "reads another row"},
@@ -68,6 +69,12 @@ static const struct {
 TEST_EACH(mistakes_are_explained, COUNT_OF(MISTAKES)) {
     client_serve(MISTAKES[row].model, NULL);
     client_expect_error(FORWARD, MISTAKES[row].body, 422, MISTAKES[row].param, MISTAKES[row].words);
+}
+
+TEST(a_target_takes_no_start_token) {
+    client_serve("bart", NULL);
+    client_expect_error("/v1/tokenize", "{'text':'a','side':'target','add_bos':true}", 422,
+                        "add_bos", "`side`");
 }
 
 TEST(windows_do_not_lift_the_servers_limit) {
