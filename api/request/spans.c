@@ -134,6 +134,26 @@ static bool check_values(Run *run, const Forward *forward) {
                      n_values, forward->max_values);
 }
 
+/* A token that stands in for other text is scored as itself, which says nothing of that text. */
+static void warn_of_stand_in(Document *document, const Reading *reading, int32_t id,
+                             const char *name, const char *consequence) {
+    size_t n_rows = reading->forward->sides[0].batch.layout.n_sequences;
+    for (size_t b = 0; b < n_rows; b++) {
+        const TextRow *row = &reading->rows[b];
+        for (size_t i = 0; i < row->n_tokens; i++) {
+            Token token = row->tokens[i];
+            if (token.id != id || token.sequence < 0)
+                continue;
+            Quotation place = text_row_quote(row, token.sequence, text_row_range(row, i, i));
+            document_warn(
+                document,
+                "`word_logprobs` count the %s token, first at [%zu, %zu] in row %zu%s. %s", name,
+                place.start, place.end, b, place.is_in_pair ? "'s pair" : "", consequence);
+            return;
+        }
+    }
+}
+
 static void warn_of_scores(Call *call, const Reading *reading, const Tokenized *text) {
     const Forward *forward = reading->forward;
     const Model *model = forward->model;
@@ -141,6 +161,11 @@ static void warn_of_scores(Call *call, const Reading *reading, const Tokenized *
     if (model->arch.kind != ARCH_ENCODER && !side->mask.causal)
         document_warn(call->document, "Without a causal mask each token is seen before it is "
                                       "predicted, so `word_logprobs` are far too high.");
+    const Tokenizer *tokenizer = model_tokenizer_of(model, arch_last_stack(&model->arch));
+    warn_of_stand_in(call->document, reading, tokenizer_unknown_id(tokenizer), "unknown",
+                     "It stands for all that the vocabulary lacks, so such words score too high.");
+    warn_of_stand_in(call->document, reading, spans_mask_id(model), "mask",
+                     "Send the word itself: each token is masked in turn.");
     int32_t start = texts_start_id(model);
     for (size_t b = 0; model->arch.kind == ARCH_DECODER && b < text->layout.n_sequences; b++) {
         if (start == NO_ID || !encoding_lacks_start(&text->encodings[b], start))
@@ -222,7 +247,7 @@ bool spans_answer(Call *call, const SpansRequest *request, const Forward *forwar
         reading.stride = (size_t)request->stride;
         put_window_counts(call, &reading);
     }
-    if (kind->want == WANT_WORD_LOGPROBS)
+    if (kind->want == WANT_WORD_LOGPROBS && reading.rows)
         warn_of_scores(call, &reading, text);
     const TextSpans *spans = run_ok(run) ? kind->find(run, &reading) : NULL;
     json_t *lists = document_put(call->document, WANT_NAMES[kind->want], json_array());

@@ -122,6 +122,10 @@ int32_t tokenizer_named_id(const Tokenizer *tokenizer, const char *name) {
     return added >= 0 ? added : vocab_find(&tokenizer->source.model.vocab, token->text);
 }
 
+int32_t tokenizer_unknown_id(const Tokenizer *tokenizer) {
+    return tokenizer->source.model.unknown_id;
+}
+
 bool tokenizer_marks_words(const Tokenizer *tokenizer) {
     return tokenizer->spelling.is_wordpiece;
 }

@@ -51,6 +51,9 @@ const NamedToken *tokenizer_named_tokens(const Tokenizer *tokenizer);
 /* The id of one of those, such as "mask_token"; -1 if there is none. */
 int32_t tokenizer_named_id(const Tokenizer *tokenizer, const char *name);
 
+/* The id that stands for whatever its vocabulary lacks; -1 if there is none. */
+int32_t tokenizer_unknown_id(const Tokenizer *tokenizer);
+
 /* Whether its tokens tell where words begin, as WordPiece's "##" does. */
 bool tokenizer_marks_words(const Tokenizer *tokenizer);
 
