@@ -119,16 +119,16 @@ def test_overload_gives_only_200_and_429(serve):
     server.await_metric(MEMORY, 0)
 
 
-def test_slow_clients_hold_no_place(serve):
+@pytest.mark.parametrize(
+    ("path", "body"), [("/v1/positional-encoding", LARGE), ("/v1/generate", LONG_STREAM)]
+)
+def test_slow_clients_hold_no_place(serve, path, body):
     server = serve("--max-concurrent", 1, "--max-queue", 0, "--client-timeout", "1h")
     start_body(server, 100).send(b"{")
-    stall_reading(server, "/v1/positional-encoding", LARGE)
+    stall_reading(server, path, body)
     eventually(lambda: server.post("/v1/forward", SHORT).status == 200)
-    assert "route=/v1/positional-encoding" not in server.log()
+    assert f"route={path}" not in server.log()
     server.await_metric(ACTIVE, 0)
-    stall_reading(server, "/v1/generate", LONG_STREAM)
-    eventually(lambda: server.post("/v1/forward", SHORT).status == 200)
-    assert "route=/v1/generate" not in server.log()
 
 
 def test_formatting_takes_a_place_but_never_waits_for_one(serve):
