@@ -5,6 +5,7 @@ import csv
 import json
 import random
 import resource
+import signal
 import struct
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -46,8 +47,10 @@ def start(
 ) -> subprocess.Popen[str]:
     """A run in progress, which can write no file larger than `most_bytes`."""
 
-    def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+    def prepare() -> None:
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even if the tests run under nohup
+        if most_bytes:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 
     command = [PROGRAM, "train", *map(str, flags)]
     return subprocess.Popen(
@@ -55,7 +58,7 @@ def start(
         env=environment({"ATTND_THREADS": "1"}),
         stderr=stderr,
         text=True,
-        preexec_fn=limit if most_bytes else None,
+        preexec_fn=prepare,
     )
 
 
