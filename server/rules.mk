@@ -29,4 +29,4 @@ test-http-sanitized: ## Run the HTTP tests on a server built with ASan and UBSan
 
 test-http-threads: ## Run the HTTP tests on a server built with ThreadSanitizer
 	@.ci/setup build test
-	+@$(SUBMAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' test-http
+	+@$(SUBMAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g1 -fsanitize=thread' test-http

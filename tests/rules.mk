@@ -1,7 +1,8 @@
 # `make test` and `make lint`.
 
 TEST_OBJECTS := $(call objects,$(call sources,tests/support tests/unit tests/api))
-SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
+# -g1 is enough for the lines in a report, and builds in two thirds of the time.
+SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
     -fno-sanitize-recover=all
 # Functions that a test stands in for, through the linker: __wrap_NAME gets every call to NAME.
 TEST_WRAPS += mask_visible mask_hide
