@@ -6,40 +6,51 @@
     "{\"anyOf\":[" SCHEMA_SOME(SCHEMA_INDEX) "," SCHEMA_SOME( \
         SCHEMA_LIST(SCHEMA_INDEX)) ",{\"const\":\"mask\"}]}"
 
+static const Field AS_LIST = {.type = FIELD_INTEGERS, ANY_INDEX};
+
+/* Some may be empty. */
+static bool read_lists(Run *run, const FieldPath *path, const json_t *value, List *lists) {
+    size_t n_lists = json_array_size(value), n_chosen = 0;
+    Indices *items = ARENA_NEW(&run->kept, Indices, n_lists);
+    for (size_t b = 0; b < n_lists && run_ok(run); b++) {
+        const json_t *list = json_array_get(value, b);
+        if (!json_is_array(list) || json_array_size(list) > 0)
+            field_read(run, PATH_ITEM(path, b), list, &AS_LIST, &items[b]);
+        n_chosen += items[b].count;
+    }
+    *lists = (List){items, n_lists};
+    return run_ok(run) &&
+           (n_chosen > 0 || field_refuse(run, path, "empty_input",
+                                         "has only empty lists. Give at least one position."));
+}
+
+static bool read_positions(Run *run, const FieldPath *path, const json_t *value, const Field *field,
+                           void *out) {
+    (void)field;
+    PositionsRequest *request = out;
+    if (json_is_array(json_array_get(value, 0)))
+        return read_lists(run, path, value, &request->lists);
+    if (json_is_array(value))
+        return field_read(run, path, value, &AS_LIST, &request->list);
+    Text word = {json_string_value(value), json_string_length(value)};
+    request->is_mask = word.data && text_equals(word, text_of("mask"));
+    return request->is_mask ||
+           field_refuse_value(run, path, "invalid_type", value,
+                              "a list of integers, a list of such lists, or \"mask\"");
+}
+
 const Field FORWARD_SELECT_FIELDS[] = {
     {NULL, FIELD_GROUP, offsetof(SelectRequest, selection), .fields = LAYER_AND_HEAD_FIELDS},
-    {"positions", FIELD_ANY, offsetof(SelectRequest, positions),
+    {"positions", FIELD_CUSTOM, offsetof(SelectRequest, positions),
      "The query rows of attention and the rows of per-token results: a list, a list for each row, "
      "or \"mask\" for the mask tokens. Negative ones count from each row's last real token.",
-     .schema = SCHEMA_POSITIONS},
+     .item_size = sizeof(PositionsRequest), .schema = SCHEMA_POSITIONS, .read = read_positions},
     {"features", FIELD_INTEGERS, offsetof(SelectRequest, selection.features),
      "Indices along the last axis of activations, gradients, hidden states and outputs: neurons, "
      "or dimensions of the stream.",
      ANY_INDEX},
     {0},
 };
-
-static const Field AS_LIST = {.type = FIELD_INTEGERS, ANY_INDEX};
-
-static bool read_lists(Run *run, const FieldPath *path, const json_t *value, size_t n_rows,
-                       Indices *lists) {
-    if (json_array_size(value) != n_rows)
-        return field_refuse(run, path, "shape_mismatch",
-                            "has %s, but the batch has %s. Give a list for each, or one flat list "
-                            "for all.",
-                            counted(json_array_size(value), "list").text,
-                            counted(n_rows, "row").text);
-    size_t n_chosen = 0;
-    for (size_t b = 0; b < n_rows && run_ok(run); b++) {
-        const json_t *list = json_array_get(value, b);
-        if (!json_is_array(list) || json_array_size(list) > 0)
-            field_read(run, PATH_ITEM(path, b), list, &AS_LIST, &lists[b]);
-        n_chosen += lists[b].count;
-    }
-    return run_ok(run) &&
-           (n_chosen > 0 || field_refuse(run, path, "empty_input",
-                                         "has only empty lists. Give at least one position."));
-}
 
 static bool find_masks(Run *run, const FieldPath *path, const Tokenizer *tokenizer,
                        const Batch *batch, Indices *lists) {
@@ -65,24 +76,25 @@ static bool find_masks(Run *run, const FieldPath *path, const Tokenizer *tokeniz
     return run_ok(run);
 }
 
-static bool read_positions(Run *run, const json_t *value, size_t stack, const Model *model,
-                           const Batch *batch, Positions *positions) {
+static bool resolve_positions(Run *run, const PositionsRequest *request, size_t stack,
+                              const Model *model, const Batch *batch, Positions *positions) {
     const FieldPath *path = PATH_KEY(PATH(select_name(stack)), "positions");
-    Text word = {json_string_value(value), json_string_length(value)};
-    bool is_mask = word.data && text_equals(word, text_of("mask"));
-    if (!is_mask && !json_is_array(value))
-        return field_refuse_value(run, path, "invalid_type", value,
-                                  "a list of integers, a list of such lists, or \"mask\"");
-    if (!is_mask && !json_is_array(json_array_get(value, 0)))
-        return field_read(run, path, value, &AS_LIST, &positions->list);
-
     size_t n_rows = batch->layout.n_sequences;
-    Indices *lists = ARENA_NEW(&run->kept, Indices, n_rows);
-    if (!lists || !(is_mask ? find_masks(run, path, model_tokenizer_of(model, stack), batch, lists)
-                            : read_lists(run, path, value, n_rows, lists)))
-        return false;
+    Indices *lists = request->lists.items;
+    if (request->is_mask) {
+        lists = ARENA_NEW(&run->kept, Indices, n_rows);
+        if (!lists || !find_masks(run, path, model_tokenizer_of(model, stack), batch, lists))
+            return false;
+    } else if (lists && request->lists.count != n_rows) {
+        return field_refuse(run, path, "shape_mismatch",
+                            "has %s, but the batch has %s. Give a list for each, or one flat list "
+                            "for all.",
+                            counted(request->lists.count, "list").text,
+                            counted(n_rows, "row").text);
+    }
+    positions->list = request->list;
     positions->of_row = lists;
-    for (size_t b = 0; b < n_rows; b++)
+    for (size_t b = 0; lists && b < n_rows; b++)
         if (lists[b].count > positions->list.count)
             positions->list = lists[b];
     return true;
@@ -119,8 +131,8 @@ bool select_resolve(Call *call, const SelectRequest *request, size_t stack, Forw
     Positions *positions = &side->select.positions;
     side->select = request->selection;
     return selection_check(run, select_name(stack), &side->select, &forward->model->arch, stack) &&
-           (!request->positions || read_positions(run, request->positions, stack, forward->model,
-                                                  &side->batch, positions)) &&
+           resolve_positions(run, &request->positions, stack, forward->model, &side->batch,
+                             positions) &&
            select_check_positions(run, stack, *positions, &side->batch.layout, "positions");
 }
 

@@ -8,9 +8,16 @@
 #include "api/request/selection.h"
 #include "core/tasks/forward.h"
 
+/* At most one of the three ways. */
+typedef struct {
+    Indices list;
+    List lists; /* of Indices */
+    bool is_mask;
+} PositionsRequest;
+
 typedef struct {
     Selection selection; /* but for its positions */
-    const json_t *positions;
+    PositionsRequest positions;
 } SelectRequest;
 
 extern const Field FORWARD_SELECT_FIELDS[];

@@ -6,9 +6,6 @@
 
 #include "core/io/json_value.h"
 
-typedef bool Reader(Run *run, const FieldPath *path, const json_t *value, const Field *field,
-                    void *out);
-
 static bool read_bool(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                       void *out) {
     if (field->type == FIELD_TRISTATE)
@@ -228,7 +225,7 @@ static bool read_mistake(Run *run, const FieldPath *path, const json_t *value, c
 }
 
 static const struct {
-    Reader *read;
+    FieldReader *read;
     size_t size;
 } TYPES[] = {
     [FIELD_BOOL] = {read_bool, sizeof(bool)},
@@ -251,7 +248,8 @@ static const struct {
 
 bool field_read(Run *run, const FieldPath *path, const json_t *value, const Field *field,
                 void *out) {
-    return TYPES[field->type].read(run, path, value, field, out);
+    FieldReader *read = field->type == FIELD_CUSTOM ? field->read : TYPES[field->type].read;
+    return read(run, path, value, field, out);
 }
 
 void fields_set_defaults(const Field *fields, void *out) {
@@ -269,6 +267,8 @@ void fields_set_defaults(const Field *fields, void *out) {
             *(int64_t *)value = (int64_t)field->initial;
         else if (field->type == FIELD_NUMBER)
             *(double *)value = field->initial;
+        else if (field->type == FIELD_CUSTOM)
+            memset(value, 0, field->item_size);
         else
             memset(value, 0, TYPES[field->type].size);
     }

@@ -30,6 +30,7 @@ typedef enum {
     FIELD_OBJECTS,  /* List of such structs, each of `item_size` bytes */
     FIELD_GROUP,    /* such a struct, whose fields stand among their neighbours; it has no name */
     FIELD_ANY,      /* const json_t *, which the endpoint checks; `schema` describes it */
+    FIELD_CUSTOM,   /* the `item_size` bytes that `read` fills; `schema` describes it */
     FIELD_MISTAKE,  /* nothing: a name that users try, refused with `doc` as the advice */
 } FieldType;
 
@@ -40,6 +41,9 @@ typedef enum {
 #define FIELD_LARGE 2147483647.0
 
 typedef struct Field Field;
+typedef bool FieldReader(Run *run, const FieldPath *path, const json_t *value, const Field *field,
+                         void *out);
+
 struct Field {
     const char *name;
     FieldType type;
@@ -55,6 +59,7 @@ struct Field {
     const Field *fields; /* ends with FIELD_END; beside `choices`, FIELD_MISTAKEs for values */
     size_t item_size;
     const char *schema; /* JSON text */
+    FieldReader *read;
 };
 
 /* All of these live in run->kept, but for the strings, which are the request's tree's. */

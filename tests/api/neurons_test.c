@@ -42,6 +42,8 @@ static const struct {
     {"gpt2", FORWARD, "{" TWO_ROWS "'select':{'positions':[[0],0]}}", "select.positions[1]",
      "list"},
     {"gpt2", FORWARD, "{" TWO_ROWS "'select':{'positions':[[],[]]}}", "select.positions", "empty"},
+    {"gpt2", FORWARD, "{" TWO_ROWS "'target_select':{'positions':0}}", "target_select.positions",
+     "must be a list"},
     {"gpt2", FORWARD,
      "{" TWO_ROWS "'select':{'positions':[[0],[0]]},"
      "'sweep':{'at':'embed','op':'zero','over':['positions']}}",

@@ -28,6 +28,7 @@ CORRECTED: dict[str, str] = {
     r".*: forward attribution with a copy$": "It was refused; a copied value is now a constant.",
     r"mistakes: \S+ (attribute\.(id|position)|edits\.0\.from_row) = \[[^]]": "They take lists now.",
     r"mistakes: \S+ attribute\.id = x$": "It takes a token's text now.",
+    r"mistakes: /v1/forward \w*select\.positions = \[\[": "It takes a list for each row now.",
 }
 
 
