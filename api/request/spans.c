@@ -170,10 +170,14 @@ static void warn_of_scores(Call *call, const Reading *reading, const Tokenized *
     for (size_t b = 0; model->arch.kind == ARCH_DECODER && b < text->layout.n_sequences; b++) {
         if (start == NO_ID || !encoding_lacks_start(&text->encodings[b], start))
             continue;
-        document_warn(call->document,
-                      "The first word%s has no `logprob`, since nothing comes before it. Set "
-                      "\"add_bos\": true to score it.",
-                      reading->window && !reading->stride ? " of each window" : "");
+        if (call_has(call, "memory"))
+            document_warn(call->document, "The first word has no `logprob`, since the request that "
+                                          "gave `memory` is the one that predicts it.");
+        else
+            document_warn(call->document,
+                          "The first word%s has no `logprob`, since nothing comes before it. Set "
+                          "\"add_bos\": true to score it.",
+                          reading->window && !reading->stride ? " of each window" : "");
         return;
     }
 }
