@@ -136,8 +136,7 @@ static bool answer_lines(Caller *caller, size_t max_body) {
     while (requests_next(&requests, caller->error) && answer_line(caller, &requests, &meter))
         if (tally->n_failed && !first_failed) {
             first_failed = requests.line;
-            if (requests.is_unclosed)
-                advice = " Each line is a request: give one that spans lines as @FILE.";
+            advice = requests_advice(&requests);
         }
     meter_stop(&meter, tally);
     requests_free(&requests);

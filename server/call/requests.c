@@ -72,6 +72,13 @@ bool requests_is_blank(const Requests *requests) {
     return requests->size <= requests->max_size && trimmed(requests).size == 0;
 }
 
+const char *requests_advice(const Requests *requests) {
+    if (text_has_prefix(trimmed(requests), text_of("[")))
+        return " Each line is a request: give a list's items a line each, as jq -c '.[]' does.";
+    return requests->is_unclosed ? " Each line is a request: give one that spans lines as @FILE."
+                                 : "";
+}
+
 /* Asked at the end of each line. The first that is not blank shows the layout. */
 static bool is_complete(Requests *requests, const Nesting *nesting) {
     if (requests->layout == LAYOUT_UNKNOWN && !requests_is_blank(requests)) {

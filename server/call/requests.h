@@ -38,4 +38,7 @@ bool requests_next(Requests *requests, Error *error);
 /* Whether the latest is only white space. */
 bool requests_is_blank(const Requests *requests);
 
+/* For the latest, which failed: a sentence if its layout is to blame, and otherwise "". */
+const char *requests_advice(const Requests *requests);
+
 void requests_free(Requests *requests);

@@ -135,6 +135,12 @@ def test_a_request_that_was_typed_over_lines_is_pointed_to_a_file():
     assert "as @FILE" not in call("forward", given=b'{"tokns": [1]}\n')[2]
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_list_of_requests_is_told_how_to_become_lines(indent):
+    status, _, said = call("forward", given=json.dumps([FORWARD] * 2, indent=indent).encode())
+    assert status == 1 and "jq -c '.[]'" in said
+
+
 def test_pretty_printed_requests_get_a_line_each(server):
     bodies = [{**DATE, "text": ['} "] \\', "{"]}, DATE]
     given = "".join(json.dumps(body, indent=0) + "\n" for body in bodies).replace("\n", "\r\n")
