@@ -28,7 +28,7 @@ manifest-test: $(VALIDATORS)/ready ## Check the compose file, the manifests and 
 
 metrics-test: ## Check /metrics with Prometheus's promtool
 	@.ci/setup build test
-	@$(SUBMAKE) all $(PROMTOOL)
+	+@$(SUBMAKE) all $(PROMTOOL)
 	ATTND=$(abspath $(BUILD)/attnd) PROMTOOL=$(abspath $(PROMTOOL)) \
 	    $(DEPLOY_PYTEST) tests/deploy/test_metrics.py
 

@@ -22,7 +22,7 @@ EMULATED_OBJECTS := $(patsubst %.c,$(BUILD)/obj/emulated/%.o,$(call sources,core
 
 test-avx512: ## Run the kernels' tests and PyTorch's cases on AVX-512 and VNNI, emulated by SIMDe
 	@.ci/setup build test
-	@$(SUBMAKE) $(BUILD)/emulated_tests
+	+@$(SUBMAKE) $(BUILD)/emulated_tests
 	@for suite in kernels learning_kernels matrix int8 cases; do \
 	    CK_RUN_SUITE=$$suite $(BUILD)/emulated_tests || exit; done
 	@WITHOUT_VNNI=1 CK_RUN_SUITE=int8 $(BUILD)/emulated_tests

@@ -34,7 +34,8 @@ parity-models: reference-python ## The models' part of that: make parity-models 
 	$(PARITY) $(if $(ONLY),-k '$(ONLY)')
 
 parity-quick: reference-python ## The random configs and three small checkpoints
-	@.ci/setup build && $(SUBMAKE) all
+	@.ci/setup build
+	+@$(SUBMAKE) all
 	$(PARITY) -m quick
 
 parity-openai: clients-python ## Use OpenAI's clients, LangChain and lm-evaluation-harness on attnd
