@@ -136,8 +136,7 @@ static void name_rows_as_written(Call *call, const ReduceRequest *request, const
 /* Under this field of `reduce`, the positions of attention count these `things`. */
 static void check_positions(Call *call, const Side *side, size_t stack, const char *field,
                             const char *things) {
-    const json_t *select = json_object_get(call->body, select_name(stack));
-    if (json_is_string(json_object_get(select, "positions")))
+    if (side->select.positions.is_mask)
         field_error(call->run, PATH_KEY(PATH(select_name(stack)), "positions"),
                     "conflicting_fields",
                     "finds tokens as they are read, but under `reduce.%s` positions count %s. List "

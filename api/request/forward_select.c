@@ -92,8 +92,7 @@ static bool resolve_positions(Run *run, const PositionsRequest *request, size_t 
                             counted(request->lists.count, "list").text,
                             counted(n_rows, "row").text);
     }
-    positions->list = request->list;
-    positions->of_row = lists;
+    *positions = (Positions){request->list, lists, request->is_mask};
     for (size_t b = 0; lists && b < n_rows; b++)
         if (lists[b].count > positions->list.count)
             positions->list = lists[b];

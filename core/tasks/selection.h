@@ -24,6 +24,7 @@ static inline size_t positions_at(Indices positions, size_t i, const Sequence *s
 typedef struct {
     Indices list;          /* with `of_row`, the longest of those */
     const Indices *of_row; /* (B), in which an empty list chooses nothing; or NULL */
+    bool is_mask;          /* `of_row` is where the mask tokens stand */
 } Positions;
 
 /* How many lines a row has in a result. */

@@ -27,8 +27,7 @@ size_t measured_unit_at(const Measured *text, size_t byte) {
     return low;
 }
 
-/* As in Unicode's stream-safe text. A run may be megabytes long, and is met by every token in it.
- */
+/* As in Unicode's stream-safe text. A run may be megabytes, and each of its tokens meets it. */
 enum { MOST_MARKS = 30 };
 
 static size_t marks_after(Text text, size_t at) {

@@ -27,9 +27,8 @@ def test_a_word_is_recalled_from_the_segment_and_the_request_before(serve, tmp_p
     assert len(set(recalled(go_on(add_special_tokens=False, memory_length=0)))) == 1
     assert "add_special_tokens" in go_on()["warnings"][0]
     scored = {"text": words, "memory": memory, "return": ["word_logprobs"]}
-    [warning] = server.post("/v1/forward", scored | {"add_special_tokens": False}).json()[
-        "warnings"
-    ]
+    scored["add_special_tokens"] = False
+    [warning] = server.post("/v1/forward", scored).json()["warnings"]
     assert "`memory`" in warning and "add_bos" not in warning
     merged = {"text": words, "memory": memory, "reduce": {"words": True}}
     assert server.post("/v1/forward", merged).json()["error"]["param"] == "reduce.words"
