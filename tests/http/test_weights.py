@@ -144,9 +144,11 @@ class Replay:
         if block["attention"] == "lsh":
             k = k / np.sqrt(np.square(k).mean(-1, keepdims=True) + 1e-6)
         for name, value in (("q", q), ("k", k)):
-            if block["rotary_base"]:  # Position 0 is turned by no angle.
+            # Position 0 is turned by no angle, and no turn changes a length.
+            if block["rotary_base"]:
                 value[..., : block["rotary_width"]] *= self.rotary_gain
                 assert_close(self.seen[at + name][:, 0], value[:, 0])
+                assert_close(*np.linalg.norm([self.seen[at + name], value], axis=-1))
             else:
                 self.check(at + name, value)
 
